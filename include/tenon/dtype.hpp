@@ -1,0 +1,25 @@
+// Element types.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <type_traits>
+#include <vector>
+
+namespace tenon {
+
+/// In order of promotion: mixed dtypes give the later one.
+enum class DType : std::uint8_t { boolean, u8, i32, i64, f32, f64 };
+using enum DType;
+std::ostream& operator<<(std::ostream&, DType);
+
+template <class T>
+concept Number = std::is_arithmetic_v<T>;
+template <class T>
+concept Integer = std::integral<T> && !std::same_as<T, bool> && !std::same_as<T, char>;
+
+/// The sizes, or the strides, of a tensor's axes.
+using Extents = std::vector<std::int64_t>;
+
+}  // namespace tenon

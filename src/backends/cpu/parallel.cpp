@@ -1,0 +1,66 @@
+#include "backends/cpu/parallel.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+
+#include "core/dtypes.hpp"
+
+#ifdef __SSE2__
+#include <xmmintrin.h>
+#endif
+
+namespace tenon::cpu {
+namespace {
+
+#ifdef __SSE2__
+constexpr std::uint64_t flush_bits = 0x8040;  // MXCSR: flush to zero, denormals are zero.
+std::uint64_t float_mode() { return _mm_getcsr(); }
+void set_float_mode(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+#elif defined(__aarch64__)
+constexpr std::uint64_t flush_bits = 1U << 24U;  // FPCR.FZ
+std::uint64_t float_mode() {
+  std::uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+constexpr std::uint64_t flush_bits = 0;
+std::uint64_t float_mode() { return 0; }
+void set_float_mode(std::uint64_t) {}
+#endif
+
+}  // namespace
+
+FlushDenormals::FlushDenormals() : saved_mode_(float_mode()) { set_float_mode(saved_mode_ | flush_bits); }
+FlushDenormals::~FlushDenormals() { set_float_mode(saved_mode_); }
+
+void parallel_for(const Workers& workers, std::int64_t tasks, FunctionRef<void(std::int64_t, std::byte*)> body) {
+  if (tasks <= 1 || workers.count == 1) {
+    for (std::int64_t task = 0; task < tasks; ++task) body(task, workers.scratch);
+    return;
+  }
+  // Always the whole team: OpenMP allocates when a team changes size.
+#pragma omp parallel num_threads(workers.count)
+  {
+    const FlushDenormals flush;
+    const std::int64_t team = std::min<std::int64_t>(omp_get_num_threads(), tasks), worker = omp_get_thread_num();
+    const std::int64_t last = std::min(tasks, tasks * (worker + 1) / team);
+    for (std::int64_t task = tasks * worker / team; task < last; ++task)
+      body(task, workers.scratch + worker * workers.scratch_stride);
+  }
+}
+
+void parallel_ranges(const Workers& workers, std::int64_t count, std::int64_t item_cost,
+                     FunctionRef<void(std::int64_t, std::int64_t, std::byte*)> body) {
+  if (count == 0) return;
+  const std::int64_t items_per_task = ceil_div(elements_per_task, std::max<std::int64_t>(item_cost, 1));
+  std::int64_t tasks = std::clamp<std::int64_t>(count / items_per_task, 1, 256);
+  if (tasks > 1) tasks -= tasks % 2;
+  parallel_for(workers, tasks, [&](std::int64_t task, std::byte* scratch) {
+    body(count * task / tasks, count * (task + 1) / tasks, scratch);
+  });
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,38 @@
+// What a back end makes of one node: code specialised to its sizes and strides.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+namespace tenon {
+
+inline constexpr std::int64_t buffer_alignment = 64;
+
+// The host threads that a kernel may use, each with scratch memory of its own.
+struct Workers {
+  int count = 1;
+  std::byte* scratch = nullptr;  // Worker w has `scratch + w * scratch_stride`.
+  std::int64_t scratch_stride = 0;
+};
+
+// The memory of one run of a kernel. Scratch is aligned and holds garbage; operands need not be aligned.
+struct Launch {
+  std::byte* const* operands;  // The first element of each input, then of each output.
+  std::byte* scratch;
+  Workers workers;
+
+  template <class T>
+  T* operand(std::size_t index) const {
+    return reinterpret_cast<T*>(operands[index]);
+  }
+};
+
+// `run` allocates nothing and keeps no state, so that several calls can share it.
+struct Kernel {
+  std::function<void(const Launch&)> run;
+  std::int64_t scratch_bytes = 0;
+  std::int64_t worker_scratch_bytes = 0;
+};
+
+}  // namespace tenon
