@@ -21,7 +21,19 @@ struct GemmShape {
   bool accumulate = false;  // C += A B
 };
 
-// Operands: A, B, C.
-Kernel gemm_kernel(const GemmShape& shape);
+// A rectangle of one matrix of C. `batch` counts the matrices in row-major order.
+struct GemmBlock {
+  std::int64_t batch, first_row, rows, first_column, columns;
+};
+
+// Work on C while it is still in cache. `run` meets each element once, in a finished block that it may overwrite, on
+// the worker that made the block. Where blocks begin and end depends on the thread count.
+struct GemmEpilogue {
+  std::function<void(const Launch&, const GemmBlock&, std::byte* worker_scratch)> run = {};
+  std::int64_t worker_scratch_bytes = 0;
+};
+
+// Operands: A, B, C, then any that the epilogue needs.
+Kernel gemm_kernel(const GemmShape& shape, const GemmEpilogue& epilogue = {});
 
 }  // namespace tenon::cpu

@@ -1,0 +1,290 @@
+#include "backends/cpu/gemm_tiles.hpp"
+
+#include <array>
+#include <bit>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/gemm_tiles.cpp"
+#include <hwy/foreach_target.h>
+// foreach_target.h comes first.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+// Arrays of vectors stay in registers only if the loops over them are unrolled.
+#define TENON_UNROLLED _Pragma("GCC unroll 16")
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vector = hn::Vec<Tag<T>>;
+template <class T>
+constexpr std::int64_t lanes = hn::MaxLanes(Tag<T>{});
+
+// A tile's sums fill three quarters of the vector registers: 6 rows of a whole panel, or 8 of a narrower one.
+constexpr bool has_32_registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
+constexpr int panel_vectors = has_32_registers ? 4 : 2;
+constexpr int tile_rows(int vectors) { return vectors == panel_vectors ? 6 : 8; }
+
+// Half of the smallest L2 cache that usually comes with the instruction set.
+constexpr std::int64_t block_bytes = HWY_MAX_BYTES == 64 ? 512 << 10 : 256 << 10;
+
+// The first `count` lanes, then zeros. Memory beyond them is not touched.
+template <class T>
+HWY_INLINE Vector<T> load_first(const T* from, std::int64_t count) {
+  const Tag<T> d;
+#if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
+  if (count >= lanes<T>) return hn::LoadU(d, from);
+  HWY_ALIGN T buffer[lanes<T>] = {};
+  for (std::int64_t i = 0; i < lanes<T> - 1; ++i) buffer[i] = i < count ? from[i] : 0;
+  return hn::Load(d, buffer);
+#else
+  return hn::MaskedLoad(hn::FirstN(d, static_cast<std::size_t>(count)), d, from);
+#endif
+}
+
+// Stores 1 to `lanes` lanes. Before AVX-512 a masked store is slow or missing, so it goes by halves.
+template <class D>
+HWY_INLINE void store_first(D d, hn::Vec<D> value, hn::TFromD<D>* to, std::int64_t count) {
+  constexpr std::int64_t half = hn::MaxLanes(D{}) / 2;
+  if constexpr (half == 0) {
+    hn::StoreU(value, d, to);
+  } else if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
+    hn::BlendedStore(value, hn::FirstN(d, static_cast<std::size_t>(count)), d, to);
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    const hn::Half<D> halved;
+    if (count == 2 * half) return hn::StoreU(value, d, to);
+    auto rest = hn::LowerHalf(halved, value);
+    if (count > half) {
+      hn::StoreU(rest, halved, to);
+      rest = hn::UpperHalf(halved, value), to += half, count -= half;
+    }
+    store_first(halved, rest, to, count);
+#endif
+  }
+}
+
+template <class T>
+HWY_INLINE void put(Vector<T> value, T* to, bool accumulate) {
+  hn::StoreU(accumulate ? hn::Add(value, hn::LoadU(Tag<T>{}, to)) : value, Tag<T>{}, to);
+}
+
+template <class T>
+HWY_INLINE void put_first(Vector<T> value, T* to, std::int64_t count, bool accumulate) {
+  store_first(Tag<T>{}, accumulate ? hn::Add(value, load_first(to, count)) : value, to, count);
+}
+
+template <class T, int Rows, int Vectors>
+void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t column, const T* b) {
+  const Tag<T> d;
+  const std::int64_t* const c_rows = product.c.rows + row;
+  T* const c = product.c.data + column;
+  const T* a[Rows];
+  Vector<T> sums[Rows][Vectors];
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+    a[i] = product.a.data + product.a.rows[row + i];
+    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) {
+      sums[i][j] = hn::Zero(d);
+      if (bytes_of<T>(j * lanes<T>) % 64 == 0) hwy::Prefetch(c + c_rows[i] + j * lanes<T>);
+    }
+  }
+
+  const std::int64_t b_row = product.b.row;
+  for (const std::int64_t *offset = product.a.columns, *end = offset + product.depth; offset != end; ++offset) {
+    Vector<T> right[Vectors];
+    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b + j * lanes<T>);
+    TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+      const Vector<T> left = hn::Set(d, a[i][*offset]);
+      TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+    }
+    b += b_row;
+  }
+
+  constexpr int last = Vectors - 1;
+  const std::int64_t last_lanes = product.columns - column - last * lanes<T>;
+  const bool accumulate = product.accumulate;
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+    T* const to = c + c_rows[i];
+    TENON_UNROLLED for (int j = 0; j < last; ++j) put(sums[i][j], to + j * lanes<T>, accumulate);
+    if (last_lanes >= lanes<T>) {
+      put(sums[i][last], to + last * lanes<T>, accumulate);
+    } else {
+      put_first(sums[i][last], to + last * lanes<T>, last_lanes, accumulate);
+    }
+  }
+}
+
+template <class T>
+using Tile = void (*)(const TileProduct<T>&, std::int64_t, std::int64_t, const T*);
+
+// Entry (rows - 1) * panel_vectors + vectors - 1 is the tile of that size.
+template <class T, int... Entry>
+constexpr std::array<Tile<T>, sizeof...(Entry)> tile_table(std::integer_sequence<int, Entry...>) {
+  return {&multiply_tile<T, std::min(Entry / panel_vectors + 1, tile_rows(Entry % panel_vectors + 1)),
+                         Entry % panel_vectors + 1>...};
+}
+
+template <class T>
+void multiply(const TileProduct<T>& product) {
+  static constexpr auto tiles = tile_table<T>(std::make_integer_sequence<int, tile_rows(1) * panel_vectors>{});
+  const std::int64_t vectors = ceil_div(product.columns, lanes<T>);
+  const std::int64_t height = tile_rows(static_cast<int>(std::min<std::int64_t>(vectors, panel_vectors)));
+  for (std::int64_t row = 0; row < product.rows; row += height) {
+    const Tile<T>* const by_width = tiles.data() + (std::min(height, product.rows - row) - 1) * panel_vectors;
+    for (std::int64_t vector = 0; vector < vectors; vector += panel_vectors) {
+      const T* const panel = product.b.data + vector / panel_vectors * product.b.panel;
+      by_width[std::min<std::int64_t>(vectors - vector, panel_vectors) - 1](product, row, vector * lanes<T>, panel);
+    }
+  }
+}
+
+// A row is summed in the same order whatever `Rows` is.
+template <int Rows, class T>
+HWY_INLINE void dot_tile(const DotProducts<T>& dots, std::int64_t first) {
+  const Tag<T> d;
+  const T* const rows = dots.rows + first * dots.row_stride;
+  Vector<T> sums[Rows][2];
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) sums[i][0] = sums[i][1] = hn::Zero(d);
+  std::int64_t p = 0;
+  while (p + 2 * lanes<T> <= dots.depth) {
+    TENON_UNROLLED for (int chain = 0; chain < 2; ++chain, p += lanes<T>) {
+      const Vector<T> x = hn::LoadU(d, dots.x + p);
+      TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+        sums[i][chain] = hn::MulAdd(x, hn::LoadU(d, rows + i * dots.row_stride + p), sums[i][chain]);
+      }
+    }
+  }
+  for (; p < dots.depth; p += lanes<T>) {
+    const std::int64_t count = std::min(lanes<T>, dots.depth - p);
+    const Vector<T> x = load_first(dots.x + p, count);
+    TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+      sums[i][0] = hn::MulAdd(x, load_first(rows + i * dots.row_stride + p, count), sums[i][0]);
+    }
+  }
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+    const T sum = hn::GetLane(hn::SumOfLanes(d, hn::Add(sums[i][0], sums[i][1])));
+    T& to = dots.c[(first + i) * dots.c_stride];
+    to = dots.accumulate ? to + sum : sum;
+  }
+}
+
+template <class T>
+void dots(const DotProducts<T>& products) {
+  std::int64_t row = 0;
+  for (; row + 4 <= products.count; row += 4) dot_tile<4>(products, row);
+  for (; row < products.count; ++row) dot_tile<1>(products, row);
+}
+
+#if HWY_TARGET != HWY_SCALAR
+// Writes the columns of a square of at most `lanes` a side, contiguous in `from`, as contiguous rows of `to`.
+template <class T>
+HWY_INLINE void transpose_square(const T* from, std::int64_t from_stride, T* to, std::int64_t to_stride,
+                                 std::int64_t rows, std::int64_t columns) {
+  const Tag<T> d;
+  constexpr std::int64_t side = lanes<T>;
+  Vector<T> square[side];
+  TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) {
+    const T* const column = from + std::min(j, columns - 1) * from_stride;
+    square[j] = rows == side ? hn::LoadU(d, column) : load_first(column, rows);
+  }
+  // Each round rotates the bits of an element's index by one place.
+  TENON_UNROLLED for (int round = 0; round < std::countr_zero(std::size_t{side}); ++round) {
+    Vector<T> next[side];
+    TENON_UNROLLED for (std::int64_t j = 0; j < side / 2; ++j) {
+      next[j] = hn::ConcatEven(d, square[2 * j + 1], square[2 * j]);
+      next[j + side / 2] = hn::ConcatOdd(d, square[2 * j + 1], square[2 * j]);
+    }
+    TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) square[j] = next[j];
+  }
+  TENON_UNROLLED for (std::int64_t i = 0; i < side; ++i) {
+    if (i >= rows) return;
+    if (columns == side) {
+      hn::StoreU(square[i], d, to + i * to_stride);
+    } else {
+      store_first(d, square[i], to + i * to_stride, columns);
+    }
+  }
+}
+
+template <class T>
+void transpose(const Matrix<const T> from, const Matrix<T> to, std::int64_t rows, std::int64_t columns) {
+  constexpr std::int64_t side = lanes<T>;
+  for (std::int64_t j = 0; j < columns; j += side) {
+    for (std::int64_t i = 0; i < rows; i += side) {
+      if (i + side <= rows && j + side <= columns) {
+        transpose_square(&from(i, j), from.column, &to(i, j), to.row, side, side);
+      } else {
+        transpose_square(&from(i, j), from.column, &to(i, j), to.row, std::min(side, rows - i),
+                         std::min(side, columns - j));
+      }
+    }
+  }
+}
+#endif
+
+template <class T, bool Accumulate>
+void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64_t rows, std::int64_t columns) {
+  const Matrix<const T> from = source;  // Copies, which stores cannot alias.
+  const Matrix<T> to = target;
+  if (from.column == 1 && to.column == 1) {
+    const std::int64_t rest = columns % lanes<T>, whole = columns - rest;
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const T* const in = from.data + i * from.row;
+      T* const out = to.data + i * to.row;
+      for (std::int64_t j = 0; j < whole; j += lanes<T>) put(hn::LoadU(Tag<T>{}, in + j), out + j, Accumulate);
+      if (rest > 0) put_first(load_first(in + whole, rest), out + whole, rest, Accumulate);
+    }
+    return;
+  }
+#if HWY_TARGET != HWY_SCALAR
+  if (!Accumulate && from.row == 1 && to.column == 1 && std::min(rows, columns) > lanes<T> / 4)
+    return transpose(from, to, rows, columns);
+#endif
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for (std::int64_t j = 0; j < columns; ++j) to(i, j) = Accumulate ? to(i, j) + from(i, j) : from(i, j);
+  }
+}
+
+template <class T>
+GemmTiles<T> tiles_of() {
+  return {.block_elements = block_bytes / bytes_of<T>(1),
+          .lanes = lanes<T>,
+          .panel = panel_vectors * lanes<T>,
+          .multiply = multiply<T>,
+          .dots = dots<T>,
+          .copy = transfer<T, false>,
+          .add = transfer<T, true>};
+}
+
+GemmTiles<float> f32_tiles() { return tiles_of<float>(); }
+GemmTiles<double> f64_tiles() { return tiles_of<double>(); }
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(f32_tiles);
+HWY_EXPORT(f64_tiles);
+
+template <>
+GemmTiles<float> gemm_tiles() {
+  return HWY_DYNAMIC_DISPATCH(f32_tiles)();
+}
+
+template <>
+GemmTiles<double> gemm_tiles() {
+  return HWY_DYNAMIC_DISPATCH(f64_tiles)();
+}
+
+}  // namespace tenon::cpu
+#endif

@@ -1,0 +1,124 @@
+// The vector code under matrix products and convolutions. Only this is compiled once per instruction set.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "core/dtypes.hpp"
+
+namespace tenon::cpu {
+
+template <class T>
+struct Matrix {
+  T* data;
+  std::int64_t row, column = 1;  // Strides.
+
+  Matrix from(std::int64_t i, std::int64_t j) const { return {data + i * row + j * column, row, column}; }
+  T& operator()(std::int64_t i, std::int64_t j) const { return data[i * row + j * column]; }
+};
+
+// Element (i, j) is data[rows[i] + columns[j]]: a matrix at any strides, or the windows of an image.
+template <class T>
+struct IndexedMatrix {
+  const T* data;
+  const std::int64_t *rows, *columns;
+};
+
+// Element (i, j) is data[rows[i] + j]. Rows that are added to may overlap.
+template <class T>
+struct IndexedRows {
+  T* data;
+  const std::int64_t* rows;
+};
+
+// A matrix cut into panels of GemmTiles::panel adjacent columns. Rows must be readable to the end of their last
+// vector; what lies there reaches no result.
+template <class T>
+struct Panels {
+  const T* data;
+  std::int64_t row, panel;  // Strides.
+};
+
+// C = A B, or C += A B. Each element is summed in order of depth, wherever it lies in C.
+template <class T>
+struct TileProduct {
+  std::int64_t rows, columns, depth;
+  IndexedMatrix<T> a;
+  Panels<T> b;
+  IndexedRows<T> c;
+  bool accumulate;
+};
+
+// c[j] = x . (row j of `rows`), or +=. All are contiguous in depth.
+template <class T>
+struct DotProducts {
+  std::int64_t count, depth;
+  const T* x;
+  const T* rows;
+  std::int64_t row_stride;
+  T* c;
+  std::int64_t c_stride;
+  bool accumulate;
+};
+
+template <class T>
+struct GemmTiles {
+  static constexpr std::int64_t row_unit = 24;                 // A multiple of every tile's height.
+  static constexpr std::int64_t max_depth = 1600 / sizeof(T);  // A tile's rows of A stay in the L1 cache,
+  std::int64_t block_elements;                                 // while this much of B streams past them from L2.
+  std::int64_t lanes, panel;
+
+  void (*multiply)(const TileProduct<T>&);
+  void (*dots)(const DotProducts<T>&);
+  void (*copy)(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t rows, std::int64_t columns);
+  void (*add)(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t rows, std::int64_t columns);
+
+  std::int64_t panel_width(std::int64_t columns) const { return std::min(panel, round_up(columns, lanes)); }
+  std::int64_t packed_size(std::int64_t rows, std::int64_t columns) const {
+    return columns == 0 ? 0 : rows * round_up(columns, panel_width(columns));
+  }
+  Panels<T> packed(const T* data, std::int64_t rows, std::int64_t columns) const {
+    return {data, panel_width(columns), rows * panel};
+  }
+
+  Panels<T> pack(const Matrix<const T>& from, std::int64_t rows, std::int64_t columns, T* to) const {
+    // A few contiguous rows at a time, from end to end, is an order that the prefetcher can follow.
+    const std::int64_t band = from.column == 1 && columns > panel ? 8 : rows, width = panel_width(columns);
+    for (std::int64_t i = 0; i < rows; i += band) {
+      for (std::int64_t j = 0; j < columns; j += panel) {
+        copy(from.from(i, j), {to + j * rows + i * width, width}, std::min(band, rows - i),
+             std::min(panel, columns - j));
+      }
+    }
+    return packed(to, rows, columns);
+  }
+};
+
+// For float and double, on the best instruction set of this machine.
+template <class T>
+GemmTiles<T> gemm_tiles();
+template <>
+GemmTiles<float> gemm_tiles();
+template <>
+GemmTiles<double> gemm_tiles();
+
+// 0, stride, 2 * stride, ...
+inline std::vector<std::int64_t> multiples(std::int64_t count, std::int64_t stride) {
+  std::vector<std::int64_t> offsets(static_cast<std::size_t>(count));
+  for (std::int64_t i = 0; i < count; ++i) offsets[static_cast<std::size_t>(i)] = i * stride;
+  return offsets;
+}
+
+// The step, a multiple of `unit`, that cuts `extent` into the fewest even blocks of about `limit` at most.
+constexpr std::int64_t even_step(std::int64_t extent, std::int64_t limit, std::int64_t unit = 1) {
+  if (extent <= limit) return std::max<std::int64_t>(extent, 1);
+  return round_up(ceil_div(extent, ceil_div(extent, std::max(limit, unit))), unit);
+}
+
+template <class T>
+constexpr std::int64_t bytes_of(std::int64_t count) {
+  return count * std::int64_t{sizeof(T)};
+}
+
+}  // namespace tenon::cpu
