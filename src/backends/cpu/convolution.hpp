@@ -14,7 +14,8 @@ struct WindowAxis {
   std::int64_t stride = 1, padding = 0, dilation = 1;
 };
 
-// image [batch, groups * inputs, H, W], filter [groups * outputs, inputs, h, w], response [batch, groups * outputs, ...]
+// image [batch, groups * inputs, H, W], filter [groups * outputs, inputs, h, w], response [batch, groups * outputs,
+// ...]
 struct ConvShape {
   DType dtype;
   std::int64_t batch, groups, inputs, outputs;

@@ -11,6 +11,8 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/gemm_lanes-inl.hpp"
+
 // Arrays of vectors stay in registers only if the loops over them are unrolled.
 #define TENON_UNROLLED _Pragma("GCC unroll 16")
 
@@ -35,42 +37,6 @@ constexpr int tile_rows(int vectors) { return vectors == panel_vectors ? 6 : 8; 
 // Half of the smallest L2 cache that usually comes with the instruction set.
 constexpr std::int64_t block_bytes = HWY_MAX_BYTES == 64 ? 512 << 10 : 256 << 10;
 
-// The first `count` lanes, then zeros. Memory beyond them is not touched.
-template <class T>
-HWY_INLINE Vector<T> load_first(const T* from, std::int64_t count) {
-  const Tag<T> d;
-#if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
-  if (count >= lanes<T>) return hn::LoadU(d, from);
-  HWY_ALIGN T buffer[lanes<T>] = {};
-  for (std::int64_t i = 0; i < lanes<T> - 1; ++i) buffer[i] = i < count ? from[i] : 0;
-  return hn::Load(d, buffer);
-#else
-  return hn::MaskedLoad(hn::FirstN(d, static_cast<std::size_t>(count)), d, from);
-#endif
-}
-
-// Stores 1 to `lanes` lanes. Before AVX-512 a masked store is slow or missing, so it goes by halves.
-template <class D>
-HWY_INLINE void store_first(D d, hn::Vec<D> value, hn::TFromD<D>* to, std::int64_t count) {
-  constexpr std::int64_t half = hn::MaxLanes(D{}) / 2;
-  if constexpr (half == 0) {
-    hn::StoreU(value, d, to);
-  } else if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
-    hn::BlendedStore(value, hn::FirstN(d, static_cast<std::size_t>(count)), d, to);
-  } else {
-#if HWY_TARGET != HWY_SCALAR
-    const hn::Half<D> halved;
-    if (count == 2 * half) return hn::StoreU(value, d, to);
-    auto rest = hn::LowerHalf(halved, value);
-    if (count > half) {
-      hn::StoreU(rest, halved, to);
-      rest = hn::UpperHalf(halved, value), to += half, count -= half;
-    }
-    store_first(halved, rest, to, count);
-#endif
-  }
-}
-
 template <class T>
 HWY_INLINE void put(Vector<T> value, T* to, bool accumulate) {
   hn::StoreU(accumulate ? hn::Add(value, hn::LoadU(Tag<T>{}, to)) : value, Tag<T>{}, to);
@@ -78,7 +44,8 @@ HWY_INLINE void put(Vector<T> value, T* to, bool accumulate) {
 
 template <class T>
 HWY_INLINE void put_first(Vector<T> value, T* to, std::int64_t count, bool accumulate) {
-  store_first(Tag<T>{}, accumulate ? hn::Add(value, load_first(to, count)) : value, to, count);
+  const Tag<T> d;
+  first_lanes::store(d, accumulate ? hn::Add(value, first_lanes::load(d, to, count)) : value, to, count);
 }
 
 template <class T, int Rows, int Vectors>
@@ -163,9 +130,9 @@ HWY_INLINE void dot_tile(const DotProducts<T>& dots, std::int64_t first) {
   }
   for (; p < dots.depth; p += lanes<T>) {
     const std::int64_t count = std::min(lanes<T>, dots.depth - p);
-    const Vector<T> x = load_first(dots.x + p, count);
+    const Vector<T> x = first_lanes::load(d, dots.x + p, count);
     TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
-      sums[i][0] = hn::MulAdd(x, load_first(rows + i * dots.row_stride + p, count), sums[i][0]);
+      sums[i][0] = hn::MulAdd(x, first_lanes::load(d, rows + i * dots.row_stride + p, count), sums[i][0]);
     }
   }
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
@@ -192,7 +159,7 @@ HWY_INLINE void transpose_square(const T* from, std::int64_t from_stride, T* to,
   Vector<T> square[side];
   TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) {
     const T* const column = from + std::min(j, columns - 1) * from_stride;
-    square[j] = rows == side ? hn::LoadU(d, column) : load_first(column, rows);
+    square[j] = rows == side ? hn::LoadU(d, column) : first_lanes::load(d, column, rows);
   }
   // Each round rotates the bits of an element's index by one place.
   TENON_UNROLLED for (int round = 0; round < std::countr_zero(std::size_t{side}); ++round) {
@@ -208,7 +175,7 @@ HWY_INLINE void transpose_square(const T* from, std::int64_t from_stride, T* to,
     if (columns == side) {
       hn::StoreU(square[i], d, to + i * to_stride);
     } else {
-      store_first(d, square[i], to + i * to_stride, columns);
+      first_lanes::store(d, square[i], to + i * to_stride, columns);
     }
   }
 }
@@ -231,6 +198,7 @@ void transpose(const Matrix<const T> from, const Matrix<T> to, std::int64_t rows
 
 template <class T, bool Accumulate>
 void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64_t rows, std::int64_t columns) {
+  const Tag<T> d;
   const Matrix<const T> from = source;  // Copies, which stores cannot alias.
   const Matrix<T> to = target;
   if (from.column == 1 && to.column == 1) {
@@ -238,8 +206,16 @@ void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64
     for (std::int64_t i = 0; i < rows; ++i) {
       const T* const in = from.data + i * from.row;
       T* const out = to.data + i * to.row;
-      for (std::int64_t j = 0; j < whole; j += lanes<T>) put(hn::LoadU(Tag<T>{}, in + j), out + j, Accumulate);
-      if (rest > 0) put_first(load_first(in + whole, rest), out + whole, rest, Accumulate);
+      for (std::int64_t j = 0; j < whole; j += lanes<T>) put(hn::LoadU(d, in + j), out + j, Accumulate);
+      if (rest > 0) put_first(first_lanes::load(d, in + whole, rest), out + whole, rest, Accumulate);
+    }
+    return;
+  }
+  if (from.column == 2 && to.column == 1) {
+    for (std::int64_t j = 0; j < columns; j += lanes<T>) {
+      const std::int64_t count = std::min(lanes<T>, columns - j);
+      for (std::int64_t i = 0; i < rows; ++i)
+        put_first(first_lanes::load_alternate(d, &from(i, j), count), &to(i, j), count, Accumulate);
     }
     return;
   }

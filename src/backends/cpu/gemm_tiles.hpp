@@ -15,6 +15,7 @@ struct Matrix {
   std::int64_t row, column = 1;  // Strides.
 
   Matrix from(std::int64_t i, std::int64_t j) const { return {data + i * row + j * column, row, column}; }
+  Matrix transposed() const { return {data, column, row}; }
   T& operator()(std::int64_t i, std::int64_t j) const { return data[i * row + j * column]; }
 };
 

@@ -1,0 +1,69 @@
+// Loads and stores of the first lanes of a vector, which touch no memory beyond them.
+#if defined(TENON_GEMM_LANES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_GEMM_LANES_INL
+#undef TENON_GEMM_LANES_INL
+#else
+#define TENON_GEMM_LANES_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstdint>
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE::first_lanes {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Loads 0 to all lanes. The others are zero.
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from, std::int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
+  constexpr std::int64_t lanes = hn::MaxLanes(D{});
+  if (count == lanes) return hn::LoadU(d, from);
+  HWY_ALIGN hn::TFromD<D> buffer[lanes] = {};
+  for (std::int64_t i = 0; i < lanes - 1; ++i) buffer[i] = i < count ? from[i] : 0;
+  return hn::Load(d, buffer);
+#else
+  return hn::MaskedLoad(hn::FirstN(d, static_cast<std::size_t>(count)), d, from);
+#endif
+}
+
+// Loads every other element into 1 to all lanes.
+template <class D>
+HWY_INLINE hn::Vec<D> load_alternate(D d, const hn::TFromD<D>* from, std::int64_t count) {
+#if HWY_TARGET == HWY_SCALAR
+  return load(d, from, count);
+#else
+  const std::int64_t span = 2 * count - 1, low = std::min<std::int64_t>(span, hn::MaxLanes(D{}));
+  return hn::ConcatEven(d, load(d, from + low, span - low), load(d, from, low));
+#endif
+}
+
+// Stores 1 to all lanes. Before AVX-512 a masked store is slow or missing, so it goes by halves.
+template <class D>
+HWY_INLINE void store(D d, hn::Vec<D> value, hn::TFromD<D>* to, std::int64_t count) {
+  constexpr std::int64_t half = hn::MaxLanes(D{}) / 2;
+  if constexpr (half == 0) {
+    hn::StoreU(value, d, to);
+  } else if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
+    hn::BlendedStore(value, hn::FirstN(d, static_cast<std::size_t>(count)), d, to);
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    const hn::Half<D> halved;
+    if (count == 2 * half) return hn::StoreU(value, d, to);
+    auto rest = hn::LowerHalf(halved, value);
+    if (count > half) {
+      hn::StoreU(rest, halved, to);
+      rest = hn::UpperHalf(halved, value), to += half, count -= half;
+    }
+    store(halved, rest, to, count);
+#endif
+  }
+}
+
+}  // namespace tenon::cpu::HWY_NAMESPACE::first_lanes
+HWY_AFTER_NAMESPACE();
+
+#endif
