@@ -1,0 +1,139 @@
+// Softmax and its kin, from two facts about each line: its peak, and the total of exp(x - peak).
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/softmax.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/axis_fold-inl.hpp"
+#include "backends/cpu/vector_math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class T>
+class Softmax {
+ public:
+  Softmax(const AxisShape& shape, SoftmaxForm form)
+      : shape_(shape), form_(form), tiling_(shape, Tiling::LongLines::in_chunks, elements_per_task / 2) {}
+
+  std::int64_t scratch_bytes() const { return tiling_.chunks() == 1 ? 0 : 2 * tiling_.slots() * size_of(shape_.dtype); }
+
+  void operator()(const Launch& launch) const {
+    const T* x = launch.operand<T>(0);
+    T* y = launch.operand<T>(1);
+    if (tiling_.chunks() == 1) {
+      tiling_.for_each(launch.workers, [&](const Tile& tile) {
+        PerLine<T> peaks, totals;
+        T* exponentials = form_ == SoftmaxForm::softmax ? y : nullptr;
+        measure(tile, x, peaks.data(), totals.data(), exponentials);
+        finish(tile, x, peaks.data(), totals.data(), exponentials, y);
+      });
+      return;
+    }
+    T* peaks = reinterpret_cast<T*>(launch.scratch);
+    T* totals = peaks + tiling_.slots();
+    tiling_.for_each(launch.workers,
+                     [&](const Tile& tile) { measure(tile, x, peaks + tile.slot, totals + tile.slot, nullptr); });
+    parallel_ranges(launch.workers, shape_.outer * shape_.inner, 32 * tiling_.chunks(),
+                    [&](std::int64_t first, std::int64_t last, std::byte*) {
+                      for (std::int64_t line = first; line < last; ++line)
+                        merge_chunks(peaks + first_slot(line), totals + first_slot(line));
+                    });
+    tiling_.for_each(launch.workers, [&](const Tile& tile) {
+      finish(tile, x, peaks + first_slot(tile.line), totals + first_slot(tile.line), nullptr, y);
+    });
+  }
+
+ private:
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr D d{};
+
+  // A peak of -inf cannot be subtracted from its line. A NaN shows in the total anyway.
+  static HWY_INLINE V shifted(V x, V peak) { return x - Max(peak, Set(d, std::numeric_limits<T>::lowest())); }
+
+  // Keeps exp(x - peak) in `exponentials`, if there are any.
+  static void measure(const Tile& tile, const T* x, T* peaks, T* totals, T* exponentials) {
+    axis::reduce<Combine::max>(tile, x, peaks);
+    const auto exponential = [=](auto at, V peak) TENON_VECTOR_LAMBDA {
+      const V e = vector_math::exp_nonpositive(d, shifted(at.load(x), peak));
+      if (exponentials != nullptr) at.store(e, exponentials);
+      return e;
+    };
+    axis::fold<Combine::sum, T>(tile, totals, exponential, peaks);
+  }
+
+  std::int64_t first_slot(std::int64_t line) const {
+    return line / shape_.inner * tiling_.chunks() * shape_.inner + line % shape_.inner;
+  }
+
+  // Leaves the peak and total of a whole line in place of its first chunk's.
+  void merge_chunks(T* peaks, T* totals) const {
+    const std::int64_t end = tiling_.chunks() * shape_.inner;
+    T peak = peaks[0];
+    for (std::int64_t i = 0; i < end; i += shape_.inner) peak = combined<Combine::max>(peak, peaks[i]);
+    double total = 0;
+    for (std::int64_t i = 0; i < end; i += shape_.inner)
+      if (totals[i] != 0) total += totals[i] * std::exp(double{peaks[i]} - peak);
+    peaks[0] = peak;
+    totals[0] = static_cast<T>(total);
+  }
+
+  // Sets results[line] to f(peak, total). Only a line of -inf has a total below 1, and 1 gives it the right results.
+  template <class F>
+  static void for_lines(const Tile& tile, const T* peaks, const T* totals, T* results, const F& f) {
+    for (std::int64_t line = 0; line < tile.lines(); line += axis::lanes_of<T>) {
+      const axis::FirstLanes<D> lanes(std::min(axis::lanes_of<T>, tile.lines() - line));
+      const V total = lanes.load(totals + line);
+      lanes.store(f(lanes.load(peaks + line), IfThenElse(total == Zero(d), Set(d, 1), total)), results + line);
+    }
+  }
+
+  void finish(const Tile& tile, const T* x, const T* peaks, const T* totals, const T* exponentials, T* y) const {
+    if (form_ == SoftmaxForm::logsumexp) {
+      if (tile.first_row > 0) return;
+      return for_lines(tile, peaks, totals, y + tile.line, [](V peak, V total) TENON_VECTOR_LAMBDA {
+        return IfThenElse(IsFinite(peak), peak + vector_math::log(d, total), peak);
+      });
+    }
+    PerLine<T> norms;
+    for_lines(tile, peaks, totals, norms.data(), [this](V, V total) TENON_VECTOR_LAMBDA {
+      return form_ == SoftmaxForm::softmax ? Set(d, 1) / total : vector_math::log(d, total);
+    });
+    const auto subtract = [x](auto at, V peak, V norm) TENON_VECTOR_LAMBDA { return shifted(at.load(x), peak) - norm; };
+    const auto scale = [exponentials](auto at, V norm) TENON_VECTOR_LAMBDA { return at.load(exponentials) * norm; };
+    const auto recompute = [x](auto at, V peak, V norm) TENON_VECTOR_LAMBDA {
+      return vector_math::exp_nonpositive(d, shifted(at.load(x), peak)) * norm;
+    };
+    if (form_ == SoftmaxForm::log_softmax) return axis::transform(tile, y, subtract, peaks, norms.data());
+    if (exponentials != nullptr) return axis::transform(tile, y, scale, norms.data());
+    axis::transform(tile, y, recompute, peaks, norms.data());
+  }
+
+  AxisShape shape_;
+  SoftmaxForm form_;
+  Tiling tiling_;
+};
+
+Kernel make_softmax(const AxisShape& shape, SoftmaxForm form) {
+  return with_float_type(shape.dtype, [&]<class T>(T) {
+    const Softmax<T> softmax(shape, form);
+    return Kernel{softmax, softmax.scratch_bytes()};
+  });
+}
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(make_softmax);
+
+Kernel softmax_kernel(const AxisShape& shape, SoftmaxForm form) {
+  return HWY_DYNAMIC_DISPATCH(make_softmax)(shape, form);
+}
+
+}  // namespace tenon::cpu
+#endif
