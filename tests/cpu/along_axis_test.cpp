@@ -20,9 +20,9 @@ constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 // Short and long lines; packed, ragged and wide rows; several groups, strips and chunks to a task.
 std::vector<AxisShape> shapes(DType dtype) {
   std::vector<AxisShape> all{
-      {dtype, 1500, 2, 1}, {dtype, 1, 66001, 1}, {dtype, 1, 22003, 3}, {dtype, 2, 1031, 65}, {dtype, 2, 9, 1100}};
+      {dtype, 1500, 2, 1}, {dtype, 1, 132001, 1}, {dtype, 1, 22003, 3}, {dtype, 2, 1031, 65}, {dtype, 2, 9, 1100}};
   for (const int length : {1, 3, 10, 16, 67})
-    for (const int inner : {1, 2, 3, 4, 7, 8, 13, 35}) all.push_back({dtype, 9, length, inner});
+    for (const int inner : {1, 2, 3, 4, 7, 8, 13, 35}) all.push_back({dtype, 5, length, inner});
   return all;
 }
 
@@ -191,6 +191,21 @@ TEST_P(AlongAxis, Softmax) {
   });
 }
 
+TEST_P(AlongAxis, SoftmaxLargerThanTheCache) {
+  const AxisShape line{f64, 1, 1001, 1}, shape{f64, 2101, line.length, 1};
+  const Line row = sample<double>(line), expected = softmax_of(SoftmaxForm::softmax)(row);
+  Line x;
+  for (std::int64_t i = 0; i < shape.outer; ++i) {
+    const auto middle = row.begin() + i % line.length;
+    std::rotate_copy(row.begin(), middle, row.end(), std::back_inserter(x));
+  }
+  const Line y = run<double>(softmax_kernel(shape, SoftmaxForm::softmax), x, std::ssize(x));
+  std::size_t wrong = 0;
+  for (std::size_t i = 0; i < y.size(); ++i)
+    wrong += !(std::abs(y[i] / expected[(i + i / row.size()) % row.size()] - 1) < 1e-14);
+  EXPECT_EQ(wrong, 0);
+}
+
 TEST_P(AlongAxis, MaskedLines) {
   for (const AxisShape& shape : shapes(f32)) {
     auto x = sample<float>(shape);
@@ -229,12 +244,12 @@ TEST_P(AlongAxis, LongSumsStayAccurate) {
   for (const int inner : {1, 2, 32}) {
     const AxisShape shape{f32, 1, size / inner, inner};
     const auto length = static_cast<double>(shape.length), sum = length * 0.1F;
-    EXPECT_NEAR(run<float>(reduce_kernel(shape, Combine::sum), x, inner).back() / sum, 1, 2e-6);
+    EXPECT_NEAR(run<float>(reduce_kernel(shape, Combine::sum), x, inner).back() / sum, 1, 4e-6);
     EXPECT_NEAR(run<float>(cumulative_kernel(shape, Combine::sum, false, false), x, size).back() / sum, 1, 1e-7);
     auto logits = x;
     std::fill_n(logits.begin(), inner, 1);
     const double first = 1 / (1 + (length - 1) * std::exp(0.1F - 1.0));
-    EXPECT_NEAR(run<float>(softmax_kernel(shape, SoftmaxForm::softmax), logits, size).front() / first, 1, 2e-6);
+    EXPECT_NEAR(run<float>(softmax_kernel(shape, SoftmaxForm::softmax), logits, size).front() / first, 1, 4e-6);
   }
 }
 

@@ -9,7 +9,7 @@
 #include <hwy/highway.h>
 
 #include <bit>
-#include <utility>
+#include <cstring>
 
 #include "backends/cpu/axis_tiles.hpp"
 
@@ -60,6 +60,9 @@ struct FirstLanes {
       if (i < count) to[i] = buffer[i];
   }
 };
+
+// Asks for memory to be brought into the second-level cache.
+HWY_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 // A permutation of lanes: lane i comes from lane source(i).
 template <class T>
@@ -115,72 +118,107 @@ HWY_INLINE V join(V a, V b) {
   }
 }
 
-// Joins step(i) for i in [first, last), in order of i. Trees of four keep the additions independent and accurate.
-template <Combine How, class T, class Step>
+// A body that only loads. It is so cheap that the latency of joining would set the pace.
+template <class T>
+struct Load {
+  const T* x;
+
+  template <class Access>
+  HWY_INLINE Vector<T> operator()(const Place<T, Access>& at) const {
+    return at.load(x);
+  }
+};
+
+// Joins step(i) for i in [first, last), four at a time if the body behind it is a Load.
+template <Combine How, class T, class Body, class Step>
 HWY_INLINE Vector<T> join_steps(std::int64_t first, std::int64_t last, const Step& step) {
   auto total = Set(hn::ScalableTag<T>(), identity_of<How, T>());
   std::int64_t i = first;
-  for (; i + 4 <= last; i += 4) {
-    const auto a = step(i), b = step(i + 1), c = step(i + 2), e = step(i + 3);
-    total = join<How>(join<How>(join<How>(a, b), join<How>(c, e)), total);
-  }
+  if constexpr (std::same_as<Body, Load<T>>)
+    for (; i + 4 <= last; i += 4)
+      total = join<How>(join<How>(join<How>(step(i), step(i + 1)), join<How>(step(i + 2), step(i + 3))), total);
 #pragma GCC unroll 1
   for (; i < last; ++i) total = join<How>(step(i), total);
   return total;
 }
 
+// Joins the rows that are packed in each group's vector of totals.
+template <Combine How, class T>
+HWY_NOINLINE void join_packed_rows(const Tile& tile, Vector<T>* totals, T* results) {
+  constexpr hn::ScalableTag<T> d;
+#if HWY_TARGET != HWY_SCALAR
+  if (tile.columns == 1) {
+    // Joining neighbouring lanes of two vectors at once takes a quarter of the shuffles.
+    for (std::int64_t count = tile.groups, rows = lanes_of<T>; rows > 1; rows /= 2, count = (count + 1) / 2) {
+      for (std::int64_t i = 0; i < count; i += 2) {
+        const auto low = totals[i], high = totals[std::min(i + 1, count - 1)];
+        totals[i / 2] = join<How>(ConcatEven(d, high, low), ConcatOdd(d, high, low));
+      }
+    }
+    std::memcpy(results, totals, sizeof(T) * static_cast<std::size_t>(tile.groups));
+    return;
+  }
+#endif
+  const Packing<T> packing(tile.columns);
+  for (std::int64_t distance = tile.columns; distance < packing.width; distance *= 2) {
+    const auto later_rows = Shuffle<T>::from(packing.lane + Set(d, static_cast<T>(distance)));
+    for (std::int64_t i = 0; i < tile.groups; ++i) totals[i] = join<How>(later_rows(totals[i]), totals[i]);
+  }
+  const FirstLanes<hn::ScalableTag<T>> one_row(tile.columns);
+  for (std::int64_t i = 0; i < tile.groups; ++i) one_row.store(totals[i], results + i * tile.columns);
+}
+
+// A value for each line of the tile, repeated over the rows that are packed in each group's vector.
+template <class T>
+HWY_NOINLINE std::array<Vector<T>, Tile::max_groups> spread_over_rows(const Tile& tile, const T* values) {
+  constexpr hn::ScalableTag<T> d;
+  const auto to_all_rows = Shuffle<T>::from(Packing<T>(tile.columns).column);
+  const FirstLanes<hn::ScalableTag<T>> one_row(tile.columns);
+  std::array<Vector<T>, Tile::max_groups> vectors;
+  for (std::int64_t i = 0; i < tile.groups; ++i)
+    vectors.data()[i] = tile.columns == 1 ? Set(d, values[i]) : to_all_rows(one_row.load(values + i * tile.columns));
+  return vectors;
+}
+
 template <Combine How, class T, class Results, class Body, class... Inputs>
 HWY_INLINE void fold_packed(const Tile tile, Results results, const Body body, const Inputs*... inputs) {
   using D = hn::ScalableTag<T>;
-  constexpr D d;
-  constexpr std::int64_t block = lanes_of<T> > 4 ? 128 : 512;  // Sums of sums round less than one long sum.
   const Packing<T> packing(tile.columns);
-  const std::int64_t steps = tile.rows >> std::countr_zero(static_cast<std::uint64_t>(packing.rows));
-  const std::int64_t left_over = tile.rows - steps * packing.rows;
-  const FirstLanes<D> one_row(tile.columns), packed_rows(packing.width), last_rows(left_over * tile.columns);
-  const auto identity = Set(d, identity_of<How, T>());
-  [[maybe_unused]] const auto to_all_rows = Shuffle<T>::from(packing.column);
-  std::array<Shuffle<T>, 4> halvings{};
-  const auto rounds =
-      std::bit_width(static_cast<std::uint64_t>(std::clamp<std::int64_t>(tile.rows, 1, packing.rows) - 1));
-  for (std::size_t i = 0; i < halvings.size(); ++i)
-    halvings[i] = Shuffle<T>::from(packing.lane + Set(d, static_cast<T>(tile.columns << i)));
+  const std::int64_t steps = tile.rows / packing.rows, left_over = tile.rows % packing.rows;
+  const auto identity = Set(D(), identity_of<How, T>());
+  const auto visit = [&]<class Access>(const Access& access, std::int64_t group, std::int64_t step,
+                                       auto... values) TENON_VECTOR_LAMBDA {
+    const std::int64_t offset = tile.offset + group * tile.rows * tile.columns + step * packing.width;
+    return body(Place<T, Access>{access, offset, packing.row + Set(D(), static_cast<T>(step * packing.rows))},
+                values...);
+  };
+  std::array<Vector<T>, Tile::max_groups> storage;
+  Vector<T>* totals = storage.data();
 
-  const auto fold_group = [&](std::int64_t offset, auto... values) TENON_VECTOR_LAMBDA {
-    const auto visit = [&]<class Access>(const Access& access, std::int64_t step) TENON_VECTOR_LAMBDA {
-      const auto row = packing.row + Set(d, static_cast<T>(step * packing.rows));
-      const std::int64_t width = std::same_as<Access, AllLanes<D>> ? lanes_of<T> : packing.width;
-      return body(Place<T, Access>{access, offset + step * width, row}, values...);
-    };
-    auto total = identity;
+  if (left_over == 0) {
+    std::fill_n(totals, tile.groups, identity);
+  } else {
+    const FirstLanes<D> last_rows(left_over * tile.columns);
+    for (std::int64_t group = 0; group < tile.groups; ++group)
+      totals[group] = IfThenElse(last_rows.mask, visit(last_rows, group, steps, inputs[group]...), identity);
+  }
+  const auto fold_steps = [&](const auto& access) TENON_VECTOR_LAMBDA {
+    constexpr std::int64_t block = lanes_of<T> > 4 ? 64 : 256;  // Sums of sums round less than one long sum.
     for (std::int64_t first = 0; first < steps; first += block) {
       const std::int64_t last = std::min(first + block, steps);
-      auto part = identity;
-      if (packing.width == lanes_of<T>) {
-        part = join_steps<How, T>(first, last,
-                                  [&](std::int64_t i) TENON_VECTOR_LAMBDA { return visit(AllLanes<D>(), i); });
-      } else if constexpr (lanes_of<T> > 4) {
-        for (std::int64_t i = first; i < last; ++i) part = join<How>(visit(packed_rows, i), part);
+      for (std::int64_t group = 0; group < tile.groups; ++group) {
+        const auto step = [&, ... values = inputs[group]](std::int64_t i)
+                              TENON_VECTOR_LAMBDA { return visit(access, group, i, values...); };
+        totals[group] = join<How>(join_steps<How, T, Body>(first, last, step), totals[group]);
       }
-      total = join<How>(part, total);
     }
-    if (left_over == 0) return total;
-    return join<How>(IfThenElse(last_rows.mask, visit(last_rows, steps), identity), total);
   };
-
-  for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
-    auto total = fold_group(tile.offset + line * tile.rows,
-                            (tile.columns == 1 ? Set(d, inputs[line]) : to_all_rows(one_row.load(inputs + line)))...);
-    if constexpr (std::is_pointer_v<Results>) {
-      for (std::size_t i = 0; i < halvings.size(); ++i)
-        if (std::cmp_less(i, rounds)) total = join<How>(halvings[i](total), total);
-      if (tile.columns == 1) {
-        results[line] = GetLane(total);
-      } else {
-        one_row.store(total, results + line);
-      }
-    }
+  if (packing.width == lanes_of<T>) {
+    fold_steps(AllLanes<D>());
+  } else if constexpr (lanes_of<T> > 4) {
+    fold_steps(FirstLanes<D>(packing.width));
   }
+  if constexpr (std::is_pointer_v<Results>) join_packed_rows<How>(tile, totals, results);
 }
 
 template <Combine How, class T, class Results, class Body, class... Inputs>
@@ -195,8 +233,8 @@ HWY_INLINE void fold_columns(const Tile tile, Results results, const Body body, 
       const auto fold_block = [&]<class Access>(const Access& access, std::int64_t column,
                                                 auto... values) TENON_VECTOR_LAMBDA {
         const std::int64_t offset = tile.offset + line * tile.rows + column;
-        auto total =
-            join_steps<How, T>(first, std::min(first + block, tile.rows), [&](std::int64_t row) TENON_VECTOR_LAMBDA {
+        auto total = join_steps<How, T, Body>(
+            first, std::min(first + block, tile.rows), [&](std::int64_t row) TENON_VECTOR_LAMBDA {
               return body(Place<T, Access>{access, offset + row * tile.stride, Set(D(), static_cast<T>(row))},
                           values...);
             });
@@ -216,7 +254,8 @@ HWY_INLINE void fold_columns(const Tile tile, Results results, const Body body, 
 // results, the body is run only for what it stores.
 template <Combine How, class T, class Results, class Body, class... Inputs>
 HWY_NOINLINE void fold(const Tile& tile, Results results, const Body body, const Inputs*... inputs) {
-  if (Packing<T>::suits(tile)) return fold_packed<How, T>(tile, results, body, inputs...);
+  if (Packing<T>::suits(tile))
+    return fold_packed<How, T>(tile, results, body, spread_over_rows(tile, inputs).data()...);
   fold_columns<How, T>(tile, results, body, inputs...);
 }
 
@@ -233,7 +272,7 @@ void transform(const Tile& tile, T* y, const Body body, const Inputs*... inputs)
 
 template <Combine How, class T>
 void reduce(const Tile& tile, const T* x, T* results) {
-  fold<How, T>(tile, results, [x](auto at) TENON_VECTOR_LAMBDA { return at.load(x); });
+  fold<How, T>(tile, results, Load<T>{x});
 }
 
 }  // namespace axis

@@ -15,7 +15,7 @@ namespace tenon::cpu {
 
 // A block [groups, rows, columns] of [outer, length, inner]. With several groups, it is contiguous.
 struct Tile {
-  static constexpr std::int64_t max_lines = 1024;
+  static constexpr std::int64_t max_lines = 1024, max_groups = 64;
 
   std::int64_t groups, rows, columns;
   std::int64_t stride;     // From one row to the next.
@@ -25,6 +25,7 @@ struct Tile {
   std::int64_t slot;       // The same in an array [outer, chunks, inner] of partial results.
 
   std::int64_t lines() const { return groups * columns; }
+  std::int64_t elements() const { return lines() * rows; }
 };
 
 // One value for each line of a tile.
@@ -50,10 +51,12 @@ class Tiling {
     columns_ = even_piece(shape.inner, std::clamp<std::int64_t>(widest / 64 * 64, 64, Tile::max_lines));
     strips_ = ceil_div(shape.inner, columns_);
     if (chunks_ == 1 && strips_ == 1)
-      groups_ = std::clamp<std::int64_t>(l1_elements / (rows_ * columns_), 1, Tile::max_lines / columns_);
+      groups_ = std::clamp<std::int64_t>(l1_elements / (rows_ * columns_), 1,
+                                         std::min(Tile::max_groups, Tile::max_lines / columns_));
   }
 
   std::int64_t chunks() const { return chunks_; }
+  bool has_contiguous_tiles() const { return strips_ == 1; }
   std::int64_t slots() const { return shape_.outer * chunks_ * shape_.inner; }
   std::int64_t count() const { return ceil_div(shape_.outer, groups_) * chunks_ * strips_; }
   std::int64_t tile_elements() const { return groups_ * rows_ * columns_; }
@@ -71,13 +74,17 @@ class Tiling {
             .slot = (group * chunks_ + chunk) * shape_.inner + column};
   }
 
-  void for_each(const Workers& workers, FunctionRef<void(const Tile&)> body) const {
-    // A line costs about as much as a vector, however short it is.
+  // Runs body(first tile, last tile, the worker's scratch) over all tiles.
+  void for_ranges(const Workers& workers, FunctionRef<void(std::int64_t, std::int64_t, std::byte*)> body) const {
+    // A line costs about as much as two vectors, however short it is.
     const std::int64_t elements = std::max(tile_elements(), 32 * groups_);
-    parallel_ranges(workers, count(), elements * elements_per_task / task_elements_,
-                    [&](std::int64_t first, std::int64_t last, std::byte*) {
-                      for (std::int64_t index = first; index < last; ++index) body((*this)[index]);
-                    });
+    parallel_ranges(workers, count(), elements * elements_per_task / task_elements_, body);
+  }
+
+  void for_each(const Workers& workers, FunctionRef<void(const Tile&)> body) const {
+    for_ranges(workers, [&](std::int64_t first, std::int64_t last, std::byte*) {
+      for (std::int64_t index = first; index < last; ++index) body((*this)[index]);
+    });
   }
 
  private:

@@ -1,4 +1,6 @@
 // Running totals along an axis. Float sums run in f64 and may be regrouped; everything else goes strictly in order.
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/cumulative.cpp"
 #include <hwy/foreach_target.h>
@@ -68,15 +70,18 @@ class PackedSums {
     from_last_row_ = Shuffle::from(packing_.column + number(reverse ? 0 : packing_.width - columns));
   }
 
-  // x and y are [rows, columns]. Sums begin at `starts`.
-  HWY_INLINE void run(std::int64_t rows, const double* starts, const T* x, T* y) const {
+  // x and y are [rows, columns]. Sums begin at `starts`. Memory `ahead` elements past x is fetched meanwhile.
+  HWY_INLINE void run(std::int64_t rows, const double* starts, const T* x, T* y, std::int64_t ahead) const {
     const std::int64_t size = rows * columns_, left_over = (rows & (packing_.rows - 1)) * columns_;
     const std::int64_t step = reverse_ ? -packing_.width : packing_.width;
     const std::int64_t first = reverse_ ? size - packing_.width : 0,
                        end = reverse_ ? left_over + step : size - left_over;
     V carry = Shuffle::from(packing_.column)(axis::FirstLanes<D>(columns_).load(starts));
     if (packing_.width == lanes) {
-      for (std::int64_t i = first; i != end; i += step) advance(axis::AllLanes<Stored>(), x + i, y + i, carry);
+      for (std::int64_t i = first; i != end; i += step) {
+        axis::prefetch(x + ahead + i);
+        advance(axis::AllLanes<Stored>(), x + i, y + i, carry);
+      }
     } else {
       const axis::FirstLanes<Stored> packed_rows(packing_.width);
       for (std::int64_t i = first; i != end; i += step) advance(packed_rows, x + i, y + i, carry);
@@ -124,20 +129,22 @@ class PackedSums {
 };
 
 template <class T>
-void running_sums(const Tile& tile, bool reverse, bool exclusive, const T* x, double* starts, T* y) {
-  if (axis::lanes_of<double> == 1 || !axis::Packing<double>::suits(tile) || tile.rows * tile.columns < 8)
+void running_sums(const Tile& tile, bool reverse, bool exclusive, const T* x, double* starts, T* y,
+                  std::int64_t ahead) {
+  if (axis::lanes_of<double> == 1 || tile.stride > axis::lanes_of<double> || tile.rows * tile.columns < 8)
     return accumulate_in_order<Combine::sum>(tile, reverse, exclusive, x, starts, y);
   const PackedSums<T> sums(tile.columns, reverse, exclusive);
   for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
     const std::int64_t offset = tile.offset + line * tile.rows;
-    sums.run(tile.rows, starts + line, x + offset, y + offset);
+    sums.run(tile.rows, starts + line, x + offset, y + offset, ahead);
   }
 }
 
-// The sums of a chunk's columns. Narrow rows are added as if several made one, so that the loop vectorises.
+// The sums of the columns of a contiguous chunk. Narrow rows are added as if several made one, so that the loop
+// vectorises.
 template <class T>
 void sum_chunk(const Tile& tile, const T* x, double* sums) {
-  const std::int64_t columns = tile.columns, joined = columns < 16 && columns == tile.stride ? 64 : 1;
+  const std::int64_t columns = tile.columns, joined = columns < 16 ? 64 : 1;
   PerLine<double> storage;
   double* HWY_RESTRICT totals = storage.data();
   std::fill_n(totals, joined * columns, 0);
@@ -150,13 +157,28 @@ void sum_chunk(const Tile& tile, const T* x, double* sums) {
   std::copy_n(totals, columns, sums);
 }
 
-// Turns the sums [outer, chunks, inner] of the chunks into the sums of all the chunks before each.
-void sum_earlier_chunks(const AxisShape& chunks, bool reverse, double* sums) {
-  for (std::int64_t line = 0; line < chunks.outer * chunks.inner; ++line) {
-    double* line_sums = sums + line / chunks.inner * chunks.length * chunks.inner + line % chunks.inner;
-    double total = 0;
-    for (std::int64_t i = 0; i < chunks.length; ++i)
-      total += std::exchange(line_sums[(reverse ? chunks.length - 1 - i : i) * chunks.inner], total);
+// One long group of lines, in waves of a chunk for each thread. A chunk's sum tells the later ones where to start; it
+// is taken a wave early, which also leaves the chunk in that thread's cache.
+template <class T>
+void running_sums_in_waves(const Tiling& tiling, bool reverse, bool exclusive, const Launch& launch) {
+  const std::int64_t count = tiling.count(), wave = launch.workers.count, columns = tiling[0].columns;
+  const auto chunk = [&](std::int64_t i) { return tiling[reverse ? count - 1 - i : i]; };
+  const T* x = launch.operand<T>(0);
+  auto* starts = reinterpret_cast<double*>(launch.scratch);  // [count + 1, columns]
+  std::fill_n(starts, columns, 0);
+  for (std::int64_t first = -wave; first < count; first += wave) {
+    parallel_for(launch.workers, wave, [&](std::int64_t task, std::byte*) {
+      const std::int64_t i = first + task, next = i + wave;
+      if (i >= 0 && i < count) {
+        PerLine<double> totals;
+        std::copy_n(starts + i * columns, columns, totals.data());
+        const std::int64_t ahead = next + 1 < count ? chunk(next).offset - chunk(i).offset : 0;
+        running_sums(chunk(i), reverse, exclusive, x, totals.data(), launch.operand<T>(1), ahead);
+      }
+      if (next < count) sum_chunk(chunk(next), x, starts + (next + 1) * columns);
+    });
+    for (std::int64_t i = (first + wave) * columns; i < std::min(first + 2 * wave, count) * columns; ++i)
+      starts[i + columns] += starts[i];
   }
 }
 
@@ -165,27 +187,16 @@ Kernel float_sum_kernel(const AxisShape& shape, bool reverse, bool exclusive) {
   const Tiling lines(shape, Tiling::LongLines::whole, elements_per_task);
   const Tiling chunks(shape, Tiling::LongLines::in_chunks, elements_per_task);
   // Chunks are read twice, which pays only if there is no other work for a second thread.
-  if (lines.count() > 1 || chunks.chunks() == 1) {
-    return {[=](const Launch& launch) {
-      lines.for_each(launch.workers, [&](const Tile& tile) {
-        PerLine<double> starts;
-        std::fill_n(starts.data(), tile.lines(), 0);
-        running_sums(tile, reverse, exclusive, launch.operand<T>(0), starts.data(), launch.operand<T>(1));
-      });
-    }};
-  }
-  const auto run = [=](const Launch& launch) {
-    const T* x = launch.operand<T>(0);
-    auto* sums = reinterpret_cast<double*>(launch.scratch);
-    chunks.for_each(launch.workers, [&](const Tile& tile) { sum_chunk(tile, x, sums + tile.slot); });
-    sum_earlier_chunks({f64, shape.outer, chunks.chunks(), shape.inner}, reverse, sums);
-    chunks.for_each(launch.workers, [&](const Tile& tile) {
+  if (lines.count() == 1 && chunks.chunks() > 1 && chunks.has_contiguous_tiles())
+    return {[=](const Launch& launch) { running_sums_in_waves<T>(chunks, reverse, exclusive, launch); },
+            (chunks.slots() + shape.inner) * size_of(f64)};
+  return {[=](const Launch& launch) {
+    lines.for_each(launch.workers, [&](const Tile& tile) {
       PerLine<double> starts;
-      std::copy_n(sums + tile.slot, tile.lines(), starts.data());
-      running_sums(tile, reverse, exclusive, x, starts.data(), launch.operand<T>(1));
+      std::fill_n(starts.data(), tile.lines(), 0);
+      running_sums(tile, reverse, exclusive, launch.operand<T>(0), starts.data(), launch.operand<T>(1), 0);
     });
-  };
-  return {run, chunks.slots() * size_of(f64)};
+  }};
 }
 
 Kernel make_float_sum(const AxisShape& shape, bool reverse, bool exclusive) {

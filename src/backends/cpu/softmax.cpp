@@ -1,4 +1,8 @@
 // Softmax and its kin, from two facts about each line: its peak, and the total of exp(x - peak).
+#include <hwy/cache_control.h>
+
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/softmax.cpp"
 #include <hwy/foreach_target.h>
@@ -16,24 +20,62 @@ class Softmax {
   Softmax(const AxisShape& shape, SoftmaxForm form)
       : shape_(shape), form_(form), tiling_(shape, Tiling::LongLines::in_chunks, elements_per_task / 2) {}
 
-  std::int64_t scratch_bytes() const { return tiling_.chunks() == 1 ? 0 : 2 * tiling_.slots() * size_of(shape_.dtype); }
+  Kernel kernel() const {
+    constexpr std::int64_t size = sizeof(T);
+    if (tiling_.chunks() > 1)
+      return {[*this](const Launch& launch) { run_chunks(launch); }, 2 * tiling_.slots() * size};
+    const bool exceeds_cache = shape_.outer * shape_.length * shape_.inner * size >= cache_bytes;
+    if (exceeds_cache && tiling_.has_contiguous_tiles() && form_ != SoftmaxForm::logsumexp)
+      return {[*this](const Launch& launch) { run_streaming(launch); }, 0, tiling_.tile_elements() * size};
+    return {[*this](const Launch& launch) {
+      tiling_.for_each(launch.workers,
+                       [&](const Tile& tile) { run_tile(tile, launch.operand<T>(0), launch.operand<T>(1), 0); });
+    }};
+  }
 
-  void operator()(const Launch& launch) const {
+ private:
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr D d{};
+  static constexpr std::int64_t cache_bytes = 16 << 20;
+
+  // Memory `ahead` elements past the tile's is fetched meanwhile.
+  void run_tile(const Tile& tile, const T* x, T* y, std::int64_t ahead) const {
+    PerLine<T> peaks, totals;
+    T* exponentials = form_ == SoftmaxForm::softmax ? y : nullptr;
+    measure(tile, x, peaks.data(), totals.data(), exponentials, ahead);
+    finish(tile, x, peaks.data(), totals.data(), exponentials, y);
+  }
+
+  // Where memory sets the pace, each tile is fetched while the one before is computed, and y is never read.
+  void run_streaming(const Launch& launch) const {
+    tiling_.for_ranges(launch.workers, [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
+      T* results = reinterpret_cast<T*>(scratch);
+      for (std::int64_t index = first; index < last; ++index) {
+        Tile tile = tiling_[index];
+        const std::int64_t offset = std::exchange(tile.offset, 0);
+        run_tile(tile, launch.operand<T>(0) + offset, results, index + 2 < tiling_.count() ? tile.elements() : 0);
+        copy_past_cache(results, tile.elements(), launch.operand<T>(1) + offset);
+      }
+      hwy::FlushStream();
+    });
+  }
+
+  static void copy_past_cache(const T* from, std::int64_t count, T* to) {
+    std::int64_t i = 0;
+    for (; i < count && reinterpret_cast<std::uintptr_t>(to + i) % sizeof(V) != 0; ++i) to[i] = from[i];
+    for (; i + axis::lanes_of<T> <= count; i += axis::lanes_of<T>) Stream(LoadU(d, from + i), d, to + i);
+    std::copy(from + i, from + count, to + i);
+  }
+
+  // Lines that are too long for the cache are read twice: to measure each chunk, and to finish it.
+  void run_chunks(const Launch& launch) const {
     const T* x = launch.operand<T>(0);
     T* y = launch.operand<T>(1);
-    if (tiling_.chunks() == 1) {
-      tiling_.for_each(launch.workers, [&](const Tile& tile) {
-        PerLine<T> peaks, totals;
-        T* exponentials = form_ == SoftmaxForm::softmax ? y : nullptr;
-        measure(tile, x, peaks.data(), totals.data(), exponentials);
-        finish(tile, x, peaks.data(), totals.data(), exponentials, y);
-      });
-      return;
-    }
     T* peaks = reinterpret_cast<T*>(launch.scratch);
     T* totals = peaks + tiling_.slots();
     tiling_.for_each(launch.workers,
-                     [&](const Tile& tile) { measure(tile, x, peaks + tile.slot, totals + tile.slot, nullptr); });
+                     [&](const Tile& tile) { measure(tile, x, peaks + tile.slot, totals + tile.slot, nullptr, 0); });
     parallel_ranges(launch.workers, shape_.outer * shape_.inner, 32 * tiling_.chunks(),
                     [&](std::int64_t first, std::int64_t last, std::byte*) {
                       for (std::int64_t line = first; line < last; ++line)
@@ -44,18 +86,14 @@ class Softmax {
     });
   }
 
- private:
-  using D = hn::ScalableTag<T>;
-  using V = hn::Vec<D>;
-  static constexpr D d{};
-
   // A peak of -inf cannot be subtracted from its line. A NaN shows in the total anyway.
   static HWY_INLINE V shifted(V x, V peak) { return x - Max(peak, Set(d, std::numeric_limits<T>::lowest())); }
 
   // Keeps exp(x - peak) in `exponentials`, if there are any.
-  static void measure(const Tile& tile, const T* x, T* peaks, T* totals, T* exponentials) {
+  static void measure(const Tile& tile, const T* x, T* peaks, T* totals, T* exponentials, std::int64_t ahead) {
     axis::reduce<Combine::max>(tile, x, peaks);
     const auto exponential = [=](auto at, V peak) TENON_VECTOR_LAMBDA {
+      axis::prefetch(x + ahead + at.offset);
       const V e = vector_math::exp_nonpositive(d, shifted(at.load(x), peak));
       if (exponentials != nullptr) at.store(e, exponentials);
       return e;
@@ -116,10 +154,7 @@ class Softmax {
 };
 
 Kernel make_softmax(const AxisShape& shape, SoftmaxForm form) {
-  return with_float_type(shape.dtype, [&]<class T>(T) {
-    const Softmax<T> softmax(shape, form);
-    return Kernel{softmax, softmax.scratch_bytes()};
-  });
+  return with_float_type(shape.dtype, [&]<class T>(T) { return Softmax<T>(shape, form).kernel(); });
 }
 
 }  // namespace
