@@ -6,6 +6,7 @@
 
 #include "cpu/harness.hpp"
 
+// NOLINTBEGIN(bugprone-random-generator-seed): tests must repeat.
 namespace tenon::cpu {
 namespace {
 
@@ -199,3 +200,4 @@ TEST_P(WindowArgmax, TakesTheFirstMaximumOrNanAndNeverPadding) {
 
 }  // namespace
 }  // namespace tenon::cpu
+// NOLINTEND(bugprone-random-generator-seed)

@@ -1,12 +1,16 @@
 #include "backends/cpu/gemm.hpp"
 
+#include <sys/mman.h>
+
 #include <Eigen/Core>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <random>
 
 #include "cpu/harness.hpp"
 
+// NOLINTBEGIN(bugprone-random-generator-seed): tests must repeat.
 namespace tenon::cpu {
 namespace {
 
@@ -203,7 +207,21 @@ TEST_P(Gemm, LongSumsStayAccurate) {
   launch(gemm_kernel({f32, 1, 1, k, {0, 0}, {0, 0}, {1, 1}}), {&one, &one, &sum});
   EXPECT_EQ(sum, float{k});
   launch(gemm_kernel({f32, 1, 1, k / 8, {0, 0}, {0, 0}, {1, 1}}), {&one, &tenth, &sum});
-  EXPECT_NEAR(sum / (k / 8), 0.1, 1e-6);
+  EXPECT_NEAR(sum * 8 / k, 0.1, 1e-6);
+}
+
+TEST_P(Gemm, OffsetsExceed32Bits) {
+  constexpr std::int64_t far = std::int64_t{1} << 32, page = 1 << 16;
+  constexpr std::size_t bytes = (far + page) * sizeof(float);
+  void* const memory = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) GTEST_SKIP() << "no room for 16 GiB of addresses";
+  auto* const a = static_cast<float*>(memory);
+  for (float* const row : {a, a + far}) ASSERT_EQ(mprotect(row, page, PROT_READ | PROT_WRITE), 0);
+  a[0] = 1, a[1] = 2, a[far] = 3, a[far + 1] = 4;
+  float* const c = a + 2;
+  launch(gemm_kernel({f32, 2, 2, 2, {far, 1}, {1, far}, {far, 1}}), {a, a, c});
+  EXPECT_EQ((std::array{c[0], c[1], c[far], c[far + 1]}), (std::array<float, 4>{5, 11, 11, 25}));
+  munmap(memory, bytes);
 }
 
 TEST(IntegerGemm, Wraps) {
@@ -223,3 +241,4 @@ TEST(IntegerGemm, Wraps) {
 
 }  // namespace
 }  // namespace tenon::cpu
+// NOLINTEND(bugprone-random-generator-seed)

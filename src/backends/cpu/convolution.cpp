@@ -29,6 +29,16 @@ void for_each_item(const Launch& launch, const ConvPlan<T>& plan, const std::arr
                   });
 }
 
+// A slice of the filter's sum must be deep enough to repay the adding up of its partial result, and to keep all of
+// those smaller than the operands.
+template <class T>
+std::int64_t count_slices(const ConvPlan<T>& plan) {
+  const std::int64_t depth = std::max<std::int64_t>(512, 2 * std::min(plan.inputs, plan.outputs) * plan.taps);
+  const std::int64_t slices =
+      std::min({plan.batch * plan.response_plane / depth, plan.batch * plan.patches, std::int64_t{256}});
+  return std::max<std::int64_t>(slices - slices % 2, 1);
+}
+
 // A worker's scratch holds the method's own, then a footprint.
 template <class T, class Method>
 class Convolution {
@@ -38,13 +48,7 @@ class Convolution {
         result_(result),
         footprint_offset_(round_up(method_.scratch_size(), tiles.lanes)),
         filter_size_(shape.groups * shape.outputs * shape.inputs * plan().taps),
-        // A slice must be deep enough to repay the adding up of its partial filter.
-        slices_(std::clamp<std::int64_t>(
-            shape.batch * plan().response_plane /
-                std::max<std::int64_t>(512, 2 * std::min(shape.inputs, shape.outputs) * plan().taps),
-            1, std::min<std::int64_t>(shape.batch * plan().patches, 256))) {
-    if (slices_ > 1) slices_ -= slices_ % 2;
-  }
+        slices_(count_slices(plan())) {}
 
   Kernel kernel() && {
     const ConvPlan<T>& p = plan();
@@ -151,9 +155,10 @@ class Convolution {
   void add_partials(const Launch& launch, T* filter) const {
     const ConvPlan<T>& p = plan();
     T* const sums = reinterpret_cast<T*>(launch.scratch);
-    parallel_ranges(launch.workers, filter_size_, slices_ - 1, [&](std::int64_t first, std::int64_t last, std::byte*) {
+    const auto add_to_first = [&](std::int64_t first, std::int64_t last, std::byte*) {
       p.tiles.add({sums + filter_size_ + first, filter_size_}, {sums + first, 0}, slices_ - 1, last - first);
-    });
+    };
+    if (slices_ > 1) parallel_ranges(launch.workers, filter_size_, slices_, add_to_first);
     const std::int64_t depth = p.inputs * p.taps;
     const auto write = [&](std::int64_t first, std::int64_t last, std::byte*) {
       for (std::int64_t item = first; item < last; ++item) {
@@ -171,7 +176,6 @@ class Convolution {
 };
 
 // Compares rough counts of cycles for each position, input and tap.
-template <class T>
 bool better_across_channels(const ConvShape& shape, std::int64_t lanes, ConvResult result) {
   const auto vectors_per_element = [&](std::int64_t count) { return double(ceil_div(count, lanes)) / double(count); };
   const WindowAxis &y = shape.height, &x = shape.width;
@@ -180,13 +184,17 @@ bool better_across_channels(const ConvShape& shape, std::int64_t lanes, ConvResu
 
   const bool unfolds_by_vectors = x.stride <= (spreads ? 1 : 2);
   const double unfolding = (unfolds_by_vectors ? 2.5 * vectors_per_element(x.response) : 1) + 20 / positions;
-  const double multiplying = (result == ConvResult::filter ? 1 : 0.5) * outputs;
-  const double across_positions = unfolding + multiplying * vectors_per_element(y.response * x.response);
-
-  const double across_channels =
-      spreads ? (0.5 * outputs + 4) * vectors_per_element(AcrossChannels<T>::taps_per_run(shape) * shape.inputs)
-              : (0.5 + 6 / double(shape.inputs * y.taps * x.taps)) * double(ceil_div(shape.outputs, lanes));
-  return across_channels < across_positions;
+  const auto across_positions = [&](double unfoldings, double multiplying) {
+    return unfoldings * unfolding + multiplying * outputs * vectors_per_element(y.response * x.response);
+  };
+  const auto across_outputs = [&](double transposing) {
+    const auto depth = double(shape.inputs * y.taps * x.taps);
+    return 0.15 + (0.5 + transposing / depth) * double(ceil_div(shape.outputs, lanes));
+  };
+  if (result == ConvResult::response) return across_outputs(12) < across_positions(1, 0.55);
+  if (result == ConvResult::filter) return across_outputs(6) < across_positions(1, 1.3);
+  const std::int64_t run = taps_per_run(shape) * shape.inputs;
+  return (0.5 * outputs + 4) * vectors_per_element(run) < across_positions(1.5, 0.6);
 }
 
 template <class T>
@@ -200,7 +208,7 @@ Kernel typed_kernel(const ConvShape& shape, ConvResult result) {
     return {[size](const Launch& launch) { std::fill_n(launch.operand<T>(2), size, T{0}); }};
   }
   const GemmTiles<T> tiles = gemm_tiles<T>();
-  if (better_across_channels<T>(shape, tiles.lanes, result))
+  if (better_across_channels(shape, tiles.lanes, result))
     return Convolution<T, AcrossChannels<T>>(shape, tiles, result).kernel();
   return Convolution<T, AcrossPositions<T>>(shape, tiles, result).kernel();
 }

@@ -9,6 +9,9 @@
 
 namespace tenon::cpu {
 
+// The taps of one row meet neighbouring places in the image, unless they are dilated.
+inline std::int64_t taps_per_run(const ConvShape& shape) { return shape.width.dilation == 1 ? shape.width.taps : 1; }
+
 // Vectors run across channels, and tiles read the windows in place. Nothing is unfolded, but the response is
 // transposed on its way in or out.
 template <class T>
@@ -104,8 +107,6 @@ class AcrossChannels {
     if (block.output + block.outputs == plan.outputs)
       plan.tiles.copy({sums, 1, step}, {footprint, plan.footprint_plane}, block.inputs, plan.footprint_plane);
   }
-
-  static std::int64_t taps_per_run(const ConvShape& shape) { return shape.width.dilation == 1 ? shape.width.taps : 1; }
 
   ConvPlan<T> plan;
 

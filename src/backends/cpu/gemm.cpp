@@ -29,8 +29,9 @@ struct Product : GemmShape {
   // Where a matrix of the batch starts in A, B and C.
   std::array<std::int64_t, 3> offsets(std::int64_t matrix) const {
     std::array<std::int64_t, 3> sums{};
-    for (std::size_t axis = batch.size(); matrix > 0; matrix /= batch[axis]) {
-      const std::int64_t index = matrix % batch[--axis];
+    for (std::size_t axis = batch.size(); matrix > 0;) {
+      const std::int64_t index = --axis == 0 ? matrix : matrix % batch[axis];
+      matrix = axis == 0 ? 0 : matrix / batch[axis];
       sums = {sums[0] + index * a.batch[axis], sums[1] + index * b.batch[axis], sums[2] + index * c.batch[axis]};
     }
     return sums;
@@ -49,12 +50,13 @@ Product normalised(const GemmShape& shape) {
 
 // Each dot product ends in a sum across lanes, which only a long enough one repays.
 bool suits_dots(std::int64_t few, std::int64_t many, std::int64_t depth, std::int64_t depth_stride) {
-  return few <= 4 && few <= many && depth_stride == 1 && depth >= 8 * few;
+  return few <= 8 && few <= many && depth_stride == 1 && depth >= 4 * few * (few + 1);
 }
 
 // Vectors run along the rows of B and C, so those should be long and contiguous.
-bool better_transposed(const Product& product, std::int64_t lanes) {
-  const auto& [dtype, m, n, k, a, b, c, batch, accumulate] = static_cast<const GemmShape&>(product);
+bool better_transposed(const GemmShape& shape, std::int64_t lanes) {
+  const std::int64_t m = shape.m, n = shape.n, k = shape.k;
+  const MatrixStrides &a = shape.a, &b = shape.b, &c = shape.c;
   if (suits_dots(m, n, k, b.row)) return false;
   if (suits_dots(n, m, k, a.column)) return true;
   if (n == 1 && m > 1 && c.row == 1) return true;
@@ -65,25 +67,37 @@ bool better_transposed(const Product& product, std::int64_t lanes) {
   return c.column != 1;
 }
 
+// Equal regions that cover a matrix, `across` to a row. The last ones may be smaller, or empty.
 struct Grid {
-  std::int64_t rows = 1, columns = 1;
+  std::int64_t height, width, across;
 };
 
-// Cuts a matrix into regions so that the largest is quickest: its area, plus the rows and columns that it must fetch.
+// Makes a region as quick as it can be. Its cost is its area, plus the rows and columns that it must fetch; a tile one
+// vector wide is hardly quicker than one of two.
 Grid choose_grid(std::int64_t m, std::int64_t n, std::int64_t lanes, std::int64_t regions) {
-  Grid best;
-  std::int64_t best_cost = std::numeric_limits<std::int64_t>::max();
-  for (std::int64_t across = 1; across <= regions && regions > 1; ++across) {
-    if (regions % across != 0) continue;
-    const std::int64_t rows = ceil_div(m, regions / across), columns = round_up(ceil_div(n, across), lanes);
-    const std::int64_t cost = rows * columns + 8 * rows + 12 * columns;
-    if (cost < best_cost) best = {regions / across, across}, best_cost = cost;
+  if (regions == 1) return {m, n, 1};
+  const auto cut = [&](std::int64_t across) {
+    return Grid{ceil_div(m, regions / across), round_up(ceil_div(n, across), lanes), across};
+  };
+  const auto cost = [&](const Grid& grid) {
+    return grid.height * std::max(grid.width, 2 * lanes) + 8 * grid.height + 12 * grid.width;
+  };
+  Grid best = cut(1);
+  for (std::int64_t across = 2; across <= regions; ++across) {
+    if (regions % across == 0 && cost(cut(across)) < cost(best)) best = cut(across);
   }
   return best;
 }
 
+// The quotient and remainder. Most divisors here are 1, and a tiny product would feel the division.
+std::pair<std::int64_t, std::int64_t> divide(std::int64_t value, std::int64_t divisor) {
+  if (divisor <= 1) return {value, 0};
+  return {value / divisor, value % divisor};
+}
+
 // Long sums are cut into slices, whose partial products go to shared scratch and are then added in double precision.
 // That keeps them accurate, and gives every worker something to do when C is small.
+// A C whose rows tiles cannot write is staged in the same way, as a single slice.
 struct Slicing {
   std::int64_t depth, count = 1;
   bool staged = false;
@@ -100,11 +114,9 @@ class Gemm {
         method_(std::move(method)),
         epilogue_(std::move(epilogue)),
         method_bytes_(round_up(method_.scratch_bytes(), buffer_alignment)) {
-    // In vector operations. The added rows and depth stand for the loading of B and the storing of C.
-    const double work = static_cast<double>(matrices_ * (product.m + 4) * ceil_div(product.n, lanes)) *
-                        static_cast<double>(product.k + 4);
-    const bool one_lane = product.n < lanes && std::same_as<Method, DottedProduct<T>>;
-    useful_workers_ = convert<std::int64_t>(work / elements_per_task / (one_lane ? 4 : 1));
+    // In vector operations. The added rows, vector and depth stand for loading B, loading A and storing C.
+    const double work = 200 + double((product.m + 4) * (ceil_div(product.n, lanes) + 1)) * double(product.k + 4);
+    useful_workers_ = convert<std::int64_t>(double(matrices_) * work / elements_per_task);
   }
 
   Kernel kernel() && {
@@ -116,30 +128,34 @@ class Gemm {
   void operator()(const Launch& launch) const {
     const std::int64_t workers = std::clamp<std::int64_t>(useful_workers_, 1, launch.workers.count);
     const std::int64_t items = matrices_ * slicing_.count;
-    const std::int64_t regions = items >= 8 * workers ? 1 : workers / std::gcd(workers, items);
+    const std::int64_t regions = workers == 1 || items >= 8 * workers ? 1 : workers / std::gcd(workers, items);
     const Grid grid = choose_grid(product_.m, product_.n, lanes_, regions);
     parallel_for(launch.workers, workers, [&](std::int64_t worker, std::byte* scratch) {
-      const std::int64_t tasks = items * regions, last = tasks * (worker + 1) / workers;
-      for (std::int64_t task = tasks * worker / workers; task < last; ++task)
-        multiply(launch, task / regions, grid, task % regions, scratch);
+      const std::int64_t tasks = items * regions, last = divide(tasks * (worker + 1), workers).first;
+      for (std::int64_t task = divide(tasks * worker, workers).first; task < last; ++task) {
+        const auto [item, cell] = divide(task, regions);
+        multiply(launch, item, grid, cell, scratch);
+      }
     });
     if (slicing_.staged) add_slices(launch);
   }
 
  private:
-  void multiply(const Launch& launch, std::int64_t item, Grid grid, std::int64_t cell, std::byte* scratch) const {
+  void multiply(const Launch& launch, std::int64_t item, const Grid& grid, std::int64_t cell,
+                std::byte* scratch) const {
     const Product& p = product_;
-    const std::int64_t height = ceil_div(p.m, grid.rows), width = round_up(ceil_div(p.n, grid.columns), lanes_);
-    const std::int64_t row = cell / grid.columns * height, column = cell % grid.columns * width;
+    const auto [down, along] = divide(cell, grid.across);
+    const std::int64_t row = down * grid.height, column = along * grid.width;
     if (row >= p.m || column >= p.n) return;
 
-    const std::int64_t matrix = item / slicing_.count, start = item % slicing_.count * slicing_.depth;
+    const auto matrix_and_slice = divide(item, slicing_.count);
+    const std::int64_t matrix = matrix_and_slice.first, start = matrix_and_slice.second * slicing_.depth;
     const auto [a_offset, b_offset, c_offset] = p.offsets(matrix);
     const Matrix<const T> a{launch.operand<T>(p.transposed ? 1 : 0) + a_offset, p.a.row, p.a.column};
     const Matrix<const T> b{launch.operand<T>(p.transposed ? 0 : 1) + b_offset, p.b.row, p.b.column};
     const Matrix<T> c = slicing_.staged ? partial(launch, item) : result(launch, c_offset);
-    const GemmRegion<T> region{.rows = std::min(height, p.m - row),
-                               .columns = std::min(width, p.n - column),
+    const GemmRegion<T> region{.rows = std::min(grid.height, p.m - row),
+                               .columns = std::min(grid.width, p.n - column),
                                .depth = std::min(slicing_.depth, p.k - start),
                                .a = a.from(row, start),
                                .b = b.from(start, column),

@@ -16,7 +16,7 @@ namespace tenon::cpu::HWY_NAMESPACE::first_lanes {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Loads 0 to all lanes. The others are zero.
+// Loads 0 to all lanes. The others are zero. Masked loads suppress faults from AVX2 on.
 template <class D>
 HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from, std::int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2

@@ -31,9 +31,9 @@ class TiledProduct {
  public:
   TiledProduct(const GemmTiles<T>& tiles, const GemmShape& shape) : tiles_(tiles) {
     const auto& [dtype, m, n, k, a, b, c, batch, accumulate] = shape;
-    // Packing B pays only if it is read many times, and is too scattered to stay in L1 where it is.
-    const bool b_is_compact = bytes_of<T>(k * std::abs(b.row)) <= 32 << 10;
-    b_in_place_ = b.column == 1 && (m <= 16 || b_is_compact);
+    // Packing B pays only if it is read many times, and is more scattered than a panel.
+    const bool b_is_compact = std::abs(b.row) <= tiles.panel || bytes_of<T>(k * std::abs(b.row)) <= 32 << 10;
+    b_in_place_ = b.column == 1 && (m <= 24 || b_is_compact);
     // Then memory sets the pace, and the prefetcher can follow only a few rows at once.
     const bool streams = b_in_place_ && !b_is_compact && n > 2 * tiles.panel;
     depth_step_ = even_step(k, streams ? 16 : tiles.max_depth);
@@ -43,13 +43,16 @@ class TiledProduct {
         std::min(m, round_up(std::min<std::int64_t>(ceil_div(finished_elements, columns), 240), tiles.row_unit));
     b_elements_ = tiles.packed_size(depth_step_, b_in_place_ ? std::min(n, tiles.panel) : columns);
 
-    // Tiles read A at any strides, but columns that lie far apart overrun the TLB and collide in the cache.
-    pack_a_ = m > 1 && bytes_of<T>(depth_step_ * std::abs(a.column)) > 512 << 10;
+    // Tiles read A at any strides. But columns that lie far apart overrun the TLB and collide in the cache, and those
+    // of a large A arrive from memory sooner if they are read whole.
+    const bool a_is_far = bytes_of<T>(depth_step_ * std::abs(a.column)) > 512 << 10 || m * k > 2 * tiles.block_elements;
+    pack_a_ = m > 1 && std::abs(a.column) > 1 && a_is_far;
     if (pack_a_) row_step_ = std::min(m, std::max(row_step_, 4 * tiles.row_unit));
     packed_a_column_ = round_up(row_step_, tiles.lanes);
     a_rows_ = multiples(row_step_, pack_a_ ? 1 : a.row);
     a_columns_ = multiples(depth_step_, pack_a_ ? packed_a_column_ : a.column);
     c_rows_ = multiples(row_step_, c.row);
+    prefetch_c_ = m * n > tiles.block_elements;
   }
 
   std::int64_t scratch_bytes() const {
@@ -61,7 +64,7 @@ class TiledProduct {
     for (std::int64_t j = 0; j < region.columns; j += column_step) {
       const std::int64_t columns = std::min(column_step, region.columns - j);
       // Tiles read whole vectors, so a ragged last panel is always packed.
-      const std::int64_t ragged = columns % tiles_.lanes == 0 ? 0 : columns % tiles_.panel;
+      const std::int64_t ragged = columns == tiles_.whole_vectors(columns) ? 0 : columns & (tiles_.panel - 1);
       const std::int64_t packed = b_in_place_ ? ragged : columns, direct = columns - packed;
 
       for (std::int64_t p = 0; p < region.depth; p += depth_step_) {
@@ -73,9 +76,13 @@ class TiledProduct {
         for (std::int64_t i = 0; i < region.rows; i += row_step_) {
           const std::int64_t rows = std::min(row_step_, region.rows - i);
           const IndexedMatrix<T> a = band_of_a(region.a.from(i, p), rows, depth, scratch + b_elements_);
-          T* const c = &region.c(i, j);
-          if (direct > 0) tiles_.multiply({rows, direct, depth, a, direct_b, {c, c_rows_.data()}, accumulate});
-          if (packed > 0) tiles_.multiply({rows, packed, depth, a, packed_b, {c + direct, c_rows_.data()}, accumulate});
+          const auto multiply = [&](std::int64_t first, std::int64_t count, const Panels<T>& b) {
+            if (count > 0)
+              tiles_.multiply(
+                  {rows, count, depth, a, b, {&region.c(i, first), c_rows_.data()}, accumulate, prefetch_c_});
+          };
+          multiply(j, direct, direct_b);
+          multiply(j + direct, packed, packed_b);
           if (p + depth == region.depth) finished(i, rows, j, columns);
         }
       }
@@ -89,7 +96,7 @@ class TiledProduct {
   }
 
   GemmTiles<T> tiles_;
-  bool b_in_place_, pack_a_;
+  bool b_in_place_, pack_a_, prefetch_c_;
   std::int64_t row_step_, column_limit_, depth_step_, b_elements_, packed_a_column_;
   std::vector<std::int64_t> a_rows_, a_columns_, c_rows_;
 };

@@ -48,32 +48,39 @@ HWY_INLINE void put_first(Vector<T> value, T* to, std::int64_t count, bool accum
   first_lanes::store(d, accumulate ? hn::Add(value, first_lanes::load(d, to, count)) : value, to, count);
 }
 
+// One step in depth: the outer product of a column of A and a row of B.
+template <class T, int Rows, int Vectors>
+HWY_INLINE void add_outer_product(const T* const (&a)[Rows], std::int64_t offset, const T* b,
+                                  Vector<T> (&sums)[Rows][Vectors]) {
+  const Tag<T> d;
+  Vector<T> right[Vectors];
+  TENON_UNROLLED for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b + j * lanes<T>);
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+    const Vector<T> left = hn::Set(d, a[i][offset]);
+    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+  }
+}
+
 template <class T, int Rows, int Vectors>
 void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t column, const T* b) {
-  const Tag<T> d;
-  const std::int64_t* const c_rows = product.c.rows + row;
-  T* const c = product.c.data + column;
   const T* a[Rows];
   Vector<T> sums[Rows][Vectors];
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
     a[i] = product.a.data + product.a.rows[row + i];
-    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) {
-      sums[i][j] = hn::Zero(d);
-      if (bytes_of<T>(j * lanes<T>) % 64 == 0) hwy::Prefetch(c + c_rows[i] + j * lanes<T>);
-    }
+    asm("" : "+r"(a[i]));  // Or the compiler takes the sum apart, and redoes it at every step.
+    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::Zero(Tag<T>{});
   }
 
-  const std::int64_t b_row = product.b.row;
-  for (const std::int64_t *offset = product.a.columns, *end = offset + product.depth; offset != end; ++offset) {
-    Vector<T> right[Vectors];
-    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b + j * lanes<T>);
-    TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
-      const Vector<T> left = hn::Set(d, a[i][*offset]);
-      TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+  const std::int64_t b_row = product.b.row, *offset = product.a.columns, *const end = offset + product.depth;
+  if constexpr (Rows == tile_rows(Vectors)) {  // Full tiles do nearly all the work, and repay unrolling.
+    for (const std::int64_t* const last = offset + (product.depth & -4); offset != last; offset += 4) {
+      TENON_UNROLLED for (int p = 0; p < 4; ++p, b += b_row) add_outer_product(a, offset[p], b, sums);
     }
-    b += b_row;
   }
+  _Pragma("GCC unroll 1") for (; offset != end; ++offset, b += b_row) add_outer_product(a, *offset, b, sums);
 
+  const std::int64_t* const c_rows = product.c.rows + row;
+  T* const c = product.c.data + column;
   constexpr int last = Vectors - 1;
   const std::int64_t last_lanes = product.columns - column - last * lanes<T>;
   const bool accumulate = product.accumulate;
@@ -99,13 +106,24 @@ constexpr std::array<Tile<T>, sizeof...(Entry)> tile_table(std::integer_sequence
 }
 
 template <class T>
+HWY_INLINE void prefetch_tile(IndexedRows<T> c, std::int64_t row, std::int64_t rows, std::int64_t column) {
+  constexpr std::int64_t cache_line = 64 / bytes_of<T>(1);
+  for (std::int64_t i = row; i < row + rows; ++i) {
+    for (std::int64_t j = 0; j < panel_vectors * lanes<T>; j += cache_line)
+      hwy::Prefetch(c.data + c.rows[i] + column + j);
+  }
+}
+
+template <class T>
 void multiply(const TileProduct<T>& product) {
   static constexpr auto tiles = tile_table<T>(std::make_integer_sequence<int, tile_rows(1) * panel_vectors>{});
   const std::int64_t vectors = ceil_div(product.columns, lanes<T>);
   const std::int64_t height = tile_rows(static_cast<int>(std::min<std::int64_t>(vectors, panel_vectors)));
   for (std::int64_t row = 0; row < product.rows; row += height) {
-    const Tile<T>* const by_width = tiles.data() + (std::min(height, product.rows - row) - 1) * panel_vectors;
+    const std::int64_t rows = std::min(height, product.rows - row);
+    const Tile<T>* const by_width = tiles.data() + (rows - 1) * panel_vectors;
     for (std::int64_t vector = 0; vector < vectors; vector += panel_vectors) {
+      if (product.prefetch_c) prefetch_tile(product.c, row, rows, vector * lanes<T>);
       const T* const panel = product.b.data + vector / panel_vectors * product.b.panel;
       by_width[std::min<std::int64_t>(vectors - vector, panel_vectors) - 1](product, row, vector * lanes<T>, panel);
     }
@@ -202,12 +220,21 @@ void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64
   const Matrix<const T> from = source;  // Copies, which stores cannot alias.
   const Matrix<T> to = target;
   if (from.column == 1 && to.column == 1) {
-    const std::int64_t rest = columns % lanes<T>, whole = columns - rest;
-    for (std::int64_t i = 0; i < rows; ++i) {
-      const T* const in = from.data + i * from.row;
-      T* const out = to.data + i * to.row;
-      for (std::int64_t j = 0; j < whole; j += lanes<T>) put(hn::LoadU(d, in + j), out + j, Accumulate);
-      if (rest > 0) put_first(first_lanes::load(d, in + whole, rest), out + whole, rest, Accumulate);
+    constexpr std::int64_t span = 4 * lanes<T>;
+    const std::int64_t long_part = columns / span * span;
+    for (std::int64_t i = 0; i < rows && long_part > 0; ++i) {
+      for (std::int64_t j = 0; j < long_part; j += span) {
+        TENON_UNROLLED for (std::int64_t lane = 0; lane < span; lane += lanes<T>) {
+          put(hn::LoadU(d, from.data + i * from.row + j + lane), to.data + i * to.row + j + lane, Accumulate);
+        }
+      }
+    }
+    // The short remainder of the rows goes a column of vectors at a time, which keeps its mask in a register.
+    for (std::int64_t j = long_part; j < columns; j += lanes<T>) {
+      const std::int64_t count = std::min(lanes<T>, columns - j);
+      for (std::int64_t i = 0; i < rows; ++i)
+        put_first(first_lanes::load(d, from.data + i * from.row + j, count), to.data + i * to.row + j, count,
+                  Accumulate);
     }
     return;
   }

@@ -49,6 +49,7 @@ struct TileProduct {
   Panels<T> b;
   IndexedRows<T> c;
   bool accumulate;
+  bool prefetch_c = false;  // Worth its cost only when C is not in cache.
 };
 
 // c[j] = x . (row j of `rows`), or +=. All are contiguous in depth.
@@ -75,7 +76,9 @@ struct GemmTiles {
   void (*copy)(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t rows, std::int64_t columns);
   void (*add)(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t rows, std::int64_t columns);
 
-  std::int64_t panel_width(std::int64_t columns) const { return std::min(panel, round_up(columns, lanes)); }
+  // Lanes are a power of two, and tiny products would feel a division.
+  std::int64_t whole_vectors(std::int64_t count) const { return (count + lanes - 1) & -lanes; }
+  std::int64_t panel_width(std::int64_t columns) const { return std::min(panel, whole_vectors(columns)); }
   std::int64_t packed_size(std::int64_t rows, std::int64_t columns) const {
     return columns == 0 ? 0 : rows * round_up(columns, panel_width(columns));
   }
@@ -86,7 +89,7 @@ struct GemmTiles {
   Panels<T> pack(const Matrix<const T>& from, std::int64_t rows, std::int64_t columns, T* to) const {
     // A few contiguous rows at a time, from end to end, is an order that the prefetcher can follow.
     const std::int64_t band = from.column == 1 && columns > panel ? 8 : rows, width = panel_width(columns);
-    for (std::int64_t i = 0; i < rows; i += band) {
+    for (std::int64_t i = 0; i < rows && columns > 0; i += band) {
       for (std::int64_t j = 0; j < columns; j += panel) {
         copy(from.from(i, j), {to + j * rows + i * width, width}, std::min(band, rows - i),
              std::min(panel, columns - j));

@@ -30,11 +30,20 @@ Taps taps_in_image(const WindowAxis& axis, std::int64_t position) {
           std::min(axis.image, start + (axis.taps - 1) * axis.dilation + 1), axis.dilation};
 }
 
-// Writes the argmax of `count` windows that lie `stride` apart, which for more than one window is 1 or 2. Values are
-// compared as doubles, so that their lanes match those of the positions.
-template <class T>
-HWY_INLINE void argmax_of_windows(const T* plane, std::int64_t width, Taps rows, Taps columns, std::int64_t stride,
-                                  std::int64_t count, std::int64_t* positions) {
+template <class Vector>
+HWY_INLINE auto as_doubles(Vector values) {
+  if constexpr (std::same_as<hn::TFromV<Vector>, double>) {
+    return values;
+  } else {
+    return hn::PromoteTo(hn::ScalableTag<double>{}, values);
+  }
+}
+
+// Writes the argmax of `count` windows that lie `Stride` apart. Values are compared as doubles, so that their lanes
+// match those of the positions.
+template <int Stride, class T>
+HWY_INLINE void argmax_of_windows(const T* plane, std::int64_t width, Taps rows, Taps columns, std::int64_t count,
+                                  std::int64_t* positions) {
   const hn::ScalableTag<double> d;
   const hn::RebindToSigned<decltype(d)> indices;
   const hn::Rebind<T, decltype(d)> elements;
@@ -42,52 +51,50 @@ HWY_INLINE void argmax_of_windows(const T* plane, std::int64_t width, Taps rows,
   auto where = hn::Set(indices, rows.first * width + columns.first);
   for (std::int64_t row = rows.first; row < rows.end; row += rows.step) {
     for (std::int64_t tap = row * width + columns.first; tap < row * width + columns.end; tap += columns.step) {
-      const auto loaded = stride == 2 ? first_lanes::load_alternate(elements, plane + tap, count)
-                                      : first_lanes::load(elements, plane + tap, count);
-      auto value = best;
-      if constexpr (std::same_as<T, double>) {
-        value = loaded;
-      } else {
-        value = hn::PromoteTo(d, loaded);
-      }
+      const auto value = as_doubles(Stride == 2 ? first_lanes::load_alternate(elements, plane + tap, count)
+                                                : first_lanes::load(elements, plane + tap, count));
       const auto wins = hn::AndNot(hn::Le(value, best), hn::Eq(best, best));  // A NaN wins, and is never beaten.
       best = hn::IfThenElse(wins, value, best);
       where = hn::IfThenElse(hn::RebindMask(indices, wins), hn::Set(indices, tap), where);
     }
   }
   const auto lane = hn::Iota(indices, 0);
-  first_lanes::store(indices, hn::Add(where, stride == 2 ? hn::Add(lane, lane) : lane), positions, count);
+  first_lanes::store(indices, hn::Add(where, Stride == 2 ? hn::Add(lane, lane) : lane), positions, count);
 }
 
-// Does rows [first, last) of the result, counted over all planes.
-template <class T>
+// Does rows [first, last) of the result, counted over all planes, a column of vectors at a time.
+template <int Stride, class T>
 void argmax_of_rows(const T* image, const WindowAxis y, const WindowAxis x, std::int64_t first, std::int64_t last,
                     std::int64_t* positions) {
-  const std::int64_t lanes = x.stride <= 2 ? hn::MaxLanes(hn::ScalableTag<double>{}) : 1;
+  const std::int64_t lanes = x.stride == Stride ? hn::MaxLanes(hn::ScalableTag<double>{}) : 1;
   // Only windows that the padding does not cut can share a vector.
   const std::int64_t room = x.image + x.padding - (x.taps - 1) * x.dilation;
   const std::int64_t first_whole = ceil_div(x.padding, x.stride);
   const std::int64_t end_whole = std::min(x.response, ceil_div(room, x.stride));
 
-  const T* plane = image + first / y.response * y.image * x.image;
-  for (std::int64_t item = first, row = first % y.response; item < last; ++item) {
-    const Taps rows = taps_in_image(y, row);
-    for (std::int64_t column = 0, count = 0; column < x.response; column += count) {
-      count = column < first_whole ? 1 : std::clamp<std::int64_t>(end_whole - column, 1, lanes);
-      argmax_of_windows(plane, x.image, rows, taps_in_image(x, column), x.stride, count,
-                        positions + item * x.response + column);
+  for (std::int64_t column = 0, count = 0; column < x.response; column += count) {
+    count = column < first_whole ? 1 : std::clamp<std::int64_t>(end_whole - column, 1, lanes);
+    const Taps columns = taps_in_image(x, column);
+    const T* plane = image + first / y.response * y.image * x.image;
+    for (std::int64_t item = first, row = first % y.response; item < last; ++item) {
+      argmax_of_windows<Stride>(plane, x.image, taps_in_image(y, row), columns, count,
+                                positions + item * x.response + column);
+      if (++row == y.response) row = 0, plane += y.image * x.image;
     }
-    if (++row == y.response) row = 0, plane += y.image * x.image;
   }
 }
 
 template <class T>
 Kernel typed_argmax_kernel(std::int64_t planes, const WindowAxis& y, const WindowAxis& x) {
+  const auto argmax = x.stride == 2 ? argmax_of_rows<2, T> : argmax_of_rows<1, T>;
+  const std::int64_t rows = x.response == 0 ? 0 : planes * y.response;
+  const std::int64_t band = std::max<std::int64_t>(4096 / (x.image * y.stride + 1), 4);  // Its image stays in L1.
   return {[=](const Launch& launch) {
-    parallel_ranges(launch.workers, x.response == 0 ? 0 : planes * y.response, x.response * y.taps * x.taps,
-                    [&](std::int64_t first, std::int64_t last, std::byte*) {
-                      argmax_of_rows(launch.operand<const T>(0), y, x, first, last, launch.operand<std::int64_t>(1));
-                    });
+    const auto do_rows = [&](std::int64_t first, std::int64_t last, std::byte*) {
+      for (std::int64_t row = first; row < last; row += band)
+        argmax(launch.operand<const T>(0), y, x, row, std::min(row + band, last), launch.operand<std::int64_t>(1));
+    };
+    parallel_ranges(launch.workers, rows, x.response * y.taps * x.taps, do_rows);
   }};
 }
 
