@@ -39,7 +39,7 @@ std::int64_t count_slices(const ConvPlan<T>& plan) {
   return std::max<std::int64_t>(slices - slices % 2, 1);
 }
 
-// A worker's scratch holds the method's own, then a footprint.
+// A worker's scratch holds the method's own, then a footprint, then room for vectors that overshoot it.
 template <class T, class Method>
 class Convolution {
  public:
@@ -55,7 +55,7 @@ class Convolution {
     const std::int64_t shared = result_ == ConvResult::filter
                                     ? slices_ * filter_size_
                                     : p.groups * p.output_blocks * p.input_blocks * method_.prepared_size();
-    const std::int64_t own = footprint_offset_ + p.input_step * p.footprint_plane;
+    const std::int64_t own = footprint_offset_ + p.input_step * p.footprint_plane + 2 * p.tiles.lanes;
     return {std::move(*this), bytes_of<T>(shared), bytes_of<T>(own)};
   }
 
@@ -180,11 +180,11 @@ bool better_across_channels(const ConvShape& shape, std::int64_t lanes, ConvResu
   const auto vectors_per_element = [&](std::int64_t count) { return double(ceil_div(count, lanes)) / double(count); };
   const WindowAxis &y = shape.height, &x = shape.width;
   const auto outputs = double(shape.outputs), positions = double(y.response * x.response);
-  const bool spreads = result == ConvResult::image;
 
-  const bool unfolds_by_vectors = x.stride <= (spreads ? 1 : 2);
-  const double unfolding = (unfolds_by_vectors ? 2.5 * vectors_per_element(x.response) : 1) + 20 / positions;
+  const double along_rows = double(x.stride) * vectors_per_element(x.response);
+  const double unfolding = (x.stride <= 2 ? 2.5 * along_rows : 1) + 20 / positions;
   const auto across_positions = [&](double unfoldings, double multiplying) {
+    if (suits_stencils(shape, result)) return outputs * (along_rows + 4 / positions);
     return unfoldings * unfolding + multiplying * outputs * vectors_per_element(y.response * x.response);
   };
   const auto across_outputs = [&](double transposing) {
@@ -194,7 +194,8 @@ bool better_across_channels(const ConvShape& shape, std::int64_t lanes, ConvResu
   if (result == ConvResult::response) return across_outputs(12) < across_positions(1, 0.55);
   if (result == ConvResult::filter) return across_outputs(6) < across_positions(1, 1.3);
   const std::int64_t run = taps_per_run(shape) * shape.inputs;
-  return (0.5 * outputs + 4) * vectors_per_element(run) < across_positions(1.5, 0.6);
+  const double updating = shape.inputs < lanes ? 16 : 4;  // Vectors that overlap wait for each other's stores.
+  return (0.5 * outputs + updating) * vectors_per_element(run) < across_positions(1.5, 0.6);
 }
 
 template <class T>

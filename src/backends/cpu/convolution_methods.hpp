@@ -6,6 +6,7 @@
 #pragma once
 
 #include "backends/cpu/convolution_plan.hpp"
+#include "backends/cpu/convolution_stencils.hpp"
 
 namespace tenon::cpu {
 
@@ -118,14 +119,23 @@ class AcrossChannels {
   std::int64_t response_row_;
 };
 
-// Vectors run across positions, for groups with too few channels to fill them. A patch's windows are unfolded into
-// scratch, as [input and tap, position], a little at a time so that they stay in the L1 cache.
+// Whether windows are better read in place by each output than unfolded once for all of them. A stencil sums in
+// one chain, so it must be short.
+inline bool suits_stencils(const ConvShape& shape, ConvResult result) {
+  return result != ConvResult::image && shape.outputs <= 4 && shape.width.stride <= 2 &&
+         shape.height.taps * shape.width.taps <= 512;
+}
+
+// Vectors run across positions, for groups with too few channels to fill them. Unless stencils suit, a patch's windows
+// are unfolded into scratch, as [input and tap, position], a little at a time so that they stay in the L1 cache.
 template <class T>
 class AcrossPositions {
  public:
   AcrossPositions(const ConvShape& shape, const GemmTiles<T>& tiles, ConvResult result)
       : plan(shape, tiles, max_positions(shape.height.taps * shape.width.taps),
              32 / (shape.height.taps * shape.width.taps), tiles.max_depth),
+        stencils_(stencils<T>()),
+        direct_(suits_stencils(shape, result)),
         row_(round_up(plan.patch_positions, tiles.lanes)),
         taps_(plan.tap_offsets()),
         filter_rows_(multiples(plan.output_step, plan.inputs * plan.taps)),
@@ -133,12 +143,17 @@ class AcrossPositions {
         sum_rows_(result == ConvResult::image ? multiples(plan.input_step * plan.taps, row_)
                                               : multiples(plan.output_step, plan.response_plane)) {}
 
-  std::int64_t scratch_size() const { return (plan.input_step * plan.taps + plan.output_step) * row_; }
+  std::int64_t scratch_size() const { return direct_ ? 0 : (plan.input_step * plan.taps + plan.output_step) * row_; }
   std::int64_t prepared_size() const { return 0; }
   void prepare_filter(const ConvBlock&, const Matrix<const T>&, T*) const {}
 
   void respond(const ConvBlock& block, const T* footprint, const Matrix<const T>& filter, const T*,
                const Matrix<T>& response, T* windows) const {
+    if (direct_) {
+      for (std::int64_t output = 0; output < block.outputs; ++output)
+        stencils_.respond(in_place(block, footprint), &filter(output, 0), &response(output, 0), block.input > 0);
+      return;
+    }
     unfold(block, footprint, windows);
     plan.multiply({.rows = block.outputs,
                    .columns = block.patch.positions(),
@@ -153,6 +168,11 @@ class AcrossPositions {
 
   void correlate(const ConvBlock& block, const T* footprint, const Matrix<const T>& response, const Matrix<T>& partial,
                  bool accumulate, T* windows) const {
+    if (direct_) {
+      for (std::int64_t output = 0; output < block.outputs; ++output)
+        stencils_.correlate(in_place(block, footprint), &response(output, 0), &partial(output, 0), accumulate);
+      return;
+    }
     unfold(block, footprint, windows);
     for (std::int64_t output = 0; output < block.outputs; ++output) {
       plan.tiles.dots({block.inputs * plan.taps, block.patch.positions(), &response(output, 0), windows, row_,
@@ -195,6 +215,10 @@ class AcrossPositions {
             plan.width.stride};
   }
 
+  Windows<T> in_place(const ConvBlock& block, const T* footprint) const {
+    return {block.patch.rows, block.patch.columns, block.inputs * plan.taps, under_tap(footprint, 0), taps_.data()};
+  }
+
   void unfold(const ConvBlock& block, const T* footprint, T* windows) const {
     for (std::int64_t tap = 0; tap < block.inputs * plan.taps; ++tap) {
       plan.tiles.copy(under_tap(footprint, tap), {windows + tap * row_, block.patch.columns}, block.patch.rows,
@@ -202,6 +226,8 @@ class AcrossPositions {
     }
   }
 
+  Stencils<T> stencils_;
+  bool direct_;
   std::int64_t row_;
   Extents taps_, filter_rows_, filter_columns_, sum_rows_;
 };

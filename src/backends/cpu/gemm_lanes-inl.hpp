@@ -11,6 +11,9 @@
 #include <algorithm>
 #include <cstdint>
 
+// Arrays of vectors stay in registers only if the loops over them are unrolled.
+#define TENON_UNROLLED _Pragma("GCC unroll 16")
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE::first_lanes {
 
@@ -61,6 +64,12 @@ HWY_INLINE void store(D d, hn::Vec<D> value, hn::TFromD<D>* to, std::int64_t cou
     store(halved, rest, to, count);
 #endif
   }
+}
+
+// Stores 1 to all lanes, or adds them to what is there.
+template <class D>
+HWY_INLINE void put(D d, hn::Vec<D> value, hn::TFromD<D>* to, std::int64_t count, bool accumulate) {
+  store(d, accumulate ? hn::Add(value, load(d, to, count)) : value, to, count);
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE::first_lanes

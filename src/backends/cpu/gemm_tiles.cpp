@@ -13,9 +13,6 @@
 
 #include "backends/cpu/gemm_lanes-inl.hpp"
 
-// Arrays of vectors stay in registers only if the loops over them are unrolled.
-#define TENON_UNROLLED _Pragma("GCC unroll 16")
-
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
@@ -40,12 +37,6 @@ constexpr std::int64_t block_bytes = HWY_MAX_BYTES == 64 ? 512 << 10 : 256 << 10
 template <class T>
 HWY_INLINE void put(Vector<T> value, T* to, bool accumulate) {
   hn::StoreU(accumulate ? hn::Add(value, hn::LoadU(Tag<T>{}, to)) : value, Tag<T>{}, to);
-}
-
-template <class T>
-HWY_INLINE void put_first(Vector<T> value, T* to, std::int64_t count, bool accumulate) {
-  const Tag<T> d;
-  first_lanes::store(d, accumulate ? hn::Add(value, first_lanes::load(d, to, count)) : value, to, count);
 }
 
 // One step in depth: the outer product of a column of A and a row of B.
@@ -90,7 +81,7 @@ void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t
     if (last_lanes >= lanes<T>) {
       put(sums[i][last], to + last * lanes<T>, accumulate);
     } else {
-      put_first(sums[i][last], to + last * lanes<T>, last_lanes, accumulate);
+      first_lanes::put(Tag<T>{}, sums[i][last], to + last * lanes<T>, last_lanes, accumulate);
     }
   }
 }
@@ -198,6 +189,20 @@ HWY_INLINE void transpose_square(const T* from, std::int64_t from_stride, T* to,
   }
 }
 
+// Adds contiguous rows to every other element of `to`, half a vector at a time.
+template <class T>
+void add_to_alternate(const Matrix<const T> from, const Matrix<T> to, std::int64_t rows, std::int64_t columns) {
+  const Tag<T> d;
+  const auto doubled = hn::IndicesFromVec(d, hn::ShiftRight<1>(hn::Iota(hn::RebindToUnsigned<Tag<T>>{}, 0)));
+  for (std::int64_t j = 0; j < columns; j += lanes<T> / 2) {
+    const std::int64_t count = std::min(lanes<T> / 2, columns - j);
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const Vector<T> pairs = hn::TableLookupLanes(first_lanes::load(d, &from(i, j), count), doubled);
+      first_lanes::put(d, hn::OddEven(hn::Zero(d), pairs), &to(i, j), 2 * count - 1, true);
+    }
+  }
+}
+
 template <class T>
 void transpose(const Matrix<const T> from, const Matrix<T> to, std::int64_t rows, std::int64_t columns) {
   constexpr std::int64_t side = lanes<T>;
@@ -233,8 +238,8 @@ void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64
     for (std::int64_t j = long_part; j < columns; j += lanes<T>) {
       const std::int64_t count = std::min(lanes<T>, columns - j);
       for (std::int64_t i = 0; i < rows; ++i)
-        put_first(first_lanes::load(d, from.data + i * from.row + j, count), to.data + i * to.row + j, count,
-                  Accumulate);
+        first_lanes::put(d, first_lanes::load(d, from.data + i * from.row + j, count), to.data + i * to.row + j, count,
+                         Accumulate);
     }
     return;
   }
@@ -242,11 +247,12 @@ void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64
     for (std::int64_t j = 0; j < columns; j += lanes<T>) {
       const std::int64_t count = std::min(lanes<T>, columns - j);
       for (std::int64_t i = 0; i < rows; ++i)
-        put_first(first_lanes::load_alternate(d, &from(i, j), count), &to(i, j), count, Accumulate);
+        first_lanes::put(d, first_lanes::load_alternate(d, &from(i, j), count), &to(i, j), count, Accumulate);
     }
     return;
   }
 #if HWY_TARGET != HWY_SCALAR
+  if (Accumulate && from.column == 1 && to.column == 2) return add_to_alternate(from, to, rows, columns);
   if (!Accumulate && from.row == 1 && to.column == 1 && std::min(rows, columns) > lanes<T> / 4)
     return transpose(from, to, rows, columns);
 #endif

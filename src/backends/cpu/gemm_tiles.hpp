@@ -74,6 +74,7 @@ struct GemmTiles {
   void (*multiply)(const TileProduct<T>&);
   void (*dots)(const DotProducts<T>&);
   void (*copy)(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t rows, std::int64_t columns);
+  // May rewrite the elements between those of `to`, unchanged.
   void (*add)(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t rows, std::int64_t columns);
 
   // Lanes are a power of two, and tiny products would feel a division.
