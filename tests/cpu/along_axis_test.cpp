@@ -2,6 +2,7 @@
 #include "backends/cpu/along_axis.hpp"
 
 #include <cmath>
+#include <list>
 #include <numeric>
 #include <random>
 
@@ -127,11 +128,10 @@ Reference total(Combine combine) {
 Reference sorted_positions(bool descending, std::int64_t count) {
   return [=](const Line& line) {
     const auto less = [](double a, double b) { return !std::isnan(a) && (std::isnan(b) || a < b); };
-    std::vector<std::size_t> order(line.size());
+    std::list<std::size_t> order(line.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(
-        order, [&](auto i, auto j) { return descending ? less(line[j], line[i]) : less(line[i], line[j]); });
-    return Line(order.begin(), order.begin() + count);
+    order.sort([&](auto i, auto j) { return descending ? less(line[j], line[i]) : less(line[i], line[j]); });
+    return Line(order.begin(), std::next(order.begin(), count));
   };
 }
 

@@ -61,9 +61,6 @@ struct FirstLanes {
   }
 };
 
-// Asks for memory to be brought into the second-level cache.
-HWY_INLINE void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
-
 // A permutation of lanes: lane i comes from lane source(i).
 template <class T>
 struct Shuffle {

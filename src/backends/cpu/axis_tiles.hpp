@@ -36,7 +36,7 @@ using PerLine = std::array<T, Tile::max_lines>;
 class Tiling {
  public:
   enum class LongLines : std::uint8_t { whole, in_chunks };
-  static constexpr std::int64_t max_chunk_rows = 65536;
+  static constexpr std::int64_t max_chunk_rows = 65536, narrowest_strip = 64;
 
   // `task_elements` is how many elements are worth a thread.
   Tiling(const AxisShape& shape, LongLines long_lines, std::int64_t task_elements)
@@ -48,7 +48,8 @@ class Tiling {
     const std::int64_t strips_for_threads = ceil_div(8, shape.outer * chunks_);
     const std::int64_t widest = std::min(std::max(shape.inner / strips_for_threads, task_elements / rows_),
                                          std::max<std::int64_t>(4 * max_chunk_rows / rows_, 256));
-    columns_ = even_piece(shape.inner, std::clamp<std::int64_t>(widest / 64 * 64, 64, Tile::max_lines));
+    columns_ = even_piece(
+        shape.inner, std::clamp<std::int64_t>(widest - widest % narrowest_strip, narrowest_strip, Tile::max_lines));
     strips_ = ceil_div(shape.inner, columns_);
     if (chunks_ == 1 && strips_ == 1)
       groups_ = std::clamp<std::int64_t>(l1_elements / (rows_ * columns_), 1,

@@ -70,18 +70,15 @@ class PackedSums {
     from_last_row_ = Shuffle::from(packing_.column + number(reverse ? 0 : packing_.width - columns));
   }
 
-  // x and y are [rows, columns]. Sums begin at `starts`. Memory `ahead` elements past x is fetched meanwhile.
-  HWY_INLINE void run(std::int64_t rows, const double* starts, const T* x, T* y, std::int64_t ahead) const {
+  // x and y are [rows, columns]. Sums begin at `starts`.
+  HWY_INLINE void run(std::int64_t rows, const double* starts, const T* x, T* y) const {
     const std::int64_t size = rows * columns_, left_over = (rows & (packing_.rows - 1)) * columns_;
     const std::int64_t step = reverse_ ? -packing_.width : packing_.width;
     const std::int64_t first = reverse_ ? size - packing_.width : 0,
                        end = reverse_ ? left_over + step : size - left_over;
     V carry = Shuffle::from(packing_.column)(axis::FirstLanes<D>(columns_).load(starts));
     if (packing_.width == lanes) {
-      for (std::int64_t i = first; i != end; i += step) {
-        axis::prefetch(x + ahead + i);
-        advance(axis::AllLanes<Stored>(), x + i, y + i, carry);
-      }
+      for (std::int64_t i = first; i != end; i += step) advance(axis::AllLanes<Stored>(), x + i, y + i, carry);
     } else {
       const axis::FirstLanes<Stored> packed_rows(packing_.width);
       for (std::int64_t i = first; i != end; i += step) advance(packed_rows, x + i, y + i, carry);
@@ -129,14 +126,13 @@ class PackedSums {
 };
 
 template <class T>
-void running_sums(const Tile& tile, bool reverse, bool exclusive, const T* x, double* starts, T* y,
-                  std::int64_t ahead) {
+void running_sums(const Tile& tile, bool reverse, bool exclusive, const T* x, double* starts, T* y) {
   if (axis::lanes_of<double> == 1 || tile.stride > axis::lanes_of<double> || tile.rows * tile.columns < 8)
     return accumulate_in_order<Combine::sum>(tile, reverse, exclusive, x, starts, y);
   const PackedSums<T> sums(tile.columns, reverse, exclusive);
   for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
     const std::int64_t offset = tile.offset + line * tile.rows;
-    sums.run(tile.rows, starts + line, x + offset, y + offset, ahead);
+    sums.run(tile.rows, starts + line, x + offset, y + offset);
   }
 }
 
@@ -172,8 +168,7 @@ void running_sums_in_waves(const Tiling& tiling, bool reverse, bool exclusive, c
       if (i >= 0 && i < count) {
         PerLine<double> totals;
         std::copy_n(starts + i * columns, columns, totals.data());
-        const std::int64_t ahead = next + 1 < count ? chunk(next).offset - chunk(i).offset : 0;
-        running_sums(chunk(i), reverse, exclusive, x, totals.data(), launch.operand<T>(1), ahead);
+        running_sums(chunk(i), reverse, exclusive, x, totals.data(), launch.operand<T>(1));
       }
       if (next < count) sum_chunk(chunk(next), x, starts + (next + 1) * columns);
     });
@@ -194,7 +189,7 @@ Kernel float_sum_kernel(const AxisShape& shape, bool reverse, bool exclusive) {
     lines.for_each(launch.workers, [&](const Tile& tile) {
       PerLine<double> starts;
       std::fill_n(starts.data(), tile.lines(), 0);
-      running_sums(tile, reverse, exclusive, launch.operand<T>(0), starts.data(), launch.operand<T>(1), 0);
+      running_sums(tile, reverse, exclusive, launch.operand<T>(0), starts.data(), launch.operand<T>(1));
     });
   }};
 }

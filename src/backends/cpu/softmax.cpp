@@ -27,10 +27,7 @@ class Softmax {
     const bool exceeds_cache = shape_.outer * shape_.length * shape_.inner * size >= cache_bytes;
     if (exceeds_cache && tiling_.has_contiguous_tiles() && form_ != SoftmaxForm::logsumexp)
       return {[*this](const Launch& launch) { run_streaming(launch); }, 0, tiling_.tile_elements() * size};
-    return {[*this](const Launch& launch) {
-      tiling_.for_each(launch.workers,
-                       [&](const Tile& tile) { run_tile(tile, launch.operand<T>(0), launch.operand<T>(1), 0); });
-    }};
+    return {[*this](const Launch& launch) { run_cached(launch); }};
   }
 
  private:
@@ -39,7 +36,12 @@ class Softmax {
   static constexpr D d{};
   static constexpr std::int64_t cache_bytes = 16 << 20;
 
-  // Memory `ahead` elements past the tile's is fetched meanwhile.
+  // How far ahead of a tile to fetch: the next one, if that is as large.
+  std::int64_t lookahead(const Tile& tile) const {
+    const bool has_next = tile.offset + 2 * tile.elements() <= shape_.outer * shape_.length * shape_.inner;
+    return has_next && tiling_.has_contiguous_tiles() ? tile.elements() : 0;
+  }
+
   void run_tile(const Tile& tile, const T* x, T* y, std::int64_t ahead) const {
     PerLine<T> peaks, totals;
     T* exponentials = form_ == SoftmaxForm::softmax ? y : nullptr;
@@ -47,14 +49,20 @@ class Softmax {
     finish(tile, x, peaks.data(), totals.data(), exponentials, y);
   }
 
-  // Where memory sets the pace, each tile is fetched while the one before is computed, and y is never read.
+  void run_cached(const Launch& launch) const {
+    tiling_.for_each(launch.workers, [&](const Tile& tile) {
+      run_tile(tile, launch.operand<T>(0), launch.operand<T>(1), lookahead(tile));
+    });
+  }
+
+  // Where memory sets the pace, results are made in scratch, so that y is written without being read.
   void run_streaming(const Launch& launch) const {
     tiling_.for_ranges(launch.workers, [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
       T* results = reinterpret_cast<T*>(scratch);
       for (std::int64_t index = first; index < last; ++index) {
         Tile tile = tiling_[index];
-        const std::int64_t offset = std::exchange(tile.offset, 0);
-        run_tile(tile, launch.operand<T>(0) + offset, results, index + 2 < tiling_.count() ? tile.elements() : 0);
+        const std::int64_t ahead = lookahead(tile), offset = std::exchange(tile.offset, 0);
+        run_tile(tile, launch.operand<T>(0) + offset, results, ahead);
         copy_past_cache(results, tile.elements(), launch.operand<T>(1) + offset);
       }
       hwy::FlushStream();
@@ -74,8 +82,9 @@ class Softmax {
     T* y = launch.operand<T>(1);
     T* peaks = reinterpret_cast<T*>(launch.scratch);
     T* totals = peaks + tiling_.slots();
-    tiling_.for_each(launch.workers,
-                     [&](const Tile& tile) { measure(tile, x, peaks + tile.slot, totals + tile.slot, nullptr, 0); });
+    tiling_.for_each(launch.workers, [&](const Tile& tile) {
+      measure(tile, x, peaks + tile.slot, totals + tile.slot, nullptr, lookahead(tile));
+    });
     parallel_ranges(launch.workers, shape_.outer * shape_.inner, 32 * tiling_.chunks(),
                     [&](std::int64_t first, std::int64_t last, std::byte*) {
                       for (std::int64_t line = first; line < last; ++line)
@@ -89,11 +98,11 @@ class Softmax {
   // A peak of -inf cannot be subtracted from its line. A NaN shows in the total anyway.
   static HWY_INLINE V shifted(V x, V peak) { return x - Max(peak, Set(d, std::numeric_limits<T>::lowest())); }
 
-  // Keeps exp(x - peak) in `exponentials`, if there are any.
+  // Keeps exp(x - peak) in `exponentials`, if there are any, and fetches x `ahead` of itself.
   static void measure(const Tile& tile, const T* x, T* peaks, T* totals, T* exponentials, std::int64_t ahead) {
     axis::reduce<Combine::max>(tile, x, peaks);
     const auto exponential = [=](auto at, V peak) TENON_VECTOR_LAMBDA {
-      axis::prefetch(x + ahead + at.offset);
+      __builtin_prefetch(x + ahead + at.offset, 0, 2);  // Into the second-level cache.
       const V e = vector_math::exp_nonpositive(d, shifted(at.load(x), peak));
       if (exponentials != nullptr) at.store(e, exponentials);
       return e;
