@@ -1,0 +1,216 @@
+// The benchmark workloads in Tenon, written as a user would write them. peers.py is the same work.
+// usage: workloads [WORKLOAD ...]
+//
+// Prints a line for each: its name, median microseconds per call, milliseconds from building the function to its
+// first result, and the norm and a projection of the results.
+#include <tenon/tenon.hpp>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+
+#include "support/noise.hpp"
+
+using namespace tenon;
+
+namespace {
+
+Vars weights(const std::vector<Extents>& shapes, int seed = 100) {
+  Vars all;
+  for (const Extents& s : shapes) {
+    const auto fan_in = static_cast<double>(s.size() == 4 ? s[1] * s[2] * s[3] : s[0]);
+    all.push_back(shared(noise(s, seed++, 1 / std::sqrt(fan_in))));
+  }
+  return all;
+}
+
+std::vector<Extents> dense(const Extents& widths, std::vector<Extents> before = {}) {
+  for (std::size_t i = 1; i < widths.size(); ++i) {
+    before.push_back({widths[i - 1], widths[i]});
+    before.push_back({widths[i]});
+  }
+  return before;
+}
+
+Var mlp(const Vars& p, Var x, const std::function<Var(const Var&)>& activation, std::size_t first = 0) {
+  for (std::size_t i = first; i + 2 < p.size(); i += 2) x = activation(matmul(x, p[i]) + p[i + 1]);
+  return matmul(x, p[p.size() - 2]) + p.back();
+}
+const auto use_tanh = [](const Var& x) { return tanh(x); };
+const auto use_relu = [](const Var& x) { return relu(x); };
+const auto use_gelu = [](const Var& x) { return gelu(x); };
+
+Vars inputs_like(const Tensors& arguments) {
+  Vars in;
+  for (const Tensor& t : arguments) in.push_back(input("x" + std::to_string(in.size()), t.dtype(), t.shape()));
+  return in;
+}
+
+// Data is made before the clock starts; `build` is what the first-result time covers.
+struct Recipe {
+  Tensors arguments;
+  std::function<Function(const Vars&)> build;
+};
+
+Recipe pure(Tensors arguments, std::function<Vars(const Vars&)> f) {
+  return {std::move(arguments), [f](const Vars& in) { return compile(in, f(in)); }};
+}
+
+Recipe trainer(Vars p, Tensors data, std::function<Var(const Vars&, const Var&, const Var&)> loss) {
+  return {std::move(data), [p, loss](const Vars& in) {
+            const Var value = loss(p, in[0], in[1]);
+            return compile(in, {value}, {.updates = train::adam(p, grad(value, p))});
+          }};
+}
+
+Var cnn_loss(const Vars& p, Var x, const Var& y) {
+  for (const std::size_t i : {0U, 2U}) x = max_pool2d(relu(conv2d(x, p[i]) + reshape(p[i + 1], {-1, 1, 1})), 2);
+  return nn::cross_entropy(mlp(p, reshape(x, {64, 512}), use_relu, 4), y);
+}
+
+Var lstm_loss(const Vars& p, const Var& xs, const Var& y) {
+  const auto cell = [&](const Vars& state, const Vars& x) -> Step {
+    const Vars gate = split(matmul(x[0], p[0]) + matmul(state[0], p[1]) + p[2], 4, 1);
+    const Var c = sigmoid(gate[1]) * state[1] + sigmoid(gate[0]) * tanh(gate[2]);
+    return {{sigmoid(gate[3]) * tanh(c), c}};
+  };
+  const Var h = scan(cell, {zeros({32, 64}), zeros({32, 64})}, {xs}).carry[0];
+  return nn::cross_entropy(matmul(h, p[3]) + p[4], y);
+}
+
+Var transformer_loss(const Vars& p, Var x, const Var& y) {
+  const Var normed = nn::layer_norm(x);
+  const auto heads = [&](std::size_t i) { return swapaxes(reshape(matmul(normed, p[i]), {8, 64, 4, 32}), 1, 2); };
+  x += matmul(reshape(swapaxes(nn::attention(heads(0), heads(1), heads(2)), 1, 2), {8, 64, 128}), p[3]);
+  x += mlp(p, nn::layer_norm(x), use_gelu, 4);
+  return nn::mse(x, y);
+}
+
+Var pinn_loss(const Vars& p, const Var& x, const Var& t) {
+  const Var u = mlp(p, concatenate({x, t}, 1), use_tanh), one = ones_like(x);
+  const Var u_x = rop(u, x, one);
+  return mean(square(rop(u, t, one) + u * u_x - rop(u_x, x, one) / 100));
+}
+
+Recipe hessian_product(const Extents& widths, std::int64_t batch) {
+  Tensors arguments{noise({batch, widths[0]}, 1), labels({batch}, widths.back(), 2)};
+  for (int seed : {100, 200})
+    for (const Var& w : weights(dense(widths), seed)) arguments.push_back(w.value());
+  return pure(arguments, [](const Vars& in) {
+    const auto middle = in.begin() + 1 + std::ssize(in) / 2;
+    const Vars p(in.begin() + 2, middle), v(middle, in.end());
+    return hvp(nn::cross_entropy(mlp(p, in[0], use_tanh), in[1]), p, v);
+  });
+}
+
+Recipe dot3d(const std::function<Vars(const Var&, const Vars&)>& form) {
+  Tensors arguments;
+  for (int seed : {1, 2, 3, 4}) arguments.push_back(noise({50, 50, 50}, seed, 1, f64));
+  return pure(arguments, [form](const Vars& in) { return form(dot(in[0], in[1]), in); });
+}
+
+Recipe gathered(const std::function<Vars(const Var&, const Vars&)>& form) {
+  return pure({noise({18, 1024, 1024}, 1, 1.0 / 32), labels({64}, 18, 2), noise({64, 1024}, 3)},
+              [form](const Vars& in) { return form(einsum("kij,kj->ki", {in[0][in[1]], in[2]}), in); });
+}
+
+Recipe softmax_of(const Extents& shape, int axis) {
+  return pure({noise(shape, 1, 4)}, [axis](const Vars& in) { return Vars{softmax(in[0], axis)}; });
+}
+
+Recipe cumsum_of(const Extents& shape, int axis) {
+  return pure({noise(shape, 1, 4)}, [axis](const Vars& in) { return Vars{cumsum(in[0], axis)}; });
+}
+
+struct Workload {
+  std::string_view name;
+  Recipe (*prepare)();
+};
+
+// clang-format off
+constexpr auto workloads = std::to_array<Workload>({
+  {"train_tiny", [] { return trainer(weights(dense({2, 32, 32, 1})), {noise({32, 2}, 1), noise({32, 1}, 2)},
+      [](const Vars& p, const Var& x, const Var& y) { return nn::mse(mlp(p, x, use_tanh), y); }); }},
+  {"train_mlp", [] { return trainer(weights(dense({784, 256, 128, 10})), {noise({128, 784}, 1), labels({128}, 10, 2)},
+      [](const Vars& p, const Var& x, const Var& y) { return nn::cross_entropy(mlp(p, x, use_relu), y); }); }},
+  {"train_cnn", [] { return trainer(weights(dense({512, 128, 10}, {{16, 1, 5, 5}, {16}, {32, 16, 5, 5}, {32}})),
+      {noise({64, 1, 28, 28}, 1), labels({64}, 10, 2)}, cnn_loss); }},
+  {"train_lstm", [] { return trainer(weights({{28, 256}, {64, 256}, {256}, {64, 10}, {10}}),
+      {noise({28, 32, 28}, 1), labels({32}, 10, 2)}, lstm_loss); }},
+  {"train_transformer", [] { return trainer(weights(dense({128, 512, 128}, std::vector(4, Extents{128, 128}))),
+      {noise({8, 64, 128}, 1), noise({8, 64, 128}, 2)}, transformer_loss); }},
+  {"train_pinn", [] { return trainer(weights(dense({2, 32, 32, 32, 1})), {noise({1024, 1}, 1), noise({1024, 1}, 2)}, pinn_loss); }},
+  {"hvp_tiny", [] { return hessian_product({8, 32, 32, 4}, 32); }},
+  {"hvp_mlp", [] { return hessian_product({784, 256, 128, 10}, 128); }},
+  {"dot3d", [] { return dot3d([](const Var& z, const Vars&) { return Vars{z}; }); }},
+  {"dot3d_grad", [] { return dot3d([](const Var& z, const Vars& in) { return grad(sum(z * z * z), {in[0], in[1]}); }); }},
+  {"dot3d_rop", [] { return dot3d([](const Var& z, const Vars& in) { return Vars{rop(z, {in[0], in[1]}, {in[2], in[3]})}; }); }},
+  {"matmul_nt", [] { return pure({noise({1000, 1000}, 1), noise({1000, 1000}, 2)},
+      [](const Vars& in) { return Vars{matmul(in[0], transpose(in[1]))}; }); }},
+  {"gather", [] { return gathered([](const Var& z, const Vars&) { return Vars{z}; }); }},
+  {"gather_grad", [] { return gathered([](const Var& z, const Vars& in) { return grad(sum(square(z)), {in[0], in[2]}); }); }},
+  {"softmax_attention", [] { return softmax_of({2048, 64}, 1); }},
+  {"softmax_classes", [] { return softmax_of({32, 16384}, 1); }},
+  {"softmax_large", [] { return softmax_of({2048, 16384}, 1); }},
+  {"softmax_strided", [] { return softmax_of({32, 256, 128}, 1); }},
+  {"cumsum", [] { return cumsum_of({1 << 20}, 0); }},
+  {"cumsum_strided", [] { return cumsum_of({8, 16, 128, 64}, 2); }},
+});
+// clang-format on
+
+double seconds() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
+void measure(const std::string& name, const Recipe& recipe) {
+  Tensors results;
+  double start = seconds();
+  Function function = recipe.build(inputs_like(recipe.arguments));
+  function.run(recipe.arguments, results);
+  const double first = seconds() - start;
+
+  // The results checked are the third call's, so they also cover the updates.
+  function.run(recipe.arguments, results);
+  function.run(recipe.arguments, results);
+  double norm = 0, projection = 0;
+  for (const Tensor& result : results) {
+    const std::vector<double> values = result.to_vector<double>(), direction = noise_values(result.shape(), 91);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      norm += values[i] * values[i];
+      projection += values[i] * direction[i];
+    }
+  }
+
+  std::vector<double> times;
+  start = seconds();
+  while (times.size() < 5 || (seconds() - start < 0.7 && times.size() < 500)) {
+    const double before = seconds();
+    function.run(recipe.arguments, results);
+    times.push_back(seconds() - before);
+  }
+  std::ranges::sort(times);
+  std::printf("%s %.1f %.1f %.8g %.8g\n", name.c_str(), times[times.size() / 2] * 1e6, first * 1e3, std::sqrt(norm),
+              projection);
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::vector<std::string> names(argv + 1, argv + argc);
+  if (names.empty())
+    for (const Workload& workload : workloads) names.emplace_back(workload.name);
+
+  int status = 0;
+  for (const std::string& name : names) {
+    try {
+      const auto* workload = std::ranges::find(workloads, name, &Workload::name);
+      if (workload == workloads.end()) throw Error("there is no such workload");
+      measure(name, workload->prepare());
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "%s: %s\n", name.c_str(), error.what());
+      status = 1;
+    }
+  }
+  return status;
+}

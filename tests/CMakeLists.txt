@@ -1,0 +1,47 @@
+find_package(GTest REQUIRED CONFIG)
+include(GoogleTest)
+
+# Tests run side by side, and OpenMP's idle threads would otherwise spin on each other's cores.
+set(test_properties ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 600)
+
+function(tenon_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES ${test_properties})
+endfunction()
+
+function(tenon_add_googletest target)
+  add_executable(${target} ${ARGN})
+  tenon_configure(${target})
+  target_compile_definitions(${target} PRIVATE ${tenon_simd_targets})
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PRIVATE tenon::tenon GTest::gmock GTest::gtest_main hwy::hwy fmt::fmt Eigen3::Eigen
+                                          ZLIB::ZLIB OpenMP::OpenMP_CXX)
+  # Listed when they are run, since each machine has its own instruction sets to test.
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES ${test_properties})
+endfunction()
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+
+# This one replaces the allocator, so it cannot share a program.
+set(allocation_source ${CMAKE_CURRENT_SOURCE_DIR}/allocation_test.cpp)
+list(REMOVE_ITEM test_sources ${allocation_source})
+tenon_add_googletest(allocation_test ${allocation_source})
+tenon_add_googletest(tenon_tests ${test_sources} ${support_sources})
+
+tenon_add_test(layers ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
+
+tenon_add_test(package ${CMAKE_COMMAND} -DTENON_BUILD=${PROJECT_BINARY_DIR} -DCONFIG=$<CONFIG>
+               -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package -DGENERATOR=${CMAKE_GENERATOR}
+               -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/install_and_use.cmake)
+# Never built here: it gives clang-tidy a compile command for the outside project's source.
+add_library(package_for_lint OBJECT EXCLUDE_FROM_ALL package/main.cpp)
+tenon_configure(package_for_lint)
+target_link_libraries(package_for_lint PRIVATE tenon::tenon)
+
+add_subdirectory(conformance)
+if(TENON_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()

@@ -1,0 +1,16 @@
+add_executable(conformance conformance.cpp)
+tenon_configure(conformance)
+# The cases only build graphs, and optimising them would take longer than running them.
+target_compile_options(conformance PRIVATE -O0)
+target_include_directories(conformance PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(conformance PRIVATE tenon::tenon)
+
+# Each case opens with its group's name, as in {"scalar",
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cases.inc)
+file(READ cases.inc cases)
+string(REGEX MATCHALL "\n{\"[^\"]+" groups "${cases}")
+list(TRANSFORM groups REPLACE "\n{\"" "")
+list(REMOVE_DUPLICATES groups)
+foreach(group IN LISTS groups)
+  tenon_add_test(conformance.${group} conformance ${group})
+endforeach()

@@ -1,0 +1,15 @@
+tenon_add_test(examples.custom_op custom_op)
+
+# One epoch passes 80% on Fashion-MNIST, and on the generated problem where that is not installed.
+tenon_add_test(examples.mlp mlp --epochs 1)
+tenon_add_test(examples.mlp_generated mlp --epochs 2 --generated)
+set_tests_properties(examples.mlp examples.mlp_generated PROPERTIES
+                     PASS_REGULAR_EXPRESSION "\ntest accuracy ([89][0-9]|100)\\.[0-9][0-9]%\n$")
+
+tenon_add_test(examples.mlp_wrong_data mlp --data no-such-directory)
+set_tests_properties(examples.mlp_wrong_data PROPERTIES PASS_REGULAR_EXPRESSION "^mlp: [^\n]*no-such-directory"
+                                                        FAIL_REGULAR_EXPRESSION "accuracy")
+
+tenon_add_test(examples.mlp_graph ${CMAKE_COMMAND} -DMLP=$<TARGET_FILE:mlp>
+               -DEXPECTED=${CMAKE_CURRENT_SOURCE_DIR}/mlp_graph.txt -DACTUAL=${CMAKE_CURRENT_BINARY_DIR}/mlp_graph.txt
+               -P ${CMAKE_CURRENT_SOURCE_DIR}/compare_graph.cmake)
