@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <functional>
 
-namespace tenon {
+#include "core/memory.hpp"
 
-inline constexpr std::int64_t buffer_alignment = 64;
+namespace tenon {
 
 // The host threads that a kernel may use, each with scratch memory of its own.
 struct Workers {
@@ -33,6 +33,7 @@ struct Kernel {
   std::function<void(const Launch&)> run;
   std::int64_t scratch_bytes = 0;
   std::int64_t worker_scratch_bytes = 0;
+  std::int64_t inner_kernels = 0;  // Those of its bodies.
 };
 
 }  // namespace tenon

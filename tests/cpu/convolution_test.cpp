@@ -6,7 +6,6 @@
 
 #include "cpu/harness.hpp"
 
-// NOLINTBEGIN(bugprone-random-generator-seed): tests must repeat.
 namespace tenon::cpu {
 namespace {
 
@@ -201,4 +200,3 @@ TEST_P(WindowArgmax, TakesTheFirstMaximumOrNanAndNeverPadding) {
 
 }  // namespace
 }  // namespace tenon::cpu
-// NOLINTEND(bugprone-random-generator-seed)

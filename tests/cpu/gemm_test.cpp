@@ -10,7 +10,6 @@
 
 #include "cpu/harness.hpp"
 
-// NOLINTBEGIN(bugprone-random-generator-seed): tests must repeat.
 namespace tenon::cpu {
 namespace {
 
@@ -241,4 +240,3 @@ TEST(IntegerGemm, Wraps) {
 
 }  // namespace
 }  // namespace tenon::cpu
-// NOLINTEND(bugprone-random-generator-seed)

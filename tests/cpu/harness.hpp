@@ -14,14 +14,17 @@
 namespace tenon::testing {
 
 class OnEveryTarget : public ::testing::TestWithParam<std::int64_t> {
+ protected:
   void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a class.
 #define TENON_TEST_ON_EVERY_TARGET(Suite)                                                     \
   class Suite : public ::tenon::testing::OnEveryTarget {};                                    \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(hwy::SupportedAndGeneratedTargets()), \
                            [](const auto& target) { return std::string(hwy::TargetName(target.param)); })
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Scratch is filled with NaNs, so a kernel that trusts it shows.
 inline void launch(const Kernel& kernel, const std::vector<void*>& operands, int threads = 2) {

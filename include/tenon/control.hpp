@@ -1,0 +1,30 @@
+// Loops and branches. Bodies are traced once, may capture any outer Var, and are differentiable to any order.
+#pragma once
+
+#include <tenon/var.hpp>
+
+#include <functional>
+
+namespace tenon {
+
+struct Step {
+  Vars carry, outputs = {};
+};
+struct LoopOptions {
+  ByName _ = {};
+  std::optional<Dim> length = {};  ///< Needed where there is no sequence.
+  bool reverse = false;            ///< Visits the items from last to first; outputs line up with their items.
+};
+
+/// Runs `body` over axis 0 of the sequences. Returns the last carry and the stacked outputs.
+Step scan(const std::function<Step(const Vars& carry, const Vars& items)>& body, const Vars& initial,
+          const Vars& sequences, LoopOptions = {}, Location = Location::current());
+
+/// Reaching `max_steps` ends the loop; it is no error. Reverse mode keeps room for that many steps.
+Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
+                const Vars& initial, std::int64_t max_steps, Location = Location::current());
+
+/// Runs only the side that the scalar `predicate` picks.
+Vars cond(Operand predicate, const std::function<Vars()>& then, const std::function<Vars()>& otherwise);
+
+}  // namespace tenon

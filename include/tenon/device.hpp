@@ -1,0 +1,28 @@
+// Where tensors live and functions run.
+#pragma once
+
+#include <cstdint>
+
+namespace tenon {
+
+class Device {
+ public:
+  static Device cpu();
+  /// Throws a DeviceError, saying why, where there is none.
+  static Device cuda(int index = 0);
+  /// From TENON_DEVICE=cpu|cuda[:N]|auto; the CPU when that is unset.
+  static Device preferred();
+  bool operator==(const Device&) const = default;
+
+ private:
+  explicit Device(int gpu) : gpu_(gpu) {}
+  int gpu_;
+};
+
+/// The threads that one call may use. The default is OpenMP's. Results do not depend on it.
+void set_num_threads(int count);
+
+/// Caps each tensor and each call's workspace. 0 restores the default: what the machine or its cgroup has.
+void set_memory_limit(std::int64_t bytes);
+
+}  // namespace tenon

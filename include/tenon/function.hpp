@@ -1,0 +1,97 @@
+// Compiling graphs and calling them.
+#pragma once
+
+#include <tenon/var.hpp>
+
+#include <functional>
+#include <variant>
+
+namespace tenon {
+
+struct Rule {
+  std::string name;
+  std::function<std::optional<Var>(const Var&)> rewrite;  ///< The replacement, or nothing.
+};
+
+/// One rewrite that took place.
+struct Firing {
+  std::string pass, rule, before, after;
+};
+
+/// All of a call's updates take effect together, or none does.
+struct Update {
+  Var target, value;
+};
+using Updates = std::vector<Update>;
+
+enum class Optimize {
+  none,  ///< Only the lowering that the kernels need.
+  full
+};
+
+struct CompileOptions {
+  ByName _ = {};
+  Updates updates = {};
+  Device device = Device::preferred();
+  Optimize optimize = Optimize::full;
+  std::vector<Rule> rules = {};           ///< The user's own, tried before the built-in ones.
+  std::vector<std::string> disable = {};  ///< Passes or rules, by the name that traces show.
+};
+
+namespace detail {
+class Compiled;
+}
+
+/// A cheap handle on a compiled graph. Calls from several threads are safe and run side by side, except that calls
+/// which write a shared variable take turns with those that use it.
+class Function {
+ public:
+  /// Results belong to the caller: no later call changes them. A plain number feeds a scalar input.
+  template <class... Args>
+    requires((std::convertible_to<Args, Tensor> || Number<Args>) && ...)
+  Tensors operator()(const Args&... arguments) const {
+    return call({to_argument(arguments)...});
+  }
+  Tensors operator()(const Tensors& arguments) const;
+  /// Reuses those tensors in `results` that nothing else refers to. Allocates nothing once warm.
+  void run(std::span<const Tensor> arguments, Tensors& results) const;
+
+  /// Every shared variable used, optimiser moments and generators too.
+  Vars state() const;
+
+  // These describe the plan for the given arguments' shapes, without running it.
+
+  /// The optimised graph.
+  std::string text(const Tensors& arguments) const;
+  std::vector<Firing> trace(const Tensors& arguments) const;
+  /// Those of a loop's body count once.
+  std::int64_t kernel_count(const Tensors& arguments) const;
+  /// All the memory of a call but its arguments, state and results.
+  std::int64_t workspace_bytes(const Tensors& arguments) const;
+
+ private:
+  friend struct detail::Access;
+  using Argument = std::variant<Tensor, std::int64_t, double>;
+
+  template <class T>
+  static Argument to_argument(const T& value) {
+    if constexpr (std::floating_point<T>) {
+      return static_cast<double>(value);
+    } else if constexpr (std::integral<T>) {
+      return static_cast<std::int64_t>(value);
+    } else {
+      return Tensor(value);
+    }
+  }
+  Tensors call(std::initializer_list<Argument> arguments) const;
+  detail::Compiled& compiled() const;
+
+  std::shared_ptr<detail::Compiled> compiled_;
+};
+
+/// Planning waits for the first call with each set of sizes and strides.
+Function compile(const Vars& inputs, const Vars& outputs, CompileOptions = {}, Location = Location::current());
+/// For a graph without inputs.
+Tensor eval(const Var& output, Location = Location::current());
+
+}  // namespace tenon

@@ -1,0 +1,31 @@
+// Linear algebra on the last two axes. Leading axes are a batch, and broadcast.
+#pragma once
+
+#include <tenon/var.hpp>
+
+namespace tenon::linalg {
+
+/// x with a x = b, where b is a vector if its rank is 1. A singular matrix is a NumericError.
+Var solve(Operand a, Operand b);
+Var inv(Operand);
+
+struct TriangularOptions {
+  ByName _ = {};
+  bool lower = true;
+};
+/// Like solve, reading only one triangle of `a`.
+Var solve_triangular(Operand a, Operand b, TriangularOptions = {});
+
+/// The lower factor of (a + a^T) / 2. A NumericError if that is not positive definite.
+Var cholesky(Operand);
+/// log |det a|; -inf for a singular matrix.
+Var logabsdet(Operand);
+
+struct Eigensystem {
+  Var values;   ///< Ascending.
+  Var vectors;  ///< One in each column, with its largest entry positive.
+};
+/// Of (a + a^T) / 2. Derivatives leave out rotations among eigenvectors whose values are equal.
+Eigensystem eigh(Operand);
+
+}  // namespace tenon::linalg

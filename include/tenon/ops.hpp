@@ -1,0 +1,170 @@
+// Operations on symbolic tensors. Each checks its shapes and dtypes as it is called, and has every derivative.
+#pragma once
+
+#include <tenon/var.hpp>
+
+#include <variant>
+
+namespace tenon {
+
+/// 1, -1 or {0, 2}. An empty vector is no axis.
+class Axes {
+ public:
+  Axes() = delete;
+  template <Integer T>
+  Axes(T axis) : list_(std::vector{static_cast<int>(axis)}) {}
+  Axes(std::initializer_list<int> axes) : list_(axes) {}
+  Axes(std::vector<int> axes) : list_(std::move(axes)) {}
+  static Axes all() { return Axes(std::nullopt); }
+
+ private:
+  friend struct detail::Access;
+  explicit Axes(std::nullopt_t) {}
+  std::optional<std::vector<int>> list_;
+};
+enum class KeepDims : bool { no, yes };
+inline constexpr KeepDims keepdims = KeepDims::yes;
+
+// ---- Making values ----
+
+Var zeros(Shape shape, DType dtype = f32, Location = Location::current());
+Var ones(Shape shape, DType dtype = f32, Location = Location::current());
+Var zeros_like(Operand), ones_like(Operand);
+/// 0, 1, ..., stop - 1.
+Var arange(Dim stop, DType dtype = i64, Location = Location::current());
+Var eye(Dim size, DType dtype = f32, Location = Location::current());
+/// `count` evenly spaced values from start to stop, both included, along a new first axis.
+Var linspace(Operand start, Operand stop, Dim count, DType dtype = f32);
+/// A cast to an integer saturates, and NaN gives 0.
+Var cast(Operand, DType);
+
+// ---- Elementwise ----
+// Operands broadcast. Mixed dtypes promote to the later of boolean, u8, i32, i64, f32, f64. `/` and the functions of
+// real numbers give f32 on integers. Integer overflow wraps, and integer division by zero gives 0.
+
+Var operator+(Operand, Operand), operator-(Operand, Operand), operator-(Operand);
+Var operator*(Operand, Operand), operator/(Operand, Operand);
+Var operator<(Operand, Operand), operator<=(Operand, Operand), operator==(Operand, Operand);
+Var operator>(Operand, Operand), operator>=(Operand, Operand), operator!=(Operand, Operand);
+/// & and | are bitwise, on booleans and integers; ! is `== 0`.
+Var operator&(Operand, Operand), operator|(Operand, Operand), operator!(Operand);
+/// These rebind the handle.
+Var& operator+=(Var&, Operand), &operator-=(Var&, Operand), &operator*=(Var&, Operand), &operator/=(Var&, Operand);
+
+/// `round` takes halves to the even neighbour.
+Var abs(Operand), sign(Operand), floor(Operand), ceil(Operand), round(Operand);
+Var square(Operand), sqrt(Operand), rsqrt(Operand), pow(Operand, Operand);
+Var exp(Operand), expm1(Operand), log(Operand), log1p(Operand), log2(Operand);
+Var sin(Operand), cos(Operand), tan(Operand), asin(Operand), acos(Operand), atan(Operand);
+Var sinh(Operand), cosh(Operand), tanh(Operand), atan2(Operand, Operand);
+Var erf(Operand), erfc(Operand), lgamma(Operand), logaddexp(Operand, Operand);
+/// `gelu` is the erf form.
+Var sigmoid(Operand), softplus(Operand), relu(Operand), gelu(Operand), silu(Operand);
+/// These pass NaN on.
+Var maximum(Operand, Operand), minimum(Operand, Operand), clip(Operand, Operand low, Operand high);
+Var floor_divide(Operand, Operand), mod(Operand, Operand), isnan(Operand), isfinite(Operand);
+/// The side that is not chosen adds exactly zero to derivatives, even where it is NaN.
+Var where(Operand condition, Operand then, Operand otherwise);
+
+// ---- Along axes ----
+// Not max, min and norm: max(x, 0) and norm(x, 1) would read as something else.
+// Sums and products of booleans and integers, cumulative ones too, are i64.
+
+Var sum(Operand, Axes = Axes::all(), KeepDims = {}), prod(Operand, Axes = Axes::all(), KeepDims = {});
+Var amax(Operand, Axes = Axes::all(), KeepDims = {}), amin(Operand, Axes = Axes::all(), KeepDims = {});
+Var any_true(Operand, Axes = Axes::all(), KeepDims = {}), all_true(Operand, Axes = Axes::all(), KeepDims = {});
+Var mean(Operand, Axes = Axes::all(), KeepDims = {}), l2_norm(Operand, Axes = Axes::all(), KeepDims = {});
+/// These divide by the count, not by one less.
+Var variance(Operand, Axes = Axes::all(), KeepDims = {}), stddev(Operand, Axes = Axes::all(), KeepDims = {});
+Var logsumexp(Operand, Axes = Axes::all(), KeepDims = {});
+/// A row of -inf has softmax 0 and log_softmax -inf.
+Var softmax(Operand, int axis = -1), log_softmax(Operand, int axis = -1);
+
+/// The first of equals; a NaN comes before any number.
+Var argmax(Operand, int axis), argmin(Operand, int axis);
+/// Ascending and stable, with NaN last.
+Var sort(Operand, int axis = -1), argsort(Operand, int axis = -1);
+struct TopK {
+  Var values, indices;
+};
+/// The k greatest, greatest first; the earlier of equals comes first.
+TopK topk(Operand, Dim k, int axis = -1);
+
+struct CumulativeOptions {
+  ByName _ = {};
+  bool reverse = false;    ///< Runs from the end of the axis.
+  bool exclusive = false;  ///< Leaves out each element's own value.
+};
+Var cumsum(Operand, int axis, CumulativeOptions = {}), cumprod(Operand, int axis, CumulativeOptions = {});
+/// The derivative follows the latest of equals.
+Var cummax(Operand, int axis, CumulativeOptions = {}), cummin(Operand, int axis, CumulativeOptions = {});
+/// log(cumsum(exp(x))), without overflow.
+Var logcumsumexp(Operand, int axis, CumulativeOptions = {});
+
+// ---- Shapes ----
+
+/// One extent may be -1.
+Var reshape(Operand, Shape shape);
+Var transpose(Operand), transpose(Operand, Axes order), swapaxes(Operand, int, int);
+Var expand_dims(Operand, Axes), squeeze(Operand, Axes), broadcast_to(Operand, Shape);
+Var flip(Operand, Axes), roll(Operand, std::int64_t shift, int axis), tile(Operand, Extents repeats);
+/// Each element `count` times in a row.
+Var repeat(Operand, Dim count, int axis);
+Var concatenate(const Vars&, int axis = 0, Location = Location::current());
+Var stack(const Vars&, int axis = 0, Location = Location::current());
+/// Into equal parts.
+Vars split(Operand, int parts, int axis = 0);
+/// One pair for each axis, or one for all.
+Var pad(Operand, const std::vector<std::pair<int, int>>& before_after, double value = 0);
+/// On the last two axes.
+Var tril(Operand, int offset = 0), triu(Operand, int offset = 0);
+/// On the first two axes, as in NumPy; the diagonal becomes the last.
+Var diagonal(Operand), trace(Operand);
+
+// ---- Indexing ----
+
+/// start:stop:step, so Slice{} is `:`. A bound with a name in it counts from the end if it is written negated, as in
+/// `0 - Dim("n")`, and otherwise from the start, whatever its value.
+struct Slice {
+  std::optional<Dim> start = {}, stop = {};
+  std::int64_t step = 1;
+};
+inline constexpr struct Ellipsis {
+} ellipsis;
+inline constexpr struct NewAxis {
+} newaxis;
+
+/// One item between the brackets. A position out of range is an IndexError; a boolean mask is a TypeError.
+class Subscript {
+ public:
+  template <Integer T>
+  Subscript(T position, Location where = Location::current()) : item_(Dim(position)), where_(where) {}
+  template <std::same_as<Slice> S>
+  Subscript(S slice, Location where = Location::current()) : item_(std::move(slice)), where_(where) {}
+  Subscript(const Dim& position, Location where = Location::current()) : item_(position), where_(where) {}
+  Subscript(Ellipsis, Location where = Location::current()) : item_(ellipsis), where_(where) {}
+  Subscript(NewAxis, Location where = Location::current()) : item_(newaxis), where_(where) {}
+  Subscript(const Var& positions, Location where = Location::current()) : item_(positions), where_(where) {}
+
+ private:
+  friend struct detail::Access;
+  std::variant<Dim, Slice, Ellipsis, NewAxis, Var> item_;
+  Location where_;
+};
+
+/// A copy with `x[subscripts] = values`. On repeats the last one wins.
+Var set_at(Operand, const std::vector<Subscript>&, Operand values);
+/// A copy with `x[subscripts] += values`. Repeats add up.
+Var add_at(Operand, const std::vector<Subscript>&, Operand values);
+Var take(Operand, Operand positions, int axis), take_along_axis(Operand, Operand positions, int axis);
+/// Adds a last axis. A label outside [0, classes) is an IndexError.
+Var one_hot(Operand labels, Dim classes, DType dtype = f32);
+
+// ---- Contractions ----
+
+Var dot(Operand, Operand), matmul(Operand, Operand), outer(Operand, Operand);
+Var tensordot(Operand, Operand, int axes = 2), tensordot(Operand, Operand, Axes left, Axes right);
+/// Letters, `...`, commas, spaces and an optional `->`. Anything else is refused.
+Var einsum(std::string_view subscripts, const Vars& operands, Location = Location::current());
+
+}  // namespace tenon

@@ -1,0 +1,14 @@
+// All of Tenon. Where nothing is said, an op means what its NumPy namesake means; nn follows PyTorch.
+#pragma once
+
+#include <tenon/autodiff.hpp>
+#include <tenon/control.hpp>
+#include <tenon/error.hpp>
+#include <tenon/function.hpp>
+#include <tenon/io.hpp>
+#include <tenon/linalg.hpp>
+#include <tenon/nn.hpp>
+#include <tenon/ops.hpp>
+#include <tenon/primitive.hpp>
+#include <tenon/random.hpp>
+#include <tenon/train.hpp>

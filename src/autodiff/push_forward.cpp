@@ -1,0 +1,87 @@
+// Forward mode.
+#include "autodiff/transforms.hpp"
+#include "graph/traverse.hpp"
+#include "ops/primitives/elementwise.hpp"
+#include "optim/rules.hpp"
+
+namespace tenon {
+namespace {
+
+// The values that reach one side of a `where` through elementwise ops and views alone. Where that side is not chosen
+// they may be NaN, and must still add nothing. An absorbing product drops its operands in the same way.
+ValueMap<bool> droppable_values(const Nodes& order) {
+  ValueMap<bool> droppable;
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    const Op& op = *(*node)->op;
+    const bool drops = op.as<Where>() != nullptr || is_function(op, Fn::absorbing_multiply);
+    if (drops || (droppable[**node] && (op.traits().elementwise || op.traits().view)))
+      droppable.fill((*node)->operands, true);
+  }
+  return droppable;
+}
+
+class Linearisation {
+ public:
+  Linearisation(const Vars& wrt, const Vars& tangents) {
+    for (std::size_t i = 0; i < wrt.size(); ++i) {
+      is_wrt_[wrt[i]] = true;
+      tangent_[wrt[i]] = sum_of(tangent_[wrt[i]], tangents[i]);
+    }
+  }
+
+  Vars tangents_of(const Vars& outputs) {
+    const Nodes order = topological_order(outputs);
+    ValueMap<bool> droppable = droppable_values(order);
+    for (const NodePtr& node : order) {
+      if (!moves(*node)) continue;
+      const Site site(Origin{node->origin.function, node->origin.where, true}, &node->operands);
+      const std::uint64_t newest = latest_id();
+      const Var value = output_of(node), stable = stabilised(value);
+      if (stable.is(value)) {
+        propagate(*node, outputs_of(node), droppable[value]);
+        continue;
+      }
+      // The stable form supplies the rule, but the result that the rule refers to stays the user's own.
+      stable_form_[value] = stable;
+      for (const NodePtr& part : topological_order({stable}, [&](const Var& var) { return id_of(var) <= newest; }))
+        if (moves(*part)) propagate(*part, part == node_of(stable) ? Vars{value} : outputs_of(part), droppable[value]);
+    }
+    return tangent_[outputs];
+  }
+
+ private:
+  bool moves(const Node& node) {
+    return std::ranges::any_of(node.types, [](const Type& type) { return is_float(type.dtype); }) &&
+           std::ranges::any_of(node.operands, [&](const Var& operand) { return is_set(tangent_[operand]); });
+  }
+
+  void propagate(const Node& node, const Vars& y, bool absorbing) {
+    const Vars dy = node.op->jvp({node.operands, y, tangent_[node.operands], absorbing, transforms});
+    for (std::size_t i = 0; i < y.size(); ++i)
+      if (is_set(dy[i])) tangent_[y[i]] = sum_of(tangent_[y[i]], conformed(dy[i], type_of(y[i])));
+  }
+
+  Var stabilised(Var value) {
+    const auto lens = [&](const Var& operand) {
+      return is_wrt_[operand] ? Var() : is_set(stable_form_[operand]) ? stable_form_[operand] : operand;
+    };
+    const Rewrites& rules = stabilising_rules();
+    for (auto rule = rules.begin(); rule != rules.end();) {
+      const Var better = rule->root == value.op_name() ? rule->apply(value, lens) : Var();
+      rule = is_set(better) ? rules.begin() : rule + 1;
+      if (is_set(better)) value = better;
+    }
+    return value;
+  }
+
+  ValueMap<Var> tangent_, stable_form_;
+  ValueMap<bool> is_wrt_;
+};
+
+}  // namespace
+
+Vars push_forward(const Vars& outputs, const Vars& wrt, const Vars& tangents) {
+  return Linearisation(wrt, tangents).tangents_of(outputs);
+}
+
+}  // namespace tenon

@@ -1,0 +1,25 @@
+// The loops that fused programs are made of, for the best instruction set of this machine.
+#pragma once
+
+#include "ops/scalar_math.hpp"
+
+namespace tenon::cpu {
+
+// Instructions work in whole units of this many elements, so every array must reach to the end of its last unit.
+inline constexpr std::int64_t unit = 32;
+
+// Element i is data[i & mask]. With a mask of unit - 1, one unit of copies stands for a number.
+struct Source {
+  const std::byte* data;
+  std::int64_t mask;
+};
+inline constexpr std::int64_t varying = -1, uniform = unit - 1;
+
+// `out` may be one of the sources, if its elements have the same size.
+using Instruction = void (*)(std::byte* out, const Source& a, const Source& b, const Source& c, std::int64_t count);
+
+Instruction function_instruction(Fn fn, DType dtype);
+Instruction cast_instruction(DType to, DType from);
+Instruction where_instruction(DType dtype);
+
+}  // namespace tenon::cpu

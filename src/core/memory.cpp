@@ -1,0 +1,50 @@
+#include "core/memory.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+#include <tenon/device.hpp>
+#include <tenon/error.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+#include <new>
+
+namespace tenon {
+namespace {
+
+constexpr std::align_val_t alignment{buffer_alignment};
+std::atomic<std::int64_t> chosen_limit = 0;
+
+std::int64_t machine_memory() {
+  std::int64_t bytes = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGE_SIZE);
+  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    std::int64_t cgroup_bytes = 0;
+    if (std::ifstream(path) >> cgroup_bytes) bytes = std::min(bytes, cgroup_bytes);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+void set_memory_limit(std::int64_t bytes) {
+  if (bytes < 0) throw Error(fmt::format("set_memory_limit: the limit cannot be negative, but is {}", bytes));
+  chosen_limit = bytes;
+}
+
+std::int64_t memory_limit() {
+  static const std::int64_t available = machine_memory();
+  const std::int64_t chosen = chosen_limit;
+  return chosen > 0 ? chosen : available;
+}
+
+Buffer::Buffer(std::int64_t bytes) : size_(bytes) {
+  if (bytes > memory_limit())
+    throw LimitError(fmt::format("{} bytes are needed, but the memory limit is {}", bytes, memory_limit()));
+  data_ = static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), alignment, std::nothrow));
+  if (data_ == nullptr) throw LimitError(fmt::format("out of memory: {} bytes could not be allocated", bytes));
+}
+
+Buffer::~Buffer() { ::operator delete(data_, alignment); }
+
+}  // namespace tenon

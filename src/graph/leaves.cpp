@@ -1,0 +1,88 @@
+#include "graph/leaves.hpp"
+
+#include <algorithm>
+
+#include "core/array.hpp"
+
+namespace tenon {
+namespace {
+
+template <class T>
+T converted(const Scalar& value) {
+  const double* real = std::get_if<double>(&value);
+  return real != nullptr ? convert<T>(*real) : convert<T>(extent_of(std::get<Dim>(value)));
+}
+
+template <class T>
+Scalar scalar_from(T value) {
+  if constexpr (std::floating_point<T>) {
+    return double{value};
+  } else {
+    return Dim(std::int64_t{value});
+  }
+}
+
+bool is_known(const Scalar& value) { return std::holds_alternative<double>(value) || std::get<Dim>(value).known(); }
+
+}  // namespace
+
+void Input::reference(const Tensors&, const Tensor&) const { fail<GraphError>("the input \"{}\" has no value", label); }
+
+void Shared::reference(const Tensors&, const Tensor& y) const {
+  const std::shared_lock lock(variable->mutex);
+  copy_elements(y, variable->value);
+}
+
+void Constant::reference(const Tensors&, const Tensor& y) const { copy_elements(y, value); }
+
+void Full::reference(const Tensors&, const Tensor& y) const {
+  with_type(dtype, [&]<class T>(T) { std::ranges::fill(y.data<T>(), converted<T>(value)); });
+}
+
+Tensor Full::element() const {
+  Tensor one = allocate_tensor({}, dtype);
+  reference({}, one);
+  return one;
+}
+
+Var placeholder(const Type& type, std::string label) { return emit(Input{std::move(label), type.dtype, type.shape}); }
+
+Var full(const Scalar& value, const Type& type, Typing typing) {
+  const auto rounded = [&]<class T>(T) { return scalar_from(converted<T>(value)); };
+  return emit(Full{is_known(value) ? with_type(type.dtype, rounded) : value, type.dtype, type.shape}, {}, typing);
+}
+
+Scalar scalar_of(const Tensor& one_element) {
+  return with_type(one_element.dtype(), [&]<class T>(T) { return scalar_from(one_element.data<T>()[0]); });
+}
+
+std::optional<double> uniform_value(const Var& var) {
+  const Full* uniform = made_by<Full>(var);
+  if (uniform == nullptr || !is_known(uniform->value)) return std::nullopt;
+  return with_type(uniform->dtype, [&]<class T>(T) { return static_cast<double>(converted<T>(uniform->value)); });
+}
+
+Var make_shared_variable(const Tensor& initial, std::string name, bool generator) {
+  auto variable = std::make_shared<Variable>();
+  variable->label = std::move(name);
+  variable->value = initial.clone();
+  variable->generator = generator;
+  return emit(Shared{std::move(variable)});
+}
+
+Var input(std::string name, DType dtype, Shape shape, Location where) {
+  const Site site("input", where);
+  return placeholder({dtype, std::move(shape)}, std::move(name));
+}
+
+Var shared(const Tensor& initial, std::string name, Location where) {
+  const Site site("shared", where);
+  return make_shared_variable(initial, std::move(name), false);
+}
+
+Var constant(const Tensor& value, Location where) {
+  const Site site("constant", where);
+  return emit(Constant{value.clone()});
+}
+
+}  // namespace tenon

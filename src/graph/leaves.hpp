@@ -1,0 +1,77 @@
+// The primitives without operands.
+#pragma once
+
+#include <shared_mutex>
+
+#include "graph/emit.hpp"
+
+namespace tenon {
+
+// An argument of a function, or a parameter of a body.
+struct Input {
+  static constexpr bool differentiated = false;
+  std::string label;
+  DType dtype;
+  Shape shape;
+
+  static std::string_view name() { return "input"; }
+  static Traits traits() { return {.opaque = true}; }
+  Fields fields() { return {{"dtype", &dtype}, {"shape", &shape}}; }
+  const void* identity() const { return this; }
+  Type infer(const Vars&) const { return {dtype, shape}; }
+  [[noreturn]] void reference(const Tensors&, const Tensor&) const;
+};
+
+struct Variable {
+  std::string label;
+  Tensor value;    // Dense. Its elements change; the handle never does.
+  bool generator;  // It is (seed, calls), and each call of a function that uses it counts one.
+  std::shared_mutex mutex;
+};
+
+struct Shared {
+  static constexpr bool differentiated = false;
+  std::shared_ptr<Variable> variable;
+
+  static std::string_view name() { return "shared"; }
+  static Traits traits() { return {.opaque = true}; }
+  const void* identity() const { return variable.get(); }
+  Type infer(const Vars&) const { return {variable->value.dtype(), variable->value.shape()}; }
+  void reference(const Tensors&, const Tensor& y) const;
+};
+
+struct Constant {
+  static constexpr bool differentiated = false;
+  Tensor value;  // Dense, and never written.
+
+  static std::string_view name() { return "constant"; }
+  Fields fields() { return {{"value", &value}}; }
+  Type infer(const Vars&) const { return {value.dtype(), value.shape()}; }
+  void reference(const Tensors&, const Tensor& y) const;
+};
+
+// One number in every element. It takes no memory, whatever its shape.
+struct Full {
+  static constexpr bool differentiated = false;
+  Scalar value;
+  DType dtype;
+  Shape shape;
+
+  static std::string_view name() { return "full"; }
+  Fields fields() { return {{"value", &value}, {"dtype", &dtype}, {"shape", &shape}}; }
+  Type infer(const Vars&) const { return {dtype, shape}; }
+  void reference(const Tensors&, const Tensor& y) const;
+
+  // The value as a tensor of rank 0. Its extents must be bound.
+  Tensor element() const;
+};
+
+Var placeholder(const Type& type, std::string label = {});
+Var make_shared_variable(const Tensor& initial, std::string name, bool generator);
+// The value is converted to the dtype.
+Var full(const Scalar& value, const Type& type, Typing typing = Typing::strong);
+Scalar scalar_of(const Tensor& one_element);
+// The number in every element of `var`, if it is a Full and that is known.
+std::optional<double> uniform_value(const Var& var);
+
+}  // namespace tenon

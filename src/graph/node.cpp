@@ -1,0 +1,113 @@
+#include "graph/node.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/strides.hpp"
+
+namespace tenon {
+namespace {
+
+std::atomic<std::uint64_t> last_id = 0;
+
+void check_limits(const Type& type) {
+  if (type.shape.size() > max_rank)
+    fail<LimitError>("a rank of {} is over the limit of {}", type.shape.size(), max_rank);
+  std::int64_t count = 1;
+  for (const Dim& dim : type.shape) {
+    if (is_negated(dim)) fail<ShapeError>("the shape {} has a negative extent", str(type.shape));
+    if (__builtin_mul_overflow(count, std::max<std::int64_t>(dim.known().value_or(1), 1), &count) ||
+        count > max_elements)
+      fail<LimitError>("the shape {} is over the limit of 2^56 elements", str(type.shape));
+  }
+}
+
+}  // namespace
+
+Node::Node(OpPtr primitive, Vars arguments, bool weakly_typed)
+    : op(std::move(primitive)),
+      operands(std::move(arguments)),
+      types(op->infer(operands)),
+      origin(Site::origin()),
+      id(last_id.fetch_add(std::max<std::size_t>(types.size(), 1)) + 1),
+      weak(weakly_typed) {
+  for (const Type& type : types) check_limits(type);
+}
+
+// A chain of any length dies without recursion, and without allocating.
+Node::~Node() {
+  NodePtr doomed;
+  const auto release_operands = [&doomed](const Node& node) {
+    for (Var& operand : node.operands) {
+      NodePtr held = std::move(Access::node(operand));
+      if (held.use_count() != 1) continue;
+      held->next_to_free_ = std::move(doomed);
+      doomed = std::move(held);
+    }
+  };
+  release_operands(*this);
+  while (doomed) {
+    const NodePtr node = std::move(doomed);
+    doomed = std::move(node->next_to_free_);
+    release_operands(*node);
+  }
+}
+
+NodePtr make_node(OpPtr op, Vars operands, Typing typing) {
+  const auto weak_operands = std::ranges::count_if(operands, is_weak);
+  const bool inherits_weakness = !operands.empty() && weak_operands == std::ssize(operands);
+  const bool weak = typing == Typing::weak || (typing == Typing::inherited && inherits_weakness);
+  return std::make_shared<const Node>(std::move(op), std::move(operands), weak);
+}
+
+NodePtr remake_node(const Node& node, Vars operands) {
+  const Site site(node.origin, &node.operands);
+  return make_node(node.op, std::move(operands), node.weak ? Typing::inherited : Typing::strong);
+}
+
+std::uint64_t latest_id() { return last_id; }
+
+void fail_empty_var() { fail<GraphError>("a Var is empty: it was default-constructed or moved from"); }
+
+Var output_of(NodePtr node, std::size_t index) {
+  Var var;
+  Access::node(var) = std::move(node);
+  Access::index(var) = index;
+  return var;
+}
+
+Vars outputs_of(const NodePtr& node) {
+  Vars outputs(node->types.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = output_of(node, i);
+  return outputs;
+}
+
+Types types_of(const Vars& vars) {
+  Types types(vars.size());
+  std::ranges::transform(vars, types.begin(), type_of);
+  return types;
+}
+
+bool same_values(const Vars& a, const Vars& b) { return std::ranges::equal(a, b, &Var::is); }
+
+std::string describe(const Var& var) {
+  if (!var.name().empty()) return '"' + var.name() + '"';
+  const Origin& origin = node_of(var)->origin;
+  const std::string what =
+      fmt::format("the {} from {}", str(type_of(var)), origin.function != nullptr ? origin.function : var.op_name());
+  return origin.where.file == nullptr ? what : fmt::format("{} ({}:{})", what, origin.where.file, origin.where.line);
+}
+
+void require_type(const Var& var, const Type& expected, std::string_view what) {
+  const Type& type = type_of(var);
+  if (type.dtype != expected.dtype) fail<TypeError>("{} must be {}, but is {}", what, str(expected), str(type));
+  if (type.shape != expected.shape) fail<ShapeError>("{} must be {}, but is {}", what, str(expected), str(type));
+}
+
+std::size_t checked_axis(int axis, std::size_t rank) {
+  const auto count = static_cast<int>(rank);
+  if (axis < -count || axis >= count) fail<ShapeError>("there is no axis {} in a rank of {}", axis, rank);
+  return static_cast<std::size_t>(axis < 0 ? axis + count : axis);
+}
+
+}  // namespace tenon

@@ -1,0 +1,70 @@
+#include "graph/op.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/array.hpp"
+#include "graph/emit.hpp"
+
+namespace tenon {
+namespace {
+
+std::string_view bytes_of(const Tensor& dense) {
+  return {reinterpret_cast<const char*>(array_of(dense).data),
+          static_cast<std::size_t>(dense.size() * size_of(dense.dtype()))};
+}
+
+// Numbers compare by their bits: 0.0 is not -0.0, and a NaN is itself.
+bool same(const auto& a, const auto& b) { return a == b; }
+bool same(const Scalar& a, const Scalar& b) {
+  const double *left = std::get_if<double>(&a), *right = std::get_if<double>(&b);
+  if (left == nullptr || right == nullptr) return a == b;
+  return std::bit_cast<std::uint64_t>(*left) == std::bit_cast<std::uint64_t>(*right);
+}
+bool same(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() && bytes_of(a) == bytes_of(b);
+}
+bool same(const Body& a, const Body& b) {
+  return same_values(a.parameters, b.parameters) && same_values(a.results, b.results);
+}
+
+template <class T>
+  requires std::is_scalar_v<T>
+std::size_t hash_of(T value) {
+  return std::hash<T>()(value);
+}
+std::size_t hash_of(const Dim& dim) { return hash_of(dim.known().value_or(-1)); }
+std::size_t hash_of(const Scalar& scalar) {
+  return std::visit([](const auto& value) { return hash_of(value); }, scalar);
+}
+std::size_t hash_of(const Tensor& tensor) { return std::hash<std::string_view>()(bytes_of(tensor)); }
+std::size_t hash_of(const Body& body) { return body.results.empty() ? 0 : id_of(body.results.back()); }
+template <class T>
+std::size_t hash_of(const std::vector<T>& values) {
+  std::size_t total = 0;
+  for (const T& value : values) total = mix_hash(total, hash_of(value));
+  return total;
+}
+
+}  // namespace
+
+void fail_not_linear(std::string_view op_name) {
+  fail<GraphError>("an R-op must be linear in its tangents, but one passes a tangent through {}", op_name);
+}
+
+bool Op::equals(const Op& other) const {
+  if (this == &other) return true;
+  if (kind_ != other.kind_ || identity_ != other.identity_ || name() != other.name()) return false;
+  return std::ranges::equal(fields_, other.fields_, [](const Field& ours, const Field& theirs) {
+    return std::visit([&]<class T>(T* value) { return same(*value, *std::get<T*>(theirs.value)); }, ours.value);
+  });
+}
+
+std::size_t Op::hash() const {
+  std::size_t total = mix_hash(std::hash<std::string_view>()(name()), hash_of(identity_));
+  for (const Field& field : fields_)
+    total = mix_hash(total, std::visit([](const auto* value) { return hash_of(*value); }, field.value));
+  return total;
+}
+
+}  // namespace tenon

@@ -1,0 +1,170 @@
+#include "graph/rewrite.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "graph/value_map.hpp"
+
+namespace tenon {
+namespace {
+
+// How many firings may wait on one another before the rules are taken to cycle.
+constexpr std::size_t most_nested_firings = 2000;
+
+// The first node seen with each op and operands, in an open-addressed table.
+class Interner {
+ public:
+  const NodePtr& intern(const NodePtr& node) {
+    if (2 * ++count_ > slots_.size()) grow();
+    std::size_t hash = node->op->hash(), operands = 0;
+    for (const Var& operand : node->operands)
+      operands =
+          node->op->traits().commutative ? operands + mix_hash(1, id_of(operand)) : mix_hash(operands, id_of(operand));
+    hash = mix_hash(hash, operands);
+    for (std::size_t at = hash;; ++at) {
+      Slot& slot = slots_[at & (slots_.size() - 1)];
+      if (!slot.node) slot = {hash, node};
+      if (slot.hash == hash && (slot.node == node || are_equal(*slot.node, *node))) return slot.node;
+    }
+  }
+
+ private:
+  struct Slot {
+    std::size_t hash = 0;
+    NodePtr node;
+  };
+
+  static bool are_equal(const Node& a, const Node& b) {
+    if (!a.op->equals(*b.op)) return false;
+    return same_values(a.operands, b.operands) ||
+           (a.op->traits().commutative && a.operands[0].is(b.operands[1]) && a.operands[1].is(b.operands[0]));
+  }
+
+  void grow() {
+    for (Slot& slot : std::exchange(slots_, std::vector<Slot>(slots_.size() * 4))) {
+      if (!slot.node) continue;
+      std::size_t at = slot.hash;
+      while (slots_[at & (slots_.size() - 1)].node) ++at;
+      slots_[at & (slots_.size() - 1)] = std::move(slot);
+    }
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(64);
+  std::size_t count_ = 0;
+};
+
+class Rewriter {
+ public:
+  Rewriter(const std::vector<const Rewrite*>& rules, const RewriteContext& context)
+      : context_(context), merges_(context.allows("merge")) {
+    std::ranges::copy_if(rules, std::back_inserter(rules_),
+                         [&](const Rewrite* rule) { return context.allows(rule->name); });
+  }
+
+  Var finished(const Var& value) {
+    for (descend(value); !path_.empty();) advance();
+    return lookup(value);
+  }
+
+ private:
+  // A node waits first for its operands, then for whatever replaces it.
+  struct Visit {
+    NodePtr node;
+    std::size_t next = 0;
+    NodePtr rebuilt = {};
+    Vars replacement = {};
+  };
+
+  Var lookup(const Var& value) {
+    Var found = final_[value];
+    if (Access::name(value)) Access::name(found) = Access::name(value);
+    return found;
+  }
+
+  void descend(const Var& value) {
+    if (!is_set(final_[value])) path_.push_back({node_of(value)});
+  }
+
+  void advance() {
+    Visit& visit = path_.back();
+    const Vars& awaited = visit.rebuilt ? visit.replacement : visit.node->operands;
+    if (visit.next < awaited.size()) return descend(awaited[visit.next++]);
+    Vars ready(awaited.size());
+    std::ranges::transform(awaited, ready.begin(), [&](const Var& value) { return lookup(value); });
+    if (visit.rebuilt) {
+      waiting_rules_.pop_back();
+      return finish(ready);
+    }
+
+    const NodePtr fresh = same_values(ready, awaited) ? visit.node : remake_node(*visit.node, std::move(ready));
+    visit.rebuilt = merges_ ? interner_.intern(fresh) : fresh;
+    if (visit.rebuilt != fresh) context_.report("merge", output_of(fresh), output_of(visit.rebuilt));
+    visit.replacement = outputs_of(visit.rebuilt);
+    if (is_set(final_[*visit.rebuilt])) return finish(final_[visit.replacement]);
+    visit.next = 0;
+    if (std::ranges::none_of(visit.replacement, [&](Var& output) { return fire(output); })) finish(visit.replacement);
+  }
+
+  void finish(const Vars& outputs) {
+    final_.set(*path_.back().node, outputs);
+    final_.set(*path_.back().rebuilt, outputs);
+    path_.pop_back();
+  }
+
+  // Replaces `value` by what the first matching rule makes of it.
+  bool fire(Var& value) {
+    const NodePtr node = node_of(value);
+    const Site site(node->origin, &node->operands);
+    for (const Rewrite* rule : rules_for(value.op_name())) {
+      const Var replacement = rule->apply(value, [](const Var& operand) { return operand; });
+      if (!is_set(replacement) || replacement.is(value)) continue;
+      if (type_of(replacement) != type_of(value))
+        fail<GraphError>("the rule \"{}\" changed {} into {}", rule->name, str(type_of(value)),
+                         str(type_of(replacement)));
+      waiting_rules_.push_back(rule);
+      if (waiting_rules_.size() > most_nested_firings) fail_cycle();
+      context_.report(rule->name, value, replacement);
+      // The node's other outputs stay as they are.
+      if (node->types.size() > 1) final_.set(*node, outputs_of(node));
+      value = replacement;
+      return true;
+    }
+    return false;
+  }
+
+  [[noreturn]] void fail_cycle() const {
+    std::set<std::string> names;
+    for (std::size_t i = waiting_rules_.size() / 2; i < waiting_rules_.size(); ++i)
+      names.insert(waiting_rules_[i]->name);
+    std::string list;
+    for (const std::string& name : names) list += fmt::format("{}\"{}\"", list.empty() ? "" : ", ", name);
+    fail<GraphError>("rewriting does not end: {} keeps matching what the rules make", list);
+  }
+
+  const std::vector<const Rewrite*>& rules_for(std::string_view op_name) {
+    const auto [entry, is_new] = by_root_.try_emplace(std::string(op_name));
+    if (is_new)
+      std::ranges::copy_if(rules_, std::back_inserter(entry->second),
+                           [&](const Rewrite* rule) { return rule->root.empty() || rule->root == op_name; });
+    return entry->second;
+  }
+
+  const RewriteContext& context_;
+  bool merges_;
+  std::vector<const Rewrite*> rules_, waiting_rules_;
+  std::unordered_map<std::string, std::vector<const Rewrite*>> by_root_;
+  Interner interner_;
+  ValueMap<Var> final_;
+  std::vector<Visit> path_;
+};
+
+}  // namespace
+
+Vars rewrite(const Vars& outputs, const std::vector<const Rewrite*>& rules, const RewriteContext& context) {
+  Rewriter rewriter(rules, context);
+  Vars rewritten;
+  for (const Var& output : outputs) rewritten.push_back(rewriter.finished(output));
+  return rewritten;
+}
+
+}  // namespace tenon

@@ -1,0 +1,55 @@
+// The rewrite engine. It, and not each rule, sees to commutativity, source locations, types, cycles and observers.
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "core/function_ref.hpp"
+#include "graph/node.hpp"
+
+namespace tenon {
+
+enum class Accuracy {
+  exact,
+  rounding,     // Reassociates.
+  stabilising,  // Finite, or more accurate, where the original was not.
+};
+
+// How a rule looks into an operand. It gives the value whose op and operands the rule may read, or an empty Var if
+// the rule must take the operand as it is. Derivatives use this to keep a `wrt` out of every match.
+using Lens = FunctionRef<Var(const Var&)>;
+
+struct Rewrite {
+  std::string name;
+  Accuracy accuracy;
+  std::string_view root;  // The op that it applies to; empty for any.
+  // The replacement, or an empty Var.
+  std::function<Var(const Var& value, Lens lens)> apply;
+};
+using Rewrites = std::vector<Rewrite>;
+
+// Stands for any value in a pattern, and for the same one wherever it repeats.
+Var wildcard();
+// A rule between elementwise expressions of wildcards and numbers. It applies to floats of any shape.
+Rewrite pattern(std::string name, Accuracy accuracy, const Var& from, const Var& to);
+
+// What the passes share. They know nothing of printing: the observer does.
+struct RewriteContext {
+  using Observer =
+      std::function<void(std::string_view pass, std::string_view rule, const Var& before, const Var& after)>;
+
+  const std::set<std::string, std::less<>>& disabled;
+  const Observer& observer;
+  std::string_view pass;
+
+  bool allows(std::string_view name) const { return !disabled.contains(name); }
+  void report(std::string_view rule, const Var& before, const Var& after) const {
+    if (observer) observer(pass, rule, before, after);
+  }
+};
+
+// Applies the rules, operands first and earlier rules first, until none matches. Equal nodes are merged on the way,
+// under the name "merge". Bodies are left as they are.
+Vars rewrite(const Vars& outputs, const std::vector<const Rewrite*>& rules, const RewriteContext& context);
+
+}  // namespace tenon

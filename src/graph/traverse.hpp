@@ -1,0 +1,41 @@
+// Walking and rebuilding graphs. Nothing here recurses over a graph's depth.
+#pragma once
+
+#include "core/function_ref.hpp"
+#include "graph/value_map.hpp"
+
+namespace tenon {
+
+using Nodes = std::vector<NodePtr>;
+
+// The nodes that `outputs` need, operands first. The walk does not enter bodies, nor values for which `stop` holds.
+Nodes topological_order(const Vars& outputs, FunctionRef<bool(const Var&)> stop = {});
+
+// For each value that `outputs` need, whether any of `sources` flows into it.
+ValueMap<bool> dependents(const Vars& outputs, const Vars& sources);
+
+// Gives a node's new outputs from its new operands.
+using Remake = FunctionRef<Vars(const NodePtr& node, Vars operands)>;
+// The node itself if its operands are unchanged.
+Vars remake_if_changed(const NodePtr& node, Vars operands);
+
+// The outputs with `from` replaced by `to`, and every other node passed through `remake`.
+Vars rebuild(const Vars& outputs, const Vars& from, const Vars& to, Remake remake);
+Vars substitute(const Vars& outputs, const Vars& from, const Vars& to);
+
+// Each of a node's bodies.
+std::vector<const Body*> bodies_of(const Op& op);
+// The op with each body passed through `change`; itself if it has none.
+OpPtr with_bodies(const OpPtr& op, FunctionRef<Body(const Body&)> change);
+
+// The body with numbers for all its named extents, checked again, and with no weak types left.
+Body bind_extents(const Body& body, const Bindings& bindings);
+
+// Checks that a body is closed and that each node's types are those that its op infers.
+void verify(const Body& body);
+
+// Runs a body, whose extents must be known, on the primitives' reference code.
+Tensors evaluate(const Body& body, const Tensors& arguments);
+Tensors evaluate_node(const Node& node, const Tensors& operands);
+
+}  // namespace tenon

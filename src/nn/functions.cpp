@@ -1,0 +1,67 @@
+// Normalisation, attention and losses.
+#include <tenon/nn.hpp>
+
+#include "ops/primitives/indexing.hpp"
+
+namespace tenon::nn {
+namespace {
+
+// [n] against [n, 1] would broadcast to [n, n], and train on nonsense.
+void require_matching_target(const Var& x, const Var& target) {
+  if (target.rank() > 0 && target.shape() != x.shape())
+    fail<ShapeError>("the target must have the shape {}, but has {}", str(x.shape()), str(target.shape()));
+}
+
+}  // namespace
+
+Var layer_norm(Operand x, double epsilon) {
+  const Site site("layer_norm", x);
+  const Var centred = x - mean(x, -1, keepdims);
+  return centred * rsqrt(mean(square(centred), -1, keepdims) + epsilon);
+}
+
+Var attention(Operand query, Operand key, Operand value, AttentionOptions options) {
+  const Site site("attention", {{"query", query}, {"key", key}, {"value", value}});
+  if (std::min({query->rank(), key->rank(), value->rank()}) < 2)
+    fail<ShapeError>("each operand must have rank 2 or more");
+  if (query->dim(-1) != key->dim(-1))
+    fail<ShapeError>("queries have width {} but keys have {}", str(query->dim(-1)), str(key->dim(-1)));
+  if (key->dim(-2) != value->dim(-2))
+    fail<ShapeError>("there are {} keys but {} values", str(key->dim(-2)), str(value->dim(-2)));
+  Var scores = matmul(query * rsqrt(query->dim(-1)), matrix_transpose(*key));
+  if (options.causal) scores = where(tril(ones({scores.dim(-2), scores.dim(-1)}, boolean)), scores, -infinity);
+  return matmul(softmax(scores), value);
+}
+
+Var cross_entropy(Operand logits, Operand target) {
+  const Site site("cross_entropy", {{"logits", logits}, {"target", target}});
+  if (logits->rank() == 0) fail<ShapeError>("the logits need an axis of classes");
+  const int axis = std::min(logits->rank() - 1, 1);
+  const Shape examples = picked(logits->shape(), other_axes({axis}, logits->rank()));
+  const bool holds_probabilities = is_float(target->dtype());
+  if (const Shape& expected = holds_probabilities ? logits->shape() : examples; target->shape() != expected)
+    fail<ShapeError>("a target of {} must have the shape {}, but has {}",
+                     holds_probabilities ? "probabilities" : "class indices", str(expected), str(target->shape()));
+  if (target->dtype() == boolean) fail<TypeError>("the target must hold class indices or probabilities, not booleans");
+  const Var log_probabilities = log_softmax(hardened(*logits), axis);
+  if (holds_probabilities) return -sum(absorbing_multiply(target, log_probabilities)) / product_of(examples);
+  const Var labels = expand_dims(checked_positions(*target, logits->dim(axis), false), axis);
+  return -mean(gathered_along(log_probabilities, labels, axis));
+}
+
+Var binary_cross_entropy_with_logits(Operand logits, Operand target) {
+  const Site site("binary_cross_entropy_with_logits", {{"logits", logits}, {"target", target}});
+  require_matching_target(*logits, *target);
+  const Vars x = promoted({*logits, *target}, true);
+  const Var if_false = absorbing_multiply(1 - x[1], softplus(x[0]));
+  return mean(if_false + absorbing_multiply(x[1], softplus(-x[0])));
+}
+
+Var mse(Operand prediction, Operand target) {
+  const Site site("mse", {{"prediction", prediction}, {"target", target}});
+  require_matching_target(*prediction, *target);
+  const Vars x = promoted({*prediction, *target}, true);
+  return mean(square(x[0] - x[1]));
+}
+
+}  // namespace tenon::nn

@@ -1,0 +1,47 @@
+#include "ops/catalog.hpp"
+
+#include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/branch.hpp"
+#include "ops/primitives/contraction.hpp"
+#include "ops/primitives/convolution.hpp"
+#include "ops/primitives/custom.hpp"
+#include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/indexing.hpp"
+#include "ops/primitives/linalg.hpp"
+#include "ops/primitives/loop.hpp"
+#include "ops/primitives/views.hpp"
+
+namespace tenon {
+
+std::vector<CatalogEntry> primitive_catalog() {
+  std::vector<CatalogEntry> entries;
+  const auto add = [&entries]<class... T>(const T&... primitives) {
+    (entries.push_back({make_op(primitives), !NeverDifferentiated<T>}), ...);
+  };
+  add(Input{{}, f32, {}}, Shared{}, Constant{}, Full{0.0, f32, {}}, Iota{0});
+
+  for (std::size_t row = 0; row < scalar_functions.size(); ++row) add(Apply{static_cast<Fn>(row)});
+  add(Where{}, Cast{});
+
+  add(Broadcast{}, Reshape{}, Transpose{}, Window{}, Embed{}, Concatenate{}, StopGradient{}, Copy{});
+  add(CheckIndex{0, false, {}}, Gather{}, Scatter{});
+
+  for (const Combine combine : {Combine::sum, Combine::prod, Combine::max, Combine::min})
+    add(Reduce{combine, {}}, Cumulative{combine, 0});
+  add(Cumulative{Combine::logaddexp, 0}, Recurrence{});
+  add(ArgReduce{Combine::max, 0}, ArgReduce{Combine::min, 0}, ArgSort{0, false, 0});
+  for (const SoftmaxForm form : {SoftmaxForm::softmax, SoftmaxForm::log_softmax, SoftmaxForm::logsumexp})
+    add(Softmax{form, 0});
+
+  add(Contract{}, MatMul{}, WindowArgmax{});
+  for (const ConvResult result : {ConvResult::image, ConvResult::filter, ConvResult::response})
+    add(Convolve{result, {}, 1, {}});
+
+  for (const Solve::Part part : {Solve::Part::whole, Solve::Part::lower, Solve::Part::upper}) add(Solve{part});
+  add(Cholesky{}, LogAbsDet{}, Eigh{});
+
+  add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CustomRop{}, UserOp{"primitive", {}});
+  return entries;
+}
+
+}  // namespace tenon

@@ -1,0 +1,146 @@
+// The public functions that take callbacks and make bodies of them.
+#include <tenon/autodiff.hpp>
+#include <tenon/control.hpp>
+
+#include "graph/traverse.hpp"
+#include "ops/primitives/branch.hpp"
+#include "ops/primitives/custom.hpp"
+#include "ops/primitives/loop.hpp"
+#include "ops/primitives/views.hpp"
+#include "ops/tracing.hpp"
+
+namespace tenon {
+namespace {
+
+// A plain number takes the dtype that is expected of it.
+Var adapted(const Var& value, const Var& like) {
+  return is_weak(value) && common_dtype({value, like}) == like.dtype() ? as_dtype(value, like.dtype())
+                                                                       : hardened(value);
+}
+
+Var as_predicate(const Var& value) {
+  if (value.rank() != 0) fail<ShapeError>("the condition must be a scalar, but is {}", str(type_of(value)));
+  return hardened(value.dtype() == boolean ? value : value != 0);
+}
+
+void set_nexts(LoopParts& loop, const Vars& nexts, std::size_t expected) {
+  if (nexts.size() != expected)
+    fail<ShapeError>("the body returns {} carries, but was given {}", nexts.size(), expected);
+  for (std::size_t i = 0; i < nexts.size(); ++i) {
+    loop.carries[i].next = adapted(nexts[i], loop.carries[i].parameter);
+    require_type(loop.carries[i].next, type_of(loop.carries[i].parameter), fmt::format("after a step, carry {}", i));
+  }
+}
+
+LoopParts::Outputs close_loop(LoopParts& loop, const Trace& trace) {
+  const Vars captured = trace.captured_by(loop.results(), parameters_of(loop.links()));
+  for (const Var& value : captured) loop.add_captured(value);
+  loop.set_results(substitute(loop.results(), captured, parameters_of(loop.captured)));
+  return loop.emit();
+}
+
+}  // namespace
+
+Step scan(const std::function<Step(const Vars&, const Vars&)>& body, const Vars& initial, const Vars& sequences,
+          LoopOptions options, Location where) {
+  const Site site("scan", where, joined(initial, sequences));
+  for (std::size_t i = 0; i < sequences.size(); ++i) {
+    if (sequences[i].rank() == 0) fail<ShapeError>("sequence {} is a scalar", i);
+    if (!options.length) options.length = sequences[i].dim(0);
+    if (sequences[i].dim(0) != *options.length)
+      fail<ShapeError>("sequence {} has {} items, but the loop has {} steps", i, str(sequences[i].dim(0)),
+                       str(*options.length));
+  }
+  if (!options.length) fail<ShapeError>("without a sequence, the length must be given");
+  const Dim length = *options.length;
+  if (is_negated(length)) fail<ShapeError>("the length {} is negative", str(length));
+
+  LoopParts loop(length, options.reverse, full(length, {i64, {}}));
+  for (const Var& value : hardened(initial)) loop.add_carry(value);
+  for (const Var& sequence : hardened(sequences)) loop.add_sequence(sequence);
+  const Vars items = parameters_of(loop.sequences);
+  const DrawIndex position(loop.add_sequence(arange(length)));
+  const Trace trace;
+  const Step step = call_back(body, parameters_of(loop.carries), items);
+  set_nexts(loop, step.carry, initial.size());
+  loop.outputs = hardened(step.outputs);
+  const LoopParts::Outputs made = close_loop(loop, trace);
+  return {made.carries, made.stacked};
+}
+
+Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
+                const Vars& initial, std::int64_t max_steps, Location where) {
+  const Site site("while_loop", where, initial);
+  if (max_steps < 0) fail<ShapeError>("max_steps is negative: {}", max_steps);
+  LoopParts loop(max_steps, false, {});
+  for (const Var& value : hardened(initial)) loop.add_carry(value);
+  const Vars carries = parameters_of(loop.carries);
+  const Var count = loop.add_carry(zeros({}, i64));
+  const DrawIndex position(count);
+
+  // The test is traced once, and used before the first step and after each.
+  const Trace trace;
+  const Var test = as_predicate(call_back(keep_going, carries));
+  const Vars outer = trace.captured_by({test}, parameters_of(loop.carries));
+  const auto test_of = [&](const Vars& state) {
+    return substitute({test}, joined(parameters_of(loop.carries), outer), joined(state, outer))[0];
+  };
+  set_nexts(loop, call_back(body, carries), initial.size());
+  loop.carries.back().next = count + 1;
+  loop.keep_going = test_of(nexts_of(loop.carries));
+  loop.steps = tenon::where(test_of(operands_of(loop.carries)), max_steps, 0);
+  return part_of(close_loop(loop, trace).carries, 0, initial.size());
+}
+
+Vars cond(Operand predicate, const std::function<Vars()>& then, const std::function<Vars()>& otherwise) {
+  const Site site("cond", {{"predicate", predicate}});
+  const Var test = as_predicate(*predicate);
+  const Trace trace;
+  Vars first = call_back(then), second = call_back(otherwise);
+  if (first.size() != second.size())
+    fail<ShapeError>("one side returns {} values and the other {}", first.size(), second.size());
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    first[i] = adapted(first[i], hardened(second[i]));
+    second[i] = adapted(second[i], first[i]);
+  }
+  return branch_on(test, first, second, trace.captured_by(joined(first, second), {test}));
+}
+
+Vars recompute(const std::function<Vars(const Vars&)>& f, const Vars& x, Location where) {
+  const Site site("recompute", where, x);
+  const Trace trace;
+  const Vars results = hardened(call_back(f, x)), captured = trace.captured_by(results);
+  return emit_all(Branch{{closed_over(results, captured)}}, captured);
+}
+
+Var stop_gradient(Operand x) {
+  const Site site("stop_gradient", x);
+  return emit(StopGradient{}, {*x});
+}
+
+Var custom_rop(const std::function<Var(const Vars&)>& f,
+               const std::function<Var(const Vars&, const Var&, const Vars&)>& rop, const Vars& x, Location where) {
+  const Site site("custom_rop", where, x);
+  const Vars inputs = hardened(x);
+  Vars stopped, stand_ins, tangents;
+  for (const Var& value : inputs) {
+    stopped.push_back(stop_gradient(value));
+    stand_ins.push_back(placeholder(type_of(value), value.name()));
+    tangents.push_back(placeholder(type_of(value)));
+  }
+  // No derivative passes through f from x, even if f captured x itself. From anything else, it does.
+  const Trace of_value;
+  Var y = hardened(call_back(f, stopped));
+  const Vars outer = of_value.captured_by({y}, inputs);
+  y = substitute({y}, joined(inputs, outer), joined(stopped, outer))[0];
+
+  Vars parameters = joined(Vars{placeholder(type_of(y))}, stand_ins);
+  const Trace of_rule;
+  const Var dy = adapted(call_back(rop, stand_ins, parameters[0], tangents), y);
+  require_type(dy, type_of(y), "the result of the R-op");
+  const Vars captured = of_rule.captured_by({dy}, joined(parameters, tangents));
+  const Body rule = closed_over({dy}, joined(joined(parameters, captured), tangents));
+  return emit(CustomRop{rule, static_cast<int>(x.size())}, joined(joined(Vars{y}, inputs), captured));
+}
+
+}  // namespace tenon

@@ -1,0 +1,93 @@
+// Primitives that work along axes. An axis that they reduce stays, with extent 1.
+#pragma once
+
+#include "ops/build.hpp"
+#include "ops/kinds.hpp"
+
+namespace tenon {
+
+struct Reduce {
+  Combine combine;  // Not logaddexp: that is a Softmax.
+  AxisList axes;    // Ascending.
+
+  std::string_view name() const;
+  Fields fields() { return {{"axes", &axes}}; }
+  Type infer(const Vars& x) const;
+  void reference(const Tensors& x, const Tensor& y) const;
+  Var jvp(const Jvp& given) const;
+  Var transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const { return emit(Reduce{combine, behind_lanes(axes)}, given.x); }
+};
+// Adds no node if there is no axis.
+Var reduced(Combine combine, const Var& x, AxisList axes);
+
+struct ArgReduce {
+  Combine combine;  // max or min
+  int axis;
+
+  std::string_view name() const { return combine == Combine::max ? "argmax" : "argmin"; }
+  Fields fields() { return {{"axis", &axis}}; }
+  Type infer(const Vars& x) const;
+  void reference(const Tensors& x, const Tensor& y) const;
+  static Var jvp(const Jvp&) { return {}; }
+  Var batch(const Batching& given) const { return emit(ArgReduce{combine, axis + 1}, given.x); }
+};
+
+struct Softmax {
+  SoftmaxForm form;
+  int axis;
+
+  std::string_view name() const;
+  Fields fields() { return {{"axis", &axis}}; }
+  Type infer(const Vars& x) const;
+  void reference(const Tensors& x, const Tensor& y) const;
+  Var jvp(const Jvp& given) const;
+  Var batch(const Batching& given) const { return emit(Softmax{form, axis + 1}, given.x); }
+};
+
+struct Cumulative {
+  Combine combine;
+  int axis;
+  bool reverse = false, exclusive = false;  // Only sum and prod are exclusive.
+
+  std::string_view name() const;
+  Fields fields() { return {{"axis", &axis}, {"reverse", &reverse}, {"exclusive", &exclusive}}; }
+  static Type infer(const Vars& x) { return type_of(x[0]); }
+  void reference(const Tensors& x, const Tensor& y) const;
+  Var jvp(const Jvp& given) const;
+  Var transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const { return emit(Cumulative{combine, axis + 1, reverse, exclusive}, given.x); }
+};
+
+// y[i] = a[i] y[i - 1] + b[i], from y[0] = b[0]. It lets cumprod be differentiated without dividing.
+struct Recurrence {
+  int axis;
+  bool reverse;
+
+  static std::string_view name() { return "recurrence"; }
+  Fields fields() { return {{"axis", &axis}, {"reverse", &reverse}}; }
+  static Type infer(const Vars& x) { return type_of(x[1]); }
+  void reference(const Tensors& x, const Tensor& y) const;
+  Var jvp(const Jvp& given) const;
+  Vars transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const { return emit(Recurrence{axis + 1, reverse}, all_with_lanes(given)); }
+};
+
+// The first `count` positions in stable sorted order. NaN is the greatest value.
+struct ArgSort {
+  int axis;
+  bool descending;
+  Dim count;
+
+  static std::string_view name() { return "argsort"; }
+  Fields fields() { return {{"axis", &axis}, {"descending", &descending}, {"count", &count}}; }
+  Type infer(const Vars& x) const;
+  void reference(const Tensors& x, const Tensor& y) const;
+  static Var jvp(const Jvp&) { return {}; }
+  Var batch(const Batching& given) const { return emit(ArgSort{axis + 1, descending, count}, given.x); }
+};
+
+// What leaves any value unchanged when combined with it.
+Scalar identity_of(Combine combine);
+
+}  // namespace tenon

@@ -1,0 +1,40 @@
+// Primitives whose rules come from the user.
+#pragma once
+
+#include <tenon/primitive.hpp>
+
+#include "ops/build.hpp"
+
+namespace tenon {
+
+// Operands: a value y, then the `inputs` values x that it was computed from, then what the rule captured.
+// It is y, with the rule's result added to y's tangent. The rule takes the operands, then a tangent for each x.
+struct CustomRop {
+  Body rule;
+  int inputs;
+
+  static std::string_view name() { return "custom_rop"; }
+  static Traits traits() { return {.view = true}; }
+  Fields fields() { return {{"rule", &rule}, {"inputs", &inputs}}; }
+  static Type infer(const Vars& x) { return type_of(x[0]); }
+  static void reference(const Tensors& x, const Tensor& y);
+  static View view(const View& x, const Extents&) { return x; }
+  Var jvp(const Jvp& given) const;
+  Var batch(const Batching& given) const;
+};
+
+struct UserOp {
+  std::string label;
+  std::shared_ptr<const PrimitiveRules> rules;
+
+  std::string_view name() const { return label; }
+  static Traits traits() { return {.opaque = true, .can_fail = true}; }
+  const void* identity() const { return rules.get(); }
+  Type infer(const Vars& x) const;
+  void reference(const Tensors& x, const Tensor& y) const;
+  Var jvp(const Jvp& given) const;
+  Vars transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const;
+};
+
+}  // namespace tenon

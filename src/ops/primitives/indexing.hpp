@@ -1,0 +1,52 @@
+// Primitives that take positions from tensors. Only CheckIndex can fail; the others trust theirs.
+#pragma once
+
+#include "ops/build.hpp"
+
+namespace tenon {
+
+// The i64 operand as positions in [0, extent), or an IndexError.
+struct CheckIndex {
+  Dim extent;
+  bool wraps;          // Negative positions count from the end.
+  std::string source;  // What the error calls the operand.
+
+  static std::string_view name() { return "check_index"; }
+  static Traits traits() { return {.can_fail = true}; }
+  Fields fields() { return {{"extent", &extent}, {"wraps", &wraps}}; }
+  static Type infer(const Vars& x) { return type_of(x[0]); }
+  void reference(const Tensors& x, const Tensor& y) const;
+  static Var jvp(const Jvp&) { return {}; }
+  Var batch(const Batching& given) const { return emit(*this, given.x); }
+
+  [[noreturn]] void refuse(std::int64_t position) const;
+};
+// A TypeError unless `positions` are integers.
+Var checked_positions(const Var& positions, const Dim& extent, bool wraps);
+
+// Operands: x, then positions of one shape for each of its leading axes. y[i..., j...] = x[p0[i...], ..., j...].
+struct Gather {
+  static std::string_view name() { return "gather"; }
+  static Type infer(const Vars& x);
+  static void reference(const Tensors& x, const Tensor& y);
+  static Var jvp(const Jvp& given) { return linear_jvp(given); }
+  static Vars transpose(const Transposing& given);
+  Var batch(const Batching& given) const;
+};
+// y[i..., j, k...] = x[i..., positions[i..., j, k...], k...]
+Var gathered_along(const Var& x, const Var& positions, int axis);
+
+// Operands: base, values, then positions as for Gather. The values are written in row-major order.
+struct Scatter {
+  bool adds;
+
+  static std::string_view name() { return "scatter"; }
+  Fields fields() { return {{"adds", &adds}}; }
+  static Type infer(const Vars& x);
+  void reference(const Tensors& x, const Tensor& y) const;
+  static Var jvp(const Jvp& given) { return linear_jvp(given); }
+  Vars transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const;
+};
+
+}  // namespace tenon

@@ -1,0 +1,59 @@
+// Primitives on stacks of square matrices. Their operands have the same leading axes.
+#pragma once
+
+#include "ops/build.hpp"
+
+namespace tenon {
+
+// x with a x = b, reading only one part of a.
+struct Solve {
+  enum class Part : std::uint8_t { whole, lower, upper } part;
+
+  std::string_view name() const {
+    return part == Part::whole ? "solve" : part == Part::lower ? "solve_lower" : "solve_upper";
+  }
+  static Traits traits() { return {.can_fail = true}; }
+  static Type infer(const Vars& x) { return type_of(x[1]); }
+  void reference(const Tensors& x, const Tensor& y) const;
+  Var jvp(const Jvp& given) const;
+  Vars transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const;
+
+  // Whether a pivot is no more than the rounding of the terms that cancelled to give it.
+  static bool is_lost(double pivot, double cancelled, std::int64_t size);
+  [[noreturn]] static void refuse(std::int64_t matrix, std::int64_t count);
+};
+
+// Of a symmetric matrix.
+struct Cholesky {
+  static std::string_view name() { return "cholesky"; }
+  static Traits traits() { return {.can_fail = true}; }
+  static Type infer(const Vars& x) { return type_of(x[0]); }
+  static void reference(const Tensors& x, const Tensor& y);
+  static Var jvp(const Jvp& given);
+  Var batch(const Batching& given) const { return emit(*this, given.x); }
+
+  [[noreturn]] static void refuse(std::int64_t matrix, std::int64_t count);
+};
+
+struct LogAbsDet {
+  static std::string_view name() { return "logabsdet"; }
+  static Type infer(const Vars& x) { return {x[0].dtype(), part_of(x[0].shape(), 0, x[0].shape().size() - 2)}; }
+  static void reference(const Tensors& x, const Tensor& y);
+  static Var jvp(const Jvp& given);
+  Var batch(const Batching& given) const { return emit(*this, given.x); }
+};
+
+// Of a symmetric matrix: ascending values, and a column for each whose largest entry is positive.
+struct Eigh {
+  static std::string_view name() { return "eigh"; }
+  static Types infer(const Vars& x);
+  static void reference(const Tensors& x, const Tensors& y);
+  static Vars jvp(const Jvp& given);
+  Vars batch(const Batching& given) const { return emit_all(*this, given.x); }
+
+  // Entries this close in size are tied for largest, and the first of them is made positive.
+  static constexpr double tie = 1 - 1e-9;
+};
+
+}  // namespace tenon

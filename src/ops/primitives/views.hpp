@@ -1,0 +1,139 @@
+// Primitives that only arrange elements.
+#pragma once
+
+#include "ops/build.hpp"
+
+namespace tenon {
+
+// Adds leading axes, and stretches extents of 1.
+struct Broadcast {
+  Shape shape;
+
+  static std::string_view name() { return "broadcast"; }
+  static Traits traits() { return {.view = true}; }
+  Fields fields() { return {{"shape", &shape}}; }
+  Type infer(const Vars& x) const;
+  static void reference(const Tensors& x, const Tensor& y);
+  View view(const View& x, const Extents& x_shape) const;
+  static Var jvp(const Jvp& given) { return linear_jvp(given); }
+  Var transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const;
+};
+
+struct Reshape {
+  Shape shape;
+
+  static std::string_view name() { return "reshape"; }
+  static Traits traits() { return {.view = true}; }
+  Fields fields() { return {{"shape", &shape}}; }
+  Type infer(const Vars& x) const;
+  static void reference(const Tensors& x, const Tensor& y);
+  std::optional<View> view(const View& x, const Extents& x_shape) const;
+  static Var jvp(const Jvp& given) { return linear_jvp(given); }
+  static Var transpose(const Transposing& given) { return reshaped(given.cotangents[0], given.x[0].shape()); }
+  Var batch(const Batching& given) const { return reshaped(given.x[0], joined(Shape{given.lanes}, shape)); }
+};
+
+struct Transpose {
+  AxisList order;  // The operand's axis for each of the result's.
+
+  static std::string_view name() { return "transpose"; }
+  static Traits traits() { return {.view = true}; }
+  Fields fields() { return {{"order", &order}}; }
+  Type infer(const Vars& x) const { return {x[0].dtype(), picked(x[0].shape(), order)}; }
+  void reference(const Tensors& x, const Tensor& y) const;
+  View view(const View& x, const Extents&) const { return {x.offset, picked(x.strides, order)}; }
+  static Var jvp(const Jvp& given) { return linear_jvp(given); }
+  Var transpose(const Transposing& given) const { return permuted(given.cotangents[0], inverse(order)); }
+  Var batch(const Batching& given) const { return permuted(given.x[0], joined(AxisList{0}, behind_lanes(order))); }
+
+  static AxisList inverse(const AxisList& order);
+};
+
+// On each axis, `length` positions from `start`, `step` apart.
+struct Region {
+  Shape starts, lengths;
+  Extents steps;
+
+  static Region whole(const Shape& shape) { return {Shape(shape.size(), 0), shape, Extents(shape.size(), 1)}; }
+  bool covers(const Shape& shape) const;
+  Region behind(const Dim& lanes) const;
+  View within(const View& outer) const;
+};
+
+struct Window {
+  Region region;
+
+  static std::string_view name() { return "slice"; }
+  static Traits traits() { return {.view = true}; }
+  Fields fields() { return {{"starts", &region.starts}, {"shape", &region.lengths}, {"steps", &region.steps}}; }
+  Type infer(const Vars& x) const;
+  void reference(const Tensors& x, const Tensor& y) const;
+  View view(const View& x, const Extents&) const { return region.within(x); }
+  static Var jvp(const Jvp& given) { return linear_jvp(given); }
+  Var transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const { return emit(Window{region.behind(given.lanes)}, given.x); }
+};
+
+// The operand in a region of zeros.
+struct Embed {
+  Region region;
+  Shape shape;
+
+  static std::string_view name() { return "embed"; }
+  Fields fields() {
+    return {{"starts", &region.starts}, {"lengths", &region.lengths}, {"steps", &region.steps}, {"shape", &shape}};
+  }
+  Type infer(const Vars& x) const;
+  void reference(const Tensors& x, const Tensor& y) const;
+  static Var jvp(const Jvp& given) { return linear_jvp(given); }
+  Var transpose(const Transposing& given) const { return emit(Window{region}, given.cotangents); }
+  Var batch(const Batching& given) const {
+    return emit(Embed{region.behind(given.lanes), joined(Shape{given.lanes}, shape)}, given.x);
+  }
+};
+
+struct Concatenate {
+  int axis;
+
+  static std::string_view name() { return "concatenate"; }
+  Fields fields() { return {{"axis", &axis}}; }
+  Type infer(const Vars& x) const;
+  void reference(const Tensors& x, const Tensor& y) const;
+  static Var jvp(const Jvp& given) { return linear_jvp(given); }
+  Vars transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const { return emit(Concatenate{axis + 1}, all_with_lanes(given)); }
+};
+
+struct StopGradient {
+  static std::string_view name() { return "stop_gradient"; }
+  static Traits traits() { return {.view = true}; }
+  static Type infer(const Vars& x) { return type_of(x[0]); }
+  static void reference(const Tensors& x, const Tensor& y);
+  static View view(const View& x, const Extents&) { return x; }
+  static Var jvp(const Jvp&) { return {}; }
+  Var transpose(const Transposing& given) const { return emit(*this, given.cotangents); }
+  Var batch(const Batching& given) const { return emit(*this, given.x); }
+};
+
+// 0, 1, 2, ... in i64.
+struct Iota {
+  static constexpr bool differentiated = false;
+  Dim count;
+
+  static std::string_view name() { return "iota"; }
+  Fields fields() { return {{"count", &count}}; }
+  Type infer(const Vars&) const { return {i64, {count}}; }
+  static void reference(const Tensors&, const Tensor& y);
+};
+
+// The operand in a dense buffer of its own, for a kernel or a result that cannot take a view.
+struct Copy {
+  static constexpr bool differentiated = false;
+
+  static std::string_view name() { return "copy"; }
+  static Type infer(const Vars& x) { return type_of(x[0]); }
+  static void reference(const Tensors& x, const Tensor& y) { StopGradient::reference(x, y); }
+};
+
+}  // namespace tenon

@@ -1,0 +1,93 @@
+#include <numeric>
+
+#include "graph/traverse.hpp"
+#include "ops/build.hpp"
+#include "optim/passes.hpp"
+#include "optim/rules.hpp"
+
+namespace tenon {
+namespace {
+
+std::vector<const Rewrite*> all_of(std::initializer_list<const Rewrites*> sets) {
+  std::vector<const Rewrite*> rules;
+  for (const Rewrites* set : sets)
+    for (const Rewrite& rule : *set) rules.push_back(&rule);
+  return rules;
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j)
+      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter == b[j - 1] ? 0 : 1)}));
+  }
+  return row.back();
+}
+
+Rewrite as_rewrite(const Rule& rule) {
+  if (rule.name.empty() || !rule.rewrite) fail<GraphError>("a rule needs a name and a function");
+  return {rule.name, Accuracy::rounding, "", [rewrite = rule.rewrite](const Var& value, Lens) {
+            const Var replacement = rewrite(value).value_or(Var());
+            return is_set(replacement) && is_weak(replacement) ? as_dtype(replacement, value.dtype()) : replacement;
+          }};
+}
+
+}  // namespace
+
+// Stabilising comes before simplifying, which could hide its patterns. Bodies take the whole pipeline at "lower".
+std::vector<Pipeline::Pass> Pipeline::passes() const {
+  return {
+      {"merge", all_of({&user_rules_})},
+      {"fold", all_of({&folding_rules()})},
+      {"stabilise", all_of({&stabilising_rules()})},
+      {"simplify", all_of({&user_rules_, &folding_rules(), &algebra_rules(), &view_rules()})},
+      {"prune", {}, prune, {"prune-outputs"}},
+      {"lower", all_of({&lowering_rules()})},
+      {"fold-views", all_of({&view_rules()})},
+      {"fuse", {}, fuse, {"fuse-elementwise", "fuse-epilogue"}},
+  };
+}
+
+Pipeline::Pipeline(const CompileOptions& options)
+    : level_(options.optimize), disabled_(options.disable.begin(), options.disable.end()) {
+  for (const Rule& rule : options.rules) user_rules_.push_back(as_rewrite(rule));
+  if (level_ == Optimize::none) disabled_.insert("merge");
+  for (const std::string& name : options.disable) {
+    const std::vector<std::string> known = names();
+    const std::string nearest =
+        std::ranges::min(known, {}, [&](const std::string& other) { return edit_distance(name, other); });
+    if (nearest != name) fail<GraphError>("no pass or rule is called \"{}\"; the nearest is \"{}\"", name, nearest);
+  }
+}
+
+std::vector<std::string> Pipeline::names() const {
+  std::vector<std::string> all;
+  for (const Pass& pass : passes()) {
+    all.emplace_back(pass.name);
+    for (const Rewrite* rule : pass.rules) all.push_back(rule->name);
+    all.insert(all.end(), pass.whole_graph_rules.begin(), pass.whole_graph_rules.end());
+  }
+  return all;
+}
+
+Body Pipeline::run(const Body& body, const RewriteContext::Observer& observer) const {
+  const auto optimise_bodies = [&](const NodePtr& node, Vars operands) {
+    const OpPtr op = with_bodies(node->op, [&](const Body& inner) { return run(inner, observer); });
+    if (op == node->op) return remake_if_changed(node, std::move(operands));
+    const Site site(node->origin);
+    return outputs_of(make_node(op, std::move(operands)));
+  };
+  Vars results = body.results;
+  for (const Pass& pass : passes()) {
+    const bool lowers = pass.name == "lower";
+    if (lowers) results = rebuild(results, {}, {}, optimise_bodies);
+    if (disabled_.contains(pass.name) || (level_ == Optimize::none && !lowers)) continue;
+    const RewriteContext context{disabled_, observer, pass.name};
+    results = pass.whole_graph != nullptr ? pass.whole_graph(results, context) : rewrite(results, pass.rules, context);
+  }
+  return {body.parameters, results};
+}
+
+}  // namespace tenon

@@ -1,0 +1,28 @@
+// The built-in rule sets.
+#pragma once
+
+#include "graph/rewrite.hpp"
+
+namespace tenon {
+
+// Work on constants, and ops that only matter to derivatives.
+const Rewrites& folding_rules();
+// Derivatives use these too.
+const Rewrites& stabilising_rules();
+const Rewrites& algebra_rules();
+// Views that change nothing, or that follow one another.
+const Rewrites& view_rules();
+// To the forms that kernels take.
+const Rewrites& lowering_rules();
+
+inline Rewrite exact(std::string name, const Var& from, const Var& to) {
+  return pattern(std::move(name), Accuracy::exact, from, to);
+}
+inline Rewrite rounding(std::string name, const Var& from, const Var& to) {
+  return pattern(std::move(name), Accuracy::rounding, from, to);
+}
+inline Rewrite stabilising(std::string name, const Var& from, const Var& to) {
+  return pattern(std::move(name), Accuracy::stabilising, from, to);
+}
+
+}  // namespace tenon

@@ -1,0 +1,123 @@
+// None of these changes a NaN, an infinity or a domain: x * 0 stays, and so does x + 0, which is not x at -0.
+#include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/views.hpp"
+#include "optim/rules.hpp"
+
+namespace tenon {
+namespace {
+
+// For ops that, when they keep the type, keep the value.
+Var operand_if_same_type(const Var& value, Lens) {
+  const Var& operand = operands_of(value)[0];
+  return type_of(operand) == type_of(value) ? operand : Var();
+}
+
+Var known_side(const Var& choice, Lens) {
+  const Vars& x = operands_of(choice);
+  const std::optional<double> condition = uniform_value(x[0]);
+  return condition ? x[*condition != 0 ? 1 : 2] : Var();
+}
+
+Var other_than_false(const Var& either, Lens) {
+  const Vars& x = operands_of(either);
+  return uniform_value(x[1]) == 0 ? x[0] : uniform_value(x[0]) == 0 ? x[1] : Var();
+}
+
+// A finite factor other than zero has nothing to absorb, and nothing that could be absorbed.
+Var plain_product(const Var& product, Lens) {
+  const auto is_ordinary = [](const Var& factor) { return std::isnormal(uniform_value(factor).value_or(0)); };
+  const Vars& x = operands_of(product);
+  return std::ranges::any_of(x, is_ordinary) ? x[0] * x[1] : Var();
+}
+
+// f(broadcast(x)) is broadcast(f(x)), which is less work.
+Var broadcast_last(const Var& value, Lens) {
+  if (!op_of(value).traits().elementwise) return {};
+  Shape narrow;
+  for (const Var& operand : operands_of(value)) {
+    if (made_by<Full>(operand) != nullptr) continue;
+    if (made_by<Broadcast>(operand) == nullptr) return {};
+    narrow = broadcast_shapes(narrow, operands_of(operand)[0].shape());
+  }
+  if (extent_of(product_of(narrow)) >= extent_of(product_of(value.shape()))) return {};
+  Vars operands;
+  for (const Var& operand : operands_of(value)) {
+    const Full* number = made_by<Full>(operand);
+    operands.push_back(number != nullptr ? full(number->value, {number->dtype, narrow})
+                                         : expanded(operands_of(operand)[0], narrow));
+  }
+  return expanded(output_of(make_node(node_of(value)->op, operands)), value.shape());
+}
+
+// Of two reshapes, or two broadcasts, the second alone will do.
+template <class T>
+Var skip_first(const Var& value, Lens) {
+  const Var& first = operands_of(value)[0];
+  return made_by<T>(first) != nullptr ? emit(T{value.shape()}, operands_of(first)) : Var();
+}
+
+Var one_transpose(const Var& value, Lens) {
+  const Var& operand = operands_of(value)[0];
+  const auto* first = made_by<Transpose>(operand);
+  return first != nullptr ? permuted(operands_of(operand)[0], picked(first->order, made_by<Transpose>(value)->order))
+                          : Var();
+}
+
+// Moving axes of extent 1 changes no order.
+Var transpose_as_reshape(const Var& value, Lens) {
+  const Var& operand = operands_of(value)[0];
+  AxisList order = made_by<Transpose>(value)->order;
+  std::erase_if(order, [&](int axis) { return operand.dim(axis) == 1; });
+  return std::ranges::is_sorted(order) ? reshaped(operand, value.shape()) : Var();
+}
+
+Var whole_slice(const Var& value, Lens) {
+  const Var& operand = operands_of(value)[0];
+  return made_by<Window>(value)->region.covers(operand.shape()) ? operand : Var();
+}
+
+}  // namespace
+
+const Rewrites& algebra_rules() {
+  static const Var x = wildcard(), y = wildcard();
+  // clang-format off
+  static const Rewrites rules{
+      exact   ("neg-neg",          -(-x),      x),
+      exact   ("times-one",        x * 1,      x),
+      exact   ("times-minus-one",  x * -1,     -x),
+      exact   ("over-one",         x / 1,      x),
+      exact   ("minus-zero",       x - 0,      x),
+      exact   ("plus-negated",     x + -y,     x - y),
+      exact   ("minus-negated",    x - -y,     x + y),
+      exact   ("pow-one",          pow(x, 1),  x),
+      rounding("pow-two",          pow(x, 2),  square(x)),
+      rounding("pow-three",        pow(x, 3),  square(x) * x),
+      rounding("pow-minus-one",    pow(x, -1), 1 / x),
+      {"same-cast",       Accuracy::exact, "cast",               operand_if_same_type},
+      {"sum-of-one",      Accuracy::exact, "sum",                operand_if_same_type},
+      {"known-where",     Accuracy::exact, "where",              known_side},
+      {"or-false",        Accuracy::exact, "bitwise_or",         other_than_false},
+      {"plain-product",   Accuracy::exact, "absorbing_multiply", plain_product},
+      {"broadcast-last",  Accuracy::exact, "",                   broadcast_last},
+  };
+  // clang-format on
+  return rules;
+}
+
+const Rewrites& view_rules() {
+  // clang-format off
+  static const Rewrites rules{
+      {"same-reshape",         Accuracy::exact, "reshape",   operand_if_same_type},
+      {"same-broadcast",       Accuracy::exact, "broadcast", operand_if_same_type},
+      {"whole-slice",          Accuracy::exact, "slice",     whole_slice},
+      {"reshape-reshape",      Accuracy::exact, "reshape",   skip_first<Reshape>},
+      {"broadcast-broadcast",  Accuracy::exact, "broadcast", skip_first<Broadcast>},
+      {"transpose-transpose",  Accuracy::exact, "transpose", one_transpose},
+      {"transpose-as-reshape", Accuracy::exact, "transpose", transpose_as_reshape},
+  };
+  // clang-format on
+  return rules;
+}
+
+}  // namespace tenon

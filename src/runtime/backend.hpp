@@ -1,0 +1,41 @@
+// What the planner needs from a device.
+#pragma once
+
+#include <tenon/device.hpp>
+
+#include "core/function_ref.hpp"
+#include "graph/node.hpp"
+#include "runtime/kernel.hpp"
+
+namespace tenon {
+
+// A node whose extents are known and whose outputs are dense, and not all empty.
+struct KernelRequest {
+  const Node& node;
+  std::vector<Extents> strides;                        // Of each operand.
+  std::vector<std::optional<std::size_t>> overwrites;  // For each output, the operand whose memory it takes.
+
+  Extents shape(std::size_t operand) const { return extents_of(node.operands[operand].shape()); }
+  Extents result_shape(std::size_t output = 0) const { return extents_of(node.types[output].shape); }
+};
+
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  // If not, the planner makes the operand dense.
+  virtual bool takes_strides(const Node& node, std::size_t operand) const = 0;
+  // Whether an output may take this operand's memory, if both are dense and alike. Such a kernel cannot fail.
+  virtual bool may_overwrite(const Node& node, std::size_t operand) const = 0;
+  virtual Kernel kernel_for(const KernelRequest& request) const = 0;
+  // Wraps each call's run of kernels.
+  virtual void execute(FunctionRef<void()> kernels) const = 0;
+};
+
+// Defined beside the back ends.
+const Backend& backend_for(Device device);
+
+}  // namespace tenon

@@ -1,0 +1,132 @@
+// From a user's graph to plans.
+#include <chrono>
+
+#include "core/log.hpp"
+#include "graph/traverse.hpp"
+#include "ops/build.hpp"
+#include "runtime/arguments.hpp"
+#include "runtime/compiled.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr std::size_t most_plans_kept = 32;
+
+void check_inputs(const Vars& inputs) {
+  ValueMap<bool> listed;
+  for (const Var& input : inputs) {
+    if (made_by<Input>(input) == nullptr)
+      fail<GraphError>("{} is not an input; `replace` can put one in its place", describe(input));
+    if (std::exchange(listed[input], true)) fail<GraphError>("the input {} is listed twice", describe(input));
+  }
+}
+
+Updates checked(Updates updates) {
+  ValueMap<bool> listed;
+  for (auto& [target, value] : updates) {
+    if (made_by<Shared>(target) == nullptr)
+      fail<GraphError>("{} is not a shared variable, so it cannot be updated", describe(target));
+    if (std::exchange(listed[target], true)) fail<GraphError>("{} is updated twice", describe(target));
+    if (is_weak(value) && common_dtype({target, value}) == target.dtype()) value = as_dtype(value, target.dtype());
+    require_type(value, type_of(target), "the update of " + describe(target));
+  }
+  return updates;
+}
+
+// The shared variables that `values` use. Every input that they use must be listed.
+Vars state_of(const Vars& values, const Vars& inputs) {
+  ValueMap<bool> listed;
+  listed.fill(inputs, true);
+  Vars state;
+  topological_order(values, [&](const Var& value) {
+    if (made_by<Input>(value) != nullptr && !listed[value])
+      fail<GraphError>("the graph needs {}, which is not among the inputs", describe(value));
+    if (made_by<Shared>(value) != nullptr && !std::exchange(listed[value], true)) state.push_back(value);
+    return false;
+  });
+  return state;
+}
+
+Array description_of(DType dtype, const Extents& shape, const Extents& strides) {
+  return {dtype, shape, strides, nullptr, nullptr};
+}
+
+}  // namespace
+
+Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions& options)
+    : inputs_(inputs), body_{inputs, {}}, pipeline_(options), backend_(backend_for(options.device)) {
+  check_inputs(inputs);
+  Vars used = outputs;
+  ValueMap<Var> next;
+  for (const auto& [target, value] : checked(options.updates)) {
+    used.insert(used.end(), {target, value});
+    next[target] = value;
+  }
+  state_ = state_of(used, inputs);
+
+  Vars results = outputs;
+  for (const Var& variable : state_) {
+    Variable& storage = *made_by<Shared>(variable)->variable;
+    if (storage.generator && !is_set(next[variable])) next[variable] = variable + arange(2);
+    if (is_set(next[variable])) {
+      updated_.push_back(body_.parameters.size());
+      results.push_back(next[variable]);
+    }
+    uses_.push_back({&storage, is_set(next[variable])});
+    body_.parameters.push_back(placeholder(type_of(variable), variable.name()));
+  }
+  body_.results = substitute(results, state_, part_of(body_.parameters, inputs.size()));
+  std::ranges::sort(uses_, {}, &Use::variable);
+}
+
+Body Compiled::optimised_for(std::span<const Tensor> arguments, const RewriteContext::Observer& observer) const {
+  Body optimised = pipeline_.run(bind_extents(body_, match_arguments(inputs_, arguments)), observer);
+  verify(optimised);
+  return optimised;
+}
+
+Plan Compiled::make_plan(std::span<const Tensor> arguments) const {
+  const auto start = std::chrono::steady_clock::now();
+  const Body body = optimised_for(arguments);
+  Plan plan;
+  std::vector<Extents> strides;
+  for (const Tensor& argument : arguments) {
+    plan.arguments.push_back(description_of(argument.dtype(), argument.shape(), argument.strides()));
+    strides.push_back(argument.strides());
+  }
+  for (const Var& variable : state_) strides.push_back(dense_strides(extents_of(variable.shape())));
+  for (const Var& result : part_of(body.results, 0, body.results.size() - updated_.size())) {
+    const Extents shape = extents_of(result.shape());
+    plan.results.push_back(description_of(result.dtype(), shape, dense_strides(shape)));
+  }
+  plan.program = plan_program(body, strides, backend_, updated_);
+  const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
+  log_info(fmt::format("planned {} kernels and {} bytes of workspace in {:.2f} ms", plan.program.kernel_count,
+                       plan.program.workspace_bytes, taken.count()));
+  return plan;
+}
+
+bool Plan::fits(std::span<const Tensor> given) const {
+  return std::ranges::equal(arguments, given, [](const Array& planned, const Tensor& argument) {
+    const auto& array = Access::array(argument);
+    return array && array->dtype == planned.dtype && array->shape == planned.shape && array->strides == planned.strides;
+  });
+}
+
+std::shared_ptr<const Plan> Compiled::plan_for(std::span<const Tensor> arguments) {
+  std::unique_lock lock(mutex_);
+  const auto found = std::ranges::find_if(plans_, [&](const auto& plan) { return plan->fits(arguments); });
+  if (found != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, found);
+    return plans_.front();
+  }
+  // Other calls go on meanwhile. At worst, two make the same plan.
+  lock.unlock();
+  auto plan = std::make_shared<const Plan>(make_plan(arguments));
+  lock.lock();
+  plans_.push_front(plan);
+  if (plans_.size() > most_plans_kept) plans_.pop_back();
+  return plan;
+}
+
+}  // namespace tenon

@@ -1,0 +1,35 @@
+// A body as a fixed list of kernels over planned memory.
+#pragma once
+
+#include "runtime/backend.hpp"
+
+namespace tenon {
+
+struct Program {
+  struct Address {
+    enum class Space : std::uint8_t { workspace, external, constant } space = Space::workspace;
+    std::size_t index = 0;  // Of the external or the constant.
+    std::int64_t offset = 0;
+  };
+  struct Step {
+    Kernel kernel;
+    std::vector<Address> operands;
+    std::int64_t scratch_offset = 0;
+  };
+
+  // `externals` points at each parameter, then at dense memory for each result but the updates.
+  void run(std::byte* const* externals, std::byte* workspace, const Workers& workers) const;
+
+  Body body;  // As laid out, copies included.
+  std::vector<Step> steps;
+  Tensors constants;
+  std::vector<std::byte*> constant_data;
+  std::int64_t workspace_bytes = 0, worker_scratch_bytes = 0, kernel_count = 0;
+};
+
+// The body's last results are new values for the `updated` parameters, which are dense. Those are written only after
+// everything that can fail, and every result sees their old values.
+Program plan_program(const Body& body, const std::vector<Extents>& parameter_strides, const Backend& backend,
+                     const std::vector<std::size_t>& updated = {});
+
+}  // namespace tenon
