@@ -12,7 +12,7 @@ endfunction()
 function(tenon_add_googletest target)
   add_executable(${target} ${ARGN})
   tenon_configure(${target})
-  target_compile_definitions(${target} PRIVATE ${tenon_simd_targets})
+  target_compile_definitions(${target} PRIVATE ${tenon_simd_targets} TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE tenon::tenon GTest::gmock GTest::gtest_main hwy::hwy fmt::fmt Eigen3::Eigen
