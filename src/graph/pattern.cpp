@@ -46,12 +46,14 @@ std::optional<Match> complete(Match match, Lens lens) {
     }
     if (!op_of(*part).equals(op_of(inside))) return std::nullopt;
     const Vars &parts = operands_of(*part), &values = operands_of(inside);
-    if (op_of(*part).traits().commutative) {
-      Match swapped = match;
-      swapped.goals.insert(swapped.goals.end(), {{parts.data(), values[1]}, {&parts[1], values[0]}});
-      if (std::optional<Match> found = complete(std::move(swapped), lens)) return found;
+    if (!op_of(*part).traits().commutative) {
+      for (std::size_t i = 0; i < parts.size(); ++i) match.goals.push_back({&parts[i], values[i]});
+      continue;
     }
-    for (std::size_t i = 0; i < parts.size(); ++i) match.goals.push_back({&parts[i], values[i]});
+    Match as_written = match;
+    as_written.goals.insert(as_written.goals.end(), {{parts.data(), values[0]}, {&parts[1], values[1]}});
+    if (std::optional<Match> found = complete(std::move(as_written), lens)) return found;
+    match.goals.insert(match.goals.end(), {{parts.data(), values[1]}, {&parts[1], values[0]}});
   }
   return match;
 }

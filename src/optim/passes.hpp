@@ -21,8 +21,8 @@ class Pipeline {
   // The body's extents must be bound.
   Body run(const Body& body, const RewriteContext::Observer& observer = {}) const;
 
-  // Of every pass and rule.
-  std::vector<std::string> names() const;
+  std::vector<std::string> rule_names() const;
+  std::vector<std::string> pass_names() const;
 
  private:
   struct Pass {

@@ -55,21 +55,26 @@ Pipeline::Pipeline(const CompileOptions& options)
   for (const Rule& rule : options.rules) user_rules_.push_back(as_rewrite(rule));
   if (level_ == Optimize::none) disabled_.insert("merge");
   for (const std::string& name : options.disable) {
-    const std::vector<std::string> known = names();
+    const std::vector<std::string> known = joined(pass_names(), rule_names());
     const std::string nearest =
         std::ranges::min(known, {}, [&](const std::string& other) { return edit_distance(name, other); });
     if (nearest != name) fail<GraphError>("no pass or rule is called \"{}\"; the nearest is \"{}\"", name, nearest);
   }
 }
 
-std::vector<std::string> Pipeline::names() const {
-  std::vector<std::string> all;
+std::vector<std::string> Pipeline::rule_names() const {
+  std::vector<std::string> names{"merge"};
   for (const Pass& pass : passes()) {
-    all.emplace_back(pass.name);
-    for (const Rewrite* rule : pass.rules) all.push_back(rule->name);
-    all.insert(all.end(), pass.whole_graph_rules.begin(), pass.whole_graph_rules.end());
+    for (const Rewrite* rule : pass.rules) names.push_back(rule->name);
+    names.insert(names.end(), pass.whole_graph_rules.begin(), pass.whole_graph_rules.end());
   }
-  return all;
+  return names;
+}
+
+std::vector<std::string> Pipeline::pass_names() const {
+  std::vector<std::string> names;
+  for (const Pass& pass : passes()) names.emplace_back(pass.name);
+  return names;
 }
 
 Body Pipeline::run(const Body& body, const RewriteContext::Observer& observer) const {

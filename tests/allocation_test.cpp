@@ -1,0 +1,67 @@
+// A warm call allocates nothing. This program counts every use of the heap, OpenMP's and the C library's too.
+#include <gtest/gtest.h>
+
+#include <atomic>
+
+#include "support/noise.hpp"
+
+namespace {
+std::atomic<std::int64_t> allocations = 0;
+}
+
+// NOLINTBEGIN: these names and signatures are the C library's and the sanitizers'.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+extern "C" void __sanitizer_malloc_hook(const volatile void*, std::size_t) { ++allocations; }
+#else
+extern "C" {
+void *__libc_malloc(std::size_t), *__libc_calloc(std::size_t, std::size_t), *__libc_realloc(void*, std::size_t);
+void* __libc_memalign(std::size_t, std::size_t);
+
+void* malloc(std::size_t bytes) noexcept { return ++allocations, __libc_malloc(bytes); }
+void* calloc(std::size_t count, std::size_t bytes) noexcept { return ++allocations, __libc_calloc(count, bytes); }
+void* realloc(void* old, std::size_t bytes) noexcept { return ++allocations, __libc_realloc(old, bytes); }
+void* memalign(std::size_t unit, std::size_t bytes) noexcept { return ++allocations, __libc_memalign(unit, bytes); }
+void* aligned_alloc(std::size_t unit, std::size_t bytes) noexcept { return memalign(unit, bytes); }
+}
+#endif
+// NOLINTEND
+
+namespace tenon {
+namespace {
+
+void expect_warm_calls_allocate_nothing(const Function& function, const std::vector<Tensors>& batches) {
+  for (const int threads : {1, 2}) {
+    set_num_threads(threads);
+    Tensors results;
+    const std::int64_t cold = allocations;
+    for (const Tensors& arguments : batches) function.run(arguments, results);
+    const std::int64_t warm = allocations;
+    for (int repeat = 0; repeat < 5; ++repeat)
+      for (const Tensors& arguments : batches) function.run(arguments, results);
+    EXPECT_EQ(allocations, warm);
+    EXPECT_GT(warm, cold) << "the counter does not see the heap";
+  }
+}
+
+TEST(WarmCall, OfATrainingStepAtTwoBatchSizes) {
+  const Var x = input("x", f32, {"batch", 784}), y = input("y", i64, {"batch"});
+  const Vars p{shared(noise({784, 256}, 1, 0.03)), shared(noise({256}, 2)), shared(noise({256, 10}, 3, 0.06))};
+  const Var loss = nn::cross_entropy(matmul(relu(matmul(x, p[0]) + p[1]), p[2]), y);
+  expect_warm_calls_allocate_nothing(
+      compile({x, y}, {loss}, {.updates = train::adam(p, grad(loss, p))}),
+      {{noise({128, 784}, 4), labels({128}, 10, 5)}, {noise({7, 784}, 6), labels({7}, 10, 7)}});
+}
+
+TEST(WarmCall, OfLoopsBranchesConvolutionsSortsAndDraws) {
+  Rng rng(1);
+  const Var x = input("x", f32, {8, 3, 20, 20}), w = shared(noise({4, 3, 3, 3}, 1));
+  const Var rows = reshape(max_pool2d(conv2d(x, w) * rng.bernoulli(0.5, {8, 4, 18, 18}), 2), {8, -1});
+  const auto step = [](const Vars& carry, const Vars& item) {
+    return Step{cond(sum(item[0]) > 0, [&] { return Vars{sort(carry[0] + item[0])}; }, [&] { return carry; })};
+  };
+  const Var cost = sum(cumprod(tanh(scan(step, {rows[0]}, {rows}).carry[0]), 0));
+  expect_warm_calls_allocate_nothing(compile({x}, {cost, grad(cost, w)}), {{noise({8, 3, 20, 20}, 2)}});
+}
+
+}  // namespace
+}  // namespace tenon

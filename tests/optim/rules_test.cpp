@@ -1,0 +1,142 @@
+// Each rule with a graph that it rewrites, what that becomes, and a near miss.
+#include <gmock/gmock.h>
+
+#include "optim/passes.hpp"
+#include "support/check.hpp"
+#include "support/plans.hpp"
+
+namespace tenon::testing {
+namespace {
+
+struct Example {
+  std::string rule;
+  Var before, after, near_miss;
+};
+
+std::vector<Example> examples() {
+  const Var x = noisy({3, 4}, 1) * 0.9, y = noisy({3, 4}, 2), row = noisy({4}, 3), square_x = noisy({4, 4}, 4);
+  const Var cube = noisy({2, 3, 4}, 5), column = noisy({3, 1}, 6), mask = x > 0, labels = integers({2, 0, 1});
+  const Var e = exp(x), shifted = exp(x - amax(x, 1, keepdims)), table = constant(Tensor::from<double>({1, 2}, {2}));
+  const auto twice = [](const Vars& carry, const Vars&) { return Step{{carry[0] * 2, sin(carry[1])}}; };
+  const auto once = [](const Vars& carry, const Vars&) { return Step{{carry[0] * 2}}; };
+  const auto feeding = [](const Vars& carry, const Vars&) { return Step{{carry[1] * 2, sin(carry[0])}}; };
+  const auto same = [](const Vars& in) { return in[0]; };
+  const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
+  return {
+      {"merge", exp(x) * exp(x), e * e, exp(x) * exp(y)},
+      {"drop-stop-gradient", stop_gradient(x), x, x},
+      {"drop-custom-rop", custom_rop(same, doubled, {x}), x, x},
+      {"fold-uniform", x + exp(zeros({3, 4}, f64)), x + 1, x + 1},
+      {"fold-constant", sum(table) * x, 3 * x, sum(row) * x},
+
+      {"log1p", log(x + 1), log1p(x), log(x + 2)},
+      {"log1p-negated", log(1 - x), log1p(-x), log(2 - x)},
+      {"expm1", exp(x) - 1, expm1(x), exp(x) - 2},
+      {"expm1-of-sum", -1 + exp(x), expm1(x), exp(x) + 1},
+      {"expm1-negated", 1 - exp(x), 0 - expm1(x), 1 - sin(x)},
+      {"softplus", log(1 + exp(x)), softplus(x), log(1 + sin(x))},
+      {"logaddexp", log(exp(x) + exp(y)), logaddexp(x, y), log(exp(x) + square(y))},
+      {"sigmoid", 1 / (exp(-x) + 1), sigmoid(x), 1 / (2 + exp(-x))},
+      {"sigmoid-negated", 1 / (1 + exp(x)), sigmoid(-x), 1 / (3 - exp(x))},
+      {"sigmoid-of-ratio", exp(x) / (1 + exp(x)), sigmoid(x), exp(y) / (1 + exp(x))},
+      {"silu", x / (1 + exp(-x)), silu(x), y / (1 + exp(-x))},
+      {"log-sigmoid", log(1 / (1 + exp(-x))), -softplus(-x), log(2 * sigmoid(x))},
+      {"log-sigmoid-negated", log(1 - sigmoid(x)), -softplus(x), log(1 + sigmoid(x))},
+      {"softmax", e / sum(e, 0), softmax(x, 0), exp(square_x) / sum(exp(square_x), 1)},
+      {"softmax", shifted / sum(shifted, 1, keepdims), softmax(x, 1), shifted / sum(e, 1, keepdims)},
+      {"logsumexp", log(sum(e, 1)), logsumexp(x, 1), log(amax(e, 1))},
+      {"log-softmax", log(e / sum(e, 1, keepdims)), log_softmax(x, 1), log(softmax(x) * 2)},
+      {"log-softmax", log(take(softmax(x), labels, 1)), take(log_softmax(x), labels, 1), log(take(e, labels, 1))},
+      {"log-softmax-of-difference", x - log(sum(e, 1, keepdims)), log_softmax(x), y - logsumexp(x, 1, keepdims)},
+
+      {"neg-neg", -(-x), x, -abs(-x)},
+      {"times-one", 1 * x, x, x * 0},
+      {"times-minus-one", x * -1, -x, x * -2},
+      {"over-one", x / 1, x, 1 / x},
+      {"minus-zero", x - 0, x, x - -0.0},
+      {"plus-negated", -y + x, x - y, x * -y},
+      {"minus-negated", x - -y, x + y, -x - y},
+      {"pow-one", pow(x, 1), x, pow(1, x)},
+      {"pow-two", pow(x, 2), square(x), pow(2, x)},
+      {"pow-three", pow(x, 3), square(x) * x, pow(e, 3.5)},
+      {"pow-minus-one", pow(x, -1), 1 / x, pow(x, -2)},
+      {"same-cast", cast(x, f64), x, cast(cast(x, i32), f64)},
+      {"sum-of-one", sum(column, 1, keepdims), column, sum(column, 0, keepdims)},
+      {"known-where", where(false, x, y), y, where(mask, x, y)},
+      {"or-false", mask | false, mask, mask & false},
+      {"plain-product", grad(sum(pow(x, 5)), x), 5 * pow(x, 4), grad(sum(pow(e, y)), e) * 2},
+      {"broadcast-last", exp(broadcast_to(row, {3, 4})), broadcast_to(exp(row), {3, 4}), row + x},
+
+      {"same-reshape", reshape(x, {3, -1}), x, reshape(x, {4, 3})},
+      {"same-broadcast", broadcast_to(x, {3, 4}), x, broadcast_to(x, {1, 3, 4})},
+      {"whole-slice", x[Slice{0, 100}], x, x[Slice{{}, {}, -1}]},
+      {"reshape-reshape", reshape(reshape(x, {12}), {2, 6}), reshape(x, {2, 6}), reshape(transpose(x), {12})},
+      {"broadcast-broadcast", broadcast_to(broadcast_to(row, {3, 4}), {2, 3, 4}), broadcast_to(row, {2, 3, 4}),
+       row + x},
+      {"transpose-transpose", transpose(transpose(x)), x, transpose(exp(transpose(x)))},
+      {"transpose-as-reshape", transpose(column), reshape(column, {1, 3}), transpose(x)},
+
+      {"prune-outputs", scan(twice, {x, y}, {}, {.length = 3}).carry[0], scan(once, {x}, {}, {.length = 3}).carry[0],
+       scan(feeding, {x, y}, {}, {.length = 3}).carry[0]},
+      {"lower-contraction", tensordot(x, square_x, 1), matmul(x, square_x), x * y},
+      {"split-reduction", sum(cube, {0, 2}, keepdims), sum(sum(cube, 0, keepdims), 2, keepdims), sum(cube, {1, 2})},
+      {"fuse-elementwise", exp(sin(y)), exp(sin(y)), exp(cumsum(sin(y), 0))},
+      {"fuse-epilogue", relu(matmul(y, square_x)), relu(matmul(y, square_x)), softmax(matmul(y, square_x))},
+  };
+}
+
+TEST(Rules, RewriteTheirExamplesAndKeepTheValues) {
+  for (const auto& [rule, before, after, near_miss] : examples()) {
+    SCOPED_TRACE(rule);
+    EXPECT_TRUE(Planned({before}).fires(rule));
+    EXPECT_EQ(Planned({before}, {}, {before, after}).text(), Planned({after}, {}, {before, after}).text());
+    EXPECT_FALSE(Planned({near_miss}).fires(rule));
+    expect_same(before, before);
+    expect_same(near_miss, near_miss);
+  }
+}
+
+TEST(Rules, CanEachBeDisabled) {
+  for (const Example& example : examples()) {
+    SCOPED_TRACE(example.rule);
+    const Planned without({example.before}, {.disable = {example.rule}});
+    EXPECT_FALSE(without.fires(example.rule));
+    expect_close(without.run()[0], reference_values_of({example.before})[0], 1e-12);
+  }
+}
+
+TEST(Rules, EachHasAnExample) {
+  std::vector<std::string> tested;
+  for (const Example& example : examples()) tested.push_back(example.rule);
+  for (const std::string& rule : Pipeline({}).rule_names()) EXPECT_THAT(tested, ::testing::Contains(rule));
+}
+
+Rule replacing(std::string name, std::string_view op, const std::function<Var(const Var&)>& make) {
+  return {std::move(name), [=](const Var& value) {
+            return value.op_name() == op ? std::optional(make(value.operands()[0])) : std::nullopt;
+          }};
+}
+
+TEST(UserRules, ComeFirstAndShowInTheTrace) {
+  const Var x = doubles({0.5}).named("x");
+  const Planned planned({log(1 + exp(x))},
+                        {.rules = {replacing("planted", "exp", [](const Var& a) { return sin(a); })}});
+  const Firing first = planned.function.trace(planned.arguments)[0];
+  EXPECT_EQ(first.rule + ": " + first.before + " -> " + first.after, "planted: exp(x) -> sin(x)");
+  EXPECT_NEAR(planned.run()[0].item<double>(), std::log1p(std::sin(0.5)), 1e-15);
+}
+
+TEST(UserRules, AreReportedByNameWhenTheyMisbehave) {
+  const Var y = sin(noisy({3}, 1));
+  const Rule summing = replacing("summing", "sin", [](const Var& a) { return sum(a); });
+  const Rule there = replacing("there", "sin", [](const Var& a) { return cos(a); });
+  const Rule back = replacing("back", "cos", [](const Var& a) { return sin(a); });
+  const Rule growing = replacing("growing", "sin", [](const Var& a) { return sin(a + 1) * 2; });
+  EXPECT_ERROR(GraphError, "the rule \"summing\" changed f64[3] into f64[]", values_of({y}, {.rules = {summing}}));
+  EXPECT_ERROR(GraphError, R"("back", "there")", values_of({y}, {.rules = {there, back}}));
+  EXPECT_ERROR(GraphError, "\"growing\"", values_of({y}, {.rules = {growing}}));
+  EXPECT_ERROR(GraphError, "the nearest is \"log1p\"", values_of({y}, {.disable = {"lgo1p"}}));
+}
+
+}  // namespace
+}  // namespace tenon::testing
