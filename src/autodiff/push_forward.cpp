@@ -1,7 +1,9 @@
 // Forward mode.
 #include "autodiff/transforms.hpp"
 #include "graph/traverse.hpp"
+#include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/views.hpp"
 #include "optim/rules.hpp"
 
 namespace tenon {
@@ -39,12 +41,9 @@ class Linearisation {
       const Var value = output_of(node), stable = stabilised(value);
       if (stable.is(value)) {
         propagate(*node, outputs_of(node), droppable[value]);
-        continue;
+      } else {
+        propagate_stably(value, stable, newest, droppable[value]);
       }
-      // The stable form supplies the rule, but the result that the rule refers to stays the user's own.
-      stable_form_[value] = stable;
-      for (const NodePtr& part : topological_order({stable}, [&](const Var& var) { return id_of(var) <= newest; }))
-        if (moves(*part)) propagate(*part, part == node_of(stable) ? Vars{value} : outputs_of(part), droppable[value]);
     }
     return tangent_[outputs];
   }
@@ -61,9 +60,22 @@ class Linearisation {
       if (is_set(dy[i])) tangent_[y[i]] = sum_of(tangent_[y[i]], conformed(dy[i], type_of(y[i])));
   }
 
+  // The stable form, whose nodes are those after `newest`, supplies the rule. Where that rule refers to its result, it
+  // is given the user's own. Views and gathers never do: they only ask it for their op.
+  void propagate_stably(const Var& value, const Var& stable, std::uint64_t newest, bool absorbing) {
+    stable_form_[value] = stable;
+    const bool uses_result = made_by<Apply>(stable) != nullptr || made_by<Softmax>(stable) != nullptr;
+    for (const NodePtr& part : topological_order({stable}, [&](const Var& var) { return id_of(var) <= newest; }))
+      if (moves(*part))
+        propagate(*part, uses_result && part == node_of(stable) ? Vars{value} : outputs_of(part), absorbing);
+    if (!uses_result) tangent_[value] = sum_of(tangent_[value], tangent_[stable]);
+  }
+
+  // A pattern may not reach across a `wrt` or a stop_gradient: the stable form would have neither.
   Var stabilised(Var value) {
     const auto lens = [&](const Var& operand) {
-      return is_wrt_[operand] ? Var() : is_set(stable_form_[operand]) ? stable_form_[operand] : operand;
+      if (is_wrt_[operand] || made_by<StopGradient>(operand) != nullptr) return Var();
+      return is_set(stable_form_[operand]) ? stable_form_[operand] : operand;
     };
     const Rewrites& rules = stabilising_rules();
     for (auto rule = rules.begin(); rule != rules.end();) {

@@ -128,18 +128,20 @@ Var custom_rop(const std::function<Var(const Vars&)>& f,
     stand_ins.push_back(placeholder(type_of(value), value.name()));
     tangents.push_back(placeholder(type_of(value)));
   }
-  // No derivative passes through f from x, even if f captured x itself. From anything else, it does.
+  // The rule alone gives the derivative in x, even if f captured x itself.
   const Trace of_value;
   Var y = hardened(call_back(f, stopped));
-  const Vars outer = of_value.captured_by({y}, inputs);
-  y = substitute({y}, joined(inputs, outer), joined(stopped, outer))[0];
+  const Vars outer = of_value.captured_by({y}, joined(inputs, stopped));
+  const Vars given = joined(joined(inputs, stopped), outer);
+  const Var again = substitute({y}, given, joined(joined(stand_ins, stand_ins), outer))[0];
+  y = substitute({y}, given, joined(joined(stopped, stopped), outer))[0];
 
   Vars parameters = joined(Vars{placeholder(type_of(y))}, stand_ins);
   const Trace of_rule;
   const Var dy = adapted(call_back(rop, stand_ins, parameters[0], tangents), y);
   require_type(dy, type_of(y), "the result of the R-op");
-  const Vars captured = of_rule.captured_by({dy}, joined(parameters, tangents));
-  const Body rule = closed_over({dy}, joined(joined(parameters, captured), tangents));
+  const Vars captured = joined(outer, of_rule.captured_by({dy}, joined(joined(parameters, tangents), outer)));
+  const Body rule = closed_over({dy, again}, joined(joined(parameters, captured), tangents));
   return emit(CustomRop{rule, static_cast<int>(x.size())}, joined(joined(Vars{y}, inputs), captured));
 }
 

@@ -39,7 +39,7 @@ SCALAR(expm1,          1, real,   plain,    std::expm1(a),                d * ex
 SCALAR(log,            1, real,   plain,    std::log(a),                  d / a, zero)
 SCALAR(log1p,          1, real,   plain,    std::log1p(a),                d / (1 + a), zero)
 SCALAR(log2,           1, real,   plain,    std::log2(a),                 d / (a * ln2), zero)
-SCALAR(logaddexp,      2, real,   plain,    log_add_exp(a, b),            d * where(y == -infinity, 0, sigmoid(a - b)), d * where(y == -infinity, 0, sigmoid(b - a)))
+SCALAR(logaddexp,      2, real,   plain,    log_add_exp(a, b),            d * share_of_exps(a, b), d * share_of_exps(b, a))
 
 SCALAR(sin,            1, real,   plain,    std::sin(a),                  d * cos(a), zero)
 SCALAR(cos,            1, real,   plain,    std::cos(a),                  d * -sin(a), zero)

@@ -110,10 +110,20 @@ T sign_of(T a) {
   return a > 0 ? T{1} : a;
 }
 
+// Whether the last digits of a number lie among the denormals, which kernels flush to zero.
+template <class T>
+bool is_tiny(T a) {
+  return a != 0 && std::abs(a) < std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon();
+}
+// Lifts a tiny number, exactly, to where it is not.
+template <class T>
+constexpr T headroom = 1 / std::numeric_limits<T>::epsilon();
+
 // Takes the divisor's sign.
 template <class T>
 T floor_remainder_of(T a, T b) {
   if constexpr (std::floating_point<T>) {
+    if (is_tiny(b) && std::abs(a) < 1) return floor_remainder_of(a * headroom<T>, b * headroom<T>) / headroom<T>;
     const T rest = std::fmod(a, b);
     if (rest == 0) return std::copysign(T{}, b);
     return (rest < 0) != (b < 0) ? rest + b : rest;
@@ -127,6 +137,7 @@ template <class T>
 T floor_quotient_of(T a, T b) {
   if constexpr (std::floating_point<T>) {
     if (b == 0) return a / b;
+    if (is_tiny(b) && std::abs(a) < 1) return floor_quotient_of(a * headroom<T>, b * headroom<T>);
     // From the exact remainder: floor(1 / 0.1) is 10, though 0.1 fits only 9 times.
     const T rest = std::fmod(a, b), whole = std::nearbyint((a - rest) / b);
     const T floored = rest != 0 && (rest < 0) != (b < 0) ? whole - 1 : whole;
@@ -156,7 +167,9 @@ T power_of(T base, T exponent) {
 template <class T>
 T log_add_exp(T a, T b) {
   if (a == b) return a + std::numbers::ln2_v<T>;
-  return (a > b ? a : b) + std::log1p(std::exp(-std::abs(a - b)));
+  const T high = a > b ? a : b, gap = std::abs(a - b);
+  if (is_tiny(high)) return static_cast<T>(high + std::log1p(std::exp(-static_cast<long double>(gap))));
+  return high + std::log1p(std::exp(-gap));
 }
 
 template <class T>

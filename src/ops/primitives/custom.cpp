@@ -3,6 +3,8 @@
 #include "core/array.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/loop.hpp"
+#include "ops/separate.hpp"
+#include "ops/tracing.hpp"
 
 namespace tenon {
 namespace {
@@ -29,11 +31,20 @@ Var transpose_by_probing(const UserOp& op, Vars x, std::size_t operand, const Va
 void CustomRop::reference(const Tensors& x, const Tensor& y) { copy_elements(y, x[0]); }
 
 Var CustomRop::jvp(const Jvp& given) const {
-  const Vars dx = part_of(given.dx, 1, static_cast<std::size_t>(inputs));
-  if (std::ranges::none_of(dx, is_set)) return given.dx[0];
-  const Vars arguments =
-      joined(with_item(given.x, 0, given.y[0]), tangents_or_zeros(part_of(given.x, 1, dx.size()), dx));
-  return sum_of(given.dx[0], substitute(rule.results, rule.parameters, arguments)[0]);
+  const std::size_t operands = given.x.size(), first_captured = 1 + static_cast<std::size_t>(inputs);
+  const Vars dx = part_of(given.dx, 1, first_captured - 1);
+  Var dy;
+  if (std::ranges::any_of(dx, is_set)) dy = separated({rule.results[0]}, part_of(rule.parameters, operands))[0];
+
+  Vars from = rule.parameters, moving(operands);
+  Vars to = joined(with_item(given.x, 0, given.y[0]), tangents_or_zeros(part_of(given.x, 1, dx.size()), dx));
+  for (std::size_t i = first_captured; i < operands; ++i) {
+    if (!is_set(given.dx[i])) continue;
+    from.push_back(moving[i] = placeholder(type_of(given.x[i])));
+    to.push_back(given.dx[i]);
+  }
+  dy = sum_of(dy, given.transforms.jvp({rule.results[1]}, part_of(rule.parameters, 0, operands), moving)[0]);
+  return is_set(dy) ? substitute({dy}, from, to)[0] : dy;
 }
 
 Var CustomRop::batch(const Batching& given) const {
@@ -41,8 +52,9 @@ Var CustomRop::batch(const Batching& given) const {
   x[0] = with_lanes(x[0], given.batched[0], given.lanes);
   for (const Var& like : joined(x, part_of(x, 1, static_cast<std::size_t>(inputs))))
     parameters.push_back(placeholder(type_of(like)));
-  const Var dy = given.transforms.batch(rule.results, rule.parameters, parameters, given.lanes)[0];
-  return emit(CustomRop{{parameters, {with_lanes(dy, dy.rank() == x[0].rank(), given.lanes)}}, inputs}, x);
+  Vars results = given.transforms.batch(rule.results, rule.parameters, parameters, given.lanes);
+  for (Var& result : results) result = with_lanes(result, result.rank() == x[0].rank(), given.lanes);
+  return emit(CustomRop{{parameters, results}, inputs}, x);
 }
 
 Type UserOp::infer(const Vars& x) const { return rules->infer(x); }
@@ -56,9 +68,17 @@ void UserOp::reference(const Tensors& x, const Tensor& y) const {
 }
 
 Var UserOp::jvp(const Jvp& given) const {
-  Var dy = rules->rop(given.x, given.y[0], tangents_or_zeros(given.x, given.dx));
+  Vars tangents, moving;
+  for (std::size_t i = 0; i < given.x.size(); ++i) {
+    const Type& type = type_of(given.x[i]);
+    tangents.push_back(is_set(given.dx[i]) ? moving.emplace_back(placeholder(type)) : zeros_of(type));
+  }
+  const Trace trace;
+  const Var dy = rules->rop(given.x, given.y[0], tangents);
   require_type(dy, type_of(given.y[0]), fmt::format("the R-op of \"{}\"", label));
-  return dy;
+  const Vars outer = trace.captured_by({dy}, tangents);
+  return substitute(separated({dy}, moving, outer), joined(tangents, outer),
+                    joined(tangents_or_zeros(given.x, given.dx), outer))[0];
 }
 
 Vars UserOp::transpose(const Transposing& given) const {

@@ -7,8 +7,9 @@
 
 namespace tenon {
 
-// Operands: a value y, then the `inputs` values x that it was computed from, then what the rule captured.
-// It is y, with the rule's result added to y's tangent. The rule takes the operands, then a tangent for each x.
+// Operands: a value y, then the `inputs` values x that it was computed from, then what was captured. It is y.
+// The rule takes the operands, then a tangent for each x. It gives the tangent that x causes, and then y once more, for
+// the tangent that the captured values cause.
 struct CustomRop {
   Body rule;
   int inputs;

@@ -18,6 +18,11 @@ Var operator/(const Tangent& d, const Var& divisor) {
 
 Var polygamma(Operand order, Operand x) { return apply_function(Fn::polygamma, {*order, *x}); }
 
+// exp(a) / (exp(a) + exp(b)). Equal infinities have no difference, and what is masked has no share.
+Var share_of_exps(const Var& a, const Var& b) {
+  return where(a == -infinity, 0, sigmoid(where((a == infinity) & (b == infinity), 0, a - b)));
+}
+
 Var tangent_through(Fn fn, std::size_t operand, const Vars& x, const Var& y, const Tangent& d) {
   using std::numbers::inv_sqrtpi, std::numbers::ln2, std::numbers::sqrt2;
   const Var &a = x.front(), &b = x.back(), zero;
