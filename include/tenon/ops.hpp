@@ -149,7 +149,7 @@ class Subscript {
  private:
   friend struct detail::Access;
   std::variant<Dim, Slice, Ellipsis, NewAxis, Var> item_;
-  Location where_;
+  Location where_;  // NOLINT(clang-diagnostic-unused-private-field): the library reads it.
 };
 
 /// A copy with `x[subscripts] = values`. On repeats the last one wins.

@@ -65,7 +65,8 @@ void for_each_index(const Extents& extents, FunctionRef<void(const Extents&)> vi
   Extents index(extents.size(), 0);
   for (std::int64_t left = count_of(extents); left > 0; --left) {
     visit(index);
-    for (std::size_t axis = index.size(); axis-- > 0 && ++index[axis] == extents[axis];) index[axis] = 0;
+    for (std::size_t axis = index.size(); axis-- > 0; index[axis] = 0)
+      if (++index[axis] < extents[axis]) break;
   }
 }
 

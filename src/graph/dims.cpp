@@ -21,7 +21,7 @@ struct Atom {
   Dim inner = 0, divisor = 1;
 };
 std::strong_ordering operator<=>(const Atom& a, const Atom& b);
-bool operator==(const Atom& a, const Atom& b) { return a <=> b == 0; }
+[[maybe_unused]] bool operator==(const Atom& a, const Atom& b) { return std::is_eq(a <=> b); }
 
 using Monomial = std::vector<Atom>;                   // Sorted.
 using Polynomial = std::map<Monomial, std::int64_t>;  // The constant belongs to the empty monomial.

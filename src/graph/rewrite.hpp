@@ -40,6 +40,7 @@ struct RewriteContext {
 
   const std::set<std::string, std::less<>>& disabled;
   const Observer& observer;
+  const Transforms& transforms;
   std::string_view pass;
 
   bool allows(std::string_view name) const { return !disabled.contains(name); }

@@ -87,7 +87,7 @@ Vars rebuild(const Vars& outputs, const Vars& from, const Vars& to, Remake remak
 }
 
 Vars substitute(const Vars& outputs, const Vars& from, const Vars& to) {
-  return rebuild(outputs, from, to, [](const NodePtr& node, Vars x) { return remake_if_changed(node, std::move(x)); });
+  return rebuild(outputs, from, to, &remake_if_changed);
 }
 
 std::vector<const Body*> bodies_of(const Op& op) {

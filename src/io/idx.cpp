@@ -29,6 +29,7 @@ Tensor read_elements(Reader& reader, const Extents& shape) {
   Tensor tensor = allocate_tensor(shape, detail::dtype_for<T>());
   const std::byte* next = bytes.data();
   for (auto& value : tensor.data<detail::Stored<T>>()) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): these bytes are signed numbers.
     value = static_cast<detail::Stored<T>>(from_big_endian<T>(next));
     next += sizeof(T);
   }

@@ -1,7 +1,6 @@
 #include "io/reader.hpp"
 
 #include <fmt/core.h>
-#include <zlib.h>
 #include <tenon/error.hpp>
 
 #include <algorithm>

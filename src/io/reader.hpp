@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-struct gzFile_s;
+#include <zlib.h>
 
 namespace tenon {
 

@@ -33,6 +33,8 @@ void set_nexts(LoopParts& loop, const Vars& nexts, std::size_t expected) {
 }
 
 LoopParts::Outputs close_loop(LoopParts& loop, const Trace& trace) {
+  // Made within the trace, a constant stays in the body, where passes can see that the loop never stops early.
+  if (!loop.stops_early()) loop.keep_going = ones({}, boolean);
   const Vars captured = trace.captured_by(loop.results(), parameters_of(loop.links()));
   for (const Var& value : captured) loop.add_captured(value);
   loop.set_results(substitute(loop.results(), captured, parameters_of(loop.captured)));

@@ -152,23 +152,23 @@ Labelled summed_to(const Labelled& x, const Labels& needed) {
 
 }  // namespace
 
-Var einsum(std::string_view text, const Vars& values, Location where) {
-  const Site site("einsum", where, values);
-  const Subscripts subscripts(text);
-  std::vector<Labelled> operands = subscripts.label(promoted(values));
-  const Labels result = subscripts.result(operands);
-  drop_stretched_axes(operands, subscripts);
-  std::ranges::transform(operands, operands.begin(), without_repeats);
+Var einsum(std::string_view subscripts, const Vars& operands, Location where) {
+  const Site site("einsum", where, operands);
+  const Subscripts parsed(subscripts);
+  std::vector<Labelled> terms = parsed.label(promoted(operands));
+  const Labels result = parsed.result(terms);
+  drop_stretched_axes(terms, parsed);
+  std::ranges::transform(terms, terms.begin(), without_repeats);
 
   const auto needed_after = [&](std::size_t done) {
     Labels needed = result;
-    for (const Labelled& later : part_of(operands, done + 1)) needed = joined(needed, later.labels);
+    for (const Labelled& later : part_of(terms, done + 1)) needed = joined(needed, later.labels);
     return needed;
   };
-  Labelled total = summed_to(operands[0], needed_after(0));
-  for (std::size_t i = 1; i < operands.size(); ++i) {
+  Labelled total = summed_to(terms[0], needed_after(0));
+  for (std::size_t i = 1; i < terms.size(); ++i) {
     const Labels needed = needed_after(i);
-    const Labelled next = summed_to(operands[i], joined(needed, total.labels));
+    const Labelled next = summed_to(terms[i], joined(needed, total.labels));
     Labels kept;
     for (const int label : needed)
       if ((contains(total.labels, label) || contains(next.labels, label)) && !contains(kept, label))
@@ -177,7 +177,7 @@ Var einsum(std::string_view text, const Vars& values, Location where) {
   }
   AxisList order;
   for (const int label : result) order.push_back(position_in(total.labels, label));
-  return operands.size() > 1 ? total.value : emit(Transpose{order}, {total.value});
+  return terms.size() > 1 ? total.value : emit(Transpose{order}, {total.value});
 }
 
 }  // namespace tenon

@@ -7,16 +7,18 @@
 
 namespace tenon {
 
-// Drops the outputs, carries and operands of loops and branches that nothing uses. Its rule is "prune-outputs".
+// Drops the outputs, carries and operands of loops and branches that nothing uses.
 Vars prune(const Vars& outputs, const RewriteContext& context);
-
-// Gathers elementwise work into Fused nodes. Its rules are "fuse-elementwise" and "fuse-epilogue".
+Vars merge_loops(const Vars& outputs, const RewriteContext& context);
+Vars move_work_out_of_loops(const Vars& outputs, const RewriteContext& context);
+Vars order_contractions(const Vars& outputs, const RewriteContext& context);
+// Gathers elementwise work into Fused nodes.
 Vars fuse(const Vars& outputs, const RewriteContext& context);
 
 class Pipeline {
  public:
   // A GraphError if a name in `disable` is unknown.
-  explicit Pipeline(const CompileOptions& options);
+  Pipeline(const CompileOptions& options, const Transforms& transforms);
 
   // The body's extents must be bound.
   Body run(const Body& body, const RewriteContext::Observer& observer = {}) const;
@@ -31,8 +33,10 @@ class Pipeline {
     Vars (*whole_graph)(const Vars&, const RewriteContext&) = nullptr;
     std::vector<std::string_view> whole_graph_rules = {};
   };
-  std::vector<Pass> passes() const;
+  std::vector<Pass> passes(bool for_bodies = true) const;
+  static Body run_pass(const Pass& pass, const Body& body, bool has_bodies, const RewriteContext& context);
 
+  const Transforms& transforms_;
   Optimize level_;
   Rewrites user_rules_;
   std::set<std::string, std::less<>> disabled_;

@@ -36,22 +36,35 @@ Rewrite as_rewrite(const Rule& rule) {
 
 }  // namespace
 
-// Stabilising comes before simplifying, which could hide its patterns. Bodies take the whole pipeline at "lower".
-std::vector<Pipeline::Pass> Pipeline::passes() const {
-  return {
+// Stabilising comes before simplifying, which could hide its patterns.
+std::vector<Pipeline::Pass> Pipeline::passes(bool for_bodies) const {
+  const Pass simplify{"simplify", all_of({&user_rules_, &folding_rules(), &algebra_rules(), &view_rules()})};
+  const Pass drop_unused{"prune", {}, prune, {"prune-outputs"}};
+  const std::vector<Pass> first{
       {"merge", all_of({&user_rules_})},
       {"fold", all_of({&folding_rules()})},
       {"stabilise", all_of({&stabilising_rules()})},
-      {"simplify", all_of({&user_rules_, &folding_rules(), &algebra_rules(), &view_rules()})},
-      {"prune", {}, prune, {"prune-outputs"}},
+      simplify,
+  };
+  const std::vector<Pass> with_bodies{
+      drop_unused,
+      {"loops", {}, merge_loops, {"merge-loops"}},
+      {"loops", {}, move_work_out_of_loops, {"hoist-invariants", "hoist-projections", "sink-totals"}},
+      drop_unused,
+      simplify,
+  };
+  const std::vector<Pass> last{
+      {"order", {}, order_contractions, {"order-contractions", "narrow-product"}},
+      {"contractions", all_of({&contraction_rules()})},
       {"lower", all_of({&lowering_rules()})},
       {"fold-views", all_of({&view_rules()})},
       {"fuse", {}, fuse, {"fuse-elementwise", "fuse-epilogue"}},
   };
+  return joined(for_bodies ? joined(first, with_bodies) : first, last);
 }
 
-Pipeline::Pipeline(const CompileOptions& options)
-    : level_(options.optimize), disabled_(options.disable.begin(), options.disable.end()) {
+Pipeline::Pipeline(const CompileOptions& options, const Transforms& transforms)
+    : transforms_(transforms), level_(options.optimize), disabled_(options.disable.begin(), options.disable.end()) {
   for (const Rule& rule : options.rules) user_rules_.push_back(as_rewrite(rule));
   if (level_ == Optimize::none) disabled_.insert("merge");
   for (const std::string& name : options.disable) {
@@ -77,22 +90,31 @@ std::vector<std::string> Pipeline::pass_names() const {
   return names;
 }
 
-Body Pipeline::run(const Body& body, const RewriteContext::Observer& observer) const {
-  const auto optimise_bodies = [&](const NodePtr& node, Vars operands) {
-    const OpPtr op = with_bodies(node->op, [&](const Body& inner) { return run(inner, observer); });
-    if (op == node->op) return remake_if_changed(node, std::move(operands));
-    const Site site(node->origin);
-    return outputs_of(make_node(op, std::move(operands)));
+// Bodies go first, so that work can leave several loops; but what a body must compute is decided outside it.
+Body Pipeline::run_pass(const Pass& pass, const Body& body, bool has_bodies, const RewriteContext& context) {
+  const auto inside = [&](const Vars& results) {
+    if (!has_bodies) return results;
+    return rebuild(results, {}, {}, [&](const NodePtr& node, Vars operands) {
+      const OpPtr op = with_bodies(node->op, [&](const Body& inner) { return run_pass(pass, inner, true, context); });
+      if (op == node->op) return remake_if_changed(node, std::move(operands));
+      const Site site(node->origin);
+      return outputs_of(make_node(op, std::move(operands)));
+    });
   };
-  Vars results = body.results;
-  for (const Pass& pass : passes()) {
-    const bool lowers = pass.name == "lower";
-    if (lowers) results = rebuild(results, {}, {}, optimise_bodies);
-    if (disabled_.contains(pass.name) || (level_ == Optimize::none && !lowers)) continue;
-    const RewriteContext context{disabled_, observer, pass.name};
-    results = pass.whole_graph != nullptr ? pass.whole_graph(results, context) : rewrite(results, pass.rules, context);
-  }
-  return {body.parameters, results};
+  if (pass.whole_graph == prune) return {body.parameters, inside(prune(body.results, context))};
+  const Vars results = inside(body.results);
+  return {body.parameters,
+          pass.whole_graph != nullptr ? pass.whole_graph(results, context) : rewrite(results, pass.rules, context)};
+}
+
+Body Pipeline::run(const Body& body, const RewriteContext::Observer& observer) const {
+  const auto holds_body = [](const NodePtr& node) { return !bodies_of(*node->op).empty(); };
+  const bool has_bodies = !user_rules_.empty() || std::ranges::any_of(topological_order(body.results), holds_body);
+  Body current = body;
+  for (const Pass& pass : passes(has_bodies))
+    if (!disabled_.contains(pass.name) && (level_ == Optimize::full || pass.name == "lower"))
+      current = run_pass(pass, current, has_bodies, {disabled_, observer, transforms_, pass.name});
+  return current;
 }
 
 }  // namespace tenon

@@ -12,6 +12,8 @@ const Rewrites& stabilising_rules();
 const Rewrites& algebra_rules();
 // Views that change nothing, or that follow one another.
 const Rewrites& view_rules();
+// Contractions in other spellings, and those that gather or scatter.
+const Rewrites& contraction_rules();
 // To the forms that kernels take.
 const Rewrites& lowering_rules();
 

@@ -36,10 +36,12 @@ void Arena::give_back(std::int64_t offset, std::int64_t bytes) {
   if (bytes == 0) return;
   bytes = round_up(bytes, buffer_alignment);
   if (const auto after = gaps_.find(offset + bytes); after != gaps_.end()) bytes += remove_gap(after);
-  if (auto before = gaps_.lower_bound(offset);
-      before != gaps_.begin() && (--before, before->first + before->second == offset)) {
-    offset = before->first;
-    bytes += remove_gap(before);
+  if (const auto later = gaps_.lower_bound(offset); later != gaps_.begin()) {
+    const auto before = std::prev(later);
+    if (before->first + before->second == offset) {
+      offset = before->first;
+      bytes += remove_gap(before);
+    }
   }
   add_gap(offset, bytes);
 }

@@ -1,6 +1,7 @@
 // From a user's graph to plans.
 #include <chrono>
 
+#include "autodiff/transforms.hpp"
 #include "core/log.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
@@ -54,7 +55,7 @@ Array description_of(DType dtype, const Extents& shape, const Extents& strides) 
 }  // namespace
 
 Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions& options)
-    : inputs_(inputs), body_{inputs, {}}, pipeline_(options), backend_(backend_for(options.device)) {
+    : inputs_(inputs), body_{inputs, {}}, pipeline_(options, transforms), backend_(backend_for(options.device)) {
   check_inputs(inputs);
   Vars used = outputs;
   ValueMap<Var> next;

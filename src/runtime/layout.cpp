@@ -23,14 +23,15 @@ Layout lay_out(const Body& body, const std::vector<Extents>& parameter_strides, 
   for (std::size_t i = 0; i < body.parameters.size(); ++i)
     placements[body.parameters[i]] = {body.parameters[i], {0, parameter_strides[i]}};
 
-  const auto own_buffer = [&](const Var& value) -> const Var& {
+  const auto own_buffer = [&](const Var& value) {
     const Extents shape = extents_of(value.shape());
     placements[value] = {value, {0, made_by<Full>(value) != nullptr ? Extents(shape.size(), 0) : dense_strides(shape)}};
-    return value;
   };
   const auto fresh_copy = [&](const Var& value) -> Var {
     const Site site(node_of(value)->origin);
-    return own_buffer(emit(Copy{}, {value}));
+    Var copy = emit(Copy{}, {value});
+    own_buffer(copy);
+    return copy;
   };
   ValueMap<Var> copies;
   const auto make_dense = [&](Var& value) {

@@ -1,7 +1,8 @@
 // What whole expressions cost, by their text, kernels and memory.
 #include <gmock/gmock.h>
 
-#include "support/check.hpp"
+#include "cpu/harness.hpp"
+#include "support/noise.hpp"
 #include "support/plans.hpp"
 
 namespace tenon::testing {
@@ -18,6 +19,82 @@ TEST(Plans, TransposesFoldIntoTheGemm) {
 TEST(Plans, TheGradientOfADotOfRankThreeIsTwoGemms) {
   const Var a = noisy({5, 5, 5}, 1), b = noisy({5, 5, 5}, 2);
   EXPECT_EQ(Planned(lop(dot(a, b), {a, b}, noisy({5, 5, 5, 5}, 3))).count("matmul"), 2);
+}
+
+TEST(Plans, ChainsAreOrderedByCostInDerivativesToo) {
+  set_num_threads(1);
+  const Var u = noisy({1000}, 1), v = noisy({1000}, 2), y = dot(outer(u, u), v);
+  for (const Var& form : {y, einsum("i,j,j->i", {u, u, v}), grad(sum(sin(y)), u), rop(y, u, v), hvp(sum(sin(y)), u, v)})
+    EXPECT_LT(Planned({form}).bytes(), 200'000) << Planned({form}).text();
+}
+
+TEST(Plans, LongChainsAreOrderedGreedily) {
+  Var chain = noisy({40, 40}, 0) / 4;
+  for (int i = 1; i < 12; ++i) chain = matmul(chain, noisy({40, 40}, i) / 4);
+  const Var y = matmul(chain, noisy({40}, 20));
+  EXPECT_THAT(Planned({y}).text(), ::testing::Not(::testing::ContainsRegex(R"(matmul\([^)]*\) : f64\[40, 40\])")));
+  expect_same(y, y);
+}
+
+TEST(Plans, IndexingAProductComputesOnlyThatPart) {
+  set_num_threads(1);
+  const Var a = noisy({300, 4}, 1), b = noisy({4, 300}, 2), rows = integers({5, 7, 5});
+  const auto product = [&] { return matmul(a, b); };
+  for (const Var& part :
+       {product()[3], product()[rows], take(product(), rows, 1), product()[{rows, rows}], trace(product())}) {
+    EXPECT_LT(Planned({part}).bytes(), 100'000);
+    expect_same(part, part);
+  }
+}
+
+// Each gives out[k, i], the sum over j of w[a[k], i, j] * x[k, j].
+Vars gathered_spellings(const Var& w, const Var& a, const Var& x) {
+  return {einsum("kij,kj->ki", {w[a], x}), squeeze(matmul(w[a], expand_dims(x, 2)), 2),
+          sum(w[a] * expand_dims(x, 1), 2),
+          transpose(einsum("jki,jk->ik", {take(transpose(w, {2, 0, 1}), a, 1), transpose(x)}))};
+}
+
+TEST(Plans, GatheredMatricesAreNeverFormed) {
+  set_num_threads(1);
+  const Var w = noisy({6, 128, 128}, 1), x = noisy({64, 128}, 2), a = fed(labels({64}, 6, 3));
+  for (const Var& y : gathered_spellings(w, a, x))
+    for (const Vars& form :
+         {Vars{y}, grad(sum(sin(y)), {w, x}), Vars{rop(y, {w, x}, {w + 1, x + 1})}, hvp(sum(sin(y)), {w, x}, {w, x})})
+      EXPECT_LT(Planned(form).bytes(), 64 * 128 * 128 * 8 / 3) << Planned(form).text();
+}
+
+TENON_TEST_ON_EVERY_TARGET(GroupedProducts);
+
+// Groups that are unused, small and large, with either axis of the matrices contiguous.
+TEST_P(GroupedProducts, MatchTheReferenceWhenIndicesRepeat) {
+  for (const DType dtype : {f32, f64})
+    for (const auto& [rows, n, k] : {std::tuple(5, 32, 19), {5, 530, 3}, {300, 3, 5}, {20, 7, 140}, {0, 4, 4}}) {
+      const Var a = fed(labels({rows}, 2, 1)) * 2, x = fed(noise({rows, k}, 2, 1, dtype));
+      for (const Var& w : {fed(noise({4, n, k}, 3, 1, dtype)), fed(noise({k, n, 4}, 4, 1, dtype).transpose()),
+                           swapaxes(fed(noise({4, k, n}, 5, 1, dtype)), 1, 2)}) {
+        const Var y = einsum("kij,kj->ki", {w[a], x});
+        const Vars gradients = lop(y, {w, x}, fed(noise({rows, n}, 6, 1, dtype)));
+        const Vars all{y, gradients[0], gradients[1]};
+        EXPECT_EQ(Planned(all).count("grouped_matmul"), 3);
+        expect_all_same(all, all, dtype == f32 ? 3e-5 : 1e-13);
+      }
+    }
+}
+
+TEST(Plans, ARecurrentNetKeepsOnlyTheRecurrenceInItsLoops) {
+  const Var in = noisy({3, 5}, 1), through = noisy({5, 5}, 2);
+  const auto cell = [&](const Vars& h, const Vars& x) {
+    return Step{{tanh(matmul(x[0], in) + matmul(h[0], through))}};
+  };
+  const Var cost = sum(square(scan(cell, {zeros({2, 5}, f64)}, {noisy({7, 2, 3}, 3)}).carry[0]));
+  const Vars all{cost, grad(cost, {in, through})[0], grad(cost, {in, through})[1]};
+  const Planned planned(grad(cost, {in, through}));
+  EXPECT_EQ(planned.count("loop"), 2);
+  // One step forwards and one back; the projection and both gradients cover all 7 steps at once.
+  EXPECT_EQ(planned.count("matmul"), 5);
+  EXPECT_THAT(planned.text(), ::testing::ContainsRegex(R"(matmul\([^)]*\) : f64\[14, 5\])"));
+  EXPECT_THAT(planned.text(), ::testing::ContainsRegex("\n%[0-9]+ = matmul[^:]*: f64.5, 5."));
+  expect_all_same(all, all);
 }
 
 TEST(Plans, ALayerIsOneKernel) {

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <random>
 
+#include "autodiff/transforms.hpp"
 #include "graph/dims.hpp"
 #include "optim/passes.hpp"
 #include "support/plans.hpp"
@@ -13,7 +14,7 @@ namespace {
 // The data are small whole numbers, so that sums in any order are exact and comparisons cannot flip.
 class RandomGraph {
  public:
-  explicit RandomGraph(unsigned seed) : random_(seed), finite_(seed % 2 == 0) {
+  explicit RandomGraph(unsigned seed) : finite(seed % 2 == 0), random_(seed) {
     for (int i = 0; i < 3; ++i) add_leaf(any_shape());
     for (int steps = 4 + below(16); steps > 0; --steps)
       if (const Value made = grown(pick()); made.bound < 1e6 && size_of(made.var) < 3000) values_.push_back(made);
@@ -23,9 +24,10 @@ class RandomGraph {
       if (below(4) > 0) updates.push_back({target, shaped(target.shape()).var + (below(2) == 0 ? 1 : 0) * target});
     // With NaN or infinity, a derivative depends on the order of its products.
     const Var cotangent = shaped(outputs[0].shape()).var;
-    if (finite_) outputs.push_back(lop(outputs[0], values_[0].var, cotangent, Disconnected::zero));
+    if (finite) outputs.push_back(lop(outputs[0], values_[0].var, cotangent, Disconnected::zero));
   }
 
+  bool finite;
   Vars outputs;
   Updates updates;
 
@@ -56,7 +58,7 @@ class RandomGraph {
     std::ranges::reverse(reversed);
     const Tensor data = Tensor::zeros(reversed, f64);
     for (double& element : data.data<double>())
-      element = !finite_ && below(40) == 0 ? one_of<double>({nan, inf, -inf, -0.0}) : below(5) - 2;
+      element = !finite && below(40) == 0 ? one_of<double>({nan, inf, -inf, -0.0}) : below(5) - 2;
     const Tensor value = data.transpose();
     const int kind = below(6);
     return values_.emplace_back(Value{kind < 2    ? state_.emplace_back(shared(value))
@@ -160,7 +162,6 @@ class RandomGraph {
   }
 
   std::mt19937 random_;
-  bool finite_;
   std::vector<Value> values_;
   Vars state_;
 };
@@ -174,10 +175,12 @@ void check_graph(unsigned seed) {
     old_state.push_back(update.target.value());
   }
   const Tensors expected = reference_values_of(all);
-  static const std::vector<std::string> passes = Pipeline({}).pass_names();
+  static const std::vector<std::string> passes = Pipeline({}, transforms).pass_names();
   for (CompileOptions options :
        {CompileOptions{}, {.optimize = Optimize::none}, {.disable = {passes[seed / 2 % passes.size()]}}}) {
     options.updates = graph.updates;
+    // Regrouping products moves NaN and infinity about.
+    if (!graph.finite) options.disable.emplace_back("order-contractions");
     Tensors found = values_of(graph.outputs, options);
     for (std::size_t i = 0; i < old_state.size(); ++i) {
       found.push_back(graph.updates[i].target.value());

@@ -1,6 +1,8 @@
 // Each rule with a graph that it rewrites, what that becomes, and a near miss.
 #include <gmock/gmock.h>
 
+#include "autodiff/transforms.hpp"
+#include "graph/node.hpp"
 #include "optim/passes.hpp"
 #include "support/check.hpp"
 #include "support/plans.hpp"
@@ -10,7 +12,7 @@ namespace {
 
 struct Example {
   std::string rule;
-  Var before, after, near_miss;
+  Var before, after, near_miss;  // `after` is empty where no public spelling is the same plan.
 };
 
 std::vector<Example> examples() {
@@ -20,6 +22,12 @@ std::vector<Example> examples() {
   const auto twice = [](const Vars& carry, const Vars&) { return Step{{carry[0] * 2, sin(carry[1])}}; };
   const auto once = [](const Vars& carry, const Vars&) { return Step{{carry[0] * 2}}; };
   const auto feeding = [](const Vars& carry, const Vars&) { return Step{{carry[1] * 2, sin(carry[0])}}; };
+  const Var stack_of = noisy({5, 4, 4}, 7), big = noisy({9, 9}, 8), tall = noisy({9}, 9);
+  const auto over_rows = [&](const std::function<Var(const Var&, const Var&)>& step, const Var& start,
+                             const Var& rows) {
+    return scan([&](const Vars& h, const Vars& item) { return Step{{step(h[0], item[0])}}; }, {start}, {rows}).carry[0];
+  };
+  const Var recurrent = over_rows([&](const Var& h, const Var& item) { return tanh(dot(h, square_x) + item); }, row, y);
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
   return {
@@ -78,6 +86,26 @@ std::vector<Example> examples() {
 
       {"prune-outputs", scan(twice, {x, y}, {}, {.length = 3}).carry[0], scan(once, {x}, {}, {.length = 3}).carry[0],
        scan(feeding, {x, y}, {}, {.length = 3}).carry[0]},
+      {"merge-loops", grad(sum(sin(recurrent)), row), {}, recurrent + over_rows(std::plus(), row, y)},
+      {"hoist-invariants", over_rows([&](const Var& h, const Var& item) { return h * exp(row) + item; }, row, y),
+       over_rows([factor = exp(row)](const Var& h, const Var& item) { return h * factor + item; }, row, y),
+       over_rows([&](const Var& h, const Var& item) { return h * exp(row) + item; }, row, y[Slice{0, 0}])},
+      {"hoist-projections", over_rows([&](const Var& h, const Var& item) { return h * dot(item, square_x); }, row, y),
+       over_rows(std::multiplies(), row, dot(y, square_x)), recurrent},
+      {"sink-totals",
+       grad(sum(recurrent), square_x),
+       {},
+       over_rows([](const Var& h, const Var& item) { return h + dot(dot(item, h), h); }, square_x, y)},
+      {"order-contractions", dot(outer(tall, tall), tall), {}, dot(big, dot(big, tall))},
+      {"narrow-product", matmul(y, square_x)[Slice{1, 2}], matmul(y[Slice{1, 2}], square_x),
+       flip(matmul(y, square_x), 0)},
+      {"sum-of-products", sum(y * row, 1), dot(y, row), sum(y * row, 0)},
+      {"gathered-product", sum(stack_of[labels] * expand_dims(y, 1), 2), einsum("kij,kj->ki", {stack_of[labels], y}),
+       matmul(y[labels], square_x)},
+      {"scattered-product",
+       add_at(stack_of, {labels}, einsum("ki,kj->kij", {x, y})),
+       {},
+       set_at(stack_of, {labels}, einsum("ki,kj->kij", {x, y}))},
       {"lower-contraction", tensordot(x, square_x, 1), matmul(x, square_x), x * y},
       {"split-reduction", sum(cube, {0, 2}, keepdims), sum(sum(cube, 0, keepdims), 2, keepdims), sum(cube, {1, 2})},
       {"fuse-elementwise", exp(sin(y)), exp(sin(y)), exp(cumsum(sin(y), 0))},
@@ -89,7 +117,9 @@ TEST(Rules, RewriteTheirExamplesAndKeepTheValues) {
   for (const auto& [rule, before, after, near_miss] : examples()) {
     SCOPED_TRACE(rule);
     EXPECT_TRUE(Planned({before}).fires(rule));
-    EXPECT_EQ(Planned({before}, {}, {before, after}).text(), Planned({after}, {}, {before, after}).text());
+    if (is_set(after)) {
+      EXPECT_EQ(Planned({before}, {}, {before, after}).text(), Planned({after}, {}, {before, after}).text());
+    }
     EXPECT_FALSE(Planned({near_miss}).fires(rule));
     expect_same(before, before);
     expect_same(near_miss, near_miss);
@@ -108,7 +138,7 @@ TEST(Rules, CanEachBeDisabled) {
 TEST(Rules, EachHasAnExample) {
   std::vector<std::string> tested;
   for (const Example& example : examples()) tested.push_back(example.rule);
-  for (const std::string& rule : Pipeline({}).rule_names()) EXPECT_THAT(tested, ::testing::Contains(rule));
+  for (const std::string& rule : Pipeline({}, transforms).rule_names()) EXPECT_THAT(tested, ::testing::Contains(rule));
 }
 
 Rule replacing(std::string name, std::string_view op, const std::function<Var(const Var&)>& make) {

@@ -13,6 +13,7 @@
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/views.hpp"
 #include "optim/fused.hpp"
+#include "optim/grouped.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -73,6 +74,7 @@ class CpuBackend final : public Backend {
   bool takes_strides(const Node& node, std::size_t operand) const override {
     const Op& op = *node.op;
     if (const Loop* loop = op.as<Loop>()) return std::cmp_greater(operand, loop->carries);
+    if (const auto* grouped = op.as<GroupedMatMul>()) return operand == 1 && !grouped->scatters;
     if (is_one_of<Scatter>(op)) return operand != 1;
     return op.traits().elementwise || is_one_of<Fused, MatMul, Copy, Embed, Concatenate, Gather, Branch>(op);
   }
@@ -88,6 +90,7 @@ class CpuBackend final : public Backend {
     if (is_one_of<Copy>(op))
       return copy_kernel(request.shape(0), dense_strides(request.shape(0)), request.strides[0],
                          request.node.types[0].dtype);
+    if (is_one_of<GroupedMatMul>(op)) return grouped_kernel(request);
     if (is_one_of<Embed>(op)) return embed_kernel(request);
     if (is_one_of<Concatenate>(op)) return concatenate_kernel(request);
     if (is_one_of<Iota>(op)) return iota_kernel(request);

@@ -99,8 +99,6 @@ constexpr Instruction instruction_for() {
   }
 }
 
-}  // namespace
-
 Instruction function_instruction(Fn fn, DType dtype) {
   return with_type(dtype,
                    [&]<class T>(T) { return with_function(fn, []<Fn F>() { return instruction_for<F, T>(); }); });
@@ -116,6 +114,7 @@ Instruction where_instruction(DType dtype) {
   return with_type(dtype, []<class T>(T) -> Instruction { return each_element<T, bool, T, T, Choosing>; });
 }
 
+}  // namespace
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,0 +1,86 @@
+// A derivative runs the forward loop again, to stack other outputs. Loops with the same carries become one.
+#include <deque>
+#include <unordered_map>
+
+#include "graph/traverse.hpp"
+#include "ops/primitives/loop.hpp"
+#include "optim/passes.hpp"
+
+namespace tenon {
+namespace {
+
+// Each loop is tried against only so many before it, to keep the pass linear.
+constexpr std::size_t most_candidates = 16;
+
+// `later`'s outputs in terms of `earlier`'s parameters, if it has the same carries and no operand of its own.
+std::optional<Vars> outputs_within(const LoopParts& earlier, const LoopParts& later, const RewriteContext& context) {
+  if (earlier.length != later.length || earlier.reverse != later.reverse || !earlier.steps.is(later.steps) ||
+      !same_values(operands_of(earlier.carries), operands_of(later.carries)))
+    return std::nullopt;
+  Vars parameters = parameters_of(earlier.carries);
+  for (const auto group : {&LoopParts::sequences, &LoopParts::captured})
+    for (const LoopParts::Link& link : later.*group) {
+      const auto same =
+          std::ranges::find_if(earlier.*group, [&](const auto& other) { return other.operand.is(link.operand); });
+      if (same == (earlier.*group).end()) return std::nullopt;
+      parameters.push_back(same->parameter);
+    }
+  const RewriteContext::Observer silent;
+  const Vars theirs = substitute(later.results(), parameters_of(later.links()), parameters);
+  const Vars both =
+      rewrite(joined(earlier.results(), theirs), {}, {context.disabled, silent, context.transforms, context.pass});
+  const std::size_t state = 1 + earlier.carries.size(), first = earlier.results().size();
+  if (!same_values(part_of(both, 0, state), part_of(both, first, state))) return std::nullopt;
+  return part_of(both, first + state);
+}
+
+}  // namespace
+
+Vars merge_loops(const Vars& outputs, const RewriteContext& context) {
+  if (!context.allows("merge-loops")) return outputs;
+  struct Host {
+    LoopParts loop;
+    Vars merged = {};
+  };
+  struct Guest {
+    Host* host;
+    std::size_t first_output;
+  };
+  std::deque<Host> hosts;
+  std::unordered_map<const Node*, Guest> guests;
+  for (const NodePtr& node : topological_order(outputs)) {
+    const Loop* op = node->op->as<Loop>();
+    if (op == nullptr) continue;
+    const LoopParts loop(*op, node->operands);
+    for (std::size_t back = 1; back <= std::min(hosts.size(), most_candidates) && !guests.contains(node.get());
+         ++back) {
+      Host& host = hosts[hosts.size() - back];
+      const std::optional<Vars> extra = outputs_within(host.loop, loop, context);
+      if (!extra) continue;
+      guests.emplace(node.get(), Guest{&host, host.loop.outputs.size()});
+      host.loop.outputs = joined(host.loop.outputs, *extra);
+    }
+    if (!guests.contains(node.get())) guests.emplace(node.get(), Guest{&hosts.emplace_back(Host{loop}), 0});
+  }
+  if (guests.size() == hosts.size()) return outputs;
+
+  // A host comes before its guests in this order too.
+  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+    const auto guest = guests.find(node.get());
+    if (guest == guests.end()) return remake_if_changed(node, std::move(operands));
+    auto& [loop, merged] = *guest->second.host;
+    if (merged.empty()) {
+      const Site site(node->origin);
+      Loop op = *node->op->as<Loop>();
+      op.body.results = loop.results();
+      merged = emit_all(op, std::move(operands));
+    } else {
+      context.report("merge-loops", output_of(node), merged[0]);
+    }
+    const std::size_t state = 1 + loop.carries.size();
+    return joined(part_of(merged, 0, state),
+                  part_of(merged, state + guest->second.first_output, node->types.size() - state));
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,283 @@
+// Chains and networks of contractions, in the order that costs least, and only as much of them as is used.
+#include <bit>
+#include <map>
+
+#include "core/strides.hpp"
+#include "graph/traverse.hpp"
+#include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/indexing.hpp"
+#include "ops/primitives/views.hpp"
+#include "optim/passes.hpp"
+#include "optim/products.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr std::size_t most_ordered_exactly = 8, most_factors = 24, most_terms = 4;
+// A new order must be this much cheaper to be worth a change of rounding.
+constexpr double required_gain = 0.9;
+
+double elements_in(const Var& value) { return static_cast<double>(extent_of(product_of(value.shape()))); }
+
+// Multiply-adds, and a few for each element written.
+double cost_of(double terms, double results) { return terms + 4 * results; }
+
+double cost_of_contraction(const Var& value) {
+  const Contract& op = *made_by<Contract>(value);
+  const auto depth = count_with(those_not_in(op.left, op.result), {operands_of(value)[0], op.left});
+  return cost_of(elements_in(value) * static_cast<double>(depth), elements_in(value));
+}
+
+// A product of any number of factors, summed over the labels that the result lacks.
+class Network {
+ public:
+  Network(std::vector<Labelled> factors, Labels result) : factors_(std::move(factors)), result_(std::move(result)) {
+    for (std::size_t i = 0; i < factors_.size(); ++i)
+      for (const int label : factors_[i].labels) {
+        uses_[label].extent = static_cast<double>(count_with({label}, factors_[i]));
+        uses_[label].factors |= Set{1} << i;
+      }
+    for (const int label : result_) uses_[label].factors |= Set{1} << factors_.size();
+    for (std::size_t i = 0; i < factors_.size(); ++i) best_[Set{1} << i] = {};
+    if (factors_.size() <= most_ordered_exactly) order_exactly();
+    if (factors_.size() > most_ordered_exactly) order_greedily();
+  }
+
+  double cost() const { return best_.at(all()).cost; }
+  Var build() const {
+    const Labelled whole = build(all());
+    return permuted(whole.value, axes_with(result_, whole.labels));
+  }
+
+ private:
+  using Set = std::uint32_t;  // Of factors; the bit after the last is the result.
+  struct Use {
+    double extent = 1;
+    Set factors = 0;
+  };
+  struct Split {
+    double cost = 0;
+    Set left = 0;
+  };
+
+  Set all() const { return (Set{1} << factors_.size()) - 1; }
+  static bool survives(const Use& use, Set set) { return (use.factors & set) != 0 && (use.factors & ~set) != 0; }
+
+  double join_cost(Set left, Set right) const {
+    double terms = 1, results = 1;
+    for (const auto& [label, use] : uses_) {
+      if (survives(use, left) || survives(use, right)) terms *= use.extent;
+      if (survives(use, left | right)) results *= use.extent;
+    }
+    return cost_of(terms, results);
+  }
+
+  void consider(Set left, Set right) {
+    const Split split{best_.at(left).cost + best_.at(right).cost + join_cost(left, right), left};
+    Split& best = best_.try_emplace(left | right, split).first->second;
+    if (split.cost < best.cost) best = split;
+  }
+
+  void order_exactly() {
+    for (Set set = 1; set <= all(); ++set)
+      for (Set right = (set - 1) & set; right > (set ^ right); right = (right - 1) & set) consider(set ^ right, right);
+  }
+
+  void order_greedily() {
+    std::vector<Set> parts;
+    for (const auto& entry : best_) parts.push_back(entry.first);
+    while (parts.size() > 1) {
+      std::pair<std::size_t, std::size_t> pair{0, 1};
+      double least = infinity;
+      for (std::size_t j = 1; j < parts.size(); ++j)
+        for (std::size_t i = 0; i < j; ++i)
+          if (const double cost = join_cost(parts[i], parts[j]); cost < least)
+            std::tie(least, pair) = std::pair(cost, std::pair(i, j));
+      consider(parts[pair.first], parts[pair.second]);
+      parts[pair.first] |= parts[pair.second];
+      std::erase(parts, Set(parts[pair.second]));
+    }
+  }
+
+  Labelled build(Set set) const {
+    if (std::has_single_bit(set)) return at(factors_, std::countr_zero(set));
+    const Labelled left = build(best_.at(set).left), right = build(set ^ best_.at(set).left);
+    const Labels either = joined(left.labels, those_not_in(right.labels, left.labels));
+    const Labels kept =
+        set == all() ? result_ : those_of(either, [&](int label) { return survives(uses_.at(label), set); });
+    return {contracted(left, right, kept), kept};
+  }
+
+  std::vector<Labelled> factors_;
+  Labels result_;
+  std::map<int, Use> uses_;
+  std::map<Set, Split> best_;
+};
+
+class Ordering {
+ public:
+  Ordering(const Vars& outputs, const RewriteContext& context) : context_(context) {
+    for (const Var& output : outputs) ++users_[output];
+    const Nodes order = topological_order(outputs);
+    for (const NodePtr& node : order)
+      for (const Var& operand : node->operands) ++users_[operand];
+    // A chain too long for one network is ordered in pieces.
+    ValueMap<std::size_t> length;
+    for (const NodePtr& node : order) {
+      if (node->op->as<Contract>() == nullptr) continue;
+      for (const Var& operand : node->operands) {
+        if (!is_private(operand) || length[operand] + 2 >= most_factors) continue;
+        is_inner_[operand] = true;
+        length[*node] += length[operand];
+      }
+      ++length[*node];
+    }
+  }
+
+  Vars remade(const NodePtr& node, Vars operands) {
+    Vars outputs = remake_if_changed(node, std::move(operands));
+    const Site site(node->origin);
+    if (node->op->as<Contract>() != nullptr && !is_inner_[*node]) outputs[0] = reordered(outputs[0]);
+    if (node->op->as<Window>() != nullptr || node->op->as<Gather>() != nullptr)
+      outputs[0] = narrowed_product(outputs[0]);
+    users_.set(outputs, users_[outputs_of(node)]);
+    return outputs;
+  }
+
+ private:
+  // The factors of each term of a sum of products.
+  using Terms = std::vector<std::vector<Labelled>>;
+  struct Expansion {
+    bool opens_shared;  // Whether to look into values that must be computed anyway.
+    double saved = 0;   // What the values that have no other use would have cost.
+    int next_label = 0;
+    std::size_t budget = 2 * most_factors;
+  };
+
+  bool is_private(const Var& value) { return users_[value] <= 1; }
+
+  Terms expand(const Labelled& x, Expansion& state, bool is_saved) {
+    const Var& value = x.value;
+    const Vars& operands = operands_of(value);
+    const auto* contraction = made_by<Contract>(value);
+    const auto* view = made_by<Transpose>(value);
+    const bool is_sum =
+        state.opens_shared && is_function(op_of(value), Fn::add) && std::ranges::all_of(operands, made_by<Contract>);
+    if ((contraction == nullptr && view == nullptr && !is_sum) || state.budget == 0 ||
+        (!is_saved && !state.opens_shared))
+      return {{x}};
+    --state.budget;
+    const double saved_before = state.saved;
+    const auto open = [&](std::size_t i, const Labels& labels) {
+      return expand({operands[i], labels}, state, is_saved && is_private(operands[i]));
+    };
+
+    Terms terms;
+    if (view != nullptr) return open(0, picked(x.labels, Transpose::inverse(view->order)));
+    if (is_sum) {
+      terms = open(0, x.labels);
+      terms = joined(terms, open(1, x.labels));
+    } else {
+      const int fresh = std::exchange(state.next_label, state.next_label + 2 * static_cast<int>(max_rank));
+      const auto renamed = [&](Labels labels) {
+        for (int& label : labels)
+          label = contains(contraction->result, label) ? at(x.labels, position_in(contraction->result, label))
+                                                       : fresh + label;
+        return labels;
+      };
+      const Terms left = open(0, renamed(contraction->left)), right = open(1, renamed(contraction->right));
+      for (const auto& a : left)
+        for (const auto& b : right) terms.push_back(joined(a, b));
+      if (is_saved) state.saved += cost_of_contraction(value);
+    }
+    const auto is_too_long = [](const auto& factors) { return factors.size() > most_factors; };
+    if (terms.size() <= most_terms && std::ranges::none_of(terms, is_too_long)) return terms;
+    state.saved = saved_before;
+    return {{x}};
+  }
+
+  Var reordered(const Var& value) {
+    if (!context_.allows("order-contractions")) return value;
+    const Labels result = axis_range(0, value.rank());
+    Var best = value;
+    double best_saving = 0;
+    for (const bool opens_shared : {false, true}) {
+      Expansion state{opens_shared, 0, value.rank()};
+      const Terms terms = expand({value, result}, state, true);
+      if (terms[0].size() <= 2) continue;
+      std::vector<Network> networks;
+      double cost = 0;
+      for (const auto& factors : terms) cost += networks.emplace_back(factors, result).cost();
+      if (cost >= required_gain * state.saved || state.saved - cost <= best_saving) continue;
+      best_saving = state.saved - cost;
+      best = Var();
+      for (const Network& network : networks) best = sum_of(best, network.build());
+    }
+    if (!best.is(value)) context_.report("order-contractions", value, best);
+    return best;
+  }
+
+  static Labelled sliced(const Labelled& x, const Region& region, const Labels& result) {
+    Region own = Region::whole(x.value.shape());
+    for (const int label : those_in(x.labels, result)) {
+      const int axis = position_in(x.labels, label), from = position_in(result, label);
+      at(own.starts, axis) = at(region.starts, from);
+      at(own.lengths, axis) = at(region.lengths, from);
+      at(own.steps, axis) = at(region.steps, from);
+    }
+    return {own.covers(x.value.shape()) ? x.value : emit(Window{own}, {x.value}), x.labels};
+  }
+
+  static Labelled picked_from(const Labelled& x, const Labels& indexed, const Vars& positions, const Labels& picks) {
+    const Labels own = those_in(indexed, x.labels), rest = those_not_in(x.labels, indexed);
+    if (own.empty()) return x;
+    const Var table = permuted(x.value, axes_with(joined(own, rest), x.labels));
+    return {emit(Gather{}, joined(Vars{table}, picked(positions, axes_with(own, indexed)))), joined(picks, rest)};
+  }
+
+  // A slice or a gather of a product that nothing else uses moves to its operands.
+  Var narrowed_product(const Var& part, std::size_t depth = 0) {
+    const Var& whole = operands_of(part)[0];
+    const Var inner = before_transposes({whole, axis_range(0, whole.rank())}).value;
+    const std::optional<Product> product = made_by<Contract>(inner) != nullptr ? as_product(whole) : std::nullopt;
+    if (!product || !is_private(whole) || !is_private(inner) || !context_.allows("narrow-product")) return part;
+    auto [a, b, result] = *product;
+    if (const auto* window = made_by<Window>(part)) {
+      if (elements_in(part) == elements_in(whole)) return part;
+      a = sliced(a, window->region, result);
+      b = sliced(b, window->region, result);
+    } else {
+      // Gathered work runs slower than dense, so it must be much less.
+      if (2 * elements_in(part) > elements_in(whole)) return part;
+      const Vars positions = part_of(operands_of(part), 1);
+      const Labels indexed = part_of(result, 0, positions.size()), picks = axis_range(-positions[0].rank(), 0);
+      a = picked_from(a, indexed, positions, picks);
+      b = picked_from(b, indexed, positions, picks);
+      result = joined(picks, part_of(result, positions.size()));
+    }
+    const auto narrower = [&](const Labelled& x) {
+      const bool is_part = made_by<Window>(x.value) != nullptr || made_by<Gather>(x.value) != nullptr;
+      return is_part && users_[x.value] == 0 && depth < most_factors
+                 ? Labelled{narrowed_product(x.value, depth + 1), x.labels}
+                 : x;
+    };
+    a = narrower(a);
+    Var narrow = contracted(a, narrower(b), result);
+    context_.report("narrow-product", part, narrow);
+    return reordered(narrow);
+  }
+
+  const RewriteContext& context_;
+  ValueMap<int> users_;
+  ValueMap<bool> is_inner_;  // Its only user is a contraction, which will order it along with itself.
+};
+
+}  // namespace
+
+Vars order_contractions(const Vars& outputs, const RewriteContext& context) {
+  Ordering ordering(outputs, context);
+  return rebuild(outputs, {}, {},
+                 [&](const NodePtr& node, Vars operands) { return ordering.remade(node, std::move(operands)); });
+}
+
+}  // namespace tenon

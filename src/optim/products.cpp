@@ -1,0 +1,68 @@
+#include "optim/products.hpp"
+
+#include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/views.hpp"
+
+namespace tenon {
+namespace {
+
+// Without the axes that it was only stretched along.
+Labelled before_broadcast(const Var& x) {
+  const Labels all = axis_range(0, x.rank());
+  if (made_by<Broadcast>(x) == nullptr) return {x, all};
+  const Var& narrow = operands_of(x)[0];
+  const int added = x.rank() - narrow.rank();
+  const Labels kept = those_of(all, [&](int axis) { return axis >= added && narrow.dim(axis - added) == x.dim(axis); });
+  return {reshaped(narrow, picked(x.shape(), kept)), kept};
+}
+
+}  // namespace
+
+Labelled before_transposes(Labelled x) {
+  while (const auto* view = made_by<Transpose>(x.value))
+    x = {operands_of(x.value)[0], picked(x.labels, Transpose::inverse(view->order))};
+  return x;
+}
+
+std::optional<Product> as_product(const Var& value) {
+  const auto [inner, places] = before_transposes({value, axis_range(0, value.rank())});
+  const AxisList order = Transpose::inverse(places);
+  const Vars& x = operands_of(inner);
+  if (const auto* op = made_by<Contract>(inner))
+    return Product{before_transposes({x[0], op->left}), before_transposes({x[1], op->right}),
+                   picked(op->result, order)};
+  if (!is_function(op_of(inner), Fn::multiply) || !is_float(value.dtype()) ||
+      std::ranges::none_of(x, made_by<Broadcast>))
+    return std::nullopt;
+  const Labelled left = before_transposes(before_broadcast(x[0]));
+  Product product{left, before_transposes(before_broadcast(x[1])), order};
+  const bool covers_result = those_not_in(order, joined(left.labels, product.right.labels)).empty();
+  return covers_result ? std::optional(product) : std::nullopt;
+}
+
+Labels those_of(Labels labels, FunctionRef<bool(int)> keep) {
+  std::erase_if(labels, std::not_fn(keep));
+  return labels;
+}
+
+AxisList axes_with(const Labels& wanted, const Labels& own) {
+  AxisList axes;
+  for (const int label : wanted) axes.push_back(position_in(own, label));
+  return axes;
+}
+
+Var grouped_as(const Labelled& x, const std::vector<Labels>& groups) {
+  Labels order;
+  Shape shape;
+  for (const Labels& group : groups) {
+    order = joined(order, group);
+    shape.emplace_back(count_with(group, x));
+  }
+  return reshaped(permuted(x.value, axes_with(order, x.labels)), shape);
+}
+
+Var ungrouped(const Var& x, const Labels& order, const Labelled& target) {
+  return permuted(reshaped(x, extents_with(order, target)), axes_with(target.labels, order));
+}
+
+}  // namespace tenon
