@@ -22,6 +22,14 @@ ValueMap<bool> droppable_values(const Nodes& order) {
   return droppable;
 }
 
+// vmap broadcasts the 1 of log(1 + x), and a pattern must still see it.
+Var as_literal(const Var& value) {
+  Var source = value;
+  while (made_by<Broadcast>(source) != nullptr) source = Var(operands_of(source)[0]);
+  const Full* number = source.is(value) ? nullptr : made_by<Full>(source);
+  return number != nullptr ? full(number->value, type_of(value)) : value;
+}
+
 class Linearisation {
  public:
   Linearisation(const Vars& wrt, const Vars& tangents) {
@@ -75,6 +83,7 @@ class Linearisation {
   Var stabilised(Var value) {
     const auto lens = [&](const Var& operand) {
       if (is_wrt_[operand] || made_by<StopGradient>(operand) != nullptr) return Var();
+      if (!is_set(tangent_[operand])) return as_literal(operand);
       return is_set(stable_form_[operand]) ? stable_form_[operand] : operand;
     };
     const Rewrites& rules = stabilising_rules();

@@ -15,6 +15,13 @@ DType widened_to_hold(DType dtype, const Var& weak_integer) {
   return dtype == i32 && value && convert<std::int32_t>(*value) != *value ? i64 : dtype;
 }
 
+// min(n, 512) and n differ in form, but whether they differ in value is known only once n is.
+bool may_match(const Dim& a, const Dim& b) {
+  if ((is_polynomial(a) && is_polynomial(b)) || is_negative(a - b) || is_negative(b - a)) return false;
+  const std::set<std::string> of_a = names_in(a), of_b = names_in(b);
+  return std::ranges::includes(of_a, of_b) || std::ranges::includes(of_b, of_a);
+}
+
 }  // namespace
 
 DType common_dtype(const Vars& operands, bool real) {
@@ -82,19 +89,36 @@ AxisList other_axes(const AxisList& axes, int rank) {
   return others;
 }
 
+Dim simpler_extent(const Dim& a, const Dim& b) { return is_polynomial(b) && may_match(a, b) ? b : a; }
+
+// An axis at a time, since a reshape checks only the number of elements.
+Var matched_to(Var x, const Shape& shape) {
+  for (int back = 1; back <= std::min<int>(x.rank(), static_cast<int>(shape.size())); ++back) {
+    const Dim &own = x.dim(-back), &wanted = *(shape.end() - back);
+    if (own != wanted && own != 1 && wanted != 1 && may_match(own, wanted))
+      x = reshaped(x, with_item(x.shape(), x.rank() - back, wanted));
+  }
+  return x;
+}
+
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
   Shape shape = a.size() >= b.size() ? a : b;
   for (std::size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
     const Dim &left = a[a.size() - back], &right = b[b.size() - back];
-    if (left != right && left != 1 && right != 1)
+    if (left != right && left != 1 && right != 1 && !may_match(left, right))
       fail<ShapeError>("the shapes {} and {} do not broadcast: {} is not {}, and only a literal 1 stretches", str(a),
                        str(b), str(left), str(right));
-    shape[shape.size() - back] = left == 1 ? right : left;
+    shape[shape.size() - back] = left == 1 ? right : right == 1 ? left : simpler_extent(left, right);
   }
   return shape;
 }
 
-Var expanded(const Var& x, const Shape& shape) { return x.shape() == shape ? x : emit(Broadcast{shape}, {x}); }
+Var expanded(const Var& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  const Var matched = matched_to(x, shape);
+  return matched.shape() == shape ? matched : emit(Broadcast{shape}, {matched});
+}
+
 Var reshaped(const Var& x, const Shape& shape) { return x.shape() == shape ? x : emit(Reshape{shape}, {x}); }
 Var permuted(const Var& x, const AxisList& order) {
   return std::ranges::is_sorted(order) ? x : emit(Transpose{order}, {x});

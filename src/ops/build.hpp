@@ -67,6 +67,10 @@ List part_of(const List& list, std::size_t first, std::size_t count = std::numer
   return List(begin, begin + static_cast<std::ptrdiff_t>(std::min(count, list.size() - first)));
 }
 
+// Where extents clamp or divide, two forms may have one value. These take them as equal, to be checked once bound.
+Dim simpler_extent(const Dim& a, const Dim& b);
+Var matched_to(Var x, const Shape& shape);
+
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 Var expanded(const Var& x, const Shape& shape);
 Var reshaped(const Var& x, const Shape& shape);

@@ -43,10 +43,12 @@ Var matmul(Operand a, Operand b) {
   const auto labelled = [&](const Var& x, int rows, int columns) {
     const Labels labels = joined(axis_range(rank + 2 - x.rank(), rank), {rows, columns});
     AxisList kept = axis_range(0, x.rank());
-    std::erase_if(kept, [&](int axis) { return axis < x.rank() - 2 && x.dim(axis) != at(batch, at(labels, axis)); });
+    std::erase_if(
+        kept, [&](int axis) { return axis < x.rank() - 2 && x.dim(axis) == 1 && at(batch, at(labels, axis)) != 1; });
     return Labelled{reshaped(x, picked(x.shape(), kept)), picked(labels, kept)};
   };
-  const Vars x = promoted({*a, *b});
+  Vars x = promoted({*a, *b});
+  for (Var& side : x) side = matched_to(side, joined(batch, {side.dim(-2), side.dim(-1)}));
   const Labelled left = labelled(x[0], m, k);
   return contracted(left, labelled(x[1], k, n), joined(axis_range(0, rank), {m, n}));
 }

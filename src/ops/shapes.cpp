@@ -130,7 +130,14 @@ Var repeat(Operand x, Dim count, int axis) {
 Var concatenate(const Vars& parts, int axis, Location where) {
   const Site site("concatenate", where, parts);
   if (parts.empty()) fail<ShapeError>("there is nothing to join");
-  return emit(Concatenate{axis_of(axis, parts[0])}, promoted(parts));
+  axis = axis_of(axis, parts[0]);
+  Vars alike = promoted(parts);
+  Shape across = parts[0].shape();
+  for (const Var& part : parts)
+    if (part.rank() == parts[0].rank()) std::ranges::transform(across, part.shape(), across.begin(), simpler_extent);
+  for (Var& part : alike)
+    if (part.rank() == parts[0].rank()) part = matched_to(part, with_item(across, axis, part.dim(axis)));
+  return emit(Concatenate{axis}, alike);
 }
 
 Var stack(const Vars& parts, int axis, Location where) {

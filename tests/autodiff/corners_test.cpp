@@ -70,6 +70,15 @@ TEST(DerivativeSemantics, WhatIsStabilisedHasAStableDerivative) {
   expect_values(grad(log(sum(exp(logits))), logits), {1, 0});
 }
 
+TEST(DerivativeSemantics, WhatIsStabilisedStaysSoUnderVmap) {
+  const Var x = floats({200, -200}, {{1, 2}});
+  const Graph losses = [](const Vars& v) { return Vars{log(1 + exp(v[0])), log(1 / (1 + exp(-v[0])))}; };
+  for (const Vars& y : {vmap(losses, {x}), vmap([&](const Vars& row) { return vmap(losses, row); }, {x})}) {
+    expect_values(concatenate(y), {200, 0, 0, -200}, f32_error);
+    expect_values(concatenate({derivative(y[0], x), derivative(y[1], x)}), {1, 0, 0, 1}, f32_error);
+  }
+}
+
 TEST(DerivativeSemantics, StabilisingLosesNoPathToAnIntermediate) {
   const Var x = doubles({0.5, -1}), inner = exp(x), cost = sum(log(1 + inner));
   expect_same(grad(cost, inner), 1 / (1 + inner));

@@ -109,6 +109,27 @@ TEST(NamedExtents, PassThroughLoopsAndTransformations) {
   expect_names_serve(f, {{"time", "batch"}, {"batch"}}, {{{0, 2}, {2}}, {{1, 1}, {1}}, {{3, 4}, {4}}});
 }
 
+TEST(NamedExtents, ThatClampOrDivideMatchIfTheirValuesDo) {
+  const auto f = [](const Vars& v) {
+    const Var &x = v[0], &table = v[1], image = x[{newaxis, newaxis}];
+    const Var learned = table[Slice{0, x.dim(0)}];
+    const Var restored = conv_transpose2d(avg_pool2d(image, 2), ones({1, 1, 2, 2}), {.stride = 2});
+    return Vars{x + learned,
+                where(learned > 0, learned, x),
+                x - concatenate({zeros({1, 2}), x[Slice{{}, -1}]}),
+                restored * image,
+                concatenate({restored, image}, 1),
+                matmul(learned[{Slice{}, newaxis}], x[{ellipsis, newaxis}])};
+  };
+  expect_names_serve(f, {{"n", 2}, {6, 2}}, {{{2, 2}, {6, 2}}, {{6, 2}, {6, 2}}});
+
+  const Var x = fed(Tensor::zeros({3}), {"n"}), other = input("other", f32, {"m"});
+  expect_type(x[Slice{0, 5}] + x, "f32[n]");
+  EXPECT_ERROR(ShapeError, "add", value_of(x[Slice{0, 2}] + x));
+  EXPECT_ERROR(ShapeError, "add", value_of(x[Slice{0, 1}] + x));
+  EXPECT_ERROR(ShapeError, "do not broadcast", x[Slice{0, 5}] + other);
+}
+
 TEST(NamedExtents, AllowAnEmptyBatch) {
   const auto f = [](const Vars& v) {
     const auto rectify = [&](const Vars& x) {
