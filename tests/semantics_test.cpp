@@ -1,8 +1,9 @@
 // The points on which frameworks differ, and faults that others have shipped.
 // Those of derivatives are in autodiff/corners_test.cpp.
 #include <pthread.h>
+#include <sys/mman.h>
 
-#include <cfenv>
+#include <array>
 #include <cmath>
 
 #include "support/check.hpp"
@@ -207,10 +208,25 @@ TEST(Semantics, ABroadcastBatchIsNotExpanded) {
   EXPECT_LT(compile({x, w}, {y, grad(sum(square(y)), w)}).workspace_bytes(arguments), 1 << 29);
 }
 
-TEST(Semantics, OffsetsAre64BitAndABatchMayExceed65535) {
-  constexpr std::int64_t side = std::int64_t{1} << 17;
-  const Var positions = reshape(broadcast_to(integers({3, 5}), {side, side, 2}), {side, side, 2});
-  expect_values(positions[{side - 1, side - 1}], {3, 5});
+// Two rows 2^32 elements apart, in address space of which only their pages are backed.
+TEST(Semantics, OffsetsAre64Bit) {
+  constexpr std::size_t apart = std::size_t{1} << 32U, bytes = (apart + 2) * sizeof(float);
+  void* space = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ASSERT_NE(space, MAP_FAILED);
+  auto* const first_row = static_cast<float*>(space);
+  for (float next = 1; float* row : {first_row, first_row + apart}) {
+    ASSERT_EQ(mprotect(row, 2 * sizeof(float), PROT_READ | PROT_WRITE), 0);
+    row[0] = next++;
+    row[1] = next++;
+  }
+  const Var x = fed(Tensor::borrow(first_row, {2, 2}, {apart, 1}));
+  expect_values(x + transpose(x), {2, 5, 5, 8});
+  expect_values(matmul(x, x), {7, 10, 15, 22});
+  expect_values(concatenate({sum(x, 0), cumsum(x, 0)[1], x[scalar(1, i64)], flip(x, 0)[0]}), {4, 6, 4, 6, 3, 4, 3, 4});
+  munmap(space, bytes);
+}
+
+TEST(Semantics, ABatchMayExceed65535) {
   const Var stacks = fed(Tensor::full({70'000, 2, 2}, 1));
   expect_values(sum(matmul(stacks, stacks)), {560'000});
   expect_values(sum(softmax(stacks, 1)), {140'000});
