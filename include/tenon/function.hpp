@@ -36,6 +36,8 @@ struct CompileOptions {
   Optimize optimize = Optimize::full;
   std::vector<Rule> rules = {};           ///< The user's own, tried before the built-in ones.
   std::vector<std::string> disable = {};  ///< Passes or rules, by the name that traces show.
+  /// Times the ways to compute each product, and keeps the fastest. Rounding may then differ from run to run.
+  bool measure = false;
 };
 
 namespace detail {

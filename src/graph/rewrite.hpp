@@ -33,20 +33,28 @@ Var wildcard();
 // A rule between elementwise expressions of wildcards and numbers. It applies to floats of any shape.
 Rewrite pattern(std::string name, Accuracy accuracy, const Var& from, const Var& to);
 
+struct RewriteEvent {
+  std::string_view pass, rule;
+  const Var &before, &after;
+  std::string_view reason;  // Where a choice was made.
+};
+
 // What the passes share. They know nothing of printing: the observer does.
 struct RewriteContext {
-  using Observer =
-      std::function<void(std::string_view pass, std::string_view rule, const Var& before, const Var& after)>;
+  using Observer = std::function<void(const RewriteEvent&)>;
+  using Timer = std::function<double(const Body&)>;
 
   const std::set<std::string, std::less<>>& disabled;
-  const Observer& observer;
   const Transforms& transforms;
   std::string_view pass;
+  Observer observer;
+  Timer stopwatch;  // Empty unless plans are to be measured.
 
   bool allows(std::string_view name) const { return !disabled.contains(name); }
-  void report(std::string_view rule, const Var& before, const Var& after) const {
-    if (observer) observer(pass, rule, before, after);
+  void report(std::string_view rule, const Var& before, const Var& after, std::string_view reason = {}) const {
+    if (observer) observer({pass, rule, before, after, reason});
   }
+  RewriteContext unobserved() const { return {disabled, transforms, pass, {}, stopwatch}; }
 };
 
 // Applies the rules, operands first and earlier rules first, until none matches. Equal nodes are merged on the way,

@@ -44,9 +44,11 @@ Var cross_entropy(Operand logits, Operand target) {
                      holds_probabilities ? "probabilities" : "class indices", str(expected), str(target->shape()));
   if (target->dtype() == boolean) fail<TypeError>("the target must hold class indices or probabilities, not booleans");
   const Var log_probabilities = log_softmax(hardened(*logits), axis);
-  if (holds_probabilities) return -sum(absorbing_multiply(target, log_probabilities)) / product_of(examples);
+  const auto loss_of = [&](const Var& terms) { return -mean(sum(terms, axis, keepdims)); };
+  if (holds_probabilities) return loss_of(absorbing_multiply(target, log_probabilities));
+  // A mask, not a gather, so that the softmax and its derivative fuse with it.
   const Var labels = expand_dims(checked_positions(*target, logits->dim(axis), false), axis);
-  return -mean(gathered_along(log_probabilities, labels, axis));
+  return loss_of(where(labels == positions_along(logits->shape(), axis), log_probabilities, 0));
 }
 
 Var binary_cross_entropy_with_logits(Operand logits, Operand target) {

@@ -72,6 +72,8 @@ Var conv1d(Operand ncw, Operand oiw, Conv1dOptions options) {
 Var max_pool2d(Operand nchw, Pair window, PoolOptions options) {
   const Site site("max_pool2d", {{"image", nchw}});
   const Var image = hardened(*nchw);
+  // Integers are compared as f64, which cannot hold every i64.
+  if (image.dtype() == i64) fail<TypeError>("it does not exist for i64; cast the image to i32 or f64");
   const WindowArgmax search = pooling(image, window, options);
   const Var chosen = emit(search, {is_float(image.dtype()) ? image : as_dtype(image, f64)});
   const auto as_rows = [](const Var& x) { return reshaped(x, {x.dim(0) * x.dim(1), x.dim(2) * x.dim(3)}); };

@@ -1,167 +1,67 @@
-// Each node gets a stage, as late as its users allow, and every edge that cannot be fused crosses into an earlier one.
-// Connected elementwise nodes of one stage can then be joined without making a cycle.
+// Elementwise work joins up, with the matmul that feeds it.
 #include "core/array.hpp"
-#include "graph/traverse.hpp"
 #include "ops/primitives/contraction.hpp"
+#include "ops/primitives/elementwise.hpp"
+#include "optim/clusters.hpp"
 #include "optim/fused.hpp"
 #include "optim/passes.hpp"
 
 namespace tenon {
-namespace {
-
-bool is_elementwise(const Node& node) { return node.op->traits().elementwise; }
-
-class Fusion {
- public:
-  Fusion(const Vars& outputs, const RewriteContext& context)
-      : outputs_(outputs), context_(context), order_(topological_order(outputs)), facts_(order_.size()) {
-    for (std::size_t i = 0; i < order_.size(); ++i) position_[*order_[i]] = facts_[i].parent = i;
-    if (context.allows("fuse-elementwise")) join_stages();
-    find_escapes();
-    if (context.allows("fuse-epilogue")) join_products();
-    for (std::size_t i = 0; i < order_.size(); ++i) facts_[region_of(i)].members.push_back(i);
-  }
-
-  // Regions are made depth first, so that values are used soon after they are computed.
-  Vars rebuilt() {
-    struct Visit {
-      std::size_t region;
-      Vars inputs;
-      std::size_t next = 0;
-    };
-    std::vector<Visit> path;
-    const auto enter = [&](const Var& value) {
-      if (!is_set(new_value_[value])) path.push_back({region_of(value), inputs_of(region_of(value))});
-    };
-    for (const Var& output : outputs_)
-      for (enter(output); !path.empty();) {
-        if (Visit& visit = path.back(); visit.next < visit.inputs.size()) {
-          enter(Var(visit.inputs[visit.next++]));
-        } else {
-          make_region(visit.region, visit.inputs);
-          path.pop_back();
-        }
-      }
-    return new_value_[outputs_];
-  }
-
- private:
-  struct Facts {
-    std::size_t parent = 0;  // Towards the node that stands for its region.
-    std::size_t stage = 0;   // Counted back from the outputs.
-    std::optional<std::size_t> using_region;
-    bool is_shared = false;  // It is an output, or several regions use it.
-    // Of a node that stands for a region:
-    std::vector<std::size_t> members;
-    std::optional<std::size_t> product;
-  };
-
-  std::size_t index_of(const Var& value) { return position_[*node_of(value)]; }
-  std::size_t region_of(const Var& value) { return region_of(index_of(value)); }
-  std::size_t region_of(std::size_t i) {
-    while (facts_[i].parent != i) i = facts_[i].parent = facts_[facts_[i].parent].parent;
-    return i;
-  }
-
-  void join_stages() {
-    const auto fuses = [&](std::size_t i, const Var& operand) {
-      return is_elementwise(*order_[i]) && is_elementwise(*node_of(operand));
-    };
-    for (std::size_t i = order_.size(); i-- > 0;)
-      for (const Var& operand : order_[i]->operands) {
-        std::size_t& stage = facts_[index_of(operand)].stage;
-        stage = std::max(stage, facts_[i].stage + (fuses(i, operand) ? 0 : 1));
-      }
-    for (std::size_t i = 0; i < order_.size(); ++i)
-      for (const Var& operand : order_[i]->operands)
-        if (fuses(i, operand) && facts_[index_of(operand)].stage == facts_[i].stage)
-          facts_[region_of(i)].parent = region_of(operand);
-  }
-
-  void find_escapes() {
-    for (const Var& output : outputs_) facts_[index_of(output)].is_shared = true;
-    for (std::size_t i = 0; i < order_.size(); ++i)
-      for (const Var& operand : order_[i]->operands) {
-        Facts& used = facts_[index_of(operand)];
-        used.is_shared |= used.using_region.value_or(region_of(i)) != region_of(i);
-        used.using_region = region_of(i);
-      }
-  }
-
-  // A matmul that only one region uses joins it.
-  void join_products() {
-    for (std::size_t i = 0; i < order_.size(); ++i) {
-      if (order_[i]->op->as<MatMul>() == nullptr || facts_[i].is_shared) continue;
-      const std::size_t region = facts_[i].using_region.value_or(i);
-      if (!is_elementwise(*order_[region]) || facts_[region].product) continue;
-      facts_[region].product = i;
-      facts_[i].parent = region;
-    }
-  }
-
-  bool is_fused(std::size_t region) const { return facts_[region].members.size() > 1; }
-
-  // The product's operands come first. Numbers go inside.
-  Vars inputs_of(std::size_t region) {
-    const Facts& facts = facts_[region];
-    if (!is_fused(region)) return order_[region]->operands;
-    Vars inputs = facts.product ? order_[*facts.product]->operands : Vars();
-    ValueMap<bool> listed;
-    for (const std::size_t member : facts.members)
-      for (const Var& operand : order_[member]->operands)
-        if (member != facts.product && region_of(operand) != region && made_by<Full>(operand) == nullptr &&
-            !std::exchange(listed[operand], true))
-          inputs.push_back(operand);
-    return inputs;
-  }
-
-  void make_region(std::size_t region, const Vars& inputs) {
-    Vars operands = new_value_[inputs];
-    for (std::size_t i = 0; i < inputs.size(); ++i) Access::name(operands[i]) = Access::name(inputs[i]);
-    if (!is_fused(region))
-      return new_value_.set(*order_[region], remake_if_changed(order_[region], std::move(operands)));
-
-    const Facts& facts = facts_[region];
-    const Site site(order_[facts.members.back()]->origin);
-    Fused fused{{}, facts.product.has_value()};
-    ValueMap<Var> inner;
-    for (const Var& input : inputs) {
-      fused.body.parameters.push_back(placeholder(type_of(input)));
-      if (fused.body.parameters.size() > fused.first_elementwise_operand()) inner[input] = fused.body.parameters.back();
-    }
-    Vars escaping;
-    for (const std::size_t member : facts.members) {
-      const Node& node = *order_[member];
-      Vars x = member == facts.product ? part_of(fused.body.parameters, 0, 2) : inner[node.operands];
-      for (std::size_t i = 0; i < x.size(); ++i)
-        if (!is_set(x[i])) x[i] = node.operands[i];
-      inner[node] = output_of(remake_node(node, std::move(x)));
-      if (facts_[member].is_shared || facts_[member].using_region != region)
-        escaping.push_back(output_of(order_[member]));
-    }
-    fused.body.results = inner[escaping];
-    const Vars made = emit_all(std::move(fused), std::move(operands));
-    new_value_.set(escaping, made);
-    if (facts.members.size() > (facts.product ? 2 : 1))
-      context_.report("fuse-elementwise", escaping.back(), made.back());
-    if (facts.product) context_.report("fuse-epilogue", escaping.back(), made.back());
-  }
-
-  const Vars& outputs_;
-  const RewriteContext& context_;
-  Nodes order_;
-  std::vector<Facts> facts_;
-  ValueMap<std::size_t> position_;
-  ValueMap<Var> new_value_;
-};
-
-}  // namespace
 
 void Fused::reference(const Tensors& x, const Tensors& y) const {
   const Tensors results = evaluate(body, x);
   for (std::size_t i = 0; i < y.size(); ++i) copy_elements(y[i], results[i]);
 }
 
-Vars fuse(const Vars& outputs, const RewriteContext& context) { return Fusion(outputs, context).rebuilt(); }
+Vars accumulate_products(const Vars& outputs, const RewriteContext& context) {
+  constexpr std::size_t most_factors = 32;
+  if (!context.allows("accumulate-products")) return outputs;
+  ValueMap<int> users = count_users(outputs);
+  // A value that nothing else uses, as a matmul plus what is left.
+  const auto split = [&](const Var& value) -> std::pair<Var, Var> {
+    const auto is_product = [&](const Var& x) { return users[x] <= 1 && made_by<MatMul>(x) != nullptr; };
+    if (is_product(value)) return {value, Var()};
+    if (users[value] > 1 || !is_function(op_of(value), Fn::add)) return {};
+    const Vars& x = operands_of(value);
+    return is_product(x[0]) ? std::pair(x[0], x[1]) : is_product(x[1]) ? std::pair(x[1], x[0]) : std::pair<Var, Var>();
+  };
+  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+    Vars values = remake_if_changed(node, operands);
+    if (is_function(*node->op, Fn::add)) {
+      const auto [first, first_rest] = split(operands[0]);
+      const auto [second, second_rest] = split(operands[1]);
+      const Vars factors = is_set(first) && is_set(second) ? joined(operands_of(first), operands_of(second)) : Vars();
+      if (!factors.empty() && factors.size() <= most_factors) {
+        const Site site(node->origin);
+        values[0] = sum_of(emit(MatMul{}, factors), sum_of(first_rest, second_rest));
+        context.report("accumulate-products", output_of(node), values[0]);
+      }
+    }
+    users[values[0]] = users[*node];
+    return values;
+  });
+}
+
+Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context) {
+  const bool joins = context.allows("fuse-elementwise"), takes_products = context.allows("fuse-epilogue");
+  const auto fuses = [&](const Node& user, const Node& operand) {
+    return joins && user.op->traits().elementwise && operand.op->traits().elementwise;
+  };
+  const auto invites = [&](const Node& member, const Node& candidate) {
+    return takes_products && member.op->traits().elementwise && candidate.op->as<MatMul>() != nullptr;
+  };
+  const auto make = [&](const Cluster& cluster, const Vars& operands) {
+    Vars parameters;
+    for (const Var& operand : operands) parameters.push_back(placeholder(type_of(operand)));
+    const bool has_product = cluster.guest != nullptr;
+    const int factors = has_product ? static_cast<int>(cluster.guest->operands.size()) : 0;
+    Vars made = emit_all(Fused{cluster.body_over(parameters, &remake_if_changed), factors}, operands);
+    if (cluster.members.size() > (has_product ? 2 : 1))
+      context.report("fuse-elementwise", cluster.escaping.back(), made.back());
+    if (has_product) context.report("fuse-epilogue", cluster.escaping.back(), made.back());
+    return made;
+  };
+  return rebuild_clusters(outputs, {fuses, invites, make});
+}
 
 }  // namespace tenon

@@ -1,22 +1,37 @@
+// What fusion makes. Each holds an ordinary graph, so the reference evaluator can run it.
 #pragma once
 
 #include "graph/emit.hpp"
 
 namespace tenon {
 
-// Elementwise work on values of one shape, done in one pass over memory. With `product`, the first two operands feed
-// a matmul in the body, and the rest is that product's epilogue.
+// Elementwise work on values of one shape, done in one pass over memory. The first `factors` operands, if any, feed a
+// matmul in the body, and the rest is that product's epilogue.
 struct Fused {
   static constexpr bool differentiated = false;
   Body body;
-  bool product;
+  int factors;
 
   static std::string_view name() { return "fused"; }
-  Fields fields() { return {{"body", &body}, {"product", &product}}; }
+  Fields fields() { return {{"body", &body}}; }
   Types infer(const Vars&) const { return types_of(body.results); }
   void reference(const Tensors& x, const Tensors& y) const;
+};
 
-  std::size_t first_elementwise_operand() const { return product ? 2 : 0; }
+// Reductions along some axes, and the elementwise work around them. The other axes have names in the body, so it can
+// run on one block of rows at a time, and its intermediate values stay in cache.
+struct FusedRows {
+  static constexpr bool differentiated = false;
+  Body body;
+  Extents extents;  // Of the axes that have names, and 1 for the others.
+
+  static std::string_view name() { return "fused_rows"; }
+  Fields fields() { return {{"body", &body}, {"extents", &extents}}; }
+  Types infer(const Vars&) const;
+  void reference(const Tensors& x, const Tensors& y) const;
+
+  static std::string name_of_axis(std::size_t axis) { return "rows" + std::to_string(axis); }
+  static Bindings bindings_for(const Extents& block);
 };
 
 }  // namespace tenon

@@ -1,8 +1,8 @@
 // Work that needs no carry leaves a loop, where one large kernel does what many small ones did.
-#include "graph/traverse.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/loop.hpp"
+#include "optim/clusters.hpp"
 #include "optim/passes.hpp"
 #include "optim/products.hpp"
 
@@ -57,10 +57,7 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
 // Carries that only add up contractions, as weight gradients do, become one contraction over all steps.
 class Sinking {
  public:
-  explicit Sinking(LoopParts& loop) : loop_(loop) {
-    for (const Var& result : loop.results()) ++users_[result];
-    for (const NodePtr& node : topological_order(loop.results()))
-      for (const Var& operand : node->operands) ++users_[operand];
+  explicit Sinking(LoopParts& loop) : loop_(loop), users_(count_users(loop.results())) {
     for (std::size_t i = 0; i < loop.carries.size(); ++i) try_carry(i);
   }
 

@@ -25,10 +25,8 @@ std::optional<Vars> outputs_within(const LoopParts& earlier, const LoopParts& la
       if (same == (earlier.*group).end()) return std::nullopt;
       parameters.push_back(same->parameter);
     }
-  const RewriteContext::Observer silent;
   const Vars theirs = substitute(later.results(), parameters_of(later.links()), parameters);
-  const Vars both =
-      rewrite(joined(earlier.results(), theirs), {}, {context.disabled, silent, context.transforms, context.pass});
+  const Vars both = rewrite(joined(earlier.results(), theirs), {}, context.unobserved());
   const std::size_t state = 1 + earlier.carries.size(), first = earlier.results().size();
   if (!same_values(part_of(both, 0, state), part_of(both, first, state))) return std::nullopt;
   return part_of(both, first + state);

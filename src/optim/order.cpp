@@ -3,10 +3,10 @@
 #include <map>
 
 #include "core/strides.hpp"
-#include "graph/traverse.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
+#include "optim/clusters.hpp"
 #include "optim/passes.hpp"
 #include "optim/products.hpp"
 
@@ -116,14 +116,10 @@ class Network {
 
 class Ordering {
  public:
-  Ordering(const Vars& outputs, const RewriteContext& context) : context_(context) {
-    for (const Var& output : outputs) ++users_[output];
-    const Nodes order = topological_order(outputs);
-    for (const NodePtr& node : order)
-      for (const Var& operand : node->operands) ++users_[operand];
+  Ordering(const Vars& outputs, const RewriteContext& context) : context_(context), users_(count_users(outputs)) {
     // A chain too long for one network is ordered in pieces.
     ValueMap<std::size_t> length;
-    for (const NodePtr& node : order) {
+    for (const NodePtr& node : topological_order(outputs)) {
       if (node->op->as<Contract>() == nullptr) continue;
       for (const Var& operand : node->operands) {
         if (!is_private(operand) || length[operand] + 2 >= most_factors) continue;

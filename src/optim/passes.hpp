@@ -12,13 +12,17 @@ Vars prune(const Vars& outputs, const RewriteContext& context);
 Vars merge_loops(const Vars& outputs, const RewriteContext& context);
 Vars move_work_out_of_loops(const Vars& outputs, const RewriteContext& context);
 Vars order_contractions(const Vars& outputs, const RewriteContext& context);
-// Gathers elementwise work into Fused nodes.
-Vars fuse(const Vars& outputs, const RewriteContext& context);
+Vars choose_by_measuring(const Vars& outputs, const RewriteContext& context);
+
+// The steps of fusion, in order.
+Vars accumulate_products(const Vars& outputs, const RewriteContext& context);
+Vars fuse_rows(const Vars& outputs, const RewriteContext& context);
+Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context);
 
 class Pipeline {
  public:
   // A GraphError if a name in `disable` is unknown.
-  Pipeline(const CompileOptions& options, const Transforms& transforms);
+  Pipeline(const CompileOptions& options, const Transforms& transforms, const RewriteContext::Timer& stopwatch = {});
 
   // The body's extents must be bound.
   Body run(const Body& body, const RewriteContext::Observer& observer = {}) const;
@@ -37,6 +41,7 @@ class Pipeline {
   static Body run_pass(const Pass& pass, const Body& body, bool has_bodies, const RewriteContext& context);
 
   const Transforms& transforms_;
+  RewriteContext::Timer stopwatch_;
   Optimize level_;
   Rewrites user_rules_;
   std::set<std::string, std::less<>> disabled_;

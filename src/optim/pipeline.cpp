@@ -34,6 +34,11 @@ Rewrite as_rewrite(const Rule& rule) {
           }};
 }
 
+// One pass, since the bodies that its steps make must not be entered by the next.
+Vars fuse(const Vars& outputs, const RewriteContext& context) {
+  return fuse_elementwise(fuse_rows(accumulate_products(outputs, context), context), context);
+}
+
 }  // namespace
 
 // Stabilising comes before simplifying, which could hide its patterns.
@@ -55,16 +60,20 @@ std::vector<Pipeline::Pass> Pipeline::passes(bool for_bodies) const {
   };
   const std::vector<Pass> last{
       {"order", {}, order_contractions, {"order-contractions", "narrow-product"}},
-      {"contractions", all_of({&contraction_rules()})},
+      {"contractions", all_of({&contraction_rules(), &sparse_rules(), &folding_rules()})},
       {"lower", all_of({&lowering_rules()})},
-      {"fold-views", all_of({&view_rules()})},
-      {"fuse", {}, fuse, {"fuse-elementwise", "fuse-epilogue"}},
+      {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},
+      {"measure", {}, choose_by_measuring, {"measure-layout", "measure-grouping"}},
+      {"fuse", {}, fuse, {"accumulate-products", "fuse-rows", "fuse-elementwise", "fuse-epilogue"}},
   };
   return joined(for_bodies ? joined(first, with_bodies) : first, last);
 }
 
-Pipeline::Pipeline(const CompileOptions& options, const Transforms& transforms)
-    : transforms_(transforms), level_(options.optimize), disabled_(options.disable.begin(), options.disable.end()) {
+Pipeline::Pipeline(const CompileOptions& options, const Transforms& transforms, const RewriteContext::Timer& stopwatch)
+    : transforms_(transforms),
+      stopwatch_(options.measure ? stopwatch : nullptr),
+      level_(options.optimize),
+      disabled_(options.disable.begin(), options.disable.end()) {
   for (const Rule& rule : options.rules) user_rules_.push_back(as_rewrite(rule));
   if (level_ == Optimize::none) disabled_.insert("merge");
   for (const std::string& name : options.disable) {
@@ -113,7 +122,7 @@ Body Pipeline::run(const Body& body, const RewriteContext::Observer& observer) c
   Body current = body;
   for (const Pass& pass : passes(has_bodies))
     if (!disabled_.contains(pass.name) && (level_ == Optimize::full || pass.name == "lower"))
-      current = run_pass(pass, current, has_bodies, {disabled_, observer, transforms_, pass.name});
+      current = run_pass(pass, current, has_bodies, {disabled_, transforms_, pass.name, observer, stopwatch_});
   return current;
 }
 

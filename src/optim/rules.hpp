@@ -14,6 +14,10 @@ const Rewrites& algebra_rules();
 const Rewrites& view_rules();
 // Contractions in other spellings, and those that gather or scatter.
 const Rewrites& contraction_rules();
+// Scatters into zeros that are then added to something.
+const Rewrites& sparse_rules();
+// Views that stand between work that could fuse.
+const Rewrites& view_sinking_rules();
 // To the forms that kernels take.
 const Rewrites& lowering_rules();
 

@@ -1,5 +1,6 @@
 // None of these changes a NaN, an infinity or a domain: x * 0 stays, and so does x + 0, which is not x at -0.
 #include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/contraction.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/views.hpp"
 #include "optim/rules.hpp"
@@ -77,6 +78,37 @@ Var whole_slice(const Var& value, Lens) {
   return made_by<Window>(value)->region.covers(operand.shape()) ? operand : Var();
 }
 
+// The operand in another shape of the same size, if that takes no copy.
+Var in_shape(const Var& operand, const Shape& shape, bool may_add_view) {
+  if (const Full* number = made_by<Full>(operand)) return full(number->value, {number->dtype, shape});
+  if (!op_of(operand).traits().view) return may_add_view ? reshaped(operand, shape) : Var();
+  const Var& source = operands_of(operand)[0];
+  if (made_by<Reshape>(operand) != nullptr) return source.shape() == shape ? source : Var();
+  const Shape& own = source.shape();
+  const auto ends_with_own = [&](const Shape& other) {
+    return own.size() <= other.size() && std::equal(own.rbegin(), own.rend(), other.rbegin());
+  };
+  return made_by<Broadcast>(operand) != nullptr && ends_with_own(shape) && ends_with_own(operand.shape())
+             ? expanded(source, shape)
+             : Var();
+}
+
+// f(reshape(x)) is reshape(f(x)). Other operands are reshaped only towards a lower rank, so this cannot go in circles.
+Var reshape_last(const Var& value, Lens) {
+  const Vars& x = operands_of(value);
+  const auto anchor = std::ranges::find_if(x, made_by<Reshape>);
+  if (!op_of(value).traits().elementwise || anchor == x.end()) return {};
+  const Var& source = operands_of(*anchor)[0];
+  const bool could_fuse = made_by<MatMul>(source) != nullptr || op_of(source).traits().elementwise;
+  if (op_of(source).traits().view) return {};
+  Vars operands;
+  for (const Var& operand : x)
+    operands.push_back(in_shape(operand, source.shape(), could_fuse && source.rank() < value.rank()));
+  return std::ranges::all_of(operands, is_set)
+             ? reshaped(output_of(make_node(node_of(value)->op, operands)), value.shape())
+             : Var();
+}
+
 }  // namespace
 
 const Rewrites& algebra_rules() {
@@ -102,6 +134,11 @@ const Rewrites& algebra_rules() {
       {"broadcast-last",  Accuracy::exact, "",                   broadcast_last},
   };
   // clang-format on
+  return rules;
+}
+
+const Rewrites& view_sinking_rules() {
+  static const Rewrites rules{{"reshape-last", Accuracy::exact, "", reshape_last}};
   return rules;
 }
 

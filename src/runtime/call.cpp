@@ -82,16 +82,14 @@ void Compiled::run(std::span<const Tensor> arguments, Tensors& results) {
   for (const Tensor& result : frame.results) frame.externals.push_back(array_of(result).data);
 
   const int threads = thread_count();
-  if (const std::int64_t bytes = plan->workspace_bytes(threads); !frame.workspace || frame.workspace->size() < bytes) {
+  if (const std::int64_t bytes = program.bytes_for(threads); !frame.workspace || frame.workspace->size() < bytes) {
     frame.workspace.reset();
     frame.workspace = std::make_unique<Buffer>(bytes);
   }
   results.reserve(frame.results.size());  // Nothing may fail once state is written.
 
-  std::byte* workspace = frame.workspace->data();
-  const Workers workers{threads, workspace + program.workspace_bytes, program.worker_scratch_bytes};
   const StateLock lock(uses_);
-  backend_.execute([&] { program.run(frame.externals.data(), workspace, workers); });
+  backend_.execute([&] { program.run(frame.externals.data(), frame.workspace->data(), threads); });
   results.assign(std::make_move_iterator(frame.results.begin()), std::make_move_iterator(frame.results.end()));
 }
 

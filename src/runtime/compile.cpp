@@ -55,7 +55,11 @@ Array description_of(DType dtype, const Extents& shape, const Extents& strides) 
 }  // namespace
 
 Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions& options)
-    : inputs_(inputs), body_{inputs, {}}, pipeline_(options, transforms), backend_(backend_for(options.device)) {
+    : inputs_(inputs),
+      body_{inputs, {}},
+      backend_(backend_for(options.device)),
+      stopwatch_(backend_),
+      pipeline_(options, transforms, [this](const Body& body) { return stopwatch_.seconds(body); }) {
   check_inputs(inputs);
   Vars used = outputs;
   ValueMap<Var> next;

@@ -8,6 +8,7 @@
 #include "graph/leaves.hpp"
 #include "optim/passes.hpp"
 #include "runtime/program.hpp"
+#include "runtime/stopwatch.hpp"
 
 namespace tenon {
 
@@ -18,9 +19,6 @@ struct Plan {
   Program program;
 
   bool fits(std::span<const Tensor> given) const;
-  std::int64_t workspace_bytes(int threads) const {
-    return program.workspace_bytes + threads * program.worker_scratch_bytes;
-  }
 };
 
 class detail::Compiled {
@@ -54,8 +52,9 @@ class detail::Compiled {
   Body body_;  // From inputs and state to outputs and updates.
   std::vector<std::size_t> updated_;
   std::vector<Use> uses_;  // By address, so that no two calls can wait for each other.
-  Pipeline pipeline_;
   const Backend& backend_;
+  Stopwatch stopwatch_;
+  Pipeline pipeline_;
 
   std::mutex mutex_;
   std::list<std::shared_ptr<const Plan>> plans_;  // The latest used comes first.

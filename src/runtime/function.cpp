@@ -54,10 +54,11 @@ std::string Function::text(const Tensors& arguments) const {
 
 std::vector<Firing> Function::trace(const Tensors& arguments) const {
   std::vector<Firing> firings;
-  compiled().optimised_for(
-      arguments, [&](std::string_view pass, std::string_view rule, const Var& before, const Var& after) {
-        firings.push_back({std::string(pass), std::string(rule), to_expression(before), to_expression(after)});
-      });
+  compiled().optimised_for(arguments, [&](const RewriteEvent& event) {
+    const std::string reason = event.reason.empty() ? "" : fmt::format(", since {}", event.reason);
+    firings.push_back({std::string(event.pass), std::string(event.rule), to_expression(event.before),
+                       to_expression(event.after) + reason});
+  });
   return firings;
 }
 
@@ -66,7 +67,7 @@ std::int64_t Function::kernel_count(const Tensors& arguments) const {
 }
 
 std::int64_t Function::workspace_bytes(const Tensors& arguments) const {
-  return compiled().plan_for(arguments)->workspace_bytes(thread_count());
+  return compiled().plan_for(arguments)->program.bytes_for(thread_count());
 }
 
 }  // namespace tenon

@@ -67,8 +67,8 @@ class Planner {
       for (const Var& operand : node->operands) is_read[*node_of(owner_of(operand))] = true;
     for (const Var& update : updates_) {
       const Node& node = *node_of(update);
-      storage_[node].commits =
-          !is_read[node] && !node.operands.empty() && backend_.may_overwrite(node, node.operands.size() - 1);
+      for (std::size_t i = 0; i < node.operands.size() && !is_read[node] && !storage_[node].commits; ++i)
+        storage_[node].commits = backend_.may_overwrite(node, i);
     }
     std::ranges::stable_partition(order, [&](const NodePtr& node) { return !storage_[*node].commits; });
     return order;

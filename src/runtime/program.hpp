@@ -19,6 +19,11 @@ struct Program {
 
   // `externals` points at each parameter, then at dense memory for each result but the updates.
   void run(std::byte* const* externals, std::byte* workspace, const Workers& workers) const;
+  // The same, with the workers' scratch after the workspace.
+  void run(std::byte* const* externals, std::byte* memory, int threads) const {
+    run(externals, memory, {threads, memory + workspace_bytes, worker_scratch_bytes});
+  }
+  std::int64_t bytes_for(int threads) const { return workspace_bytes + threads * worker_scratch_bytes; }
 
   Body body;  // As laid out, copies included.
   std::vector<Step> steps;

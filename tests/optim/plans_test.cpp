@@ -1,7 +1,10 @@
 // What whole expressions cost, by their text, kernels and memory.
 #include <gmock/gmock.h>
 
+#include "autodiff/transforms.hpp"
 #include "cpu/harness.hpp"
+#include "graph/traverse.hpp"
+#include "optim/passes.hpp"
 #include "support/noise.hpp"
 #include "support/plans.hpp"
 
@@ -97,9 +100,96 @@ TEST(Plans, ARecurrentNetKeepsOnlyTheRecurrenceInItsLoops) {
   expect_all_same(all, all);
 }
 
+TEST(Plans, RowFormulasAreOneKernelOnAnyAxisAndKeepNothingLarge) {
+  set_num_threads(1);
+  const Extents shape{37, 41, 130};
+  const Var x = noisy(shape, 1), cotangent = noisy(shape, 2);
+  for (const int axis : {0, 1, 2}) {
+    const Var peak = amax(x, axis, keepdims), e = exp(x - peak), total = sum(e, axis, keepdims);
+    const Var centred = x - mean(x, axis, keepdims), gate = softplus(x);
+    for (const Var& y :
+         {e / total, exp(x) / sum(exp(x), axis, keepdims), x - peak - log(total), peak + log(total),
+          centred * rsqrt(variance(x, axis, keepdims) + 1e-5), gate / (1 + expand_dims(sqrt(sum(gate, axis)), axis))})
+      for (const Var& form : {y, lop(y, x, y.shape() == x.shape() ? cotangent : ones_like(y))}) {
+        const Planned planned({form});
+        EXPECT_EQ(planned.kernels(), 1) << planned.text();
+        EXPECT_LT(planned.bytes(), 37 * 41 * 130 * 8 / 3);
+        expect_close(planned.run()[0], values_of({form}, {.optimize = Optimize::none})[0], 1e-12);
+      }
+  }
+}
+
+TEST(Plans, RowsLongerThanABlockAndRaggedBlocksAreRight) {
+  for (const Extents& shape : {Extents{3, 20001}, {2, 1001, 19}, {5000, 3}}) {
+    const Var x = transpose(noisy({shape.rbegin(), shape.rend()}, 1));
+    const Vars all{nn::layer_norm(x), x * sum(square(x), 0, keepdims), argmax(abs(x), 1)};
+    const Tensors fused = values_of(all), plain = values_of(all, {.optimize = Optimize::none});
+    for (std::size_t i = 0; i < all.size(); ++i) expect_close(fused[i], plain[i], 1e-12);
+  }
+}
+
+TEST(Plans, CrossEntropyAndItsGradientReadTheLogitsInOneKernel) {
+  set_num_threads(1);
+  const Var logits = noisy({300, 1000}, 1), loss = nn::cross_entropy(logits, fed(labels({300}, 1000, 2)));
+  const Planned planned({loss, grad(loss, logits)});
+  EXPECT_EQ(planned.count("fused_rows"), 1) << planned.text();
+  EXPECT_LT(planned.bytes(), 300 * 1000 * 8 / 8);
+}
+
+TEST(Plans, ASumOfProductsAccumulatesInItsOutput) {
+  set_num_threads(1);
+  const Var a = noisy({20, 20, 5}, 1), b = noisy({20, 5, 20}, 2);
+  const Var tangent = rop(dot(a, b), {a, b}, {noisy({20, 20, 5}, 3), noisy({20, 5, 20}, 4)});
+  EXPECT_EQ(Planned({tangent}).count("matmul"), 1);
+  EXPECT_LT(Planned({tanh(tangent)}).bytes(), 160'000 * 8 / 4);
+  expect_same(tanh(tangent), tanh(tangent));
+}
+
+TEST(Plans, AnEmbeddingsUpdateTouchesOnlyItsRows) {
+  const Var table = shared(noise({10000, 16}, 1, 1, f64)), rows = integers({7, 9999, 7});
+  const Var next = table - scalar(0.1, f64) * grad(sum(sin(table[rows])), table);
+  const Tensor expected = reference_values_of({next})[0];
+  const Planned step({}, {.updates = {{table, next}}});
+  EXPECT_LT(step.bytes(), 20'000) << step.text();
+  step.run();
+  expect_close(table.value(), expected, 1e-14);
+}
+
+TEST(Plans, MeasuringShowsItsCandidatesAndKeepsTheValues) {
+  const Var w = noisy({3, 20, 30}, 1), y = einsum("kij,kj->ki", {w[fed(labels({50}, 3, 2))], noisy({50, 30}, 3)});
+  const Var z = matmul(transpose(y), y);
+  const Planned measured({z}, {.measure = true});
+  const auto choices = [&] {
+    std::string text;
+    for (const Firing& firing : measured.function.trace(measured.arguments))
+      text += firing.pass == "measure" ? firing.after + "\n" : "";
+    return text;
+  };
+  EXPECT_THAT(choices(), ::testing::ContainsRegex("is fastest .grouped: [0-9.]+ us; dense, then select: [0-9.]+ us"));
+  EXPECT_THAT(choices(), ::testing::ContainsRegex("is fastest .strided: [0-9.]+ us; copy of operand 0: [0-9.]+ us"));
+  EXPECT_EQ(choices(), choices());
+  EXPECT_FALSE(Planned({z}).fires("measure-layout"));
+  expect_close(measured.run()[0], reference_values_of({z})[0], 1e-12);
+}
+
+TEST(Plans, EveryMeasuredCandidateIsRight) {
+  const Var w = noisy({3, 4, 5}, 1), y = matmul(noisy({6, 2, 4}, 3), w[fed(labels({6}, 3, 2))]);
+  const Var z = matmul(swapaxes(y, 1, 2), y[{Slice{}, Slice{}, Slice{1, 4}}]);
+  const Feed feed = feed_for({z});
+  double clock = 0;
+  // Each candidate seems faster than the one before, so the last of each list wins.
+  const Pipeline pipeline({.measure = true}, transforms, [&](const Body&) { return --clock; });
+  const Body body = pipeline.run({feed.inputs, {z}});
+  EXPECT_THAT(to_text(body.results), ::testing::AllOf(::testing::HasSubstr("copy("), ::testing::HasSubstr("gather(")));
+  expect_close(evaluate(body, feed.arguments)[0], reference_values_of({z})[0], 1e-12);
+}
+
 TEST(Plans, ALayerIsOneKernel) {
   const Var layer = relu(2 * matmul(noisy({70, 30}, 1), noisy({30, 150}, 2)) + noisy({150}, 3));
   EXPECT_EQ(Planned({layer}).kernels(), 1);
+  EXPECT_EQ(
+      Planned({gelu(matmul(noisy({2, 3, 4}, 4), noisy({4, 5}, 5)) + noisy({5}, 6)) + noisy({2, 3, 5}, 7)}).kernels(),
+      1);
   expect_same(layer, layer);
 }
 

@@ -110,7 +110,13 @@ class RandomGraph {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, random_);
     const std::int64_t length = extent_of(x.dim(axis));
-    switch (below(9)) {
+    switch (below(12)) {
+      case 9: return {x - sum(x * 2, axis, keepdims), a.bound * 2 * static_cast<double>(length + 1)};
+      case 10: return {expand_dims(-sum(abs(x), axis), axis) + x, a.bound * static_cast<double>(length + 1)};
+      case 11: {
+        const auto [y, bound] = broadcasting_with(x);
+        return {sum(x * y, axis), a.bound * bound * static_cast<double>(length)};
+      }
       case 0: return {transpose(x, order), a.bound};
       case 1:
         return {reshape(x, below(2) == 0 ? Shape{size_of(x)} : Shape(x.shape().rbegin(), x.shape().rend())), a.bound};
@@ -179,8 +185,9 @@ void check_graph(unsigned seed) {
   for (CompileOptions options :
        {CompileOptions{}, {.optimize = Optimize::none}, {.disable = {passes[seed / 2 % passes.size()]}}}) {
     options.updates = graph.updates;
-    // Regrouping products moves NaN and infinity about.
-    if (!graph.finite) options.disable.emplace_back("order-contractions");
+    // Regrouping products moves NaN and infinity about, and rows that are never touched cannot catch them.
+    if (!graph.finite)
+      options.disable.insert(options.disable.end(), {"order-contractions", "add-rows", "subtract-rows"});
     Tensors found = values_of(graph.outputs, options);
     for (std::size_t i = 0; i < old_state.size(); ++i) {
       found.push_back(graph.updates[i].target.value());

@@ -27,6 +27,7 @@ std::vector<Example> examples() {
                              const Var& rows) {
     return scan([&](const Vars& h, const Vars& item) { return Step{{step(h[0], item[0])}}; }, {start}, {rows}).carry[0];
   };
+  const Var product = matmul(x, square_x);
   const Var recurrent = over_rows([&](const Var& h, const Var& item) { return tanh(dot(h, square_x) + item); }, row, y);
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
@@ -108,6 +109,18 @@ std::vector<Example> examples() {
        set_at(stack_of, {labels}, einsum("ki,kj->kij", {x, y}))},
       {"lower-contraction", tensordot(x, square_x, 1), matmul(x, square_x), x * y},
       {"split-reduction", sum(cube, {0, 2}, keepdims), sum(sum(cube, 0, keepdims), 2, keepdims), sum(cube, {1, 2})},
+      {"add-rows", x + 2 * add_at(zeros_like(x), {labels}, y), add_at(x, {labels}, y * 2),
+       x + y * add_at(zeros_like(x), {labels}, y)},
+      {"subtract-rows", x - add_at(zeros_like(x), {labels}, y), add_at(x, {labels}, -y),
+       add_at(zeros_like(x), {labels}, y) - x},
+      {"reshape-last", exp(reshape(x, {12})), reshape(exp(x), {12}), reshape(x, {3, 2, 2}) + noisy({2, 1}, 10)},
+      {"accumulate-products",
+       matmul(x, square_x) + row + matmul(y, square_x),
+       {},
+       product + sin(product) * matmul(y, square_x)},
+      {"measure-layout", matmul(x, transpose(y)), {}, matmul(x, square_x)},
+      {"measure-grouping", einsum("kij,kj->ki", {stack_of[labels], y}), {}, matmul(x, transpose(y))},
+      {"fuse-rows", y / sum(abs(y), 1, keepdims), {}, y / sum(abs(y))},
       {"fuse-elementwise", exp(sin(y)), exp(sin(y)), exp(cumsum(sin(y), 0))},
       {"fuse-epilogue", relu(matmul(y, square_x)), relu(matmul(y, square_x)), softmax(matmul(y, square_x))},
   };
@@ -116,11 +129,12 @@ std::vector<Example> examples() {
 TEST(Rules, RewriteTheirExamplesAndKeepTheValues) {
   for (const auto& [rule, before, after, near_miss] : examples()) {
     SCOPED_TRACE(rule);
-    EXPECT_TRUE(Planned({before}).fires(rule));
+    const CompileOptions options{.measure = rule.starts_with("measure")};
+    EXPECT_TRUE(Planned({before}, options).fires(rule));
     if (is_set(after)) {
       EXPECT_EQ(Planned({before}, {}, {before, after}).text(), Planned({after}, {}, {before, after}).text());
     }
-    EXPECT_FALSE(Planned({near_miss}).fires(rule));
+    EXPECT_FALSE(Planned({near_miss}, options).fires(rule));
     expect_same(before, before);
     expect_same(near_miss, near_miss);
   }
@@ -129,7 +143,8 @@ TEST(Rules, RewriteTheirExamplesAndKeepTheValues) {
 TEST(Rules, CanEachBeDisabled) {
   for (const Example& example : examples()) {
     SCOPED_TRACE(example.rule);
-    const Planned without({example.before}, {.disable = {example.rule}});
+    const Planned without({example.before},
+                          {.disable = {example.rule}, .measure = example.rule.starts_with("measure")});
     EXPECT_FALSE(without.fires(example.rule));
     expect_close(without.run()[0], reference_values_of({example.before})[0], 1e-12);
   }

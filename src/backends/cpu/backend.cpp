@@ -76,12 +76,12 @@ class CpuBackend final : public Backend {
     if (const Loop* loop = op.as<Loop>()) return std::cmp_greater(operand, loop->carries);
     if (const auto* grouped = op.as<GroupedMatMul>()) return operand == 1 && !grouped->scatters;
     if (is_one_of<Scatter>(op)) return operand != 1;
-    return op.traits().elementwise || is_one_of<Fused, MatMul, Copy, Embed, Concatenate, Gather, Branch>(op);
+    return op.traits().elementwise || is_one_of<Fused, FusedRows, MatMul, Copy, Embed, Concatenate, Gather, Branch>(op);
   }
 
   bool may_overwrite(const Node& node, std::size_t operand) const override {
-    const Fused* fused = node.op->as<Fused>();
-    return fused != nullptr ? operand >= fused->first_elementwise_operand() : node.op->traits().elementwise;
+    if (const Fused* fused = node.op->as<Fused>()) return std::cmp_greater_equal(operand, fused->factors);
+    return node.op->traits().elementwise || (is_one_of<Scatter>(*node.op) && operand == 0);
   }
 
   Kernel kernel_for(const KernelRequest& request) const override {
@@ -91,6 +91,7 @@ class CpuBackend final : public Backend {
       return copy_kernel(request.shape(0), dense_strides(request.shape(0)), request.strides[0],
                          request.node.types[0].dtype);
     if (is_one_of<GroupedMatMul>(op)) return grouped_kernel(request);
+    if (is_one_of<FusedRows>(op)) return fused_rows_kernel(request);
     if (is_one_of<Embed>(op)) return embed_kernel(request);
     if (is_one_of<Concatenate>(op)) return concatenate_kernel(request);
     if (is_one_of<Iota>(op)) return iota_kernel(request);

@@ -49,8 +49,8 @@ Kernel elementwise_kernel(const Body& body, const KernelRequest& request) {
   return {run, 0, tape->scratch_bytes()};
 }
 
-GemmShape gemm_shape(const KernelRequest& request) {
-  const Extents a = request.shape(0), c = request.result_shape();
+GemmShape gemm_shape(const KernelRequest& request, std::size_t left) {
+  const Extents c = request.result_shape();
   const std::size_t leading = c.size() - 2;
   const auto matrix = [&](const Extents& strides) {
     return MatrixStrides{strides[leading], strides.back(), part_of(strides, 0, leading)};
@@ -58,22 +58,47 @@ GemmShape gemm_shape(const KernelRequest& request) {
   return {request.node.operands[0].dtype(),
           c[leading],
           c.back(),
-          a.back(),
-          matrix(request.strides[0]),
-          matrix(request.strides[1]),
+          request.shape(left).back(),
+          matrix(request.strides[left]),
+          matrix(request.strides[left + 1]),
           matrix(dense_strides(c)),
-          part_of(c, 0, leading)};
+          part_of(c, 0, leading),
+          left > 0};
+}
+
+// One GEMM for each pair of factors, into operand `holder` or else into scratch. The last has the epilogue, which finds
+// the sum in its launch's operand 2 and the node's own table of operands in operand 3.
+Kernel products_kernel(const KernelRequest& request, std::size_t factors, std::optional<std::size_t> holder,
+                       const GemmEpilogue& epilogue = {}) {
+  const std::int64_t bytes = count_of(request.result_shape()) * size_of(request.node.operands[0].dtype());
+  const std::int64_t sum_bytes = holder ? 0 : round_up(bytes, buffer_alignment);
+  Kernel kernel;
+  std::vector<Kernel> gemms;
+  for (std::size_t left = 0; left < factors; left += 2) {
+    const Kernel& gemm =
+        gemms.emplace_back(gemm_kernel(gemm_shape(request, left), left + 2 == factors ? epilogue : GemmEpilogue{}));
+    kernel.scratch_bytes = std::max(kernel.scratch_bytes, sum_bytes + gemm.scratch_bytes);
+    kernel.worker_scratch_bytes = std::max(kernel.worker_scratch_bytes, gemm.worker_scratch_bytes);
+  }
+  kernel.run = [=](const Launch& launch) {
+    for (std::size_t i = 0; i < gemms.size(); ++i) {
+      const std::array operands{launch.operands[2 * i], launch.operands[2 * i + 1],
+                                holder ? launch.operands[*holder] : launch.scratch,
+                                reinterpret_cast<std::byte*>(const_cast<std::byte**>(launch.operands))};
+      gemms[i].run({operands.data(), launch.scratch + sum_bytes, launch.workers});
+    }
+  };
+  return kernel;
 }
 
 // The product goes where an output will, if one can take it; else to scratch. Each block of it is then finished in
 // cache.
-Kernel epilogue_kernel(const Body& body, const KernelRequest& request) {
-  const GemmShape shape = gemm_shape(request);
+Kernel epilogue_kernel(const Body& body, std::size_t factors, const KernelRequest& request) {
   const Nodes nodes = topological_order(body.results);
   const Var product =
       output_of(*std::ranges::find_if(nodes, [](const NodePtr& node) { return node->op->as<MatMul>() != nullptr; }));
   const Var stand_in = placeholder(type_of(product));
-  const Body epilogue{joined(Vars{stand_in}, part_of(body.parameters, 2)),
+  const Body epilogue{joined(Vars{stand_in}, part_of(body.parameters, factors)),
                       substitute(body.results, {product}, {stand_in})};
 
   std::vector<std::optional<std::size_t>> overwrites = request.overwrites;
@@ -81,41 +106,33 @@ Kernel epilogue_kernel(const Body& body, const KernelRequest& request) {
   for (std::size_t i = 0; i < overwrites.size(); ++i) {
     std::optional<std::size_t>& input = overwrites[i];
     if (input) {
-      --*input;
-    } else if (!holder && body.results[i].dtype() == shape.dtype) {
+      *input -= factors - 1;
+    } else if (!holder && body.results[i].dtype() == product.dtype()) {
       holder = body.parameters.size() + i;
       input = 0;
     }
   }
   const Extents extents = request.result_shape(), dense = dense_strides(extents);
-  const std::vector strides =
-      joined(joined(std::vector<Extents>{dense}, part_of(request.strides, 2)), std::vector(body.results.size(), dense));
+  const std::vector strides = joined(joined(std::vector<Extents>{dense}, part_of(request.strides, factors)),
+                                     std::vector(body.results.size(), dense));
   const auto tape = std::make_shared<const Tape>(epilogue, as_matrices(extents, strides), overwrites);
 
-  // The GEMM's operands are A, B, C, and the table of the node's own.
-  const auto finish = [tape](const Launch& launch, const GemmBlock& block, std::byte* scratch) {
+  const auto finish = [tape, factors](const Launch& launch, const GemmBlock& block, std::byte* scratch) {
     auto* const* own = launch.operand<std::byte* const>(3);
-    tape->run([&](std::size_t array) { return array == 0 ? launch.operands[2] : own[array + 1]; },
+    tape->run([&](std::size_t array) { return array == 0 ? launch.operands[2] : own[factors + array - 1]; },
               {block.batch, block.first_row, block.rows, block.first_column, block.columns}, scratch);
   };
-  const Kernel gemm = gemm_kernel(shape, {finish, tape->scratch_bytes()});
-  const std::int64_t product_bytes = holder ? 0 : round_up(count_of(extents) * size_of(shape.dtype), buffer_alignment);
-  const auto run = [=](const Launch& launch) {
-    const std::array operands{launch.operands[0], launch.operands[1],
-                              holder ? launch.operands[*holder] : launch.scratch,
-                              reinterpret_cast<std::byte*>(const_cast<std::byte**>(launch.operands))};
-    gemm.run({operands.data(), launch.scratch + product_bytes, launch.workers});
-  };
-  return {run, product_bytes + gemm.scratch_bytes, gemm.worker_scratch_bytes};
+  return products_kernel(request, factors, holder, {finish, tape->scratch_bytes()});
 }
 
 }  // namespace
 
 Kernel fused_kernel(const KernelRequest& request) {
   const Node& node = request.node;
-  if (node.op->as<MatMul>() != nullptr) return gemm_kernel(gemm_shape(request));
+  if (node.op->as<MatMul>() != nullptr) return products_kernel(request, node.operands.size(), node.operands.size());
   if (const Fused* fused = node.op->as<Fused>())
-    return fused->product ? epilogue_kernel(fused->body, request) : elementwise_kernel(fused->body, request);
+    return fused->factors > 0 ? epilogue_kernel(fused->body, static_cast<std::size_t>(fused->factors), request)
+                              : elementwise_kernel(fused->body, request);
   Vars parameters;
   for (const Var& operand : node.operands) parameters.push_back(placeholder(type_of(operand)));
   return elementwise_kernel({parameters, outputs_of(make_node(node.op, parameters))}, request);

@@ -9,6 +9,7 @@ const Backend& backend();
 
 // An elementwise op, a matmul, or a Fused node.
 Kernel fused_kernel(const KernelRequest& request);
+Kernel fused_rows_kernel(const KernelRequest& request);
 Kernel grouped_kernel(const KernelRequest& request);
 
 Kernel copy_kernel(const Extents& shape, const Extents& to_strides, const Extents& from_strides, DType dtype);

@@ -135,14 +135,15 @@ Kernel scatter_kernel(const KernelRequest& request) {
   const Places places(request, 2, strides);
   const DType dtype = request.node.types[0].dtype;
   const StridedCopy copy_base(shape, strides, request.strides[0], dtype);
-  const bool adds = request.node.op->as<Scatter>()->adds;
+  const bool adds = request.node.op->as<Scatter>()->adds, in_place = request.overwrites[0].has_value();
   constexpr std::int64_t columns_per_item = 64;
   return with_type(
       dtype, [&, count = places.count(), size = count_of(part_of(shape, places.axes()))]<class T>(T) -> Kernel {
         return {[=](const Launch& launch) {
           const T* values = launch.operand<T>(1);
           T* y = launch.operand<T>(2 + places.axes());
-          copy_in_parallel(copy_base, reinterpret_cast<std::byte*>(y), launch.operands[0], launch.workers);
+          if (!in_place)
+            copy_in_parallel(copy_base, reinterpret_cast<std::byte*>(y), launch.operands[0], launch.workers);
           const auto write_columns = [&](std::int64_t first, std::int64_t last, std::byte*) {
             const std::int64_t begin = first * columns_per_item, end = std::min(last * columns_per_item, size);
             places.for_each(launch, 0, count, [&](std::int64_t i, std::int64_t to) {

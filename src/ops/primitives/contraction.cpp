@@ -1,7 +1,7 @@
 #include "ops/primitives/contraction.hpp"
 
 #include "core/array.hpp"
-#include "ops/scalar_math.hpp"
+#include "ops/primitives/elementwise.hpp"
 
 namespace tenon {
 
@@ -68,7 +68,13 @@ Contract MatMul::as_contraction(int rank) {
 }
 
 void MatMul::reference(const Tensors& x, const Tensor& y) {
-  as_contraction(static_cast<int>(y.shape().size())).reference(x, y);
+  const Contract product = as_contraction(static_cast<int>(y.shape().size()));
+  product.reference(x, y);
+  for (std::size_t i = 2; i < x.size(); i += 2) {
+    const Tensor term = y.clone();
+    product.reference(part_of(x, i, 2), term);
+    Apply{Fn::add}.reference({y, term}, y);
+  }
 }
 
 }  // namespace tenon

@@ -29,7 +29,7 @@ struct Labelled {
 // Renumbers the labels, so that equal contractions can merge.
 Var contracted(const Labelled& a, const Labelled& b, const Labels& result);
 
-// [batch..., m, k] by [batch..., k, n].
+// [batch..., m, k] by [batch..., k, n]. Further pairs of operands add their products to the first.
 struct MatMul {
   static constexpr bool differentiated = false;
 

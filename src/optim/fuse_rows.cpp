@@ -1,0 +1,150 @@
+// Reductions join the elementwise work before and after them, whatever formula they spell.
+#include <set>
+
+#include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/contraction.hpp"
+#include "ops/primitives/views.hpp"
+#include "optim/clusters.hpp"
+#include "optim/fused.hpp"
+#include "optim/passes.hpp"
+
+namespace tenon {
+namespace {
+
+// The shape that a reduction reads, and the one that it leaves. Work on either can share its blocks of rows.
+using Frame = std::pair<Extents, Extents>;
+
+AxisList axes_worked_along(const Op& op) {
+  if (const auto* reduction = op.as<Reduce>()) return reduction->axes;
+  if (const auto* softmax = op.as<Softmax>()) return {softmax->axis};
+  if (const auto* search = op.as<ArgReduce>()) return {search->axis};
+  return {};
+}
+
+class Frames {
+ public:
+  explicit Frames(const Vars& outputs) {
+    const Nodes order = topological_order(outputs);
+    for (const NodePtr& node : order) frame_[*node] = from_operands(*node);
+    for (auto user = order.rbegin(); user != order.rend(); ++user)
+      for (const Var& operand : (*user)->operands)
+        if (const Frame* frame = frame_[**user];
+            frame != nullptr && frame_[operand] == nullptr && can_precede(operand, *frame))
+          frame_[operand] = frame;
+    // A broadcast is never stored: it goes where its user goes, or stays a view.
+    for (const NodePtr& node : order)
+      for (const Var& operand : node->operands)
+        if (made_by<Broadcast>(operand) != nullptr && frame_[operand] != frame_[*node]) frame_[operand] = nullptr;
+    for (const Var& output : outputs)
+      if (made_by<Broadcast>(output) != nullptr) frame_[output] = nullptr;
+  }
+
+  const Frame* of(const Node& node) { return frame_[node]; }
+
+ private:
+  const Frame* from_operands(const Node& node) {
+    if (const AxisList axes = axes_worked_along(*node.op); !axes.empty()) {
+      const Extents wide = extents_of(node.operands[0].shape());
+      Extents narrow = wide;
+      for (const int axis : axes) at(narrow, axis) = 1;
+      const bool has_rows = product_of(narrow) != 1 && product_of(wide) != 0 && narrow != wide;
+      return has_rows ? &*frames_.emplace(wide, narrow).first : nullptr;
+    }
+    if (node.op->as<Broadcast>() != nullptr) {
+      const Frame* frame = frame_[node.operands[0]];
+      return frame != nullptr && node.types[0].shape == frame->first ? frame : nullptr;
+    }
+    for (const Var& operand : node.op->traits().elementwise ? node.operands : Vars())
+      if (frame_[operand] != nullptr) return frame_[operand];
+    return nullptr;
+  }
+
+  // What reads a matmul is better off in its epilogue.
+  static bool can_precede(const Var& value, const Frame& frame) {
+    if (made_by<Broadcast>(value) != nullptr)
+      return operands_of(value)[0].shape() == frame.second && value.shape() == frame.first;
+    return op_of(value).traits().elementwise && std::ranges::none_of(operands_of(value), made_by<MatMul>);
+  }
+
+  std::set<Frame> frames_;
+  ValueMap<const Frame*> frame_;
+};
+
+Vars with_own_broadcasts(const Vars& outputs) {
+  ValueMap<bool> taken;
+  taken.fill(outputs, true);
+  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      if (made_by<Broadcast>(operands[i]) != nullptr && std::exchange(taken[node->operands[i]], true))
+        operands[i] = output_of(remake_node(*node_of(operands[i]), operands_of(operands[i])));
+    return remake_if_changed(node, std::move(operands));
+  });
+}
+
+// It pays if a value of the full shape need no longer go to memory, or an input be read twice.
+bool is_worth_fusing(const Cluster& cluster, const Frame& frame) {
+  ValueMap<bool> escapes;
+  escapes.fill(cluster.escaping, true);
+  const auto reduces = [](const NodePtr& node) { return !axes_worked_along(*node->op).empty(); };
+  const auto stays_in_cache = [&](const NodePtr& node) {
+    return node->types[0].shape == frame.first && !escapes[*node];
+  };
+  return std::ranges::any_of(cluster.members, reduces) && std::ranges::any_of(cluster.members, stays_in_cache);
+}
+
+Body body_for_blocks(const Cluster& cluster, const Extents& rows) {
+  const auto for_block = [&](Type type) {
+    for (std::size_t axis = 0; axis < rows.size(); ++axis)
+      if (rows[axis] != 1) type.shape[axis] = FusedRows::name_of_axis(axis);
+    return type;
+  };
+  Vars parameters;
+  for (const Var& input : cluster.inputs) parameters.push_back(placeholder(for_block(type_of(input))));
+  return cluster.body_over(parameters, [&](const NodePtr& node, Vars operands) {
+    const Site site(node->origin);
+    if (const Full* number = node->op->as<Full>()) return Vars{full(number->value, for_block(node->types[0]))};
+    if (node->op->as<Broadcast>() != nullptr) return Vars{expanded(operands[0], for_block(node->types[0]).shape)};
+    return remake_if_changed(node, std::move(operands));
+  });
+}
+
+}  // namespace
+
+Bindings FusedRows::bindings_for(const Extents& block) {
+  Bindings bindings;
+  for (std::size_t axis = 0; axis < block.size(); ++axis) bindings[name_of_axis(axis)] = block[axis];
+  return bindings;
+}
+
+Types FusedRows::infer(const Vars&) const {
+  Types types = types_of(body.results);
+  for (Type& type : types)
+    for (Dim& dim : type.shape) dim = substitute(dim, bindings_for(extents));
+  return types;
+}
+
+void FusedRows::reference(const Tensors& x, const Tensors& y) const {
+  Fused{bind_extents(body, bindings_for(extents)), 0}.reference(x, y);
+}
+
+Vars fuse_rows(const Vars& given, const RewriteContext& context) {
+  const auto reduces = [](const NodePtr& node) { return !axes_worked_along(*node->op).empty(); };
+  if (!context.allows("fuse-rows") || std::ranges::none_of(topological_order(given), reduces)) return given;
+  const Vars outputs = with_own_broadcasts(given);
+  Frames frames(outputs);
+  const auto fuses = [&](const Node& user, const Node& operand) {
+    return frames.of(user) != nullptr && frames.of(user) == frames.of(operand);
+  };
+  const auto make = [&](const Cluster& cluster, const Vars& operands) -> Vars {
+    const Frame& frame = *frames.of(*cluster.members[0]);
+    if (!is_worth_fusing(cluster, frame)) return {};
+    Body body = body_for_blocks(cluster, frame.second);
+    body.results = fuse_elementwise(rewrite(body.results, {}, context.unobserved()), context);
+    Vars made = emit_all(FusedRows{body, frame.second}, operands);
+    context.report("fuse-rows", cluster.escaping.back(), made.back());
+    return made;
+  };
+  return rewrite(rebuild_clusters(outputs, {fuses, {}, make, true}), {}, context.unobserved());
+}
+
+}  // namespace tenon

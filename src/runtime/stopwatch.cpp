@@ -1,0 +1,54 @@
+#include "runtime/stopwatch.hpp"
+
+#include <chrono>
+
+#include "core/array.hpp"
+#include "core/threads.hpp"
+#include "graph/text.hpp"
+#include "ops/build.hpp"
+#include "runtime/program.hpp"
+
+namespace tenon {
+namespace {
+
+constexpr int least_runs = 3, most_runs = 100;
+constexpr double enough_seconds = 0.005;
+constexpr std::size_t most_remembered = 4096;
+
+double best_time(const Body& body, const Backend& backend) {
+  Tensors arrays;
+  std::vector<std::byte*> externals;
+  std::vector<Extents> strides;
+  for (const Var& value : joined(body.parameters, body.results)) {
+    externals.push_back(array_of(arrays.emplace_back(Tensor::zeros(extents_of(value.shape()), value.dtype()))).data);
+    strides.push_back(arrays.back().strides());
+  }
+  const Program program = plan_program(body, strides, backend);
+  const int threads = thread_count();
+  const Buffer workspace(program.bytes_for(threads));
+  double best = infinity, spent = 0;
+  for (int run = 0; run < least_runs || (run < most_runs && spent < enough_seconds); ++run) {
+    const auto start = std::chrono::steady_clock::now();
+    backend.execute([&] { program.run(externals.data(), workspace.data(), threads); });
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    best = std::min(best, taken.count());
+    spent += taken.count();
+  }
+  return best;
+}
+
+}  // namespace
+
+double Stopwatch::seconds(const Body& body) {
+  const std::scoped_lock lock(mutex_);
+  const std::string text = to_text(body);
+  if (const auto found = known_.find(text); found != known_.end()) return found->second;
+  if (known_.size() == most_remembered) known_.clear();
+  try {
+    return known_[text] = best_time(body, backend_);
+  } catch (const LimitError&) {
+    return infinity;
+  }
+}
+
+}  // namespace tenon
