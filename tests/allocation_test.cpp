@@ -1,5 +1,6 @@
 // A warm call allocates nothing. This program counts every use of the heap, OpenMP's and the C library's too.
 #include <gtest/gtest.h>
+#include <tenon/tenon.hpp>
 
 #include <atomic>
 
