@@ -8,15 +8,25 @@
 
 namespace tenon {
 
+/// A rewrite of single values. `pattern` makes one from a pair of expressions.
 struct Rule {
   std::string name;
   std::function<std::optional<Var>(const Var&)> rewrite;  ///< The replacement, or nothing.
 };
 
+/// A rewrite of a whole graph, or of a body in it.
+struct Pass {
+  std::string name;
+  std::function<Vars(const Vars& outputs)> rewrite;  ///< New outputs of the same types.
+};
+
 /// One rewrite that took place.
 struct Firing {
   std::string pass, rule, before, after;
+  std::string source = {};  ///< The user's line that `before` comes from: "model.cpp:31".
+  std::string reason = {};  ///< Why, where there was a choice or a verdict.
 };
+std::ostream& operator<<(std::ostream&, const Firing&);
 
 /// All of a call's updates take effect together, or none does.
 struct Update {
@@ -36,6 +46,9 @@ struct CompileOptions {
   Optimize optimize = Optimize::full;
   std::vector<Rule> rules = {};           ///< The user's own, tried before the built-in ones.
   std::vector<std::string> disable = {};  ///< Passes or rules, by the name that traces show.
+  /// Throws a NumericError at the first op that makes a NaN or an infinity. Slow: each op gets a kernel of its own.
+  bool check_finite = false;
+  std::vector<Pass> passes = {};  ///< The user's own, run in order before the built-in ones.
   /// Times the ways to compute each product, and keeps the fastest. Rounding may then differ from run to run.
   bool measure = false;
 };

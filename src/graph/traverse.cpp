@@ -66,7 +66,8 @@ ValueMap<bool> dependents(const Vars& outputs, const Vars& sources) {
 }
 
 Vars remake_if_changed(const NodePtr& node, Vars operands) {
-  return outputs_of(same_values(operands, node->operands) ? node : remake_node(*node, std::move(operands)));
+  if (same_values(operands, node->operands)) return outputs_of(node);
+  return outputs_of(remake_node(*node, std::move(operands)));
 }
 
 Vars rebuild(const Vars& outputs, const Vars& from, const Vars& to, Remake remake) {

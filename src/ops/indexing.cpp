@@ -77,7 +77,7 @@ class Selection {
   }
 
   Var read(const Var& x) const {
-    if (positions_.empty()) return reshaped(emit(Window{region_}, {x}), shape_);
+    if (positions_.empty()) return region_.covers(x.shape()) ? emit(Reshape{shape_}, {x}) : viewed(x);
     const Var rows = emit(Gather{}, joined(Vars{permuted(viewed(hardened(x)), order())}, positions_));
     return permuted(rows, placement(rows.rank()));
   }

@@ -32,11 +32,23 @@ Var sum_of_products(const Var& total, Lens) {
     const auto& [a, b, all] = product;
     const Labels summed = picked(all, made_by<Reduce>(total)->axes), kept = those_not_in(all, summed);
     const bool is_shared = those_in(those_in(summed, a.labels), b.labels) == summed;
-    return is_shared ? reshaped(contracted(a, b, kept), total.shape()) : Var();
+    // Elementwise work of the full size is better fused with the sum than stored for a GEMM.
+    const auto could_fuse = [&](const Labelled& x) {
+      return x.labels.size() == product.result.size() && op_of(x.value).traits().elementwise && !as_product(x.value);
+    };
+    return is_shared && !could_fuse(product.left) && !could_fuse(product.right)
+               ? reshaped(contracted(a, b, kept), total.shape())
+               : Var();
   });
 }
 
 Var flat(const Var& index) { return reshaped(index, {product_of(index.shape())}); }
+
+// With each of `rows`, repeated along those that it lacks and `other` has.
+Labelled with_rows(const Labelled& x, const Labels& rows, const Labelled& other) {
+  const Labels missing = those_not_in(rows, x.labels);
+  return {expanded(x.value, joined(extents_with(missing, other), x.value.shape())), joined(missing, x.labels)};
+}
 
 // A contraction with w[index], one matrix for each row of the other operand.
 Var group_by_gather(const Labelled& gathered, const Labelled& x, const Labelled& result) {
@@ -47,10 +59,13 @@ Var group_by_gather(const Labelled& gathered, const Labelled& x, const Labelled&
   const Labels summed = those_not_in(inner, result.labels), columns = those_not_in(inner, x.labels);
   const Labels own = those_not_in(x.labels, gathered.labels);
   if (rows.empty() || summed.empty() || columns.empty() || count_with(inner, gathered) < least_grouped_elements ||
-      those_in(those_in(gathered.labels, x.labels), result.labels) != rows)
+      those_in(rows, result.labels) != rows || !those_in(those_in(inner, x.labels), result.labels).empty())
     return {};
+  // Repeating x must cost less than gathering would.
+  if (those_in(rows, x.labels) != rows && count_with(own, x) >= count_with(columns, gathered)) return {};
   const Labelled table{operands[0], joined(Labels{-1}, inner)};
-  const Vars grouped{grouped_as(x, {rows, own, summed}), grouped_as(table, {{-1}, summed, columns}), flat(operands[1])};
+  const Vars grouped{grouped_as(with_rows(x, rows, gathered), {rows, own, summed}),
+                     grouped_as(table, {{-1}, summed, columns}), flat(operands[1])};
   return ungrouped(emit(GroupedMatMul{false, operands[0].dim(0)}, grouped), joined(joined(rows, own), columns), result);
 }
 
@@ -68,12 +83,13 @@ Var scattered_product(const Var& value, Lens) {
   const Var total = term_by_term(x[1], [&](Product product, const Var& term) -> Var {
     auto& [a, b, all] = product;
     const Labels rows = part_of(all, 0, x[2].shape().size()), inner = part_of(all, rows.size());
-    if (rows.empty() || inner.empty() || those_in(those_in(all, a.labels), b.labels) != rows) return {};
+    if (rows.empty() || inner.empty() || !those_in(those_in(inner, a.labels), b.labels).empty()) return {};
     if (contains(a.labels, inner.back())) std::swap(a, b);
     const Labels down = those_in(inner, a.labels), across = those_in(inner, b.labels),
                  summed = those_not_in(a.labels, all);
     if (down.empty() || count_with(inner, {term, all}) < least_grouped_elements) return {};
-    const Vars grouped{grouped_as(a, {rows, summed, down}), grouped_as(b, {rows, summed, across}), flat(x[2])};
+    const Vars grouped{grouped_as(with_rows(a, rows, {term, all}), {rows, summed, down}),
+                       grouped_as(with_rows(b, rows, {term, all}), {rows, summed, across}), flat(x[2])};
     const Labels order = joined(joined(Labels{-1}, down), across);
     return ungrouped(emit(GroupedMatMul{true, value.dim(0)}, grouped), order, {value, joined(Labels{-1}, inner)});
   });
@@ -95,8 +111,12 @@ void GroupedMatMul::reference(const Tensors& x, const Tensor& y) const {
 }
 
 const Rewrites& contraction_rules() {
+  static const Rewrites rules{{"sum-of-products", Accuracy::rounding, "sum", sum_of_products}};
+  return rules;
+}
+
+const Rewrites& grouping_rules() {
   static const Rewrites rules{
-      {"sum-of-products", Accuracy::rounding, "sum", sum_of_products},
       {"gathered-product", Accuracy::rounding, "contract", gathered_product},
       {"scattered-product", Accuracy::rounding, "scatter", scattered_product},
   };

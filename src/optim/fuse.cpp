@@ -15,7 +15,7 @@ void Fused::reference(const Tensors& x, const Tensors& y) const {
 
 Vars accumulate_products(const Vars& outputs, const RewriteContext& context) {
   constexpr std::size_t most_factors = 32;
-  if (!context.allows("accumulate-products")) return outputs;
+  if (!context.allows("accumulate-products") || !uses<MatMul>(outputs)) return outputs;
   ValueMap<int> users = count_users(outputs);
   // A value that nothing else uses, as a matmul plus what is left.
   const auto split = [&](const Var& value) -> std::pair<Var, Var> {

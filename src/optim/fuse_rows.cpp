@@ -1,6 +1,7 @@
 // Reductions join the elementwise work before and after them, whatever formula they spell.
 #include <set>
 
+#include "core/strides.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/views.hpp"
@@ -19,6 +20,13 @@ AxisList axes_worked_along(const Op& op) {
   if (const auto* softmax = op.as<Softmax>()) return {softmax->axis};
   if (const auto* search = op.as<ArgReduce>()) return {search->axis};
   return {};
+}
+
+// Beyond this no cache holds a block, and each thread would need that much scratch for nothing.
+constexpr std::int64_t largest_block = std::int64_t{1} << 20;
+
+std::int64_t least_block(const Extents& wide, const Extents& narrow) {
+  return count_of(wide) / count_of(narrow) * std::min(narrow.back(), FusedRows::least_adjacent_rows);
 }
 
 class Frames {
@@ -48,7 +56,7 @@ class Frames {
       Extents narrow = wide;
       for (const int axis : axes) at(narrow, axis) = 1;
       const bool has_rows = product_of(narrow) != 1 && product_of(wide) != 0 && narrow != wide;
-      return has_rows ? &*frames_.emplace(wide, narrow).first : nullptr;
+      return has_rows && least_block(wide, narrow) <= largest_block ? &*frames_.emplace(wide, narrow).first : nullptr;
     }
     if (node.op->as<Broadcast>() != nullptr) {
       const Frame* frame = frame_[node.operands[0]];

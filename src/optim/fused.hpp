@@ -22,6 +22,8 @@ struct Fused {
 // run on one block of rows at a time, and its intermediate values stay in cache.
 struct FusedRows {
   static constexpr bool differentiated = false;
+  // Where rows lie side by side, a block takes whole vectors of them.
+  static constexpr std::int64_t least_adjacent_rows = 32;
   Body body;
   Extents extents;  // Of the axes that have names, and 1 for the others.
 

@@ -1,10 +1,9 @@
-// Chains and networks of contractions, in the order that costs least, and only as much of them as is used.
+// Chains and networks of contractions, in the order that costs least.
 #include <bit>
 #include <map>
 
 #include "core/strides.hpp"
 #include "ops/primitives/elementwise.hpp"
-#include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
 #include "optim/clusters.hpp"
 #include "optim/passes.hpp"
@@ -134,8 +133,6 @@ class Ordering {
     Vars outputs = remake_if_changed(node, std::move(operands));
     const Site site(node->origin);
     if (node->op->as<Contract>() != nullptr && !is_inner_[*node]) outputs[0] = reordered(outputs[0]);
-    if (node->op->as<Window>() != nullptr || node->op->as<Gather>() != nullptr)
-      outputs[0] = narrowed_product(outputs[0]);
     users_.set(outputs, users_[outputs_of(node)]);
     return outputs;
   }
@@ -152,39 +149,59 @@ class Ordering {
 
   bool is_private(const Var& value) { return users_[value] <= 1; }
 
+  // A contraction, a product with a broadcast, or a scaling.
+  static std::optional<Product> as_factors(const Var& value) {
+    const Op& op = op_of(value);
+    const Vars& x = operands_of(value);
+    const Labels all = axis_range(0, value.rank());
+    if (std::optional<Product> product = as_product(value)) return product;
+    if (!is_float(value.dtype())) return std::nullopt;
+    if (is_function(op, Fn::negative)) return Product{{x[0], all}, {full(-1.0, {value.dtype(), {}}), {}}, all};
+    for (const std::size_t i : {0U, 1U}) {
+      const bool divides = i == 1 && is_function(op, Fn::divide);
+      const Var scale = divides || is_function(op, Fn::multiply) ? scale_in(x[i]) : Var();
+      if (is_set(scale)) return Product{{x[1 - i], all}, {divides ? 1 / scale : scale, {}}, all};
+    }
+    return std::nullopt;
+  }
+
   Terms expand(const Labelled& x, Expansion& state, bool is_saved) {
     const Var& value = x.value;
+    if (state.budget == 0 || (!is_saved && !state.opens_shared)) return {{x}};
+    const auto open = [&](const Var& inner, const Labels& labels) {
+      return expand({inner, labels}, state, is_saved && is_private(inner));
+    };
     const Vars& operands = operands_of(value);
-    const auto* contraction = made_by<Contract>(value);
-    const auto* view = made_by<Transpose>(value);
-    const bool is_sum =
-        state.opens_shared && is_function(op_of(value), Fn::add) && std::ranges::all_of(operands, made_by<Contract>);
-    if ((contraction == nullptr && view == nullptr && !is_sum) || state.budget == 0 ||
-        (!is_saved && !state.opens_shared))
+    if (const auto* view = made_by<Transpose>(value))
+      return open(operands[0], picked(x.labels, Transpose::inverse(view->order)));
+    const std::optional<Product> product = as_factors(value);
+    if (!product && !(state.opens_shared && is_function(op_of(value), Fn::add) &&
+                      std::ranges::all_of(operands, [](const Var& term) {
+                        return as_factors(term).has_value() || is_function(op_of(term), Fn::add);
+                      })))
       return {{x}};
     --state.budget;
     const double saved_before = state.saved;
-    const auto open = [&](std::size_t i, const Labels& labels) {
-      return expand({operands[i], labels}, state, is_saved && is_private(operands[i]));
-    };
 
     Terms terms;
-    if (view != nullptr) return open(0, picked(x.labels, Transpose::inverse(view->order)));
-    if (is_sum) {
-      terms = open(0, x.labels);
-      terms = joined(terms, open(1, x.labels));
+    if (!product) {
+      terms = open(operands[0], x.labels);
+      terms = joined(terms, open(operands[1], x.labels));
     } else {
       const int fresh = std::exchange(state.next_label, state.next_label + 2 * static_cast<int>(max_rank));
-      const auto renamed = [&](Labels labels) {
+      const auto open_factor = [&](const Labelled& factor, const Var& operand) {
+        Labels labels = factor.labels;
         for (int& label : labels)
-          label = contains(contraction->result, label) ? at(x.labels, position_in(contraction->result, label))
-                                                       : fresh + label;
-        return labels;
+          label = contains(product->result, label) ? at(x.labels, position_in(product->result, label)) : fresh + label;
+        return expand({factor.value, labels}, state,
+                      is_saved && is_private(factor.value) && (is_private(operand) || factor.labels.empty()));
       };
-      const Terms left = open(0, renamed(contraction->left)), right = open(1, renamed(contraction->right));
+      const Terms left = open_factor(product->left, operands.front()),
+                  right = open_factor(product->right, operands.back());
       for (const auto& a : left)
         for (const auto& b : right) terms.push_back(joined(a, b));
-      if (is_saved) state.saved += cost_of_contraction(value);
+      if (is_saved)
+        state.saved += made_by<Contract>(value) != nullptr ? cost_of_contraction(value) : elements_in(value);
     }
     const auto is_too_long = [](const auto& factors) { return factors.size() > most_factors; };
     if (terms.size() <= most_terms && std::ranges::none_of(terms, is_too_long)) return terms;
@@ -193,7 +210,6 @@ class Ordering {
   }
 
   Var reordered(const Var& value) {
-    if (!context_.allows("order-contractions")) return value;
     const Labels result = axis_range(0, value.rank());
     Var best = value;
     double best_saving = 0;
@@ -213,56 +229,6 @@ class Ordering {
     return best;
   }
 
-  static Labelled sliced(const Labelled& x, const Region& region, const Labels& result) {
-    Region own = Region::whole(x.value.shape());
-    for (const int label : those_in(x.labels, result)) {
-      const int axis = position_in(x.labels, label), from = position_in(result, label);
-      at(own.starts, axis) = at(region.starts, from);
-      at(own.lengths, axis) = at(region.lengths, from);
-      at(own.steps, axis) = at(region.steps, from);
-    }
-    return {own.covers(x.value.shape()) ? x.value : emit(Window{own}, {x.value}), x.labels};
-  }
-
-  static Labelled picked_from(const Labelled& x, const Labels& indexed, const Vars& positions, const Labels& picks) {
-    const Labels own = those_in(indexed, x.labels), rest = those_not_in(x.labels, indexed);
-    if (own.empty()) return x;
-    const Var table = permuted(x.value, axes_with(joined(own, rest), x.labels));
-    return {emit(Gather{}, joined(Vars{table}, picked(positions, axes_with(own, indexed)))), joined(picks, rest)};
-  }
-
-  // A slice or a gather of a product that nothing else uses moves to its operands.
-  Var narrowed_product(const Var& part, std::size_t depth = 0) {
-    const Var& whole = operands_of(part)[0];
-    const Var inner = before_transposes({whole, axis_range(0, whole.rank())}).value;
-    const std::optional<Product> product = made_by<Contract>(inner) != nullptr ? as_product(whole) : std::nullopt;
-    if (!product || !is_private(whole) || !is_private(inner) || !context_.allows("narrow-product")) return part;
-    auto [a, b, result] = *product;
-    if (const auto* window = made_by<Window>(part)) {
-      if (elements_in(part) == elements_in(whole)) return part;
-      a = sliced(a, window->region, result);
-      b = sliced(b, window->region, result);
-    } else {
-      // Gathered work runs slower than dense, so it must be much less.
-      if (2 * elements_in(part) > elements_in(whole)) return part;
-      const Vars positions = part_of(operands_of(part), 1);
-      const Labels indexed = part_of(result, 0, positions.size()), picks = axis_range(-positions[0].rank(), 0);
-      a = picked_from(a, indexed, positions, picks);
-      b = picked_from(b, indexed, positions, picks);
-      result = joined(picks, part_of(result, positions.size()));
-    }
-    const auto narrower = [&](const Labelled& x) {
-      const bool is_part = made_by<Window>(x.value) != nullptr || made_by<Gather>(x.value) != nullptr;
-      return is_part && users_[x.value] == 0 && depth < most_factors
-                 ? Labelled{narrowed_product(x.value, depth + 1), x.labels}
-                 : x;
-    };
-    a = narrower(a);
-    Var narrow = contracted(a, narrower(b), result);
-    context_.report("narrow-product", part, narrow);
-    return reordered(narrow);
-  }
-
   const RewriteContext& context_;
   ValueMap<int> users_;
   ValueMap<bool> is_inner_;  // Its only user is a contraction, which will order it along with itself.
@@ -271,6 +237,7 @@ class Ordering {
 }  // namespace
 
 Vars order_contractions(const Vars& outputs, const RewriteContext& context) {
+  if (!context.allows("order-contractions") || !uses<Contract>(outputs)) return outputs;
   Ordering ordering(outputs, context);
   return rebuild(outputs, {}, {},
                  [&](const NodePtr& node, Vars operands) { return ordering.remade(node, std::move(operands)); });

@@ -11,6 +11,7 @@ namespace tenon {
 Vars prune(const Vars& outputs, const RewriteContext& context);
 Vars merge_loops(const Vars& outputs, const RewriteContext& context);
 Vars move_work_out_of_loops(const Vars& outputs, const RewriteContext& context);
+Vars narrow_products(const Vars& outputs, const RewriteContext& context);
 Vars order_contractions(const Vars& outputs, const RewriteContext& context);
 Vars choose_by_measuring(const Vars& outputs, const RewriteContext& context);
 

@@ -59,8 +59,10 @@ std::vector<Pipeline::Pass> Pipeline::passes(bool for_bodies) const {
       simplify,
   };
   const std::vector<Pass> last{
-      {"order", {}, order_contractions, {"order-contractions", "narrow-product"}},
-      {"contractions", all_of({&contraction_rules(), &sparse_rules(), &folding_rules()})},
+      {"contractions", all_of({&contraction_rules(), &view_rules()})},
+      {"narrow", {}, narrow_products, {"narrow-product", "skip-zeros", "transpose-product"}},
+      {"order", {}, order_contractions, {"order-contractions"}},
+      {"gathers", all_of({&grouping_rules(), &sparse_rules(), &folding_rules()})},
       {"lower", all_of({&lowering_rules()})},
       {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},
       {"measure", {}, choose_by_measuring, {"measure-layout", "measure-grouping"}},

@@ -40,6 +40,13 @@ std::optional<Product> as_product(const Var& value) {
   return covers_result ? std::optional(product) : std::nullopt;
 }
 
+Var scale_in(const Var& value) {
+  if (const std::optional<double> number = uniform_value(value))
+    return std::isnormal(*number) ? full(*number, {value.dtype(), {}}) : Var();
+  const bool spreads_one = made_by<Broadcast>(value) != nullptr && product_of(operands_of(value)[0].shape()) == 1;
+  return spreads_one ? reshaped(operands_of(value)[0], {}) : Var();
+}
+
 Labels those_of(Labels labels, FunctionRef<bool(int)> keep) {
   std::erase_if(labels, std::not_fn(keep));
   return labels;

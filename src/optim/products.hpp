@@ -14,6 +14,9 @@ struct Product {
 // A contraction, or an elementwise product of broadcasts, with the transposes around either undone.
 std::optional<Product> as_product(const Var& value);
 
+// The one number that fills `value`, as a scalar. Empty if there is none, or it is known to be 0, NaN or infinite.
+Var scale_in(const Var& value);
+
 // The same elements, from before any transposes.
 Labelled before_transposes(Labelled x);
 

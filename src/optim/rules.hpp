@@ -12,8 +12,10 @@ const Rewrites& stabilising_rules();
 const Rewrites& algebra_rules();
 // Views that change nothing, or that follow one another.
 const Rewrites& view_rules();
-// Contractions in other spellings, and those that gather or scatter.
+// Contractions in other spellings.
 const Rewrites& contraction_rules();
+// Contractions that gather or scatter.
+const Rewrites& grouping_rules();
 // Scatters into zeros that are then added to something.
 const Rewrites& sparse_rules();
 // Views that stand between work that could fuse.

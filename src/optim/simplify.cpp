@@ -81,29 +81,30 @@ Var whole_slice(const Var& value, Lens) {
 // The operand in another shape of the same size, if that takes no copy.
 Var in_shape(const Var& operand, const Shape& shape, bool may_add_view) {
   if (const Full* number = made_by<Full>(operand)) return full(number->value, {number->dtype, shape});
-  if (!op_of(operand).traits().view) return may_add_view ? reshaped(operand, shape) : Var();
+  if (!op_of(operand).traits().view)
+    return may_add_view && made_by<MatMul>(operand) == nullptr ? reshaped(operand, shape) : Var();
   const Var& source = operands_of(operand)[0];
   if (made_by<Reshape>(operand) != nullptr) return source.shape() == shape ? source : Var();
+  if (made_by<Broadcast>(operand) == nullptr) return {};
   const Shape& own = source.shape();
   const auto ends_with_own = [&](const Shape& other) {
     return own.size() <= other.size() && std::equal(own.rbegin(), own.rend(), other.rbegin());
   };
-  return made_by<Broadcast>(operand) != nullptr && ends_with_own(shape) && ends_with_own(operand.shape())
-             ? expanded(source, shape)
-             : Var();
+  return ends_with_own(shape) && ends_with_own(operand.shape()) ? expanded(source, shape) : Var();
 }
 
-// f(reshape(x)) is reshape(f(x)). Other operands are reshaped only towards a lower rank, so this cannot go in circles.
+// f(reshape(x)) is reshape(f(x)). So that this cannot go in circles, other operands are reshaped only
+// towards a matmul or a lower rank, and never a matmul itself.
 Var reshape_last(const Var& value, Lens) {
   const Vars& x = operands_of(value);
   const auto anchor = std::ranges::find_if(x, made_by<Reshape>);
   if (!op_of(value).traits().elementwise || anchor == x.end()) return {};
   const Var& source = operands_of(*anchor)[0];
-  const bool could_fuse = made_by<MatMul>(source) != nullptr || op_of(source).traits().elementwise;
+  const bool could_fuse =
+      made_by<MatMul>(source) != nullptr || (op_of(source).traits().elementwise && source.rank() < value.rank());
   if (op_of(source).traits().view) return {};
   Vars operands;
-  for (const Var& operand : x)
-    operands.push_back(in_shape(operand, source.shape(), could_fuse && source.rank() < value.rank()));
+  for (const Var& operand : x) operands.push_back(in_shape(operand, source.shape(), could_fuse));
   return std::ranges::all_of(operands, is_set)
              ? reshaped(output_of(make_node(node_of(value)->op, operands)), value.shape())
              : Var();

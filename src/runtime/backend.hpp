@@ -33,6 +33,8 @@ class Backend {
   virtual Kernel kernel_for(const KernelRequest& request) const = 0;
   // Wraps each call's run of kernels.
   virtual void execute(FunctionRef<void()> kernels) const = 0;
+  // How long the device takes over the kernels. The default is the host's clock.
+  virtual double seconds(FunctionRef<void()> kernels) const;
 };
 
 // Defined beside the back ends.

@@ -14,6 +14,8 @@ namespace {
 
 using Space = Program::Address::Space;
 
+thread_local const Program::Watcher* current_watcher = nullptr;
+
 std::int64_t bytes_of(const Var& value) { return count_of(extents_of(value.shape())) * size_of(value.dtype()); }
 
 class Planner {
@@ -136,7 +138,7 @@ class Planner {
     for (const Var& operand : node->operands) request.strides.push_back(layout_.placements[operand].view.strides);
     std::vector<Program::Address> addresses;
     for (const Var& value : touched) addresses.push_back(address_of(value));
-    add_kernel(request, std::move(addresses));
+    add_kernel(node, request, std::move(addresses));
 
     for (const Var& value : touched) {
       Storage& done = storage_of(value);
@@ -145,7 +147,7 @@ class Planner {
     }
   }
 
-  void add_kernel(const KernelRequest& request, std::vector<Program::Address> addresses) {
+  void add_kernel(const NodePtr& node, const KernelRequest& request, std::vector<Program::Address> addresses) {
     const auto is_empty = [](const Type& type) { return product_of(type.shape) == 0; };
     if (std::ranges::all_of(request.node.types, is_empty)) return;
     Kernel kernel = backend_.kernel_for(request);
@@ -157,14 +159,14 @@ class Planner {
     program_.worker_scratch_bytes =
         std::max(program_.worker_scratch_bytes, round_up(kernel.worker_scratch_bytes, buffer_alignment));
     program_.kernel_count += 1 + kernel.inner_kernels;
-    program_.steps.push_back({std::move(kernel), std::move(addresses), scratch});
+    program_.steps.push_back({std::move(kernel), std::move(addresses), scratch, node});
   }
 
   void commit_by_copy(const Var& update) {
     const Var& target = storage_[update].target;
     if (!is_set(target)) return;
     const Var copy = emit(Copy{}, {update});
-    add_kernel({*node_of(copy), {layout_.placements[update].view.strides}, {std::nullopt}},
+    add_kernel(node_of(copy), {*node_of(copy), {layout_.placements[update].view.strides}, {std::nullopt}},
                {address_of(update), address_of(target)});
   }
 
@@ -186,14 +188,19 @@ Program plan_program(const Body& body, const std::vector<Extents>& parameter_str
   return Planner(lay_out(body, parameter_strides, backend), backend, updated).plan();
 }
 
+Program::Watcher::Watcher(Watch watch) : watch_(watch), outer_(std::exchange(current_watcher, this)) {}
+Program::Watcher::~Watcher() { current_watcher = outer_; }
+
 void Program::run(std::byte* const* externals, std::byte* workspace, const Workers& workers) const {
   auto** table = reinterpret_cast<std::byte**>(workspace);
   const std::array<std::byte* const*, 3> spaces{&workspace, externals, constant_data.data()};
+  const Watcher* watcher = current_watcher;
   for (const Step& step : steps) {
     std::byte** entry = table;
     for (const auto& [space, index, offset] : step.operands)
       *entry++ = spaces[static_cast<std::size_t>(space)][index] + offset;
-    step.kernel.run({table, workspace + step.scratch_offset, workers});
+    const auto launch = [&] { step.kernel.run({table, workspace + step.scratch_offset, workers}); };
+    watcher != nullptr ? watcher->watch_(step, launch) : launch();
   }
 }
 

@@ -15,6 +15,21 @@ struct Program {
     Kernel kernel;
     std::vector<Address> operands;
     std::int64_t scratch_offset = 0;
+    NodePtr node;
+  };
+  // While one lives, the programs that its thread runs, those of bodies too, hand it their steps to run.
+  class Watcher {
+   public:
+    using Watch = FunctionRef<void(const Step&, FunctionRef<void()> run)>;
+    explicit Watcher(Watch watch);
+    Watcher(const Watcher&) = delete;
+    Watcher& operator=(const Watcher&) = delete;
+    ~Watcher();
+
+   private:
+    friend Program;
+    Watch watch_;
+    const Watcher* outer_;
   };
 
   // `externals` points at each parameter, then at dense memory for each result but the updates.

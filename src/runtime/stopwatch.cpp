@@ -1,7 +1,5 @@
 #include "runtime/stopwatch.hpp"
 
-#include <chrono>
-
 #include "core/array.hpp"
 #include "core/threads.hpp"
 #include "graph/text.hpp"
@@ -28,11 +26,11 @@ double best_time(const Body& body, const Backend& backend) {
   const Buffer workspace(program.bytes_for(threads));
   double best = infinity, spent = 0;
   for (int run = 0; run < least_runs || (run < most_runs && spent < enough_seconds); ++run) {
-    const auto start = std::chrono::steady_clock::now();
-    backend.execute([&] { program.run(externals.data(), workspace.data(), threads); });
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    best = std::min(best, taken.count());
-    spent += taken.count();
+    double taken = 0;
+    backend.execute(
+        [&] { taken = backend.seconds([&] { program.run(externals.data(), workspace.data(), threads); }); });
+    best = std::min(best, taken);
+    spent += taken;
   }
   return best;
 }

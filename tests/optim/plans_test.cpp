@@ -13,7 +13,9 @@ namespace {
 
 TEST(Plans, TransposesFoldIntoTheGemm) {
   const Var a = noisy({5, 6}, 1), b = noisy({7, 6}, 2), c = noisy({5, 7}, 3);
-  for (const Var& product : {dot(a, transpose(b)), dot(transpose(a), c), einsum("ij,kj->ki", {a, b})}) {
+  for (const Var& product :
+       {dot(a, transpose(b)), dot(transpose(a), c), einsum("ij,kj->ki", {a, b}), transpose(dot(c, b)),
+        transpose(relu(dot(c, b) + a[0])), tanh(dot(a, b[0]) + noisy({5}, 4))}) {
     EXPECT_EQ(Planned({product}).kernels(), 1);
     expect_same(product, product);
   }
@@ -24,11 +26,26 @@ TEST(Plans, TheGradientOfADotOfRankThreeIsTwoGemms) {
   EXPECT_EQ(Planned(lop(dot(a, b), {a, b}, noisy({5, 5, 5, 5}, 3))).count("matmul"), 2);
 }
 
-TEST(Plans, ChainsAreOrderedByCostInDerivativesToo) {
+// The value, its gradient, its R-op and a Hessian-vector product each need less memory than this, and are right.
+void expect_lean(const Var& y, const Vars& wrt, std::int64_t bytes, Location where = Location::current()) {
+  const ::testing::ScopedTrace trace(where.file, where.line, to_text({y}));
   set_num_threads(1);
-  const Var u = noisy({1000}, 1), v = noisy({1000}, 2), y = dot(outer(u, u), v);
-  for (const Var& form : {y, einsum("i,j,j->i", {u, u, v}), grad(sum(sin(y)), u), rop(y, u, v), hvp(sum(sin(y)), u, v)})
-    EXPECT_LT(Planned({form}).bytes(), 200'000) << Planned({form}).text();
+  Vars directions;
+  for (const Var& value : wrt) directions.push_back(noisy(extents_of(value.shape()), 99));
+  for (const Vars& form :
+       {Vars{y}, grad(sum(sin(y)), wrt), Vars{rop(y, wrt, directions)}, hvp(sum(sin(y)), wrt, directions)}) {
+    const Planned planned(form);
+    EXPECT_LT(planned.bytes(), bytes) << planned.text();
+    const Tensors found = planned.run(), plain = values_of(form, {.optimize = Optimize::none});
+    for (std::size_t i = 0; i < found.size(); ++i) expect_close(found[i], plain[i], 1e-8);
+  }
+}
+
+TEST(Plans, AnOuterProductTimesAVectorIsNeverFormed) {
+  const Var u = noisy({500}, 1), v = noisy({500}, 2);
+  for (const Var& y : {dot(outer(u, u), v), einsum("i,j,j->i", {u, u, v}), dot(u[{Slice{}, newaxis}] * u, v),
+                       sum(outer(u, u) * v, 1), dot(2 * outer(u, u), v), dot(-outer(u, u), v)})
+    expect_lean(y, {u}, 200'000);
 }
 
 TEST(Plans, LongChainsAreOrderedGreedily) {
@@ -40,14 +57,12 @@ TEST(Plans, LongChainsAreOrderedGreedily) {
 }
 
 TEST(Plans, IndexingAProductComputesOnlyThatPart) {
-  set_num_threads(1);
   const Var a = noisy({300, 4}, 1), b = noisy({4, 300}, 2), rows = integers({5, 7, 5});
   const auto product = [&] { return matmul(a, b); };
   for (const Var& part :
-       {product()[3], product()[rows], take(product(), rows, 1), product()[{rows, rows}], trace(product())}) {
-    EXPECT_LT(Planned({part}).bytes(), 100'000);
-    expect_same(part, part);
-  }
+       {product()[3], product()[rows], take(product(), rows, 1), product()[{rows, rows}], trace(product())})
+    expect_lean(part, {a, b}, 200'000);
+  EXPECT_LT(Planned({tanh(product() + noisy({300}, 3))[3]}).bytes(), 100'000);
 }
 
 // Each gives out[k, i], the sum over j of w[a[k], i, j] * x[k, j].
@@ -58,12 +73,11 @@ Vars gathered_spellings(const Var& w, const Var& a, const Var& x) {
 }
 
 TEST(Plans, GatheredMatricesAreNeverFormed) {
-  set_num_threads(1);
   const Var w = noisy({6, 128, 128}, 1), x = noisy({64, 128}, 2), a = fed(labels({64}, 6, 3));
-  for (const Var& y : gathered_spellings(w, a, x))
-    for (const Vars& form :
-         {Vars{y}, grad(sum(sin(y)), {w, x}), Vars{rop(y, {w, x}, {w + 1, x + 1})}, hvp(sum(sin(y)), {w, x}, {w, x})})
-      EXPECT_LT(Planned(form).bytes(), 64 * 128 * 128 * 8 / 3) << Planned(form).text();
+  constexpr std::int64_t third_of_gathered = 64 * 128 * 128 * 8 / 3;
+  for (const Var& y : gathered_spellings(w, a, x)) expect_lean(y, {w, x}, third_of_gathered);
+  expect_lean(einsum("keij,kj->kei", {w[fed(labels({64, 2}, 6, 4))], x}), {w, x}, third_of_gathered);
+  expect_lean(dot(w[a], x[0]), {w, x}, third_of_gathered);
 }
 
 TENON_TEST_ON_EVERY_TARGET(GroupedProducts);
@@ -108,8 +122,9 @@ TEST(Plans, RowFormulasAreOneKernelOnAnyAxisAndKeepNothingLarge) {
     const Var peak = amax(x, axis, keepdims), e = exp(x - peak), total = sum(e, axis, keepdims);
     const Var centred = x - mean(x, axis, keepdims), gate = softplus(x);
     for (const Var& y :
-         {e / total, exp(x) / sum(exp(x), axis, keepdims), x - peak - log(total), peak + log(total),
-          centred * rsqrt(variance(x, axis, keepdims) + 1e-5), gate / (1 + expand_dims(sqrt(sum(gate, axis)), axis))})
+         {e / total, e / sum(e * square(cotangent[0]), axis, keepdims), exp(x) / sum(exp(x), axis, keepdims),
+          x - peak - log(total), peak + log(total), centred * rsqrt(variance(x, axis, keepdims) + 1e-5),
+          gate / (1 + expand_dims(sqrt(sum(gate, axis)), axis))})
       for (const Var& form : {y, lop(y, x, y.shape() == x.shape() ? cotangent : ones_like(y))}) {
         const Planned planned({form});
         EXPECT_EQ(planned.kernels(), 1) << planned.text();
@@ -147,7 +162,7 @@ TEST(Plans, ASumOfProductsAccumulatesInItsOutput) {
 
 TEST(Plans, AnEmbeddingsUpdateTouchesOnlyItsRows) {
   const Var table = shared(noise({10000, 16}, 1, 1, f64)), rows = integers({7, 9999, 7});
-  const Var next = table - scalar(0.1, f64) * grad(sum(sin(table[rows])), table);
+  const Var next = table - scalar(0.1, f64) * grad(sum(sin(table[rows]) * table[rows - 1]), table);
   const Tensor expected = reference_values_of({next})[0];
   const Planned step({}, {.updates = {{table, next}}});
   EXPECT_LT(step.bytes(), 20'000) << step.text();

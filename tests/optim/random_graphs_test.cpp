@@ -187,7 +187,7 @@ void check_graph(unsigned seed) {
     options.updates = graph.updates;
     // Regrouping products moves NaN and infinity about, and rows that are never touched cannot catch them.
     if (!graph.finite)
-      options.disable.insert(options.disable.end(), {"order-contractions", "add-rows", "subtract-rows"});
+      options.disable.insert(options.disable.end(), {"order-contractions", "add-rows", "subtract-rows", "skip-zeros"});
     Tensors found = values_of(graph.outputs, options);
     for (std::size_t i = 0; i < old_state.size(); ++i) {
       found.push_back(graph.updates[i].target.value());

@@ -13,8 +13,6 @@ namespace {
 
 // A few values of this size fit in the L1 and L2 caches, and a kernel's start costs little beside it.
 constexpr std::int64_t block_elements = 8192;
-// Where rows lie side by side, a block takes whole vectors of them.
-constexpr std::int64_t least_adjacent_rows = 32;
 
 // The plan for blocks of one shape.
 struct BlockProgram {
@@ -88,7 +86,7 @@ class RowRunner {
     for (std::size_t axis = 0; axis < block_.size() && row * count_of(block_) > block_elements; ++axis) {
       if (block_[axis] == 1) continue;
       const std::int64_t slice = row * count_of(block_) / block_[axis],
-                         least = axis + 1 == block_.size() ? least_adjacent_rows : 1;
+                         least = axis + 1 == block_.size() ? FusedRows::least_adjacent_rows : 1;
       cut_ = axis;
       block_[axis] = std::min(block_[axis], std::max(block_elements / slice / least, std::int64_t{1}) * least);
     }
