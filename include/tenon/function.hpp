@@ -23,8 +23,9 @@ struct Pass {
 /// One rewrite that took place.
 struct Firing {
   std::string pass, rule, before, after;
-  std::string source = {};  ///< The user's line that `before` comes from: "model.cpp:31".
-  std::string reason = {};  ///< Why, where there was a choice or a verdict.
+  std::string source = {};   ///< The user's line that `before` comes from: "model.cpp:31".
+  std::string reason = {};   ///< Why, where there was a choice or a verdict.
+  std::int64_t number = -1;  ///< Its place in the trace, from 0.
 };
 std::ostream& operator<<(std::ostream&, const Firing&);
 
@@ -46,7 +47,7 @@ struct CompileOptions {
   Optimize optimize = Optimize::full;
   std::vector<Rule> rules = {};           ///< The user's own, tried before the built-in ones.
   std::vector<std::string> disable = {};  ///< Passes or rules, by the name that traces show.
-  /// Throws a NumericError at the first op that makes a NaN or an infinity. Slow: each op gets a kernel of its own.
+  /// Throws a NumericError that names the first op to make a NaN or an infinity. Calls take several times as long.
   bool check_finite = false;
   std::vector<Pass> passes = {};  ///< The user's own, run in order before the built-in ones.
   /// Times the ways to compute each product, and keeps the fastest. Rounding may then differ from run to run.
