@@ -82,6 +82,10 @@ Vars outputs_of(const NodePtr& node) {
   return outputs;
 }
 
+Var same_op(const Var& value, Vars operands) {
+  return output_of(make_node(node_of(value)->op, std::move(operands)), Access::index(value));
+}
+
 Types types_of(const Vars& vars) {
   Types types(vars.size());
   std::ranges::transform(vars, types.begin(), type_of);

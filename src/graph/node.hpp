@@ -57,6 +57,8 @@ const T* made_by(const Var& var) {
 
 Var output_of(NodePtr node, std::size_t index = 0);
 Vars outputs_of(const NodePtr& node);
+// The op that made `value`, on other operands.
+Var same_op(const Var& value, Vars operands);
 Types types_of(const Vars& vars);
 bool same_values(const Vars& a, const Vars& b);
 

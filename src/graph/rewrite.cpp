@@ -11,6 +11,8 @@ namespace {
 // How many firings may wait on one another before the rules are taken to cycle.
 constexpr std::size_t most_nested_firings = 2000;
 
+thread_local Hearing* current_hearing = nullptr;
+
 // The first node seen with each op and operands, in an open-addressed table.
 class Interner {
  public:
@@ -98,7 +100,8 @@ class Rewriter {
 
     const NodePtr fresh = same_values(ready, awaited) ? visit.node : remake_node(*visit.node, std::move(ready));
     visit.rebuilt = merges_ ? interner_.intern(fresh) : fresh;
-    if (visit.rebuilt != fresh) context_.report("merge", output_of(fresh), output_of(visit.rebuilt));
+    if (visit.rebuilt != fresh && !context_.accepts("merge", output_of(fresh), output_of(visit.rebuilt)))
+      visit.rebuilt = fresh;
     visit.replacement = outputs_of(visit.rebuilt);
     if (is_set(final_[*visit.rebuilt])) return finish(final_[visit.replacement]);
     visit.next = 0;
@@ -121,9 +124,9 @@ class Rewriter {
       if (type_of(replacement) != type_of(value))
         fail<GraphError>("the rule \"{}\" changed {} into {}", rule->name, str(type_of(value)),
                          str(type_of(replacement)));
+      if (!context_.accepts(rule->name, value, replacement)) continue;
       waiting_rules_.push_back(rule);
       if (waiting_rules_.size() > most_nested_firings) fail_cycle();
-      context_.report(rule->name, value, replacement);
       // The node's other outputs stay as they are.
       if (node->types.size() > 1) final_.set(*node, outputs_of(node));
       value = replacement;
@@ -159,6 +162,15 @@ class Rewriter {
 };
 
 }  // namespace
+
+Hearing::Hearing() : outer_(std::exchange(current_hearing, this)) {}
+Hearing::~Hearing() { current_hearing = outer_; }
+bool Hearing::is_open() { return current_hearing != nullptr; }
+
+Var declined(std::string_view reason) {
+  if (current_hearing != nullptr) current_hearing->reason_ = reason;
+  return {};
+}
 
 Vars rewrite(const Vars& outputs, const std::vector<const Rewrite*>& rules, const RewriteContext& context) {
   Rewriter rewriter(rules, context);

@@ -25,8 +25,29 @@ struct Rewrite {
   std::string_view root;  // The op that it applies to; empty for any.
   // The replacement, or an empty Var.
   std::function<Var(const Var& value, Lens lens)> apply;
+  std::string summary = {};
 };
 using Rewrites = std::vector<Rewrite>;
+
+// An empty Var, for a rule to return. A Hearing on this thread notes the reason.
+Var declined(std::string_view reason);
+
+class Hearing {
+ public:
+  Hearing();
+  Hearing(const Hearing&) = delete;
+  Hearing& operator=(const Hearing&) = delete;
+  ~Hearing();
+
+  // Whether a reason is worth the time that it takes to word.
+  static bool is_open();
+  const std::string& latest_reason() const { return reason_; }
+
+ private:
+  friend Var declined(std::string_view reason);
+  Hearing* outer_;
+  std::string reason_;
+};
 
 // Stands for any value in a pattern, and for the same one wherever it repeats.
 Var wildcard();
@@ -41,7 +62,8 @@ struct RewriteEvent {
 
 // What the passes share. They know nothing of printing: the observer does.
 struct RewriteContext {
-  using Observer = std::function<void(const RewriteEvent&)>;
+  // Returns whether the rewrite may take place.
+  using Observer = std::function<bool(const RewriteEvent&)>;
   using Timer = std::function<double(const Body&)>;
 
   const std::set<std::string, std::less<>>& disabled;
@@ -51,8 +73,9 @@ struct RewriteContext {
   Timer stopwatch;  // Empty unless plans are to be measured.
 
   bool allows(std::string_view name) const { return !disabled.contains(name); }
-  void report(std::string_view rule, const Var& before, const Var& after, std::string_view reason = {}) const {
-    if (observer) observer({pass, rule, before, after, reason});
+  // Every rewrite asks this last, and changes nothing if the answer is no.
+  bool accepts(std::string_view rule, const Var& before, const Var& after, std::string_view reason = {}) const {
+    return !observer || observer({pass, rule, before, after, reason});
   }
   RewriteContext unobserved() const { return {disabled, transforms, pass, {}, stopwatch}; }
 };

@@ -5,8 +5,52 @@
 #include "optim/clusters.hpp"
 #include "optim/fused.hpp"
 #include "optim/passes.hpp"
+#include "optim/products.hpp"
 
 namespace tenon {
+namespace {
+
+constexpr std::size_t most_factors = 32;
+
+// Matmuls that nothing else uses, and what is added to them.
+struct Sum {
+  Vars factors;
+  Var rest;
+  int matmuls = 0;
+};
+
+bool adds_up(const Op& op) { return is_function(op, Fn::add) || is_function(op, Fn::subtract); }
+
+// A scale moves to the smaller factor of each pair.
+Sum scaled(Sum sum, const Scaling& scaling) {
+  for (auto pair = sum.factors.begin(); pair != sum.factors.end(); pair += 2) {
+    Var& smaller = elements_in(pair[0]) < elements_in(pair[1]) ? pair[0] : pair[1];
+    smaller = scaling.of(smaller);
+  }
+  if (is_set(sum.rest)) sum.rest = scaling.of(sum.rest);
+  return sum;
+}
+
+Sum as_sum(const Var& value, ValueMap<int>& users, int most_levels) {
+  const Vars& x = operands_of(value);
+  const auto part = [&](const Var& term) {
+    return users[term] <= 1 ? as_sum(term, users, most_levels - 1) : Sum{{}, term};
+  };
+  if (made_by<MatMul>(value) != nullptr) return {x, {}, 1};
+  Sum sum;
+  if (const std::optional<Scaling> scaling = most_levels >= 0 ? as_scaling(value) : std::nullopt) {
+    sum = scaled(part(scaling->inner), *scaling);
+  } else if (most_levels > 0 && adds_up(op_of(value))) {
+    const Sum first = part(x[0]);
+    const bool subtracts = is_function(op_of(value), Fn::subtract) && is_float(value.dtype());
+    if (!subtracts && !is_function(op_of(value), Fn::add)) return {{}, value};
+    const Sum second = subtracts ? scaled(part(x[1]), Scaling::negation(value.dtype())) : part(x[1]);
+    sum = {joined(first.factors, second.factors), sum_of(first.rest, second.rest), first.matmuls + second.matmuls};
+  }
+  return sum.matmuls > 0 ? sum : Sum{{}, value};
+}
+
+}  // namespace
 
 void Fused::reference(const Tensors& x, const Tensors& y) const {
   const Tensors results = evaluate(body, x);
@@ -14,28 +58,15 @@ void Fused::reference(const Tensors& x, const Tensors& y) const {
 }
 
 Vars accumulate_products(const Vars& outputs, const RewriteContext& context) {
-  constexpr std::size_t most_factors = 32;
   if (!context.allows("accumulate-products") || !uses<MatMul>(outputs)) return outputs;
   ValueMap<int> users = count_users(outputs);
-  // A value that nothing else uses, as a matmul plus what is left.
-  const auto split = [&](const Var& value) -> std::pair<Var, Var> {
-    const auto is_product = [&](const Var& x) { return users[x] <= 1 && made_by<MatMul>(x) != nullptr; };
-    if (is_product(value)) return {value, Var()};
-    if (users[value] > 1 || !is_function(op_of(value), Fn::add)) return {};
-    const Vars& x = operands_of(value);
-    return is_product(x[0]) ? std::pair(x[0], x[1]) : is_product(x[1]) ? std::pair(x[1], x[0]) : std::pair<Var, Var>();
-  };
   return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
-    Vars values = remake_if_changed(node, operands);
-    if (is_function(*node->op, Fn::add)) {
-      const auto [first, first_rest] = split(operands[0]);
-      const auto [second, second_rest] = split(operands[1]);
-      const Vars factors = is_set(first) && is_set(second) ? joined(operands_of(first), operands_of(second)) : Vars();
-      if (!factors.empty() && factors.size() <= most_factors) {
-        const Site site(node->origin);
-        values[0] = sum_of(emit(MatMul{}, factors), sum_of(first_rest, second_rest));
-        context.report("accumulate-products", output_of(node), values[0]);
-      }
+    Vars values = remake_if_changed(node, std::move(operands));
+    const Site site(node->origin);
+    const Sum sum = adds_up(*node->op) ? as_sum(values[0], users, 2) : Sum();
+    if (sum.matmuls > 1 && sum.factors.size() <= most_factors) {
+      const Var total = sum_of(emit(MatMul{}, sum.factors), sum.rest);
+      if (context.accepts("accumulate-products", values[0], total)) values[0] = total;
     }
     users[values[0]] = users[*node];
     return values;
@@ -55,11 +86,10 @@ Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context) {
     for (const Var& operand : operands) parameters.push_back(placeholder(type_of(operand)));
     const bool has_product = cluster.guest != nullptr;
     const int factors = has_product ? static_cast<int>(cluster.guest->operands.size()) : 0;
+    const Site site(has_product ? cluster.guest->origin : Site::origin());
     Vars made = emit_all(Fused{cluster.body_over(parameters, &remake_if_changed), factors}, operands);
-    if (cluster.members.size() > (has_product ? 2 : 1))
-      context.report("fuse-elementwise", cluster.escaping.back(), made.back());
-    if (has_product) context.report("fuse-epilogue", cluster.escaping.back(), made.back());
-    return made;
+    const std::string_view rule = has_product ? "fuse-epilogue" : "fuse-elementwise";
+    return context.accepts(rule, cluster.escaping.back(), made.back()) ? made : Vars();
   };
   return rebuild_clusters(outputs, {fuses, invites, make});
 }

@@ -135,11 +135,11 @@ void FusedRows::reference(const Tensors& x, const Tensors& y) const {
   Fused{bind_extents(body, bindings_for(extents)), 0}.reference(x, y);
 }
 
-Vars fuse_rows(const Vars& given, const RewriteContext& context) {
+Vars fuse_rows(const Vars& outputs, const RewriteContext& context) {
   const auto reduces = [](const NodePtr& node) { return !axes_worked_along(*node->op).empty(); };
-  if (!context.allows("fuse-rows") || std::ranges::none_of(topological_order(given), reduces)) return given;
-  const Vars outputs = with_own_broadcasts(given);
-  Frames frames(outputs);
+  if (!context.allows("fuse-rows") || std::ranges::none_of(topological_order(outputs), reduces)) return outputs;
+  const Vars separate = with_own_broadcasts(outputs);
+  Frames frames(separate);
   const auto fuses = [&](const Node& user, const Node& operand) {
     return frames.of(user) != nullptr && frames.of(user) == frames.of(operand);
   };
@@ -149,10 +149,9 @@ Vars fuse_rows(const Vars& given, const RewriteContext& context) {
     Body body = body_for_blocks(cluster, frame.second);
     body.results = fuse_elementwise(rewrite(body.results, {}, context.unobserved()), context);
     Vars made = emit_all(FusedRows{body, frame.second}, operands);
-    context.report("fuse-rows", cluster.escaping.back(), made.back());
-    return made;
+    return context.accepts("fuse-rows", cluster.escaping.back(), made.back()) ? made : Vars();
   };
-  return rewrite(rebuild_clusters(outputs, {fuses, {}, make, true}), {}, context.unobserved());
+  return rewrite(rebuild_clusters(separate, {fuses, {}, make, true}), {}, context.unobserved());
 }
 
 }  // namespace tenon

@@ -1,7 +1,9 @@
 // Work that needs no carry leaves a loop, where one large kernel does what many small ones did.
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/indexing.hpp"
 #include "ops/primitives/loop.hpp"
+#include "ops/primitives/views.hpp"
 #include "optim/clusters.hpp"
 #include "optim/passes.hpp"
 #include "optim/products.hpp"
@@ -14,15 +16,25 @@ constexpr std::int64_t most_stacked_elements = std::int64_t{1} << 24;
 
 // Work that can fail must not leave a loop that may not reach it.
 bool runs_every_step(const LoopParts& loop) {
-  return !loop.stops_early() && loop.length != 0 && uniform_value(loop.steps) == extent_of(loop.length);
+  return !loop.stops_early() && uniform_value(loop.steps) == extent_of(loop.length);
 }
 
 bool can_stack(const Var& value, const LoopParts& loop) {
   return extent_of(product_of(value.shape())) <= most_stacked_elements / extent_of(loop.length);
 }
 
+// A product can take these as they are written; moved out, they would have to be formed.
+bool is_best_left_unformed(const Var& value) {
+  const Vars& x = operands_of(value);
+  if (made_by<Gather>(value) != nullptr) return x[1].rank() > 0 && value.rank() - x[1].rank() >= 2;
+  const std::optional<Product> product = as_product(value);
+  return product && std::max(product->left.labels.size(), product->right.labels.size()) < product->result.size() &&
+         those_not_in(product->left.labels, product->result).empty();
+}
+
 // Moves out what depends on captured values alone and, with `items`, the contractions of items too.
 bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
+  const bool may_move_failures = runs_every_step(loop);
   struct Facts {
     bool stays = false, is_worth_moving = false;
   };
@@ -31,7 +43,8 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
   for (const NodePtr& node : topological_order(loop.results())) {
     if (node->operands.empty()) continue;
     const Traits& traits = node->op->traits();
-    Facts own{.stays = items && (traits.opaque || !(traits.view || can_stack(output_of(node), loop))),
+    Facts own{.stays = (traits.can_fail && !may_move_failures) ||
+                       (items && (traits.opaque || !(traits.view || can_stack(output_of(node), loop)))),
               .is_worth_moving = items ? node->op->as<Contract>() != nullptr : !traits.view};
     for (const Facts& operand : facts[node->operands])
       own = {own.stays || operand.stays, own.is_worth_moving || operand.is_worth_moving};
@@ -41,7 +54,7 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
   Vars moved, stand_ins;
   ValueMap<bool> listed;
   topological_order(loop.results(), [&](const Var& value) {
-    if (facts[value].stays || op_of(value).traits().view) return false;
+    if (facts[value].stays || op_of(value).traits().view || is_best_left_unformed(value)) return false;
     if (facts[value].is_worth_moving && !std::exchange(listed[value], true)) moved.push_back(value);
     return true;
   });
@@ -54,95 +67,160 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
   return !moved.empty();
 }
 
-// Carries that only add up contractions, as weight gradients do, become one contraction over all steps.
+// Carries that only add up contractions or scatters, as weight gradients do, become one of those over all steps.
 class Sinking {
  public:
   explicit Sinking(LoopParts& loop) : loop_(loop), users_(count_users(loop.results())) {
-    for (std::size_t i = 0; i < loop.carries.size(); ++i) try_carry(i);
+    for (LoopParts::Link& carry : loop.carries) totals_.push_back(sunk(carry));
   }
 
-  bool changes_loop() const { return !terms_.empty(); }
+  bool changes_loop() const { return std::ranges::any_of(totals_, is_set); }
 
-  void add_totals(LoopParts::Outputs& made) const {
-    const auto over_steps = [&](const Labelled& x) {
-      const auto item =
-          std::ranges::find_if(loop_.sequences, [&](const auto& link) { return link.parameter.is(x.value); });
-      const auto output = std::ranges::find_if(loop_.outputs, [&](const Var& other) { return other.is(x.value); });
-      const Var& rows =
-          item != loop_.sequences.end() ? item->operand : *(made.stacked.begin() + (output - loop_.outputs.begin()));
-      return Labelled{rows, joined(Labels{-1}, x.labels)};
-    };
-    for (const auto& term : terms_) made.carries[term.first] = loop_.carries[term.first].operand;
-    for (const auto& [carry, product] : terms_) {
-      const Var total = contracted(over_steps(product.left), over_steps(product.right), product.result);
-      made.carries[carry] = uniform_value(made.carries[carry]) == 0 ? total : made.carries[carry] + total;
+  LoopParts::Outputs emit() {
+    AxisList places;
+    for (const Var& row : rows_) {
+      places.push_back(static_cast<int>(std::ranges::find_if(loop_.outputs, [&](const Var& x) { return x.is(row); }) -
+                                        loop_.outputs.begin()));
+      if (places.back() == std::ssize(loop_.outputs)) loop_.outputs.push_back(row);
     }
+    LoopParts::Outputs made = loop_.emit();
+    const Vars stacks = picked(made.stacked, places);
+    for (std::size_t i = 0; i < totals_.size(); ++i) {
+      if (!is_set(totals_[i])) continue;
+      const Var total = substitute({totals_[i]}, stand_ins_, stacks)[0], &initial = loop_.carries[i].operand;
+      made.carries[i] = uniform_value(initial) == 0 ? total : initial + total;
+    }
+    return made;
   }
 
  private:
-  void try_carry(std::size_t i) {
-    LoopParts::Link& carry = loop_.carries[i];
-    if (users_[carry.parameter] != 1) return;
-    std::vector<Product> products;
-    bool has_carry = false;
-    for (Vars open{carry.next}; !open.empty();) {
-      const Var term = open.back();
-      open.pop_back();
-      const bool is_contraction =
-          made_by<Contract>(before_transposes({term, axis_range(0, term.rank())}).value) != nullptr;
-      const std::optional<Product> product = is_contraction ? as_product(term) : std::nullopt;
-      if (users_[term] != 1) return;
-      if (term.is(carry.parameter)) {
-        has_carry = true;
-      } else if (is_function(op_of(term), Fn::add)) {
-        open = joined(open, operands_of(term));
-      } else if (product && can_stack(product->left.value, loop_) && can_stack(product->right.value, loop_)) {
-        products.push_back(*product);
-      } else {
-        return;
-      }
+  // All that is added to the carry, if nothing else is done with it.
+  Var sunk(LoopParts::Link& carry) {
+    if (users_[carry.parameter] != 1) return {};
+    const std::size_t stacked_before = rows_.size();
+    Var total, rest = carry.next;
+    budget_ = most_terms;
+    // Derivatives add each term on one side or the other of the running total.
+    while (!rest.is(carry.parameter) && users_[rest] == 1 && is_function(op_of(rest), Fn::add)) {
+      const Vars& x = operands_of(rest);
+      Var term = total_of(x[1]);
+      const std::size_t other = is_set(term) ? 0 : 1;
+      if (!is_set(term)) term = total_of(x[0]);
+      if (!is_set(term)) break;
+      total = sum_of(total, term);
+      rest = x[other];
     }
-    if (!has_carry || products.empty()) return;
-    carry.next = carry.parameter;
-    for (const Product& product : products) {
-      terms_.emplace_back(i, product);
-      for (const Var& value : {product.left.value, product.right.value})
-        if (std::ranges::none_of(loop_.outputs, [&](const Var& other) { return other.is(value); }))
-          loop_.outputs.push_back(value);
+    if (is_set(total) && rest.is(carry.parameter)) {
+      carry.next = carry.parameter;
+      return total;
     }
+    rows_.resize(stacked_before);
+    stand_ins_.resize(stacked_before);
+    return {};
   }
+
+  // A term's sum over all steps, or an empty Var.
+  Var total_of(const Var& term) {
+    const Op& op = op_of(term);
+    const Vars& x = operands_of(term);
+    if (--budget_ < 0 || users_[term] != 1) return {};
+    if (const auto* product = op.as<Contract>())
+      return over_steps({{x[0], product->left}, {x[1], product->right}, product->result}, false);
+    if (const auto* scatter = op.as<Scatter>(); scatter != nullptr && scatter->adds) return scattered_total(term);
+    if (const std::optional<Scaling> scaling = as_scaling(term)) {
+      const Var scale = from_outside(scaling->scale), inner = is_set(scale) ? total_of(scaling->inner) : Var();
+      return is_set(inner) ? Scaling{{}, scale, scaling->divides}.of(inner) : Var();
+    }
+    if (op.as<Transpose>() == nullptr && op.as<Reshape>() == nullptr && !is_function(op, Fn::add) &&
+        !is_function(op, Fn::subtract))
+      return {};
+    Vars totals;
+    for (const Var& operand : x)
+      if (!is_set(totals.emplace_back(total_of(operand)))) return {};
+    return same_op(term, totals);
+  }
+
+  Var scattered_total(const Var& term) {
+    const Vars& x = operands_of(term);
+    const std::vector<Product> products = as_sum_of_products(x[1]);
+    Vars operands{uniform_value(x[0]) == 0 ? x[0] : total_of(x[0]), products.empty() ? stack_of(x[1]) : Var()};
+    for (const Product& product : products) {
+      const Var each = over_steps(product, true);
+      if (!is_set(each)) return {};
+      operands[1] = sum_of(operands[1], each);
+    }
+    for (const Var& positions : part_of(x, 2)) operands.push_back(stack_of(positions));
+    return std::ranges::all_of(operands, is_set) ? same_op(term, operands) : Var();
+  }
+
+  Var over_steps(const Product& product, bool keeps_steps) {
+    const Labelled left = before_transposes(product.left), right = before_transposes(product.right);
+    const Var lefts = stack_of(left.value), rights = stack_of(right.value);
+    if (!is_set(lefts) || !is_set(rights)) return {};
+    return contracted({lefts, joined(Labels{-1}, left.labels)}, {rights, joined(Labels{-1}, right.labels)},
+                      joined(keeps_steps ? Labels{-1} : Labels(), product.result));
+  }
+
+  // A number or a captured value, as it is outside the loop.
+  Var from_outside(const Var& value) const {
+    for (const LoopParts::Link& link : loop_.captured)
+      if (link.parameter.is(value)) return link.operand;
+    return made_by<Full>(value) != nullptr ? value : Var();
+  }
+
+  // What stands for the value at every step. Empty if that is too large.
+  Var stack_of(const Var& value) {
+    for (const LoopParts::Link& link : loop_.sequences)
+      if (link.parameter.is(value)) return link.operand;
+    if (!can_stack(value, loop_)) return {};
+    for (std::size_t i = 0; i < rows_.size(); ++i)
+      if (rows_[i].is(value)) return stand_ins_[i];
+    rows_.push_back(value);
+    return stand_ins_.emplace_back(placeholder({value.dtype(), joined(Shape{loop_.length}, value.shape())}));
+  }
+
+  static constexpr int most_terms = 256;
 
   LoopParts& loop_;
   ValueMap<int> users_;
-  std::vector<std::pair<std::size_t, Product>> terms_;
+  Vars totals_;            // For each carry.
+  Vars rows_, stand_ins_;  // What the loop must now stack, and what the totals call those stacks.
+  int budget_ = 0;
 };
+
+// The loop's new outputs, and perhaps more; or none if nothing would change.
+using LoopRule = FunctionRef<std::optional<LoopParts::Outputs>(LoopParts&)>;
+
+Vars change_loops(const Vars& outputs, const RewriteContext& context, std::string_view rule, LoopRule change) {
+  if (!context.allows(rule) || !uses<Loop>(outputs)) return outputs;
+  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+    Vars unchanged = remake_if_changed(node, operands);
+    const Loop* op = node->op->as<Loop>();
+    if (op == nullptr || op->length == 0) return unchanged;
+    const Site site(node->origin);
+    LoopParts loop(*op, operands);
+    const std::optional<LoopParts::Outputs> made = change(loop);
+    if (!made) return unchanged;
+    Vars changed = part_of(joined(joined(Vars{made->steps}, made->carries), made->stacked), 0, unchanged.size());
+    return context.accepts(rule, unchanged.back(), changed.back()) ? changed : unchanged;
+  });
+}
 
 }  // namespace
 
 Vars move_work_out_of_loops(const Vars& outputs, const RewriteContext& context) {
-  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
-    Vars unchanged = remake_if_changed(node, operands);
-    const Loop* op = node->op->as<Loop>();
-    if (op == nullptr) return unchanged;
-    const Site site(node->origin);
-    LoopParts loop(*op, operands);
-    if (!runs_every_step(loop)) return unchanged;
-
-    std::vector<std::string_view> fired;
-    if (context.allows("hoist-invariants") && hoist(loop, false, context.transforms))
-      fired.emplace_back("hoist-invariants");
-    if (context.allows("hoist-projections") && hoist(loop, true, context.transforms))
-      fired.emplace_back("hoist-projections");
-    const std::optional<Sinking> sinking = context.allows("sink-totals") ? std::optional<Sinking>(loop) : std::nullopt;
-    if (sinking && sinking->changes_loop()) fired.emplace_back("sink-totals");
-    if (fired.empty()) return unchanged;
-
-    LoopParts::Outputs made = loop.emit();
-    if (sinking) sinking->add_totals(made);
-    Vars changed = part_of(joined(joined(Vars{made.steps}, made.carries), made.stacked), 0, unchanged.size());
-    for (const std::string_view rule : fired) context.report(rule, unchanged.back(), changed.back());
-    return changed;
+  const Vars without_invariants = change_loops(outputs, context, "hoist-invariants", [&](LoopParts& loop) {
+    return hoist(loop, false, context.transforms) ? std::optional(loop.emit()) : std::nullopt;
   });
+  const Vars without_projections = change_loops(without_invariants, context, "hoist-projections", [&](LoopParts& loop) {
+    return runs_every_step(loop) && hoist(loop, true, context.transforms) ? std::optional(loop.emit()) : std::nullopt;
+  });
+  return change_loops(without_projections, context, "sink-totals",
+                      [](LoopParts& loop) -> std::optional<LoopParts::Outputs> {
+                        if (!runs_every_step(loop)) return std::nullopt;
+                        Sinking sinking(loop);
+                        return sinking.changes_loop() ? std::optional(sinking.emit()) : std::nullopt;
+                      });
 }
 
 }  // namespace tenon

@@ -86,8 +86,8 @@ Vars choose_by_measuring(const Vars& outputs, const RewriteContext& context) {
       times += fmt::format("{}{}: {:.1f} us", times.empty() ? "" : "; ", name, seconds.back() * 1e6);
     }
     const Candidate& best = *(candidates.begin() + (std::ranges::min_element(seconds) - seconds.begin()));
-    context.report(rule, values[0], best.value, fmt::format("{} is fastest ({})", best.name, times));
-    return Vars{best.value};
+    const std::string reason = fmt::format("{} is fastest ({})", best.name, times);
+    return context.accepts(rule, values[0], best.value, reason) ? Vars{best.value} : values;
   });
 }
 

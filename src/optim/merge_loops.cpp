@@ -72,8 +72,8 @@ Vars merge_loops(const Vars& outputs, const RewriteContext& context) {
       Loop op = *node->op->as<Loop>();
       op.body.results = loop.results();
       merged = emit_all(op, std::move(operands));
-    } else {
-      context.report("merge-loops", output_of(node), merged[0]);
+    } else if (!context.accepts("merge-loops", output_of(node), merged[0])) {
+      return remake_if_changed(node, std::move(operands));
     }
     const std::size_t state = 1 + loop.carries.size();
     return joined(part_of(merged, 0, state),

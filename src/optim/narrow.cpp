@@ -11,9 +11,7 @@ namespace {
 constexpr int most_levels = 24;
 
 // Gathered work runs slower than dense, so it must be much less.
-bool is_small_part(const Var& part, const Var& whole) {
-  return 2 * extent_of(product_of(part.shape())) <= extent_of(product_of(whole.shape()));
-}
+bool is_small_part(const Var& part, const Var& whole) { return 2 * elements_in(part) <= elements_in(whole); }
 
 // A region over the axes labelled `from`, on those of them that a value with this shape and these labels has.
 Region region_for(const Shape& shape, const Labels& labels, const Region& region, const Labels& from) {
@@ -87,9 +85,8 @@ class Narrowing {
     const Site site(node->origin);
     const auto apply = [&](std::string_view rule, const auto& change) {
       const Var changed = context_.allows(rule) ? change(outputs[0]) : Var();
-      if (!is_set(changed) || changed.is(outputs[0])) return;
-      context_.report(rule, outputs[0], changed);
-      outputs[0] = changed;
+      if (is_set(changed) && !changed.is(outputs[0]) && context_.accepts(rule, outputs[0], changed))
+        outputs[0] = changed;
     };
     const Op& op = *node->op;
     if (op.as<Contract>() != nullptr) apply("skip-zeros", skip_zeros);
@@ -121,10 +118,14 @@ class Narrowing {
     for (const Var& operand : operands_of(operands_of(view)[0])) {
       const Full* number = made_by<Full>(operand);
       operands.push_back(number != nullptr ? full(number->value, {number->dtype, view.shape()})
-                                           : deeper(output_of(make_node(node_of(view)->op,
-                                                                        with_item(operands_of(view), 0, operand)))));
+                                           : deeper(same_op(view, with_item(operands_of(view), 0, operand))));
     }
-    return output_of(make_node(node_of(operands_of(view)[0])->op, operands));
+    return same_op(operands_of(view)[0], operands);
+  }
+
+  Var in_place_of(const Var& view, const Var& value) {
+    holds_product_[value] = holds_product_[operands_of(view)[0]];
+    return value;
   }
 
   // A GEMM can write its result transposed, epilogue and all.
@@ -139,7 +140,8 @@ class Narrowing {
     if (view.rank() != 2 || !op_of(whole).traits().elementwise ||
         !std::ranges::all_of(operands_of(whole), turns_freely))
       return view;
-    return through_elementwise(view, [&](const Var& inner) { return transposed(inner, levels - 1); });
+    return through_elementwise(view,
+                               [&](const Var& inner) { return in_place_of(inner, transposed(inner, levels - 1)); });
   }
 
   Var narrowed_part(const Var& part, int levels) {
@@ -151,6 +153,11 @@ class Narrowing {
     if (!holds_product_[whole] || !is_less) return part;
     const auto deeper = [&](const Var& inner) { return narrowed_part(inner, levels - 1); };
     if (op_of(whole).traits().elementwise) return through_elementwise(part, deeper);
+    if (made_by<Transpose>(whole) != nullptr && op_of(operands_of(whole)[0]).traits().elementwise) {
+      const Var turned = through_elementwise(whole, [&](const Var& view) { return in_place_of(view, view); });
+      holds_product_[turned] = true;
+      return deeper(same_op(part, with_item(operands_of(part), 0, turned)));
+    }
     const std::optional<Product> product = as_product(whole);
     if (!product || made_by<Contract>(before_transposes({whole, product->result}).value) == nullptr) return part;
 

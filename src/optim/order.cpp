@@ -16,7 +16,7 @@ constexpr std::size_t most_ordered_exactly = 8, most_factors = 24, most_terms = 
 // A new order must be this much cheaper to be worth a change of rounding.
 constexpr double required_gain = 0.9;
 
-double elements_in(const Var& value) { return static_cast<double>(extent_of(product_of(value.shape()))); }
+double size_of(const Var& value) { return static_cast<double>(elements_in(value)); }
 
 // Multiply-adds, and a few for each element written.
 double cost_of(double terms, double results) { return terms + 4 * results; }
@@ -24,7 +24,7 @@ double cost_of(double terms, double results) { return terms + 4 * results; }
 double cost_of_contraction(const Var& value) {
   const Contract& op = *made_by<Contract>(value);
   const auto depth = count_with(those_not_in(op.left, op.result), {operands_of(value)[0], op.left});
-  return cost_of(elements_in(value) * static_cast<double>(depth), elements_in(value));
+  return cost_of(size_of(value) * static_cast<double>(depth), size_of(value));
 }
 
 // A product of any number of factors, summed over the labels that the result lacks.
@@ -149,20 +149,23 @@ class Ordering {
 
   bool is_private(const Var& value) { return users_[value] <= 1; }
 
-  // A contraction, a product with a broadcast, or a scaling.
-  static std::optional<Product> as_factors(const Var& value) {
-    const Op& op = op_of(value);
-    const Vars& x = operands_of(value);
+  // A contraction or an outer product, or a scaling of one. Other elementwise work is best left to fuse.
+  static std::optional<Product> as_factors(const Var& value, int most_levels = 4) {
     const Labels all = axis_range(0, value.rank());
-    if (std::optional<Product> product = as_product(value)) return product;
-    if (!is_float(value.dtype())) return std::nullopt;
-    if (is_function(op, Fn::negative)) return Product{{x[0], all}, {full(-1.0, {value.dtype(), {}}), {}}, all};
-    for (const std::size_t i : {0U, 1U}) {
-      const bool divides = i == 1 && is_function(op, Fn::divide);
-      const Var scale = divides || is_function(op, Fn::multiply) ? scale_in(x[i]) : Var();
-      if (is_set(scale)) return Product{{x[1 - i], all}, {divides ? 1 / scale : scale, {}}, all};
-    }
-    return std::nullopt;
+    std::optional<Product> product = as_product(value);
+    if (made_by<Contract>(before_transposes({value, all}).value) != nullptr) return product;
+    if (const std::optional<Scaling> scaling = product ? std::nullopt : as_scaling(value))
+      product = {{scaling->inner, all}, {scaling->divides ? 1 / scaling->scale : scaling->scale, {}}, all};
+    const auto is_worth_opening = [&](const Labelled& x) {
+      return x.labels.size() < all.size() || hides_product(x.value, most_levels);
+    };
+    return product && is_worth_opening(product->left) && is_worth_opening(product->right) ? product : std::nullopt;
+  }
+
+  static bool hides_product(const Var& value, int most_levels = 4) {
+    if (most_levels == 0) return false;
+    if (!is_function(op_of(value), Fn::add)) return as_factors(value, most_levels - 1).has_value();
+    return std::ranges::all_of(operands_of(value), [&](const Var& x) { return hides_product(x, most_levels - 1); });
   }
 
   Terms expand(const Labelled& x, Expansion& state, bool is_saved) {
@@ -175,11 +178,7 @@ class Ordering {
     if (const auto* view = made_by<Transpose>(value))
       return open(operands[0], picked(x.labels, Transpose::inverse(view->order)));
     const std::optional<Product> product = as_factors(value);
-    if (!product && !(state.opens_shared && is_function(op_of(value), Fn::add) &&
-                      std::ranges::all_of(operands, [](const Var& term) {
-                        return as_factors(term).has_value() || is_function(op_of(term), Fn::add);
-                      })))
-      return {{x}};
+    if (!product && !(state.opens_shared && hides_product(value))) return {{x}};
     --state.budget;
     const double saved_before = state.saved;
 
@@ -200,8 +199,7 @@ class Ordering {
                   right = open_factor(product->right, operands.back());
       for (const auto& a : left)
         for (const auto& b : right) terms.push_back(joined(a, b));
-      if (is_saved)
-        state.saved += made_by<Contract>(value) != nullptr ? cost_of_contraction(value) : elements_in(value);
+      if (is_saved) state.saved += made_by<Contract>(value) != nullptr ? cost_of_contraction(value) : size_of(value);
     }
     const auto is_too_long = [](const auto& factors) { return factors.size() > most_factors; };
     if (terms.size() <= most_terms && std::ranges::none_of(terms, is_too_long)) return terms;
@@ -225,8 +223,7 @@ class Ordering {
       best = Var();
       for (const Network& network : networks) best = sum_of(best, network.build());
     }
-    if (!best.is(value)) context_.report("order-contractions", value, best);
-    return best;
+    return !best.is(value) && context_.accepts("order-contractions", value, best) ? best : value;
   }
 
   const RewriteContext& context_;

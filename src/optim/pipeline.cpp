@@ -43,7 +43,11 @@ Vars fuse(const Vars& outputs, const RewriteContext& context) {
 
 // Stabilising comes before simplifying, which could hide its patterns.
 std::vector<Pipeline::Pass> Pipeline::passes(bool for_bodies) const {
-  const Pass simplify{"simplify", all_of({&user_rules_, &folding_rules(), &algebra_rules(), &view_rules()})};
+  // It may also uncover them.
+  static const Rewrites none;
+  const Rewrites& stabilising = disabled_.contains("stabilise") ? none : stabilising_rules();
+  const Pass simplify{"simplify",
+                      all_of({&user_rules_, &folding_rules(), &stabilising, &algebra_rules(), &view_rules()})};
   const Pass drop_unused{"prune", {}, prune, {"prune-outputs"}};
   const std::vector<Pass> first{
       {"merge", all_of({&user_rules_})},
@@ -62,6 +66,7 @@ std::vector<Pipeline::Pass> Pipeline::passes(bool for_bodies) const {
       {"contractions", all_of({&contraction_rules(), &view_rules()})},
       {"narrow", {}, narrow_products, {"narrow-product", "skip-zeros", "transpose-product"}},
       {"order", {}, order_contractions, {"order-contractions"}},
+      {"masks", all_of({&label_rules(), &folding_rules()})},
       {"gathers", all_of({&grouping_rules(), &sparse_rules(), &folding_rules()})},
       {"lower", all_of({&lowering_rules()})},
       {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},

@@ -6,6 +6,8 @@
 namespace tenon {
 namespace {
 
+constexpr int most_terms = 32;
+
 // Without the axes that it was only stretched along.
 Labelled before_broadcast(const Var& x) {
   const Labels all = axis_range(0, x.rank());
@@ -14,6 +16,36 @@ Labelled before_broadcast(const Var& x) {
   const int added = x.rank() - narrow.rank();
   const Labels kept = those_of(all, [&](int axis) { return axis >= added && narrow.dim(axis - added) == x.dim(axis); });
   return {reshaped(narrow, picked(x.shape(), kept)), kept};
+}
+
+Var scale_in(const Var& value) {
+  if (const std::optional<double> number = uniform_value(value))
+    return std::isnormal(*number) ? full(*number, {value.dtype(), {}}) : Var();
+  const bool spreads_one = made_by<Broadcast>(value) != nullptr && product_of(operands_of(value)[0].shape()) == 1;
+  return spreads_one ? reshaped(operands_of(value)[0], {}) : Var();
+}
+
+std::vector<Product> scaled(std::vector<Product> products, const Scaling& scaling) {
+  for (auto& [left, right, result] : products) {
+    Var& smaller = elements_in(left.value) < elements_in(right.value) ? left.value : right.value;
+    smaller = scaling.of(smaller);
+  }
+  return products;
+}
+
+std::vector<Product> terms_within(const Var& value, int& budget) {
+  const Labels all = axis_range(0, value.rank());
+  const Labelled inner = before_transposes({value, all});
+  const auto terms_of = [&](const Var& x) { return terms_within(permuted(x, axes_with(all, inner.labels)), budget); };
+  if (--budget < 0 || !is_float(value.dtype())) return {};
+  if (const std::optional<Scaling> scaling = as_scaling(inner.value)) return scaled(terms_of(scaling->inner), *scaling);
+  if (const std::optional<Product> product = as_product(value)) return {*product};
+  const bool subtracts = is_function(op_of(inner.value), Fn::subtract);
+  if (!subtracts && !is_function(op_of(inner.value), Fn::add)) return {};
+  const std::vector<Product> first = terms_of(operands_of(inner.value)[0]);
+  const std::vector<Product> second = first.empty() ? first : terms_of(operands_of(inner.value)[1]);
+  if (second.empty()) return {};
+  return joined(first, subtracts ? scaled(second, Scaling::negation(value.dtype())) : second);
 }
 
 }  // namespace
@@ -40,11 +72,24 @@ std::optional<Product> as_product(const Var& value) {
   return covers_result ? std::optional(product) : std::nullopt;
 }
 
-Var scale_in(const Var& value) {
-  if (const std::optional<double> number = uniform_value(value))
-    return std::isnormal(*number) ? full(*number, {value.dtype(), {}}) : Var();
-  const bool spreads_one = made_by<Broadcast>(value) != nullptr && product_of(operands_of(value)[0].shape()) == 1;
-  return spreads_one ? reshaped(operands_of(value)[0], {}) : Var();
+Var Scaling::of(const Var& x) const { return uniform_value(scale) == -1 ? -x : divides ? x / scale : x * scale; }
+
+std::optional<Scaling> as_scaling(const Var& value) {
+  const Op& op = op_of(value);
+  const Vars& x = operands_of(value);
+  if (!is_float(value.dtype())) return std::nullopt;
+  if (is_function(op, Fn::negative)) return Scaling::negation(value.dtype(), x[0]);
+  for (const std::size_t i : {0U, 1U}) {
+    const bool divides = i == 1 && is_function(op, Fn::divide);
+    const Var scale = divides || is_function(op, Fn::multiply) ? scale_in(x[i]) : Var();
+    if (is_set(scale)) return Scaling{x[1 - i], scale, divides};
+  }
+  return std::nullopt;
+}
+
+std::vector<Product> as_sum_of_products(const Var& value) {
+  int budget = most_terms;
+  return terms_within(value, budget);
 }
 
 Labels those_of(Labels labels, FunctionRef<bool(int)> keep) {

@@ -14,8 +14,22 @@ struct Product {
 // A contraction, or an elementwise product of broadcasts, with the transposes around either undone.
 std::optional<Product> as_product(const Var& value);
 
-// The one number that fills `value`, as a scalar. Empty if there is none, or it is known to be 0, NaN or infinite.
-Var scale_in(const Var& value);
+// Floats, negated, or times or over a scalar that is not known to be 0, NaN or infinite.
+struct Scaling {
+  Var inner, scale;
+  bool divides = false;
+
+  static Scaling negation(DType dtype, const Var& of = {}) { return {of, full(-1.0, {dtype, {}})}; }
+  // The same scaling of something else.
+  Var of(const Var& x) const;
+};
+std::optional<Scaling> as_scaling(const Var& value);
+
+// The products that add up to a value, as in an R-op, with signs and scales on their smaller factors. None if it has
+// any other term.
+std::vector<Product> as_sum_of_products(const Var& value);
+
+inline std::int64_t elements_in(const Var& value) { return extent_of(product_of(value.shape())); }
 
 // The same elements, from before any transposes.
 Labelled before_transposes(Labelled x);

@@ -29,14 +29,23 @@ struct Kept {
 
 // A carry stays if anything that stays reads it.
 Kept kept_of(const Loop& loop, Flags outputs) {
+  const Body& body = loop.body;
+  ValueMap<std::size_t> carry;
+  for (std::size_t i = 1; std::cmp_less_equal(i, loop.carries); ++i) carry[body.parameters[i - 1]] = i;
   outputs[0] = true;
-  for (;;) {
-    Flags operands = joined(Flags{true}, needed_by(flagged(loop.body.results, outputs), loop.body.parameters));
-    const Flags before = outputs;
-    for (std::size_t i = 1; i <= static_cast<std::size_t>(loop.carries); ++i)
-      outputs[i] = operands[i] = outputs[i] || operands[i];
-    if (outputs == before) return {outputs, operands};
-  }
+  ValueMap<bool> needed;
+  for (Vars open = flagged(body.results, outputs); !open.empty();)
+    for (const NodePtr& node :
+         topological_order(std::exchange(open, {}), [&](const Var& x) { return needed[*node_of(x)]; })) {
+      needed[*node] = true;
+      if (const std::size_t i = carry[*node]; i != 0 && !outputs[i]) {
+        outputs[i] = true;
+        open.push_back(body.results[i]);
+      }
+    }
+  Flags operands = joined(Flags{true}, needed[body.parameters]);
+  std::copy_n(outputs.begin(), 1 + loop.carries, operands.begin());
+  return {outputs, operands};
 }
 
 Kept kept_of(const Branch& branch, const Flags& outputs) {
@@ -95,7 +104,8 @@ Vars prune(const Vars& outputs, const RewriteContext& context) {
     const Kept& kept = change->second;
     const Site site(node->origin);
     const NodePtr lean = make_node(pruned(*node->op, kept), flagged(operands, kept.operands));
-    context.report("prune-outputs", output_of(node), output_of(lean));
+    if (!context.accepts("prune-outputs", output_of(node), output_of(lean)))
+      return remake_if_changed(node, std::move(operands));
     Vars values = outputs_of(node);
     for (std::size_t i = 0, next = 0; i < values.size(); ++i)
       if (kept.outputs[i]) values[i] = output_of(lean, next++);

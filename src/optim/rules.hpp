@@ -18,6 +18,8 @@ const Rewrites& contraction_rules();
 const Rewrites& grouping_rules();
 // Scatters into zeros that are then added to something.
 const Rewrites& sparse_rules();
+// Gathers and scatters of one element for each row.
+const Rewrites& label_rules();
 // Views that stand between work that could fuse.
 const Rewrites& view_sinking_rules();
 // To the forms that kernels take.

@@ -48,7 +48,7 @@ Var broadcast_last(const Var& value, Lens) {
     operands.push_back(number != nullptr ? full(number->value, {number->dtype, narrow})
                                          : expanded(operands_of(operand)[0], narrow));
   }
-  return expanded(output_of(make_node(node_of(value)->op, operands)), value.shape());
+  return expanded(same_op(value, operands), value.shape());
 }
 
 // Of two reshapes, or two broadcasts, the second alone will do.
@@ -105,9 +105,7 @@ Var reshape_last(const Var& value, Lens) {
   if (op_of(source).traits().view) return {};
   Vars operands;
   for (const Var& operand : x) operands.push_back(in_shape(operand, source.shape(), could_fuse));
-  return std::ranges::all_of(operands, is_set)
-             ? reshaped(output_of(make_node(node_of(value)->op, operands)), value.shape())
-             : Var();
+  return std::ranges::all_of(operands, is_set) ? reshaped(same_op(value, operands), value.shape()) : Var();
 }
 
 }  // namespace

@@ -29,10 +29,11 @@ Var under_reshapes(Var value, Lens lens) {
 // The value with an axis of extent 1 that `value` spreads back along that axis.
 template <class T>
 Var spread_from(const Var& value, Lens lens) {
+  if (!is_set(value)) return {};
   const Var broadcast = seen_as<Broadcast>(value, lens);
-  if (!is_set(broadcast)) return {};
-  const Shape& narrow = operands_of(broadcast)[0].shape();
-  Var source = seen_as<T>(under_reshapes(operands_of(broadcast)[0], lens), lens);
+  const Var& unspread = is_set(broadcast) ? operands_of(broadcast)[0] : value;
+  const Shape& narrow = unspread.shape();
+  Var source = seen_as<T>(under_reshapes(unspread, lens), lens);
   const bool lines_up =
       is_set(source) && source.shape() == joined(Shape(value.shape().size() - narrow.size(), 1), narrow);
   return lines_up ? source : Var();
@@ -45,36 +46,73 @@ Var terms_of(Combine combine, const Var& reduction) {
 
 bool same(const Var& a, const Var& b) { return is_set(a) && is_set(b) && a.is(b); }
 
-// x, given x - amax(x, axis), which has the same softmax.
-Var unshifted(const Var& x, int axis, Lens lens) {
+// x, given x - amax(x, axes), which has the same softmax.
+Var unshifted(const Var& x, const AxisList& axes, Lens lens) {
   const Var peak = spread_from<Reduce>(argument_of(Fn::subtract, x, lens, 1), lens);
   const Var plain = argument_of(Fn::subtract, x, lens);
-  return same(terms_of(Combine::max, peak), plain) && made_by<Reduce>(peak)->axes == AxisList{axis} ? plain : x;
+  return same(terms_of(Combine::max, peak), plain) && made_by<Reduce>(peak)->axes == axes ? plain : x;
 }
 
-// exp(x) / sum(exp(x), axis)
-Var softmax_of_exps(const Var& quotient, Lens lens) {
-  const Var total = spread_from<Reduce>(operands_of(quotient)[1], lens);
-  const Var x = argument_of(Fn::exp, operands_of(quotient)[0], lens);
-  if (!same(x, argument_of(Fn::exp, terms_of(Combine::sum, total), lens))) return {};
+Var softmax_over(const Var& x, const AxisList& axes) {
+  if (axes.size() == 1) return softmax(x, axes[0]);
+  const AxisList others = other_axes(axes, x.rank()), order = joined(others, axes);
+  const Shape rows = joined(picked(x.shape(), others), {product_of(picked(x.shape(), axes))});
+  const Var flat = softmax(reshaped(permuted(x, order), rows));
+  return permuted(reshaped(flat, picked(x.shape(), order)), Transpose::inverse(order));
+}
+
+Var softmax_of(const Var& exps, const Var& total, Lens lens) {
+  const Var x = argument_of(Fn::exp, exps, lens);
+  if (!is_set(x)) return declined("the numerator is not an exp");
+  if (!is_set(terms_of(Combine::sum, total)))
+    return declined("the denominator is not a sum, spread along its own axes");
+  if (!same(x, argument_of(Fn::exp, terms_of(Combine::sum, total), lens)))
+    return declined("the sum is not of the numerator");
   const AxisList& axes = made_by<Reduce>(total)->axes;
-  return axes.size() == 1 ? softmax(unshifted(x, axes[0], lens), axes[0]) : Var();
+  return softmax_over(unshifted(x, axes, lens), axes);
 }
 
-// log(sum(exp(x), axes))
-Var logsumexp_of_exps(const Var& logarithm, Lens lens) {
-  const Var total = seen_as<Reduce>(under_reshapes(operands_of(logarithm)[0], lens), lens);
+Var softmax_of_quotient(const Var& quotient, Lens lens) {
+  return softmax_of(operands_of(quotient)[0], spread_from<Reduce>(operands_of(quotient)[1], lens), lens);
+}
+
+Var softmax_of_product(const Var& product, Lens lens) {
+  for (const std::size_t i : {0U, 1U}) {
+    const Var reciprocal = spread_from<Apply>(operands_of(product)[i], lens);
+    const Var one = argument_of(Fn::divide, reciprocal, lens);
+    if (is_set(one) && is_set(lens(one)) && uniform_value(lens(one)) == 1)
+      return softmax_of(operands_of(product)[1 - i], spread_from<Reduce>(operands_of(reciprocal)[1], lens), lens);
+  }
+  return declined("neither factor is 1 over a sum");
+}
+
+Var logsumexp_of(const Var& sum_of_exps, const Shape& shape, Lens lens) {
+  const Var total = seen_as<Reduce>(under_reshapes(sum_of_exps, lens), lens);
   const Var x = argument_of(Fn::exp, terms_of(Combine::sum, total), lens);
-  return is_set(x) ? reshaped(logsumexp(x, made_by<Reduce>(total)->axes, keepdims), logarithm.shape()) : Var();
+  if (!is_set(x)) return declined("the logarithm is not of a sum of exps");
+  return reshaped(logsumexp(x, made_by<Reduce>(total)->axes, keepdims), shape);
+}
+
+Var log_of_sum(const Var& logarithm, Lens lens) {
+  return logsumexp_of(operands_of(logarithm)[0], logarithm.shape(), lens);
+}
+
+Var log_of_mean(const Var& logarithm, Lens lens) {
+  const Var mean = under_reshapes(operands_of(logarithm)[0], lens), count = argument_of(Fn::divide, mean, lens, 1);
+  const Full* number = is_set(count) && is_set(lens(count)) ? made_by<Full>(lens(count)) : nullptr;
+  if (number == nullptr || uniform_value(lens(count)).value_or(1) <= 0)
+    return declined("the logarithm is not of a mean");
+  const Var total = logsumexp_of(argument_of(Fn::divide, mean, lens), logarithm.shape(), lens);
+  return is_set(total) ? total - log(full(number->value, type_of(logarithm))) : Var();
 }
 
 // x - logsumexp(x, axis)
 Var log_softmax_of_difference(const Var& difference, Lens lens) {
   const Var &x = operands_of(difference)[0], total = spread_from<Softmax>(operands_of(difference)[1], lens);
   if (!is_set(total) || made_by<Softmax>(total)->form != SoftmaxForm::logsumexp || !x.is(operands_of(total)[0]))
-    return {};
+    return declined("the right side is not the logsumexp of the left, spread along its own axis");
   const int axis = made_by<Softmax>(total)->axis;
-  return log_softmax(unshifted(x, axis, lens), axis);
+  return log_softmax(unshifted(x, {axis}, lens), axis);
 }
 
 // log(softmax(x)), also where some of the probabilities were picked out first.
@@ -86,7 +124,7 @@ Var log_of_probabilities(const Var& probabilities, Lens lens, int most_picks = 4
   const bool picks = made_by<Gather>(inside) != nullptr || made_by<Window>(inside) != nullptr ||
                      made_by<Reshape>(inside) != nullptr || made_by<Transpose>(inside) != nullptr;
   const Var logs = picks && most_picks > 0 ? log_of_probabilities(operands_of(inside)[0], lens, most_picks - 1) : Var();
-  return is_set(logs) ? output_of(make_node(node_of(inside)->op, with_item(operands_of(inside), 0, logs))) : Var();
+  return is_set(logs) ? same_op(inside, with_item(operands_of(inside), 0, logs)) : Var();
 }
 
 Var log_of_softmax(const Var& logarithm, Lens lens) { return log_of_probabilities(operands_of(logarithm)[0], lens); }
@@ -108,12 +146,24 @@ const Rewrites& stabilising_rules() {
       stabilising("sigmoid-negated",     1 / (1 + exp(x)),      sigmoid(-x)),
       stabilising("sigmoid-of-ratio",    exp(x) / (1 + exp(x)), sigmoid(x)),
       stabilising("silu",                x / (1 + exp(-x)),     silu(x)),
+      stabilising("scaled-sigmoid",      y / (1 + exp(-x)),     y * sigmoid(x)),
+      stabilising("over-one-plus-exp",   y / (1 + exp(x)),      y * sigmoid(-x)),
+      stabilising("sigmoid-of-power",    pow(1 + exp(x), -1),   sigmoid(-x)),
+      stabilising("minus-softplus",      x - softplus(x),       -softplus(-x)),
       stabilising("log-sigmoid",         log(sigmoid(x)),       -softplus(-x)),
       stabilising("log-sigmoid-negated", log1p(-sigmoid(x)),    -softplus(x)),
-      {"softmax",                   Accuracy::stabilising, "divide",   softmax_of_exps},
-      {"logsumexp",                 Accuracy::stabilising, "log",      logsumexp_of_exps},
-      {"log-softmax",               Accuracy::stabilising, "log",      log_of_softmax},
-      {"log-softmax-of-difference", Accuracy::stabilising, "subtract", log_softmax_of_difference},
+      {"softmax", Accuracy::stabilising, "divide", softmax_of_quotient,
+       "exp(x) / sum(exp(x)) -> softmax(x)"},
+      {"softmax-of-product", Accuracy::stabilising, "multiply", softmax_of_product,
+       "exp(x) * (1 / sum(exp(x))) -> softmax(x)"},
+      {"logsumexp", Accuracy::stabilising, "log", log_of_sum,
+       "log(sum(exp(x))) -> logsumexp(x)"},
+      {"logmeanexp", Accuracy::stabilising, "log", log_of_mean,
+       "log(mean(exp(x))) -> logsumexp(x) - log(n)"},
+      {"log-softmax", Accuracy::stabilising, "log", log_of_softmax,
+       "log(softmax(x)) -> log_softmax(x)"},
+      {"log-softmax-of-difference", Accuracy::stabilising, "subtract", log_softmax_of_difference,
+       "x - logsumexp(x) -> log_softmax(x)"},
   };
   // clang-format on
   return rules;

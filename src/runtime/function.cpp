@@ -58,6 +58,7 @@ std::vector<Firing> Function::trace(const Tensors& arguments) const {
     const std::string reason = event.reason.empty() ? "" : fmt::format(", since {}", event.reason);
     firings.push_back({std::string(event.pass), std::string(event.rule), to_expression(event.before),
                        to_expression(event.after) + reason});
+    return true;
   });
   return firings;
 }

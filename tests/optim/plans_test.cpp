@@ -80,6 +80,17 @@ TEST(Plans, GatheredMatricesAreNeverFormed) {
   expect_lean(dot(w[a], x[0]), {w, x}, third_of_gathered);
 }
 
+TEST(Plans, GatheredMatricesMayBeFlatScaledSummedOrSplitIntoHeads) {
+  const Var w = noisy({4, 96, 96}, 1), v = noisy({3, 96, 96}, 2), flat = noisy({4, 9216}, 3), x = noisy({48, 96}, 4);
+  const Var a = fed(labels({48}, 4, 5)), b = fed(labels({48}, 3, 6)), heads = noisy({2, 2, 96, 48}, 7);
+  constexpr std::int64_t half_of_gathered = 48 * 96 * 96 * 8 / 2;
+  const auto apply = [&](const Var& matrices) { return einsum("kij,kj->ki", {matrices, x}); };
+  expect_lean(apply(reshape(flat[a], {48, 96, 96})), {flat, x}, half_of_gathered);
+  expect_lean(apply(0.1 * w[a]), {w, x}, half_of_gathered);
+  expect_lean(apply(w[a] - v[b]), {w, v, x}, half_of_gathered);
+  expect_lean(einsum("khij,khj->khi", {heads[mod(b, 2)], reshape(x, {48, 2, 48})}), {heads, x}, half_of_gathered);
+}
+
 TENON_TEST_ON_EVERY_TARGET(GroupedProducts);
 
 // Groups that are unused, small and large, with either axis of the matrices contiguous.
@@ -114,17 +125,51 @@ TEST(Plans, ARecurrentNetKeepsOnlyTheRecurrenceInItsLoops) {
   expect_all_same(all, all);
 }
 
+TEST(Plans, GradientsOfGatheredAndEmbeddedWeightsLeaveTheLoop) {
+  const Var w = noisy({3, 5, 5}, 1), table = noisy({9, 5}, 2), through = noisy({5, 5}, 3);
+  const auto cell = [&](const Vars& h, const Vars& item) {
+    const Var mixed = einsum("kij,kj->ki", {w[item[0]], h[0]}) - matmul(h[0], transpose(through)) / 3;
+    return Step{{tanh(mixed + table[item[1]])}};
+  };
+  const Vars sequences{fed(labels({7, 2}, 3, 4)), fed(labels({7, 2}, 9, 5))};
+  const Vars gradients = grad(sum(square(scan(cell, {noisy({2, 5}, 6)}, sequences).carry[0])), {w, table, through});
+  const std::string text = Planned(gradients).text();
+  for (const char* outside :
+       {R"(grouped_matmul[^:]*: f64.3, 5, 5.)", R"(scatter[^:]*: f64.9, 5.)", R"(matmul[^:]*: f64.5, 5.)"})
+    EXPECT_THAT(text, ::testing::ContainsRegex(std::string("\n%[0-9]+ = ") + outside));
+  expect_all_same(gradients, gradients);
+}
+
+TEST(Plans, OnlyWorkThatCannotFailLeavesAWhileLoop) {
+  const Var x = noisy({4}, 1), beyond = integers({7});
+  const auto loop = [&](const std::function<Var()>& invariant) {
+    return while_loop([](const Vars& h) { return sum(abs(h[0])) > 100; },
+                      [&](const Vars& h) { return Vars{h[0] * invariant()}; }, {x}, 5)[0];
+  };
+  EXPECT_TRUE(Planned({loop([&] { return exp(x); })}).fires("hoist-invariants"));
+  expect_same(loop([&] { return exp(x[beyond]); }), x);
+}
+
+TEST(Plans, AnInvariantOuterProductIsNotFormedOutsideItsLoop) {
+  const Var u = noisy({500}, 1) / 20;
+  const auto step = [&](const Vars& h, const Vars&) { return Step{{tanh(dot(outer(u, u), h[0]))}}; };
+  const Var y = scan(step, {noisy({500}, 2)}, {}, {.length = 3}).carry[0];
+  set_num_threads(1);
+  EXPECT_LT(Planned({y}).bytes(), 200'000);
+  expect_same(y, y);
+}
+
 TEST(Plans, RowFormulasAreOneKernelOnAnyAxisAndKeepNothingLarge) {
   set_num_threads(1);
   const Extents shape{37, 41, 130};
-  const Var x = noisy(shape, 1), cotangent = noisy(shape, 2);
+  const Var x = noisy(shape, 1), cotangent = noisy(shape, 2),
+            weights = fed(eval(exp(constant(noise(shape, 3, 1, f64)))));
   for (const int axis : {0, 1, 2}) {
     const Var peak = amax(x, axis, keepdims), e = exp(x - peak), total = sum(e, axis, keepdims);
     const Var centred = x - mean(x, axis, keepdims), gate = softplus(x);
-    for (const Var& y :
-         {e / total, e / sum(e * square(cotangent[0]), axis, keepdims), exp(x) / sum(exp(x), axis, keepdims),
-          x - peak - log(total), peak + log(total), centred * rsqrt(variance(x, axis, keepdims) + 1e-5),
-          gate / (1 + expand_dims(sqrt(sum(gate, axis)), axis))})
+    for (const Var& y : {e / total, e / sum(e * weights, axis, keepdims), exp(x) / sum(exp(x), axis, keepdims),
+                         x - peak - log(total), peak + log(total), centred * rsqrt(variance(x, axis, keepdims) + 1e-5),
+                         gate / (1 + expand_dims(sqrt(sum(gate, axis)), axis))})
       for (const Var& form : {y, lop(y, x, y.shape() == x.shape() ? cotangent : ones_like(y))}) {
         const Planned planned({form});
         EXPECT_EQ(planned.kernels(), 1) << planned.text();
@@ -145,10 +190,16 @@ TEST(Plans, RowsLongerThanABlockAndRaggedBlocksAreRight) {
 
 TEST(Plans, CrossEntropyAndItsGradientReadTheLogitsInOneKernel) {
   set_num_threads(1);
-  const Var logits = noisy({300, 1000}, 1), loss = nn::cross_entropy(logits, fed(labels({300}, 1000, 2)));
-  const Planned planned({loss, grad(loss, logits)});
-  EXPECT_EQ(planned.count("fused_rows"), 1) << planned.text();
-  EXPECT_LT(planned.bytes(), 300 * 1000 * 8 / 8);
+  const Var logits = noisy({300, 1000}, 1), classes = fed(labels({300}, 1000, 2));
+  const Var spelled = exp(logits) / sum(exp(logits), 1, keepdims);
+  for (const Var& loss : {nn::cross_entropy(logits, classes), -mean(log(spelled[{arange(300), classes}])),
+                          -mean(take_along_axis(log_softmax(logits), expand_dims(classes, 1), 1))}) {
+    const Vars both{loss, grad(loss, logits)};
+    const Planned planned(both);
+    EXPECT_EQ(planned.count("fused_rows"), 1) << planned.text();
+    EXPECT_LT(planned.bytes(), 300 * 1000 * 8 / 8) << planned.text();
+    expect_close(planned.run()[1], values_of(both, {.optimize = Optimize::none})[1], 1e-14);
+  }
 }
 
 TEST(Plans, ASumOfProductsAccumulatesInItsOutput) {
@@ -158,6 +209,20 @@ TEST(Plans, ASumOfProductsAccumulatesInItsOutput) {
   EXPECT_EQ(Planned({tangent}).count("matmul"), 1);
   EXPECT_LT(Planned({tanh(tangent)}).bytes(), 160'000 * 8 / 4);
   expect_same(tanh(tangent), tanh(tangent));
+}
+
+TEST(Plans, SignsAndScalesDoNotSplitASumOfProducts) {
+  const auto product = [](int seed) { return matmul(noisy({9, 3}, seed), noisy({3, 8}, seed + 1)); };
+  for (const Var& total : {product(1) - product(3), 2 * product(1) + product(3) / scalar(3, f64),
+                           product(1) + noisy({8}, 7) - (product(3) + product(5))}) {
+    EXPECT_EQ(Planned({total}).count("matmul"), 1) << Planned({total}).text();
+    expect_same(total, total);
+  }
+}
+
+TEST(Plans, ManySmallStepsToOneRowAreNotRoundedAway) {
+  const Var table = floats({1000, 1000}), rows = fed(Tensor::zeros({100'000}, i64));
+  expect_values(table - 1e-5 * grad(sum(table[rows]), table), {999, 1000}, 1e-7);
 }
 
 TEST(Plans, AnEmbeddingsUpdateTouchesOnlyItsRows) {

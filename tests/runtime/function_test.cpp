@@ -141,7 +141,7 @@ TEST_P(FusedPrograms, MatchTheReferenceAtAnySizeAndStride) {
     for (const auto& [rows, columns] : {std::pair(1, 1), {3, 10}, {7, 32}, {130, 33}, {5, 129}, {3, 513}, {2, 4100}}) {
       const auto operand = [&](const Extents& shape, int seed) { return fed(noise(shape, seed, 1, dtype)); };
       const Var dense = operand({2, rows, columns}, 1), across = transpose(operand({columns, rows}, 2));
-      const Var spaced = operand({rows, 2 * columns}, 3)[{Slice{{}, {}, -1}, Slice{{}, {}, 2}}];
+      const Var spaced = operand({rows, std::int64_t{2} * columns}, 3)[{Slice{{}, {}, -1}, Slice{{}, {}, 2}}];
       const Var mixed = dense * across + operand({columns}, 4) - operand({rows, 1}, 5) * operand({}, 6);
       const Var mask = dense > spaced, chosen = where(mask, tanh(mixed), cast(cast(spaced * 9, i32) * 3, dtype));
       const Var product = matmul(operand({2, rows, 3}, 7), operand({2, 3, columns}, 8));
