@@ -22,6 +22,7 @@ find_package(hwy 1.0 REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
 
 # The flags of every target in this project. None of them reaches a user's.
@@ -54,7 +55,7 @@ target_compile_options(tenon PRIVATE -fno-math-errno -fno-trapping-math -fno-sem
 set_source_files_properties(${graph_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(tenon PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB
-                                    $<BUILD_INTERFACE:Eigen3::Eigen>)
+                                    $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 include(cmake/install.cmake)
 if(TENON_BUILD_EXAMPLES)

@@ -1,66 +1,53 @@
 // IDX, the format of MNIST: two zero bytes, a type code, the rank, big-endian extents, big-endian elements.
-#include <fmt/core.h>
-#include <tenon/error.hpp>
-#include <tenon/io.hpp>
-
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
 
 #include "core/array.hpp"
-#include "io/reader.hpp"
+#include "io/elements.hpp"
+#include "io/errors.hpp"
+#include "io/formats.hpp"
 
-namespace tenon {
+namespace tenon::io {
 namespace {
 
-template <class T>
-T from_big_endian(const std::byte* bytes) {
-  std::array<std::byte, sizeof(T)> ordered{};
-  std::memcpy(ordered.data(), bytes, sizeof(T));
-  if constexpr (std::endian::native == std::endian::little) std::ranges::reverse(ordered);
-  return std::bit_cast<T>(ordered);
-}
+constexpr std::endian order = std::endian::big;
 
-template <class T>
-Tensor read_elements(Reader& reader, const Extents& shape) {
-  const std::vector<std::byte> bytes = reader.read(count_of(shape) * std::int64_t{sizeof(T)}, "its elements");
-  reader.expect_end();
-  Tensor tensor = allocate_tensor(shape, detail::dtype_for<T>());
-  const std::byte* next = bytes.data();
-  for (auto& value : tensor.data<detail::Stored<T>>()) {
-    // NOLINTNEXTLINE(bugprone-signed-char-misuse): these bytes are signed numbers.
-    value = static_cast<detail::Stored<T>>(from_big_endian<T>(next));
-    next += sizeof(T);
-  }
-  return tensor;
-}
-
-Tensor read_idx(Reader& reader) {
-  const std::vector<std::byte> magic = reader.read(4, "its header");
-  if (magic[0] != std::byte{0} || magic[1] != std::byte{0}) reader.fail("it is not an IDX file");
-  Extents shape(std::to_integer<std::size_t>(magic[3]));
-  for (std::int64_t& extent : shape) extent = from_big_endian<std::uint32_t>(reader.read(4, "its extents").data());
-  switch (const int code = std::to_integer<int>(magic[2])) {
-    case 0x08: return read_elements<std::uint8_t>(reader, shape);
-    case 0x09: return read_elements<std::int8_t>(reader, shape);
-    case 0x0B: return read_elements<std::int16_t>(reader, shape);
-    case 0x0C: return read_elements<std::int32_t>(reader, shape);
-    case 0x0D: return read_elements<float>(reader, shape);
-    case 0x0E: return read_elements<double>(reader, shape);
-    default: reader.fail(fmt::format("{:#04x} is not an IDX element type", code));
-  }
-}
+struct CodedType {
+  std::uint64_t code;
+  ElementType type;
+};
+constexpr std::array<CodedType, 6> types = {{{0x08, {Kind::natural, 1}},
+                                             {0x09, {Kind::integer, 1}},
+                                             {0x0B, {Kind::integer, 2}},
+                                             {0x0C, {Kind::integer, 4}},
+                                             {0x0D, {Kind::real, 4}},
+                                             {0x0E, {Kind::real, 8}}}};
 
 }  // namespace
 
-Tensor load(const std::filesystem::path& path) {
-  Reader reader(path);
-  try {
-    return read_idx(reader);
-  } catch (const LimitError& error) {
-    throw LimitError(fmt::format("{}: {}", path.string(), error.what()));
-  }
+bool is_idx(Reader& reader) { return reader.peek(2) == std::string_view("\0\0", 2); }
+
+Tensor read_idx(Reader& reader) {
+  if (!is_idx(reader)) fail("it is not an IDX file");
+  const std::uint64_t code = reader.read_unsigned(3, order, "its type");
+  const auto* known = std::ranges::find(types, code, &CodedType::code);
+  if (known == types.end()) fail("{:#04x} is not an IDX element type", code);
+  Extents shape(reader.read_unsigned(1, order, "its rank"));
+  for (std::int64_t& extent : shape) extent = static_cast<std::int64_t>(reader.read_unsigned(4, order, "an extent"));
+  Tensor tensor = read_elements(reader, known->type, order, shape);
+  reader.expect_end();
+  return tensor;
 }
 
-}  // namespace tenon
+void write_idx(Sink out, const Tensor& tensor) {
+  const auto* known = std::ranges::find(types, element_type_of(tensor.dtype()), &CodedType::type);
+  if (known == types.end()) fail<TypeError>("IDX holds u8, i32, f32 or f64, not {}", name_of(tensor.dtype()));
+  out(bytes_of(known->code, 3, order) + bytes_of(tensor.shape().size(), 1, order));
+  for (const std::int64_t extent : tensor.shape()) {
+    if (!std::in_range<std::uint32_t>(extent)) fail<LimitError>("IDX cannot hold an extent of {}", extent);
+    out(bytes_of(static_cast<std::uint64_t>(extent), 4, order));
+  }
+  write_elements(out, tensor, order);
+}
+
+}  // namespace tenon::io

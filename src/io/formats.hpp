@@ -1,0 +1,26 @@
+// Each format's reader and writer. A reader takes its file to the end, unless it says otherwise.
+#pragma once
+
+#include "io/reader.hpp"
+#include "io/safetensors.hpp"
+#include "io/writer.hpp"
+
+namespace tenon::io {
+
+bool is_idx(Reader& reader);
+Tensor read_idx(Reader& reader);
+void write_idx(Sink out, const Tensor& tensor);
+
+bool is_npy(Reader& reader);
+// Stops after the last element, since that may be all that marks the end of a zip file's member.
+Tensor read_npy(Reader& reader);
+void write_npy(Sink out, const Tensor& tensor);
+
+bool is_npz(Reader& reader);
+NamedTensors read_npz(Reader& reader);
+void write_npz(Sink out, const NamedTensors& tensors);
+
+bool is_safetensors(Reader& reader);
+Archive read_archive(Reader& reader);
+
+}  // namespace tenon::io
