@@ -3,6 +3,7 @@ project(tenon VERSION 0.1.0 DESCRIPTION "Symbolic tensors, their derivatives, an
 
 option(TENON_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TENON_BUILD_TOOLS "Build and install tenon-opt" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_WERROR "Make warnings errors" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -57,7 +58,14 @@ target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_link_libraries(tenon PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB
                                     $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+include(cmake/report_page.cmake)
+tenon_embed_report_page(${PROJECT_BINARY_DIR}/generated/tenon_report_page.inc)
+target_include_directories(tenon PRIVATE ${PROJECT_BINARY_DIR}/generated)
+
 include(cmake/install.cmake)
+if(TENON_BUILD_TOOLS)
+  add_subdirectory(tools/tenon-opt)
+endif()
 if(TENON_BUILD_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(bench)

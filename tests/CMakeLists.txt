@@ -16,7 +16,7 @@ function(tenon_add_googletest target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE tenon::tenon GTest::gmock GTest::gtest_main hwy::hwy fmt::fmt Eigen3::Eigen
-                                          ZLIB::ZLIB OpenMP::OpenMP_CXX)
+                                          ZLIB::ZLIB OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
   # Listed when they are run, since each machine has its own instruction sets to test.
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES ${test_properties})
@@ -29,7 +29,18 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 set(allocation_source ${CMAKE_CURRENT_SOURCE_DIR}/allocation_test.cpp)
 list(REMOVE_ITEM test_sources ${allocation_source})
 tenon_add_googletest(allocation_test ${allocation_source})
+set(tool_source ${CMAKE_CURRENT_SOURCE_DIR}/debug/tenon_opt_test.cpp)
+if(NOT TENON_BUILD_TOOLS)
+  list(REMOVE_ITEM test_sources ${tool_source})
+endif()
 tenon_add_googletest(tenon_tests ${test_sources} ${support_sources})
+# These only call the library, and optimising them would take longer than running them.
+list(FILTER test_sources EXCLUDE REGEX "/cpu/|scalar_functions")
+set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O0)
+if(TENON_BUILD_TOOLS)
+  add_dependencies(tenon_tests tenon-opt)
+  set_source_files_properties(${tool_source} PROPERTIES COMPILE_DEFINITIONS TENON_OPT="$<TARGET_FILE:tenon-opt>")
+endif()
 
 tenon_add_test(layers ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 

@@ -2,7 +2,7 @@
 # dependency. Takes ROOT, the repository.
 cmake_minimum_required(VERSION 3.21)
 
-set(layers core io graph ops optim autodiff runtime backends debug nn train)
+set(layers core io graph ops optim autodiff runtime backends serial debug nn train)
 
 function(files_under directory result)
   file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/${directory}/*pp ${ROOT}/${directory}/*.inc)

@@ -77,7 +77,7 @@ class Function {
 
   // These describe the plan for the given arguments' shapes, without running it.
 
-  /// The optimised graph.
+  /// The optimised graph, without the elements of large constants.
   std::string text(const Tensors& arguments) const;
   std::vector<Firing> trace(const Tensors& arguments) const;
   /// Those of a loop's body count once.
@@ -100,7 +100,6 @@ class Function {
     }
   }
   Tensors call(std::initializer_list<Argument> arguments) const;
-  detail::Compiled& compiled() const;
 
   std::shared_ptr<detail::Compiled> compiled_;
 };

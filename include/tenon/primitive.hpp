@@ -24,6 +24,7 @@ class Primitive {
  public:
   Primitive(std::string name, PrimitiveRules rules);
   Var operator()(const Vars& operands, Location = Location::current()) const;
+  const std::string& name() const { return name_; }
 
  private:
   std::string name_;

@@ -9,7 +9,7 @@ namespace tenon {
 /// uniform bits on any device. Functions advance the state; copies share it.
 class Rng {
  public:
-  explicit Rng(std::uint64_t seed, std::string name = {});
+  explicit Rng(std::uint64_t seed, std::string name = {}, Location = Location::current());
 
   /// The shared variable that holds the seed and the count of calls.
   Var state() const;

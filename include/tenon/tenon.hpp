@@ -3,12 +3,15 @@
 
 #include <tenon/autodiff.hpp>
 #include <tenon/control.hpp>
+#include <tenon/debug.hpp>
 #include <tenon/error.hpp>
 #include <tenon/function.hpp>
+#include <tenon/graph.hpp>
 #include <tenon/io.hpp>
 #include <tenon/linalg.hpp>
 #include <tenon/nn.hpp>
 #include <tenon/ops.hpp>
 #include <tenon/primitive.hpp>
 #include <tenon/random.hpp>
+#include <tenon/rewrite.hpp>
 #include <tenon/train.hpp>

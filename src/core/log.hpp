@@ -5,6 +5,9 @@
 
 namespace tenon {
 
-void log_info(std::string_view message);
+enum class LogLevel { trace, debug, info };
+
+bool is_logged(LogLevel level);
+void log(LogLevel level, std::string_view message);
 
 }  // namespace tenon

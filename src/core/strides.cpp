@@ -13,6 +13,13 @@ std::string str(const Extents& extents) {
   return "[" + text + "]";
 }
 
+std::string place_of(std::size_t position, const Extents& shape) {
+  Extents index(shape.size());
+  auto rest = static_cast<std::int64_t>(position);
+  for (std::size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) index[axis] = rest % shape[axis];
+  return shape.empty() ? "" : " at " + str(index);
+}
+
 std::int64_t count_of(std::span<const std::int64_t> extents) {
   const auto shape = [&] { return str(Extents(extents.begin(), extents.end())); };
   if (extents.size() > max_rank)

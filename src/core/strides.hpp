@@ -17,6 +17,9 @@ inline constexpr std::int64_t max_elements = std::int64_t{1} << 56;
 
 std::string str(const Extents& extents);
 
+// For messages: " at [1, 2]" for a row-major position, and nothing for a scalar.
+std::string place_of(std::size_t position, const Extents& shape);
+
 // Throws for a negative extent, or beyond the limits above.
 std::int64_t count_of(std::span<const std::int64_t> extents);
 

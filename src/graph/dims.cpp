@@ -11,9 +11,13 @@
 
 #include "core/access.hpp"
 #include "core/dtypes.hpp"
+#include "graph/names.hpp"
 
 namespace tenon {
 namespace {
+
+// Products of sums grow exponentially.
+constexpr std::size_t most_terms = 1024, most_factors = 64;
 
 struct Atom {
   enum class Kind { name, positive_part, quotient } kind;
@@ -122,7 +126,8 @@ std::optional<Dim> exact_quotient(Dim dividend, const Dim& divisor) {
   };
   const auto [divisor_factors, divisor_coefficient] = leading(divisor);
   Dim quotient = 0;
-  while (dividend != Dim(0)) {
+  for (std::size_t terms = 0; dividend != Dim(0); ++terms) {
+    if (terms == most_factors) return std::nullopt;
     const auto [factors, coefficient] = leading(dividend);
     if (coefficient % divisor_coefficient != 0 || !std::ranges::includes(factors, divisor_factors)) return std::nullopt;
     Monomial left;
@@ -139,7 +144,7 @@ std::string grouped(const Dim& dim) {
 }
 
 std::string text_of(const Atom& atom) {
-  if (atom.kind == Atom::Kind::name) return atom.name;
+  if (atom.kind == Atom::Kind::name) return word_or_quoted(atom.name);
   if (atom.kind == Atom::Kind::positive_part) return "max(" + str(atom.inner) + ", 0)";
   return "floor(" + grouped(atom.inner) + " / " + grouped(atom.divisor) + ")";
 }
@@ -172,6 +177,9 @@ Dim operator*(const Dim& a, const Dim& b) {
       Monomial factors;
       std::ranges::merge(left, right, std::back_inserter(factors));
       product[factors] = multiply_add(left_coefficient, right_coefficient, product[factors]);
+      if (product.size() > most_terms || factors.size() > most_factors)
+        throw LimitError(
+            fmt::format("an extent has over {} terms, or a term over {} factors", most_terms, most_factors));
     }
   return dim_of(std::move(product));
 }
@@ -257,7 +265,8 @@ std::string str(const Dim& dim) {
   const auto append = [&](const Monomial& monomial, std::int64_t coefficient) {
     if (!text.empty()) text += coefficient < 0 ? " - " : " + ";
     if (text.empty() && coefficient < 0) text += '-';
-    std::string term = monomial.empty() || std::abs(coefficient) != 1 ? std::to_string(std::abs(coefficient)) : "";
+    std::string term = std::to_string(coefficient).substr(coefficient < 0 ? 1 : 0);
+    if (term == "1" && !monomial.empty()) term.clear();
     for (const Atom& atom : monomial) term += (term.empty() ? "" : "*") + text_of(atom);
     text += term;
   };

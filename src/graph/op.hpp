@@ -69,6 +69,7 @@ struct Traits {
   bool commutative = false;
   bool view = false;      // Moves no data, given strides that allow it.
   bool opaque = false;    // The optimiser may not run it: it is the caller's data, the user's code, or a body.
+  bool is_users = false;  // Text quotes its name, which may be that of a built-in op.
   bool can_fail = false;  // Running it may throw, so it must stay in its branch or loop.
 };
 

@@ -11,7 +11,7 @@ namespace {
 // How many firings may wait on one another before the rules are taken to cycle.
 constexpr std::size_t most_nested_firings = 2000;
 
-thread_local Hearing* current_hearing = nullptr;
+thread_local const Hearing* current_hearing = nullptr;
 
 // The first node seen with each op and operands, in an open-addressed table.
 class Interner {
@@ -163,12 +163,16 @@ class Rewriter {
 
 }  // namespace
 
-Hearing::Hearing() : outer_(std::exchange(current_hearing, this)) {}
+Hearing::Hearing(Listener listener) : listener_(std::move(listener)), outer_(std::exchange(current_hearing, this)) {}
 Hearing::~Hearing() { current_hearing = outer_; }
 bool Hearing::is_open() { return current_hearing != nullptr; }
 
+void decline_for(std::string_view rule, std::string_view reason) {
+  if (current_hearing != nullptr) current_hearing->listener_(rule, reason);
+}
+
 Var declined(std::string_view reason) {
-  if (current_hearing != nullptr) current_hearing->reason_ = reason;
+  decline_for({}, reason);
   return {};
 }
 

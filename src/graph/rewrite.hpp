@@ -29,29 +29,29 @@ struct Rewrite {
 };
 using Rewrites = std::vector<Rewrite>;
 
-// An empty Var, for a rule to return. A Hearing on this thread notes the reason.
-Var declined(std::string_view reason);
-
+// While one lives, it is told why the rules on its thread decline. The open Site says where.
 class Hearing {
  public:
-  Hearing();
+  using Listener = std::function<void(std::string_view rule, std::string_view reason)>;
+  explicit Hearing(Listener listener);
   Hearing(const Hearing&) = delete;
   Hearing& operator=(const Hearing&) = delete;
   ~Hearing();
 
   // Whether a reason is worth the time that it takes to word.
   static bool is_open();
-  const std::string& latest_reason() const { return reason_; }
 
  private:
-  friend Var declined(std::string_view reason);
-  Hearing* outer_;
-  std::string reason_;
+  friend void decline_for(std::string_view rule, std::string_view reason);
+  Listener listener_;
+  const Hearing* outer_;
 };
+// For the rules of passes that see a whole graph.
+void decline_for(std::string_view rule, std::string_view reason);
+// An empty Var, for a Rewrite to return.
+Var declined(std::string_view reason);
 
-// Stands for any value in a pattern, and for the same one wherever it repeats.
-Var wildcard();
-// A rule between elementwise expressions of wildcards and numbers. It applies to floats of any shape.
+// A rule between expressions of wildcards, which are inputs. <tenon/rewrite.hpp> says what they match.
 Rewrite pattern(std::string name, Accuracy accuracy, const Var& from, const Var& to);
 
 struct RewriteEvent {

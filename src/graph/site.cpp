@@ -12,6 +12,10 @@ constexpr std::size_t most_operands_listed = 12;
 
 }  // namespace
 
+std::string source_of(const Origin& origin) {
+  return origin.where.file != nullptr ? fmt::format("{}:{}", origin.where.file, origin.where.line) : "";
+}
+
 bool Site::open(const char* function, Location where) {
   if (outer_ != nullptr && outer_->origin_.function != nullptr) return false;
   origin_ = {function, where};
@@ -61,7 +65,7 @@ std::string Site::describe(std::string_view fault) {
     names[i].resize(name_width, ' ');
     text += "\n  " + roles[i] + names[i] + (is_set(operands[i]) ? str(type_of(operands[i])) : "(empty)");
   }
-  if (from.where.file != nullptr) text += fmt::format("\n  at {}:{}", from.where.file, from.where.line);
+  if (from.where.file != nullptr) text += "\n  at " + source_of(from);
   return text;
 }
 

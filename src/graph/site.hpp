@@ -12,6 +12,8 @@ struct Origin {
   Location where = {nullptr, 0};
   bool derivative = false;
 };
+// "model.cpp:31", or nothing.
+std::string source_of(const Origin& origin);
 
 // The call that this thread is building nodes for. New nodes take its origin, and errors list its operands.
 // A public function opens one first; those that it calls in turn then open theirs to no effect.

@@ -5,26 +5,18 @@
 
 #include "core/array.hpp"
 #include "graph/leaves.hpp"
+#include "graph/names.hpp"
 #include "graph/traverse.hpp"
 
 namespace tenon {
 namespace {
 
-constexpr std::int64_t most_elements_shown = 16;
-constexpr int expression_depth = 3;
+constexpr std::int64_t most_elements_inline = 16;
+constexpr int expression_depth = 4;
 
-// Anything but an identifier goes in quotes, so that a name cannot pass for syntax.
-std::string quoted(const std::string& name) {
-  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; };
-  if (std::ranges::all_of(name, plain) && std::isalpha(static_cast<unsigned char>(name[0])) != 0) return name;
-  std::string text = "\"";
-  for (const char c : name) {
-    const bool control = static_cast<unsigned char>(c) < 0x20;
-    if (c == '"' || c == '\\') text += '\\';
-    text += control ? fmt::format("\\x{:02x}", int{c}) : std::string(1, c);
-  }
-  return text + '"';
-}
+using Words = std::vector<std::string>;
+// Gives what stands for a tensor that is too large for its line.
+using Shelve = FunctionRef<std::string(const Tensor&)>;
 
 std::string joined(const auto& items, const auto& show) {
   std::string text;
@@ -48,92 +40,163 @@ std::string text_of(const Scalar& scalar, DType dtype = f64) {
 }
 
 std::string text_of(const Tensor& tensor) {
-  const Tensor shown = tensor.reshape({tensor.size()}).slice(0, 0, most_elements_shown);
-  const std::string elements = with_type(tensor.dtype(), [&]<class T>(T) {
-    return joined(shown.data<T>(), [](T value) { return fmt::format("{}", +value); });
+  return with_type(tensor.dtype(), [&]<class T>(T) {
+    return "[" + joined(tensor.data<T>(), [](T value) { return fmt::format("{}", +value); }) + "]";
   });
-  return "[" + elements + (tensor.size() > most_elements_shown ? ", ...]" : "]");
 }
 
-// The result's type already says "dtype" and "shape", and a flag that is off says nothing.
-std::vector<std::string> attributes_of(const Op& op) {
+std::string value_attribute(const Tensor& tensor, Shelve shelve) {
+  return "value=" + (tensor.size() > most_elements_inline ? shelve(tensor) : text_of(tensor));
+}
+
+// The result's type already says "dtype" and "shape", and what is off, zero in `factors`, or empty says nothing.
+Words attributes_of(const Op& op, Shelve shelve) {
   if (const Full* uniform = op.as<Full>()) return {text_of(uniform->value, uniform->dtype)};
-  std::vector<std::string> attributes;
+  if (const auto* known = op.as<Constant>()) return {value_attribute(known->value, shelve)};
+  if (const auto* state = op.as<Shared>(); state != nullptr && state->variable->generator) return {"generator=true"};
+  Words attributes;
   for (const auto& [name, value] : op.fields()) {
     const std::string text = std::visit([](const auto* member) { return text_of(*member); }, value);
-    if (name != "dtype" && name != "shape" && !text.empty() && text != "false")
-      attributes.push_back(fmt::format("{}={}", name, text));
+    const bool is_default = text.empty() || text == "[]" || (text == "false" && std::holds_alternative<bool*>(value)) ||
+                            (name == "factors" && text == "0");
+    if (name != "dtype" && name != "shape" && !is_default) attributes.push_back(fmt::format("{}={}", name, text));
   }
   return attributes;
 }
 
+std::string title_of(const Op& op) { return op.traits().is_users ? in_quotes(op.name()) : std::string(op.name()); }
+
+std::string text_of(const Origin& origin) {
+  if (origin.function == nullptr || origin.where.file == nullptr) return {};
+  return fmt::format(" from {}{} at {}:{}", origin.derivative ? "derivative of " : "", in_quotes(origin.function),
+                     in_quotes(origin.where.file), origin.where.line);
+}
+
 class Printer {
  public:
-  std::string print(const Body& body) {
-    print_body(body, "");
-    return std::move(text_);
+  explicit Printer(const TextOptions& options) : options_(options) {}
+
+  Listing print(const Graph& graph) {
+    print_graph(graph, 0);
+    return std::move(listing_);
   }
 
  private:
-  void print_body(const Body& body, const std::string& indent) {
-    Nodes nodes;
-    ValueMap<bool> is_parameter;
-    is_parameter.fill(body.parameters, true);
-    for (const Var& parameter : body.parameters) nodes.push_back(node_of(parameter));
-    for (NodePtr& node : topological_order(body.results, [&](const Var& var) { return is_parameter[var]; }))
-      nodes.push_back(std::move(node));
+  struct Definition {
+    std::string name;
+    std::size_t line = 0;
+  };
+  using Scope = ValueMap<Definition>;
+
+  void print_graph(const Graph& graph, int depth) {
+    Vars roots = graph.inputs;
+    roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
+    for (const auto& [target, value] : graph.updates) roots.insert(roots.end(), {target, value});
+    Nodes nodes = topological_order(roots);
+    std::ranges::stable_partition(nodes, [](const NodePtr& node) { return node->op->as<Input>() != nullptr; });
 
     // Names live on handles, so they are found where values are used.
-    ValueMap<std::string> names;
+    Scope scope;
     const auto note_names = [&](const Vars& handles) {
       for (const Var& handle : handles)
-        if (names[handle].empty()) names[handle] = handle.name();
+        if (scope[handle].name.empty()) scope[handle].name = handle.name();
     };
-    note_names(body.parameters);
+    note_names(graph.inputs);
     for (const NodePtr& node : nodes) note_names(node->operands);
-    note_names(body.results);
+    note_names(roots);
 
-    const auto name_of_value = [&](const Var& var) { return names[var]; };
     for (const NodePtr& node : nodes) {
-      const Vars outputs = outputs_of(node);
-      for (const Var& output : outputs) names[output] = unique_name(names[output]);
-      std::vector<std::string> items = names[node->operands];
-      std::ranges::move(attributes_of(*node->op), std::back_inserter(items));
-      text_ += fmt::format("{}{} = {}({}) : {}\n", indent, joined(outputs, name_of_value),
-                           quoted(std::string(node->op->name())), joined(items, std::identity()),
-                           joined(node->types, [](const Type& type) { return str(type); }));
-      for (const Body* inner : bodies_of(*node->op)) print_body(*inner, indent + "    ");
+      print_node(node, scope, depth);
+      for (const Body* inner : bodies_of(*node->op)) print_graph(graph_of(*inner), depth + 1);
     }
-    text_ += fmt::format("{}return {}\n", indent, joined(body.results, name_of_value));
+    const auto name_of_value = [&](const Var& value) { return scope[value].name; };
+    for (const auto& [target, value] : graph.updates)
+      add({fmt::format("update {} = {}", scope[target].name, scope[value].name),
+           depth,
+           {},
+           "update " + scope[target].name},
+          {value}, scope);
+    add({"return " + joined(graph.outputs, name_of_value), depth, {}, "return"}, graph.outputs, scope);
+  }
+
+  void print_node(const NodePtr& node, Scope& scope, int depth) {
+    const Vars outputs = outputs_of(node);
+    const std::string own_name = outputs.size() == 1 ? scope[*node].name : "";
+    for (const Var& output : outputs) scope[output] = {unique_name(scope[output].name), listing_.lines.size()};
+    const auto shelve = [&](const Tensor& tensor) {
+      listing_.data.push_back(tensor);
+      return fmt::format("@{}", listing_.data.size() - 1);
+    };
+    Words attributes = attributes_of(*node->op, shelve), items;
+    if (options_.state && node->op->as<Shared>() != nullptr)
+      attributes.push_back("value=" + shelve(outputs[0].value().to(Device::cpu())));
+    for (const Var& operand : node->operands) items.push_back(scope[operand].name);
+    items.insert(items.end(), attributes.begin(), attributes.end());
+
+    const std::string types = joined(node->types, [](const Type& type) { return str(type); });
+    const auto call = [&](const Words& words) {
+      return fmt::format("{}({}) : {}", title_of(*node->op), joined(words, std::identity()), types);
+    };
+    const std::string names = joined(outputs, [&](const Var& value) { return scope[value].name; });
+    add({names + " = " + call(items) + (options_.sources ? text_of(node->origin) : ""), depth, node,
+         (own_name.empty() ? "" : word_or_quoted(own_name) + " = ") + call(attributes)},
+        node->operands, scope);
+  }
+
+  void add(Line line, const Vars& reads, Scope& scope) {
+    for (const Var& value : reads) line.reads.push_back(scope[value].line);
+    listing_.lines.push_back(std::move(line));
   }
 
   std::string unique_name(const std::string& wanted) {
     if (wanted.empty()) return fmt::format("%{}", next_number_++);
     std::string name = wanted;
     while (!taken_.insert(name).second) name = fmt::format("{}.{}", wanted, ++repeats_[wanted]);
-    return quoted(name);
+    return word_or_quoted(name);
   }
 
-  std::string text_;
+  TextOptions options_;
+  Listing listing_;
   std::unordered_set<std::string> taken_;
   std::unordered_map<std::string, int> repeats_;
   int next_number_ = 0;
 };
 
 std::string expression(const Var& value, int depth) {
-  if (!value.name().empty()) return quoted(value.name());
-  std::vector<std::string> items, attributes = attributes_of(op_of(value));
+  constexpr std::size_t most_operands = 8;
+  if (!value.name().empty() && (depth < expression_depth || operands_of(value).empty()))
+    return word_or_quoted(value.name());
+  const Words attributes = attributes_of(op_of(value), [](const Tensor&) { return "..."; });
   if (made_by<Full>(value) != nullptr) return attributes[0];
   if (depth == 0) return "...";
-  for (const Var& operand : operands_of(value)) items.push_back(expression(operand, depth - 1));
-  std::ranges::move(attributes, std::back_inserter(items));
-  return fmt::format("{}({})", value.op_name(), joined(items, std::identity()));
+  Words items;
+  for (const Var& operand : operands_of(value))
+    if (items.size() <= most_operands)
+      items.push_back(items.size() < most_operands ? expression(operand, depth - 1) : "...");
+  items.insert(items.end(), attributes.begin(), attributes.end());
+  return fmt::format("{}({})", title_of(op_of(value)), joined(items, std::identity()));
 }
 
 }  // namespace
 
-std::string to_text(const Body& body) { return Printer().print(body); }
-std::string to_text(const Vars& outputs) { return to_text(Body{{}, outputs}); }
+Listing listing_of(const Graph& graph, TextOptions options) { return Printer(options).print(graph); }
+
+std::string Listing::text() const {
+  std::string whole = fmt::format("tenon {}\n", text_version);
+  for (const Line& line : lines) whole.append(4 * static_cast<std::size_t>(line.depth), ' ').append(line.text) += '\n';
+  return whole;
+}
+
+std::string to_text(const Graph& graph, TextOptions options) {
+  const Listing listing = listing_of(graph, options);
+  std::string text = listing.text();
+  for (std::size_t i = 0; i < listing.data.size() && (options.constants || options.state); ++i)
+    text += fmt::format("@{} = {}\n", i, text_of(listing.data[i]));
+  return text;
+}
+
+std::string to_text(const Body& body) { return listing_of(graph_of(body)).text(); }
+std::string to_text(const Vars& outputs) { return to_text(Graph{{}, outputs}); }
 std::string to_expression(const Var& value) { return expression(value, expression_depth); }
 
 }  // namespace tenon

@@ -22,12 +22,20 @@ void bind_field(Scalar& scalar, const Bindings& bindings) {
 }
 void bind_field(Body& body, const Bindings& bindings) { body = bind_extents(body, bindings); }
 
-OpPtr bind_op(const OpPtr& op, const Bindings& bindings) {
+struct Retyping {
+  DType from, to;
+
+  void operator()(auto*) const {}
+  void operator()(DType* dtype) const { *dtype = *dtype == from ? to : *dtype; }
+  void operator()(Tensor* tensor) const { *tensor = tensor->dtype() == from ? tensor->astype(to) : *tensor; }
+  void operator()(Body* body) const { *body = with_dtype(*body, from, to); }
+};
+
+OpPtr with_fields(const OpPtr& op, const auto& change) {
   if (op->fields().empty()) return op;
-  const std::shared_ptr<Op> bound = op->clone();
-  for (const Field& field : bound->fields())
-    std::visit([&](auto* value) { bind_field(*value, bindings); }, field.value);
-  return bound;
+  const std::shared_ptr<Op> changed = op->clone();
+  for (const Field& field : changed->fields()) std::visit(change, field.value);
+  return changed;
 }
 
 }  // namespace
@@ -106,15 +114,41 @@ OpPtr with_bodies(const OpPtr& op, FunctionRef<Body(const Body&)> change) {
   return changed;
 }
 
-Body bind_extents(const Body& body, const Bindings& bindings) {
-  const auto bind_node = [&](const NodePtr& node, Vars operands) {
+Body with_ops(const Body& body, FunctionRef<OpPtr(const OpPtr&)> change) {
+  const auto remake = [&](const NodePtr& node, Vars operands) {
     const Site site(node->origin, &operands);
-    if (node->op->fields().empty() && !node->weak) return remake_if_changed(node, operands);
-    return outputs_of(make_node(bind_op(node->op, bindings), operands, Typing::strong));
+    const OpPtr op = change(node->op);
+    if (op == node->op && !node->weak) return remake_if_changed(node, operands);
+    return outputs_of(make_node(op, operands, Typing::strong));
   };
   Vars parameters;
-  for (const Var& parameter : body.parameters) parameters.push_back(bind_node(node_of(parameter), {})[0]);
-  return {parameters, rebuild(body.results, body.parameters, parameters, bind_node)};
+  for (const Var& parameter : body.parameters) parameters.push_back(remake(node_of(parameter), {})[0]);
+  return {parameters, rebuild(body.results, body.parameters, parameters, remake)};
+}
+
+OpPtr bind_extents(const OpPtr& op, const Bindings& bindings) {
+  return with_fields(op, [&](auto* value) { bind_field(*value, bindings); });
+}
+
+Body bind_extents(const Body& body, const Bindings& bindings) {
+  return with_ops(body, [&](const OpPtr& op) { return bind_extents(op, bindings); });
+}
+
+OpPtr with_dtype(const OpPtr& op, DType from, DType to) { return with_fields(op, Retyping{from, to}); }
+
+Body with_dtype(const Body& body, DType from, DType to) {
+  return with_ops(body, [&](const OpPtr& op) { return with_dtype(op, from, to); });
+}
+
+std::int64_t count_nodes(const Body& body) {
+  Vars roots = body.parameters;
+  roots.insert(roots.end(), body.results.begin(), body.results.end());
+  std::int64_t count = 0;
+  for (const NodePtr& node : topological_order(roots)) {
+    ++count;
+    for (const Body* inner : bodies_of(*node->op)) count += count_nodes(*inner);
+  }
+  return count;
 }
 
 void verify(const Body& body) {
@@ -130,23 +164,6 @@ void verify(const Body& body) {
       fail<GraphError>("the types of {} have changed", node->op->name());
     for (const Body* inner : bodies_of(*node->op)) verify(*inner);
   }
-}
-
-Tensors evaluate_node(const Node& node, const Tensors& operands) {
-  const Site site(node.origin);
-  Tensors results;
-  for (const Type& type : node.types) results.push_back(allocate_tensor(extents_of(type.shape), type.dtype));
-  node.op->reference(operands, results);
-  return results;
-}
-
-Tensors evaluate(const Body& body, const Tensors& arguments) {
-  ValueMap<Tensor> values;
-  values.set(body.parameters, arguments);
-  const auto is_given = [&](const Var& var) { return Access::array(values[var]) != nullptr; };
-  for (const NodePtr& node : topological_order(body.results, is_given))
-    values.set(*node, evaluate_node(*node, values[node->operands]));
-  return values[body.results];
 }
 
 Vars replace(const Vars& outputs, const std::vector<std::pair<Var, Var>>& old_and_new, Location where) {

@@ -28,14 +28,22 @@ std::vector<const Body*> bodies_of(const Op& op);
 // The op with each body passed through `change`; itself if it has none.
 OpPtr with_bodies(const OpPtr& op, FunctionRef<Body(const Body&)> change);
 
-// The body with numbers for all its named extents, checked again, and with no weak types left.
+// The body with each op passed through `change`, checked again, and with no weak types left.
+Body with_ops(const Body& body, FunctionRef<OpPtr(const OpPtr&)> change);
+// With numbers for all named extents.
 Body bind_extents(const Body& body, const Bindings& bindings);
+OpPtr bind_extents(const OpPtr& op, const Bindings& bindings);
+// With one dtype in place of another.
+Body with_dtype(const Body& body, DType from, DType to);
+OpPtr with_dtype(const OpPtr& op, DType from, DType to);
+
+// Parameters and inner bodies included.
+std::int64_t count_nodes(const Body& body);
 
 // Checks that a body is closed and that each node's types are those that its op infers.
 void verify(const Body& body);
 
 // Runs a body, whose extents must be known, on the primitives' reference code.
 Tensors evaluate(const Body& body, const Tensors& arguments);
-Tensors evaluate_node(const Node& node, const Tensors& operands);
 
 }  // namespace tenon

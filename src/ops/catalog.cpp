@@ -33,7 +33,7 @@ std::vector<CatalogEntry> primitive_catalog() {
   for (const SoftmaxForm form : {SoftmaxForm::softmax, SoftmaxForm::log_softmax, SoftmaxForm::logsumexp})
     add(Softmax{form, 0});
 
-  add(Contract{}, MatMul{}, WindowArgmax{});
+  add(Contract{}, MatMul{}, WindowArgmax{{}, {{}, {}, {1, 1}}});
   for (const ConvResult result : {ConvResult::image, ConvResult::filter, ConvResult::response})
     add(Convolve{result, {}, 1, {}});
 

@@ -14,8 +14,8 @@ struct Rng::Stream {
   std::atomic<std::int64_t> draws = 0;
 };
 
-Rng::Rng(std::uint64_t seed, std::string name) : stream_(std::make_shared<Stream>()) {
-  const Site site("Rng", Location{});
+Rng::Rng(std::uint64_t seed, std::string name, Location where) : stream_(std::make_shared<Stream>()) {
+  const Site site("Rng", where);
   stream_->state = make_shared_variable(Tensor::from<std::uint64_t>({seed, 0}, {2}), std::move(name), true);
 }
 

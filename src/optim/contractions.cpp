@@ -35,9 +35,10 @@ Var sum_of_products(const Var& total, Lens) {
     const auto could_fuse = [&](const Labelled& x) {
       return x.labels.size() == product.result.size() && op_of(x.value).traits().elementwise && !as_product(x.value);
     };
-    return is_shared && !could_fuse(product.left) && !could_fuse(product.right)
-               ? reshaped(contracted(a, b, kept), total.shape())
-               : Var();
+    if (!is_shared) return declined("a summed axis belongs to only one factor");
+    if (could_fuse(product.left) || could_fuse(product.right))
+      return declined("a factor is elementwise work that can fuse with the sum");
+    return reshaped(contracted(a, b, kept), total.shape());
   });
 }
 
@@ -82,11 +83,11 @@ Var group_by_gather(const Labelled& gathered, const Labelled& x, const Labelled&
   const Labels pooled = those_not_in(rows, result.labels);
   if (rows.empty() || summed.empty() || columns.empty() ||
       count_with(joined(summed, columns), gathered) < least_grouped_elements)
-    return {};
+    return declined("what is gathered is not a matrix of at least 6 elements for each of several rows");
   // Repeating x, or a result for each row that is then summed away, must cost less than gathering would.
   if ((those_in(rows, x.labels) != rows && count_with(own, x) >= count_with(columns, gathered)) ||
       (!pooled.empty() && count_with(own, x) >= count_with(summed, gathered)))
-    return {};
+    return declined("gathering the matrices takes less memory than grouping would");
 
   const Labels groups = joined(rows, heads), order = joined(joined(groups, own), columns);
   const Var table = grouped_as({lookup[0], joined(Labels{-1}, inner)}, {joined(Labels{-1}, heads), summed, columns});
@@ -166,14 +167,17 @@ void GroupedMatMul::reference(const Tensors& x, const Tensor& y) const {
 }
 
 const Rewrites& contraction_rules() {
-  static const Rewrites rules{{"sum-of-products", Accuracy::rounding, "sum", sum_of_products}};
+  static const Rewrites rules{
+      {"sum-of-products", Accuracy::rounding, "sum", sum_of_products, "sum(a * b) with a broadcast is a contraction"}};
   return rules;
 }
 
 const Rewrites& grouping_rules() {
   static const Rewrites rules{
-      {"gathered-product", Accuracy::rounding, "contract", gathered_product},
-      {"scattered-product", Accuracy::rounding, "scatter", scattered_product},
+      {"gathered-product", Accuracy::rounding, "contract", gathered_product,
+       "a contraction with w[index] is a matmul grouped by the index"},
+      {"scattered-product", Accuracy::rounding, "scatter", scattered_product,
+       "a product added into w[index] is a matmul grouped by the index"},
   };
   return rules;
 }

@@ -49,10 +49,11 @@ Var first_operand(const Var& value, Lens) { return operands_of(value)[0]; }
 
 const Rewrites& folding_rules() {
   static const Rewrites rules{
-      {"drop-stop-gradient", Accuracy::exact, "stop_gradient", first_operand},
-      {"drop-custom-rop", Accuracy::exact, "custom_rop", first_operand},
-      {"fold-uniform", Accuracy::exact, "", fold_uniform},
-      {"fold-constant", Accuracy::rounding, "", fold_constant},
+      {"drop-stop-gradient", Accuracy::exact, "stop_gradient", first_operand, "stop_gradient(x) -> x"},
+      {"drop-custom-rop", Accuracy::exact, "custom_rop", first_operand, "custom_rop(y, ...) -> y"},
+      {"fold-uniform", Accuracy::exact, "", fold_uniform, "a view or an elementwise op of numbers is a number"},
+      {"fold-constant", Accuracy::rounding, "", fold_constant,
+       "an op on constants of up to 1,024 elements is a constant"},
   };
   return rules;
 }

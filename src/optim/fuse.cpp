@@ -57,6 +57,24 @@ void Fused::reference(const Tensors& x, const Tensors& y) const {
   for (std::size_t i = 0; i < y.size(); ++i) copy_elements(y[i], results[i]);
 }
 
+Vars unfused(const Vars& outputs) {
+  const auto holds_body = [](const NodePtr& node) { return !bodies_of(*node->op).empty(); };
+  if (std::ranges::none_of(topological_order(outputs), holds_body)) return outputs;
+  return rebuild(outputs, {}, {}, [](const NodePtr& node, Vars operands) {
+    const std::vector<const Body*> bodies = bodies_of(*node->op);
+    if (bodies.empty()) return remake_if_changed(node, std::move(operands));
+    const Site site(node->origin);
+    const auto* rows = node->op->as<FusedRows>();
+    if (rows != nullptr || node->op->as<Fused>() != nullptr) {
+      const Body body = rows != nullptr ? bind_extents(*bodies[0], FusedRows::bindings_for(rows->extents)) : *bodies[0];
+      return substitute(unfused(body.results), body.parameters, operands);
+    }
+    const OpPtr op =
+        with_bodies(node->op, [](const Body& body) { return Body{body.parameters, unfused(body.results)}; });
+    return outputs_of(make_node(op, std::move(operands), Typing::strong));
+  });
+}
+
 Vars accumulate_products(const Vars& outputs, const RewriteContext& context) {
   if (!context.allows("accumulate-products") || !uses<MatMul>(outputs)) return outputs;
   ValueMap<int> users = count_users(outputs);
@@ -91,7 +109,14 @@ Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context) {
     const std::string_view rule = has_product ? "fuse-epilogue" : "fuse-elementwise";
     return context.accepts(rule, cluster.escaping.back(), made.back()) ? made : Vars();
   };
-  return rebuild_clusters(outputs, {fuses, invites, make});
+  Vars fused = rebuild_clusters(outputs, {fuses, invites, make});
+  for (const NodePtr& node : Hearing::is_open() ? topological_order(fused) : Nodes()) {
+    const Site site(node->origin);
+    if (node->op->as<MatMul>() != nullptr)
+      decline_for("fuse-epilogue",
+                  "the product is a result, or is read by more than one run of elementwise work, or by none");
+  }
+  return fused;
 }
 
 }  // namespace tenon

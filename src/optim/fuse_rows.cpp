@@ -145,7 +145,10 @@ Vars fuse_rows(const Vars& outputs, const RewriteContext& context) {
   };
   const auto make = [&](const Cluster& cluster, const Vars& operands) -> Vars {
     const Frame& frame = *frames.of(*cluster.members[0]);
-    if (!is_worth_fusing(cluster, frame)) return {};
+    if (!is_worth_fusing(cluster, frame)) {
+      decline_for("fuse-rows", "every value of the full shape is needed elsewhere, so none could stay in cache");
+      return {};
+    }
     Body body = body_for_blocks(cluster, frame.second);
     body.results = fuse_elementwise(rewrite(body.results, {}, context.unobserved()), context);
     Vars made = emit_all(FusedRows{body, frame.second}, operands);

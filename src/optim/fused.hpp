@@ -13,7 +13,7 @@ struct Fused {
   int factors;
 
   static std::string_view name() { return "fused"; }
-  Fields fields() { return {{"body", &body}}; }
+  Fields fields() { return {{"body", &body}, {"factors", &factors}}; }
   Types infer(const Vars&) const { return types_of(body.results); }
   void reference(const Tensors& x, const Tensors& y) const;
 };
@@ -35,5 +35,8 @@ struct FusedRows {
   static std::string name_of_axis(std::size_t axis) { return "rows" + std::to_string(axis); }
   static Bindings bindings_for(const Extents& block);
 };
+
+// With the bodies of both in their place, so that a plan can be compiled again.
+Vars unfused(const Vars& outputs);
 
 }  // namespace tenon

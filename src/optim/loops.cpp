@@ -200,6 +200,7 @@ Vars change_loops(const Vars& outputs, const RewriteContext& context, std::strin
     const Site site(node->origin);
     LoopParts loop(*op, operands);
     const std::optional<LoopParts::Outputs> made = change(loop);
+    if (!made && !runs_every_step(loop)) decline_for(rule, "the loop may stop early");
     if (!made) return unchanged;
     Vars changed = part_of(joined(joined(Vars{made->steps}, made->carries), made->stacked), 0, unchanged.size());
     return context.accepts(rule, unchanged.back(), changed.back()) ? changed : unchanged;

@@ -49,8 +49,10 @@ Var split_reduction(const Var& value, Lens) {
 
 const Rewrites& lowering_rules() {
   static const Rewrites rules{
-      {"lower-contraction", Accuracy::rounding, "contract", lower_contraction},
-      {"split-reduction", Accuracy::rounding, "", split_reduction},
+      {"lower-contraction", Accuracy::rounding, "contract", lower_contraction,
+       "a contraction is transposes, reshapes and one matmul"},
+      {"split-reduction", Accuracy::rounding, "", split_reduction,
+       "a reduction over axes that are not neighbours is several"},
   };
   return rules;
 }

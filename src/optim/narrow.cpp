@@ -150,7 +150,12 @@ class Narrowing {
     const Var& whole = operands_of(part)[0];
     const bool is_less =
         window != nullptr ? product_of(part.shape()) != product_of(whole.shape()) : is_small_part(part, whole);
-    if (!holds_product_[whole] || !is_less) return part;
+    if (!holds_product_[whole] || !is_less) {
+      if (levels == most_levels)
+        decline_for("narrow-product",
+                    is_less ? "it is not part of a product, or that product has other users" : "the part is too large");
+      return part;
+    }
     const auto deeper = [&](const Var& inner) { return narrowed_part(inner, levels - 1); };
     if (op_of(whole).traits().elementwise) return through_elementwise(part, deeper);
     if (made_by<Transpose>(whole) != nullptr && op_of(operands_of(whole)[0]).traits().elementwise) {

@@ -218,6 +218,8 @@ class Ordering {
       std::vector<Network> networks;
       double cost = 0;
       for (const auto& factors : terms) cost += networks.emplace_back(factors, result).cost();
+      if (cost >= required_gain * state.saved)
+        decline_for("order-contractions", "no other order saves a tenth of the work");
       if (cost >= required_gain * state.saved || state.saved - cost <= best_saving) continue;
       best_saving = state.saved - cost;
       best = Var();

@@ -111,7 +111,7 @@ Var reshape_last(const Var& value, Lens) {
 }  // namespace
 
 const Rewrites& algebra_rules() {
-  static const Var x = wildcard(), y = wildcard();
+  static const Var x = placeholder({f64, {}}, "x"), y = placeholder({f64, {}}, "y");
   // clang-format off
   static const Rewrites rules{
       exact   ("neg-neg",          -(-x),      x),
@@ -125,32 +125,46 @@ const Rewrites& algebra_rules() {
       rounding("pow-two",          pow(x, 2),  square(x)),
       rounding("pow-three",        pow(x, 3),  square(x) * x),
       rounding("pow-minus-one",    pow(x, -1), 1 / x),
-      {"same-cast",       Accuracy::exact, "cast",               operand_if_same_type},
-      {"sum-of-one",      Accuracy::exact, "sum",                operand_if_same_type},
-      {"known-where",     Accuracy::exact, "where",              known_side},
-      {"or-false",        Accuracy::exact, "bitwise_or",         other_than_false},
-      {"plain-product",   Accuracy::exact, "absorbing_multiply", plain_product},
-      {"broadcast-last",  Accuracy::exact, "",                   broadcast_last},
+      {"same-cast", Accuracy::exact, "cast", operand_if_same_type,
+       "a cast to the same dtype goes"},
+      {"sum-of-one", Accuracy::exact, "sum", operand_if_same_type,
+       "a sum over axes of extent 1 goes"},
+      {"known-where", Accuracy::exact, "where", known_side,
+       "a where with a known condition is that side"},
+      {"or-false", Accuracy::exact, "bitwise_or", other_than_false,
+       "bitwise_or(x, 0) -> x"},
+      {"plain-product", Accuracy::exact, "absorbing_multiply", plain_product,
+       "an absorbing product with an ordinary number is a plain one"},
+      {"broadcast-last", Accuracy::exact, "", broadcast_last,
+       "f(broadcast(x)) -> broadcast(f(x))"},
   };
   // clang-format on
   return rules;
 }
 
 const Rewrites& view_sinking_rules() {
-  static const Rewrites rules{{"reshape-last", Accuracy::exact, "", reshape_last}};
+  static const Rewrites rules{{"reshape-last", Accuracy::exact, "", reshape_last,
+                               "f(reshape(x)) -> reshape(f(x)), towards work that could fuse"}};
   return rules;
 }
 
 const Rewrites& view_rules() {
   // clang-format off
   static const Rewrites rules{
-      {"same-reshape",         Accuracy::exact, "reshape",   operand_if_same_type},
-      {"same-broadcast",       Accuracy::exact, "broadcast", operand_if_same_type},
-      {"whole-slice",          Accuracy::exact, "slice",     whole_slice},
-      {"reshape-reshape",      Accuracy::exact, "reshape",   skip_first<Reshape>},
-      {"broadcast-broadcast",  Accuracy::exact, "broadcast", skip_first<Broadcast>},
-      {"transpose-transpose",  Accuracy::exact, "transpose", one_transpose},
-      {"transpose-as-reshape", Accuracy::exact, "transpose", transpose_as_reshape},
+      {"same-reshape", Accuracy::exact, "reshape", operand_if_same_type,
+       "a reshape to the same shape goes"},
+      {"same-broadcast", Accuracy::exact, "broadcast", operand_if_same_type,
+       "a broadcast to the same shape goes"},
+      {"whole-slice", Accuracy::exact, "slice", whole_slice,
+       "a slice of everything goes"},
+      {"reshape-reshape", Accuracy::exact, "reshape", skip_first<Reshape>,
+       "two reshapes are one"},
+      {"broadcast-broadcast", Accuracy::exact, "broadcast", skip_first<Broadcast>,
+       "two broadcasts are one"},
+      {"transpose-transpose", Accuracy::exact, "transpose", one_transpose,
+       "two transposes are one, or none"},
+      {"transpose-as-reshape", Accuracy::exact, "transpose", transpose_as_reshape,
+       "a transpose that moves only axes of extent 1 is a reshape"},
   };
   // clang-format on
   return rules;

@@ -70,8 +70,8 @@ Var subtract_rows(const Var& difference, Lens) {
 
 const Rewrites& sparse_rules() {
   static const Rewrites rules{
-      {"add-rows", Accuracy::rounding, "add", add_rows},
-      {"subtract-rows", Accuracy::rounding, "subtract", subtract_rows},
+      {"add-rows", Accuracy::rounding, "add", add_rows, "x + a scatter into zeros is a scatter into x"},
+      {"subtract-rows", Accuracy::rounding, "subtract", subtract_rows, "x - a scatter into zeros is a scatter into x"},
   };
   return rules;
 }

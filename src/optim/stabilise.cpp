@@ -132,7 +132,7 @@ Var log_of_softmax(const Var& logarithm, Lens lens) { return log_of_probabilitie
 }  // namespace
 
 const Rewrites& stabilising_rules() {
-  static const Var x = wildcard(), y = wildcard();
+  static const Var x = placeholder({f64, {}}, "x"), y = placeholder({f64, {}}, "y");
   // clang-format off
   static const Rewrites rules{
       stabilising("log1p",               log(1 + x),            log1p(x)),

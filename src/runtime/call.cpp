@@ -3,6 +3,7 @@
 
 #include "core/threads.hpp"
 #include "runtime/compiled.hpp"
+#include "runtime/finite.hpp"
 
 namespace tenon {
 namespace {
@@ -65,6 +66,7 @@ class Compiled::StateLock {
 
 void Compiled::run(std::span<const Tensor> arguments, Tensors& results) {
   const std::shared_ptr<const Plan> plan = plan_for(arguments);
+  if (plan->unfused) check_finite(*plan->unfused, with_state(arguments), backend_);
   const Program& program = plan->program;
   Lease lease(*this);
   Frame& frame = lease.frame();

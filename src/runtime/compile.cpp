@@ -5,6 +5,7 @@
 #include "core/log.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
+#include "optim/fused.hpp"
 #include "runtime/arguments.hpp"
 #include "runtime/compiled.hpp"
 
@@ -55,15 +56,17 @@ Array description_of(DType dtype, const Extents& shape, const Extents& strides) 
 }  // namespace
 
 Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions& options)
-    : inputs_(inputs),
+    : graph_{inputs, outputs, checked(options.updates)},
+      options_(options),
       body_{inputs, {}},
       backend_(backend_for(options.device)),
       stopwatch_(backend_),
       pipeline_(options, transforms, [this](const Body& body) { return stopwatch_.seconds(body); }) {
   check_inputs(inputs);
+  options_.updates.clear();
   Vars used = outputs;
   ValueMap<Var> next;
-  for (const auto& [target, value] : checked(options.updates)) {
+  for (const auto& [target, value] : graph_.updates) {
     used.insert(used.end(), {target, value});
     next[target] = value;
   }
@@ -80,20 +83,39 @@ Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions
     uses_.push_back({&storage, is_set(next[variable])});
     body_.parameters.push_back(placeholder(type_of(variable), variable.name()));
   }
-  body_.results = substitute(results, state_, part_of(body_.parameters, inputs.size()));
+  body_.results = substitute(unfused(results), state_, part_of(body_.parameters, inputs.size()));
   std::ranges::sort(uses_, {}, &Use::variable);
 }
 
-Body Compiled::optimised_for(std::span<const Tensor> arguments, const RewriteContext::Observer& observer) const {
-  Body optimised = pipeline_.run(bind_extents(body_, match_arguments(inputs_, arguments)), observer);
-  verify(optimised);
-  return optimised;
+Body Compiled::bound_for(std::span<const Tensor> arguments) const {
+  return bind_extents(body_, match_arguments(graph_.inputs, arguments));
+}
+
+Tensors Compiled::with_state(std::span<const Tensor> arguments) const {
+  Tensors all(arguments.begin(), arguments.end());
+  for (const Var& variable : state_) all.push_back(variable.value());
+  return all;
+}
+
+std::vector<std::string> Compiled::result_names() const {
+  std::vector<std::string> names;
+  for (const Var& output : graph_.outputs)
+    names.push_back(output.name().empty() ? fmt::format("output {}", names.size()) : describe(output));
+  for (const std::size_t parameter : updated_)
+    names.push_back("the update of " + describe(state_[parameter - graph_.inputs.size()]));
+  return names;
 }
 
 Plan Compiled::make_plan(std::span<const Tensor> arguments) const {
   const auto start = std::chrono::steady_clock::now();
-  const Body body = optimised_for(arguments);
   Plan plan;
+  const Body bound = bound_for(arguments);
+  if (options_.check_finite) plan.unfused = bound;
+  const auto keep_unfused = [&](std::string_view pass, const Body& after) {
+    if (plan.unfused && pass != "fuse") plan.unfused = after;
+  };
+  const Body body = pipeline_.run(bound, {.after_pass = keep_unfused});
+  verify(body);
   std::vector<Extents> strides;
   for (const Tensor& argument : arguments) {
     plan.arguments.push_back(description_of(argument.dtype(), argument.shape(), argument.strides()));
@@ -106,8 +128,8 @@ Plan Compiled::make_plan(std::span<const Tensor> arguments) const {
   }
   plan.program = plan_program(body, strides, backend_, updated_);
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
-  log_info(fmt::format("planned {} kernels and {} bytes of workspace in {:.2f} ms", plan.program.kernel_count,
-                       plan.program.workspace_bytes, taken.count()));
+  log(LogLevel::info, fmt::format("planned {} kernels and {} bytes of workspace in {:.2f} ms",
+                                  plan.program.kernel_count, plan.program.workspace_bytes, taken.count()));
   return plan;
 }
 

@@ -1,6 +1,8 @@
 // What a Function is a handle on.
 #pragma once
 
+#include <tenon/graph.hpp>
+
 #include <list>
 #include <mutex>
 
@@ -17,6 +19,7 @@ struct Plan {
   std::vector<Array> arguments;  // Only their dtypes, shapes and strides.
   std::vector<Array> results;    // Likewise.
   Program program;
+  std::optional<Body> unfused;  // For check_finite.
 
   bool fits(std::span<const Tensor> given) const;
 };
@@ -27,10 +30,22 @@ class detail::Compiled {
 
   void run(std::span<const Tensor> arguments, Tensors& results);
   std::shared_ptr<const Plan> plan_for(std::span<const Tensor> arguments);
-  Body optimised_for(std::span<const Tensor> arguments, const RewriteContext::Observer& observer = {}) const;
 
-  const Vars& inputs() const { return inputs_; }
+  const Graph& graph() const { return graph_; }
   const Vars& state() const { return state_; }
+
+  // ---- For debugging ----
+
+  // From inputs and state to outputs and updates, as written.
+  Body bound_for(std::span<const Tensor> arguments) const;
+  // What that body takes: the arguments, then a snapshot of the state.
+  Tensors with_state(std::span<const Tensor> arguments) const;
+  // What messages call each of its results.
+  std::vector<std::string> result_names() const;
+  const CompileOptions& options() const { return options_; }
+  const Pipeline& pipeline() const { return pipeline_; }
+  const Backend& backend() const { return backend_; }
+  Stopwatch& stopwatch() { return stopwatch_; }
 
  private:
   // The memory of one call in progress. Frames are kept and reused, whatever the plan.
@@ -48,7 +63,9 @@ class detail::Compiled {
 
   Plan make_plan(std::span<const Tensor> arguments) const;
 
-  Vars inputs_, state_;
+  Graph graph_;
+  CompileOptions options_;  // But for the updates.
+  Vars state_;
   Body body_;  // From inputs and state to outputs and updates.
   std::vector<std::size_t> updated_;
   std::vector<Use> uses_;  // By address, so that no two calls can wait for each other.
@@ -61,5 +78,9 @@ class detail::Compiled {
   std::list<Frame> idle_frames_;
 };
 using detail::Compiled;
+
+// Throws for an empty handle.
+Compiled& compiled_of(const Function& function);
+Firing firing_of(const RewriteEvent& event, std::int64_t number);
 
 }  // namespace tenon

@@ -1,4 +1,6 @@
 // The public handle on a compiled graph.
+#include <ostream>
+
 #include "core/threads.hpp"
 #include "graph/text.hpp"
 #include "runtime/arguments.hpp"
@@ -15,12 +17,16 @@ Function compile(const Vars& inputs, const Vars& outputs, CompileOptions options
 
 Tensor eval(const Var& output, Location where) { return compile({}, {output}, {}, where)()[0]; }
 
-Compiled& Function::compiled() const {
-  if (!compiled_) throw Error("the Function is empty: it was default-constructed or moved from");
-  return *compiled_;
+Compiled& compiled_of(const Function& function) {
+  if (!Access::compiled(function)) throw Error("the Function is empty: it was default-constructed or moved from");
+  return *Access::compiled(function);
 }
 
-void Function::run(std::span<const Tensor> arguments, Tensors& results) const { compiled().run(arguments, results); }
+Graph graph_of(const Function& function) { return compiled_of(function).graph(); }
+
+void Function::run(std::span<const Tensor> arguments, Tensors& results) const {
+  compiled_of(*this).run(arguments, results);
+}
 
 Tensors Function::operator()(const Tensors& arguments) const {
   Tensors results;
@@ -29,7 +35,7 @@ Tensors Function::operator()(const Tensors& arguments) const {
 }
 
 Tensors Function::call(std::initializer_list<Argument> arguments) const {
-  const Vars& inputs = compiled().inputs();
+  const Vars& inputs = compiled_of(*this).graph().inputs;
   require_argument_count(inputs, arguments.size());
   Tensors tensors;
   for (const Argument& argument : arguments) {
@@ -46,29 +52,36 @@ Tensors Function::call(std::initializer_list<Argument> arguments) const {
   return (*this)(tensors);
 }
 
-Vars Function::state() const { return compiled().state(); }
+Vars Function::state() const { return compiled_of(*this).state(); }
 
 std::string Function::text(const Tensors& arguments) const {
-  return to_text(compiled().plan_for(arguments)->program.body);
+  return to_text(compiled_of(*this).plan_for(arguments)->program.body);
 }
 
-std::vector<Firing> Function::trace(const Tensors& arguments) const {
-  std::vector<Firing> firings;
-  compiled().optimised_for(arguments, [&](const RewriteEvent& event) {
-    const std::string reason = event.reason.empty() ? "" : fmt::format(", since {}", event.reason);
-    firings.push_back({std::string(event.pass), std::string(event.rule), to_expression(event.before),
-                       to_expression(event.after) + reason});
-    return true;
-  });
-  return firings;
+Firing firing_of(const RewriteEvent& event, std::int64_t number) {
+  return {std::string(event.pass),
+          std::string(event.rule),
+          to_expression(event.before),
+          to_expression(event.after),
+          source_of(node_of(event.before)->origin),
+          std::string(event.reason),
+          number};
+}
+
+std::ostream& operator<<(std::ostream& out, const Firing& firing) {
+  if (firing.number >= 0) out << '#' << firing.number << ' ';
+  out << firing.pass << '/' << firing.rule << ": " << firing.before;
+  if (!firing.after.empty()) out << " -> " << firing.after;
+  if (!firing.source.empty()) out << "\n  at " << firing.source;
+  return firing.reason.empty() ? out : out << "\n  " << firing.reason;
 }
 
 std::int64_t Function::kernel_count(const Tensors& arguments) const {
-  return compiled().plan_for(arguments)->program.kernel_count;
+  return compiled_of(*this).plan_for(arguments)->program.kernel_count;
 }
 
 std::int64_t Function::workspace_bytes(const Tensors& arguments) const {
-  return compiled().plan_for(arguments)->program.bytes_for(thread_count());
+  return compiled_of(*this).plan_for(arguments)->program.bytes_for(thread_count());
 }
 
 }  // namespace tenon

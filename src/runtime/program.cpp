@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/array.hpp"
+#include "core/threads.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/views.hpp"
 #include "runtime/arena.hpp"
@@ -186,6 +187,24 @@ class Planner {
 Program plan_program(const Body& body, const std::vector<Extents>& parameter_strides, const Backend& backend,
                      const std::vector<std::size_t>& updated) {
   return Planner(lay_out(body, parameter_strides, backend), backend, updated).plan();
+}
+
+Tensors run_once(const Program& program, const Tensors& arguments, const Backend& backend) {
+  Tensors results;
+  for (const Var& result : program.body.results)
+    results.push_back(allocate_tensor(extents_of(result.shape()), result.dtype()));
+  std::vector<std::byte*> externals;
+  for (const Tensor& tensor : joined(arguments, results)) externals.push_back(array_of(tensor).data);
+  const int threads = thread_count();
+  const Buffer workspace(program.bytes_for(threads));
+  backend.execute([&] { program.run(externals.data(), workspace.data(), threads); });
+  return results;
+}
+
+std::vector<Extents> strides_of(const Tensors& tensors) {
+  std::vector<Extents> strides;
+  for (const Tensor& tensor : tensors) strides.push_back(tensor.strides());
+  return strides;
 }
 
 Program::Watcher::Watcher(Watch watch) : watch_(watch), outer_(std::exchange(current_watcher, this)) {}

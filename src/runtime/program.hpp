@@ -52,4 +52,8 @@ struct Program {
 Program plan_program(const Body& body, const std::vector<Extents>& parameter_strides, const Backend& backend,
                      const std::vector<std::size_t>& updated = {});
 
+// Runs a program without updates in memory of its own, and gives its results.
+Tensors run_once(const Program& program, const Tensors& arguments, const Backend& backend);
+std::vector<Extents> strides_of(const Tensors& tensors);
+
 }  // namespace tenon

@@ -72,7 +72,7 @@ TEST(DerivativeSemantics, WhatIsStabilisedHasAStableDerivative) {
 
 TEST(DerivativeSemantics, WhatIsStabilisedStaysSoUnderVmap) {
   const Var x = floats({200, -200}, {{1, 2}});
-  const Graph losses = [](const Vars& v) { return Vars{log(1 + exp(v[0])), log(1 / (1 + exp(-v[0])))}; };
+  const Builder losses = [](const Vars& v) { return Vars{log(1 + exp(v[0])), log(1 / (1 + exp(-v[0])))}; };
   for (const Vars& y : {vmap(losses, {x}), vmap([&](const Vars& row) { return vmap(losses, row); }, {x})}) {
     expect_values(concatenate(y), {200, 0, 0, -200}, f32_error);
     expect_values(concatenate({derivative(y[0], x), derivative(y[1], x)}), {1, 0, 0, 1}, f32_error);
@@ -204,25 +204,25 @@ TEST(DerivativeSemantics, RepeatedIndicesAccumulate) {
 
 TEST(DerivativeSemantics, IdleLanesOfCondRaiseNoErrorAndLeakNoNaN) {
   const Var x = floats({-1, 4, 0}), table = floats({10, 20}), scale = scalar(3);
-  const auto guarded = [](const Graph& test, const Graph& work, const Var& lanes) {
+  const auto guarded = [](const Builder& test, const Builder& work, const Var& lanes) {
     const auto lane = [&](const Vars& v) {
       return cond(test(v)[0], [&] { return work(v); }, [] { return Vars{zeros({})}; });
     };
     return vmap(lane, {lanes})[0];
   };
-  const Graph is_positive = [](const Vars& v) { return Vars{v[0] > 0}; };
+  const Builder is_positive = [](const Vars& v) { return Vars{v[0] > 0}; };
   const Var roots = guarded(is_positive, [&](const Vars& v) { return Vars{scale * sqrt(v[0])}; }, x);
   expect_values(roots, {0, 6, 0});
   expect_values(derivative(roots, x), {0, 0.75, 0});
   expect_values(derivative(roots, x, 2), {0, -3.0 / 32, 0}, f32_error);
   expect_values(derivative(roots, scale), {2});
 
-  const Graph fits = [](const Vars& v) { return Vars{v[0] < 2}; };
-  const Graph look_up = [&](const Vars& v) { return Vars{table[v[0]]}; };
+  const Builder fits = [](const Vars& v) { return Vars{v[0] < 2}; };
+  const Builder look_up = [&](const Vars& v) { return Vars{table[v[0]]}; };
   expect_values(guarded(fits, look_up, integers({7, 1, 9})), {0, 20, 0});
   expect_values(guarded(fits, look_up, integers({7, 8})), {0, 0});
   expect_values(derivative(guarded(fits, look_up, integers({7, 1, 9})), table), {0, 1});
-  const Graph invert = [](const Vars& v) { return Vars{sum(linalg::inv(eye(2) * v[0]))}; };
+  const Builder invert = [](const Vars& v) { return Vars{sum(linalg::inv(eye(2) * v[0]))}; };
   expect_values(guarded(is_positive, invert, x), {0, 0.5, 0});
 }
 

@@ -16,7 +16,7 @@ struct Wrapper {
 Var forward(const Map& f, const Var& x) { return rop(f(x), x, cos(x)); }
 Var backward(const Map& f, const Var& x) { return lop(f(x), x, cos(x)); }
 Var called(const Map& f, const Var& x) { return f(x); }
-Graph on_lists(const Map& f) {
+Builder on_lists(const Map& f) {
   return [f](const Vars& v) { return Vars{f(v[0])}; };
 }
 

@@ -94,20 +94,20 @@ TEST(Recompute, ShrinksTheWorkspaceOfADeepNetwork) {
   EXPECT_LT(2 * workspace_of_gradient(x, lean[0]), workspace_of_gradient(x, plain[0]));
 }
 
-Graph repeated(const Graph& f, int count) {
+Builder repeated(const Builder& f, int count) {
   return [=](const Vars& v) {
     return scan([&](const Vars& c, const Vars&) { return Step{f(c)}; }, v, {}, {.length = count}).carry;
   };
 }
-Graph lean(const Graph& f) {
+Builder lean(const Builder& f) {
   return [=](const Vars& v) { return recompute(f, v); };
 }
 
 TEST(Recompute, ShrinksTheWorkspaceOfALoop) {
   const Var x = input("x", f32, {64, 64});
-  const auto workspace = [&](const Graph& f) { return workspace_of_gradient(x, f({x})[0]); };
+  const auto workspace = [&](const Builder& f) { return workspace_of_gradient(x, f({x})[0]); };
   EXPECT_LT(3 * workspace(repeated(lean(eight_layers), 100)), workspace(repeated(eight_layers, 100)));
-  const Graph layer = [](const Vars& v) { return Vars{tanh(matmul(v[0], v[0]))}; };
+  const Builder layer = [](const Vars& v) { return Vars{tanh(matmul(v[0], v[0]))}; };
   EXPECT_LT(5 * workspace(repeated(lean(repeated(layer, 30)), 30)), workspace(repeated(layer, 900)));
 }
 
@@ -162,11 +162,11 @@ Var tangent_of_fourth_power(const Vars& x, const Var&, const Vars& dx) {
 TEST(CustomRop, MayGetValuesAndTangentsFromOneLoop) {
   const auto kernel = [](const Tensors& x, const Tensor& y) { y.data<double>()[0] = std::pow(x[0].item<double>(), 4); };
   const Primitive fourth_power("fourth_power", {like_first, kernel, tangent_of_fourth_power});
-  const Graph as_primitive = [&](const Vars& x) { return Vars{fourth_power(x)}; };
-  const Graph as_rule = [](const Vars& x) {
+  const Builder as_primitive = [&](const Vars& x) { return Vars{fourth_power(x)}; };
+  const Builder as_rule = [](const Vars& x) {
     return Vars{custom_rop([](const Vars& v) { return pow(v[0], 4); }, tangent_of_fourth_power, x)};
   };
-  for (const Graph& f : {as_primitive, as_rule})
+  for (const Builder& f : {as_primitive, as_rule})
     EXPECT_NO_THROW(check_derivatives([&](const Vars& x) { return vmap(f, x); }, {noise({2}, 1)}));
 }
 
@@ -184,20 +184,20 @@ TEST(CustomRop, MustBeLinearAndOfTheRightType) {
 
 TEST(CheckDerivatives, CatchesAWrongRule) {
   const Tensors at{noise({3}, 1)};
-  const Graph right = [](const Vars& x) { return Vars{exp_with_rule(x, [](auto& y, auto& dx) { return y * dx; })}; };
-  const Graph slightly_off = [](const Vars& x) {
+  const Builder right = [](const Vars& x) { return Vars{exp_with_rule(x, [](auto& y, auto& dx) { return y * dx; })}; };
+  const Builder slightly_off = [](const Vars& x) {
     return Vars{exp_with_rule(x, [](auto& y, auto& dx) { return 1.001 * y * dx; })};
   };
-  const Graph first_order_only = [](const Vars& x) {
+  const Builder first_order_only = [](const Vars& x) {
     return Vars{exp_with_rule(x, [](auto& y, auto& dx) { return stop_gradient(y) * dx; })};
   };
-  const Graph not_a_number = [](const Vars& x) {
+  const Builder not_a_number = [](const Vars& x) {
     return Vars{exp_with_rule(x, [](auto&, auto& dx) { return nan * dx; })};
   };
-  const Graph tiny_and_wrong = [&](const Vars& x) { return Vars{1e-12 * slightly_off(x)[0]}; };
+  const Builder tiny_and_wrong = [&](const Vars& x) { return Vars{1e-12 * slightly_off(x)[0]}; };
   EXPECT_NO_THROW(check_derivatives(right, at));
   EXPECT_NO_THROW(check_derivatives(first_order_only, at, {.order = 1}));
-  for (const Graph& wrong : {slightly_off, first_order_only, not_a_number, tiny_and_wrong})
+  for (const Builder& wrong : {slightly_off, first_order_only, not_a_number, tiny_and_wrong})
     EXPECT_ERROR(NumericError, "check_derivatives", check_derivatives(wrong, at));
 }
 

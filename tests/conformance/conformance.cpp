@@ -5,6 +5,7 @@
 // A case is an expression y of up to four inputs. With cost = sum(w * (y + 1/2)^2) and tangents v,
 // it checks y, grad, R-op, Hv, the gradient of v'Hv and a vmap of y, in f64 and f32, with the
 // optimiser off and on. Each result is stored as its norm and two random projections.
+// Each optimised graph must also get no culprit from `bisect`, and have text that parses back.
 #include <tenon/tenon.hpp>
 
 #include <algorithm>
@@ -69,7 +70,15 @@ Fingerprint fingerprint(const Tensors& results) {
   return {std::sqrt(sums[0]), sums[1], sums[2]};
 }
 
-Tensors evaluate(const Case& test, std::string_view check, DType dtype, Optimize optimize) {
+void check_debugger(const Function& function, const Tensors& arguments) {
+  if (const std::optional<Firing> culprit = bisect(function, arguments))
+    throw Error("bisect blames " + culprit->rule + ": " + culprit->reason);
+  for (const Graph& graph : {graph_of(function), trace_passes(function, arguments).back().graph})
+    if (const std::string text = to_text(graph); to_text(parse_graph(text)) != text)
+      throw Error("the text changes when parsed");
+}
+
+Tensors evaluate(const Case& test, std::string_view check, DType dtype, Optimize optimize, bool debugs) {
   Vars inputs, wrt, tangents;
   Tensors arguments;
   const auto feed = [&](const Tensor& value) {
@@ -86,7 +95,11 @@ Tensors evaluate(const Case& test, std::string_view check, DType dtype, Optimize
     }
     ++seed;
   }
-  const auto run = [&](const Vars& outputs) { return compile(inputs, outputs, {.optimize = optimize})(arguments); };
+  const auto run = [&](const Vars& outputs) {
+    const Function function = compile(inputs, outputs, {.optimize = optimize});
+    if (debugs) check_debugger(function, arguments);
+    return function(arguments);
+  };
   if (check == "vmap") return run(vmap([&](const Vars& in) { return Vars{test.build(in)}; }, operands));
 
   const Var y = test.build(operands);
@@ -115,7 +128,9 @@ std::string failure(const Case& test, bool quick) {
         const std::string where = std::string(checks[i]) + (dtype == f64 ? ", f64" : ", f32") +
                                   (optimize == Optimize::full ? ", optimised: " : ", unoptimised: ");
         try {
-          const Fingerprint got = fingerprint(evaluate(test, checks[i], dtype, optimize)), want = test.expected[i];
+          const Fingerprint got = fingerprint(
+                                evaluate(test, checks[i], dtype, optimize, !quick && optimize == Optimize::full)),
+                            want = test.expected[i];
           const double tolerance = (dtype == f64 ? 1e-9 : 2e-4) * (want[0] + 1);
           for (std::size_t j = 0; j < got.size(); ++j)
             if (!(std::abs(got[j] - want[j]) <= tolerance))

@@ -1,4 +1,6 @@
 tenon_add_test(examples.custom_op custom_op)
+tenon_add_test(examples.debug_a_pass debug_a_pass)
+set_tests_properties(examples.debug_a_pass PROPERTIES PASS_REGULAR_EXPRESSION "merge/norm: .*Reduced:.*report.html")
 
 # One epoch passes 80% on Fashion-MNIST, and on the generated problem where that is not installed.
 tenon_add_test(examples.mlp mlp --epochs 1)

@@ -64,11 +64,12 @@ TEST(Graph, BuildingNeitherMergesNorDropsNodes) {
 TEST(Graph, TextIsOneNodeToALineAndNamesStayNames) {
   const Var x = input("x", f32, {"batch", 2}), odd = input("a = \"b\"\n", f32, {"batch", 2});
   const Var y = tanh(x * 0.1).named("x");
-  EXPECT_EQ(to_text({cumsum(y + odd, 1, {.reverse = true})}), R"(x = input() : f32[batch, 2]
+  EXPECT_EQ(to_text({cumsum(y + odd, 1, {.reverse = true})}), R"(tenon 1
+x = input() : f32[batch, 2]
+"a = \"b\"\x0a" = input() : f32[batch, 2]
 %0 = full(0.1) : f32[batch, 2]
 %1 = multiply(x, %0) : f32[batch, 2]
 x.1 = tanh(%1) : f32[batch, 2]
-"a = \"b\"\x0a" = input() : f32[batch, 2]
 %2 = add(x.1, "a = \"b\"\x0a") : f32[batch, 2]
 %3 = cumsum(%2, axis=1, reverse=true) : f32[batch, 2]
 return %3

@@ -6,10 +6,10 @@
 
 #include <csignal>
 
-#include "io/folder.hpp"
 #include "io/safetensors.hpp"
 #include "io/writer.hpp"
 #include "support/check.hpp"
+#include "support/folder.hpp"
 
 namespace tenon::testing {
 namespace {

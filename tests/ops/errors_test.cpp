@@ -108,12 +108,12 @@ TEST(Errors, ASingularMatrixSaysWhichItIs) {
 
 TEST(Errors, ACarryMayNotChange) {
   const Var x = floats({1, 2});
-  const auto scan_with = [&](const Graph& next) {
+  const auto scan_with = [&](const Builder& next) {
     return scan([&](const Vars& c, const Vars&) { return Step{next(c)}; }, {x}, {x});
   };
-  const Graph grows = [](const Vars& c) { return Vars{concatenate({c[0], c[0]})}; };
-  const Graph widens = [](const Vars& c) { return Vars{cast(c[0], f64)}; };
-  const Graph vanishes = [](const Vars&) { return Vars{}; };
+  const Builder grows = [](const Vars& c) { return Vars{concatenate({c[0], c[0]})}; };
+  const Builder widens = [](const Vars& c) { return Vars{cast(c[0], f64)}; };
+  const Builder vanishes = [](const Vars&) { return Vars{}; };
   const auto always = [](const Vars&) { return ones({}, boolean); };
   EXPECT_ERROR(ShapeError, "scan: after a step, carry 0 must be f32[2], but is f32[4]", scan_with(grows));
   EXPECT_ERROR(TypeError, "must be f32[2], but is f64[2]", scan_with(widens));
@@ -124,7 +124,7 @@ TEST(Errors, ACarryMayNotChange) {
 TEST(Errors, LoopsAndBranchesCheckTheirParts) {
   const Var x = floats({1, 2});
   const auto keep = [](const Vars& c, const Vars&) { return Step{c}; };
-  const Graph same = [](const Vars& v) { return v; };
+  const Builder same = [](const Vars& v) { return v; };
   const auto whole = [&] { return Vars{x}; };
   const auto first = [&] { return Vars{x[0]}; };
   EXPECT_ERROR(ShapeError, "sequence 1 has 3 items", scan(keep, {x}, {x, floats({1, 2, 3})}));

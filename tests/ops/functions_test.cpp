@@ -223,14 +223,14 @@ TEST(Random, DrawsAreNewAtEachCallAndFollowFromTheSeed) {
 
 TEST(Random, DrawsAreNewAtEachStepAndLane) {
   Rng rng(1);
-  const Graph draw = [&](const Vars&) { return Vars{rng.uniform({2}, f64)}; };
-  const auto in_scan = [](const Graph& f) -> Graph {
+  const Builder draw = [&](const Vars&) { return Vars{rng.uniform({2}, f64)}; };
+  const auto in_scan = [](const Builder& f) -> Builder {
     return [=](const Vars&) {
       return scan([&](const Vars&, const Vars&) { return Step{{}, f({})}; }, {}, {}, {.length = 3}).outputs;
     };
   };
-  const auto in_vmap = [](const Graph& f) -> Graph { return [=](const Vars&) { return vmap(f, {zeros({3})}); }; };
-  for (const Graph& f :
+  const auto in_vmap = [](const Builder& f) -> Builder { return [=](const Vars&) { return vmap(f, {zeros({3})}); }; };
+  for (const Builder& f :
        {in_scan(in_scan(draw)), in_scan(in_vmap(draw)), in_vmap(in_scan(draw)), in_vmap(in_vmap(draw))})
     EXPECT_EQ(distinct(numbers_of(f({})[0])), 18U);
 
@@ -257,7 +257,7 @@ TEST(Random, TheTestOfAWhileLoopDrawsAnewEachTime) {
 TEST(Random, TheBackwardPassSeesTheSameMask) {
   Rng rng(1);
   const Var x = noisy({4, 50}, 1);
-  const Graph dropout = [&](const Vars& v) { return Vars{v[0] * rng.bernoulli(0.8, v[0].shape())}; };
+  const Builder dropout = [&](const Vars& v) { return Vars{v[0] * rng.bernoulli(0.8, v[0].shape())}; };
   const Var looped =
       scan([&](const Vars& c, const Vars&) { return Step{dropout(c)}; }, {x}, {}, {.length = 3}).carry[0];
   const Var chosen = cond(scalar(1), [&] { return dropout({x}); }, [&] { return Vars{x}; })[0];

@@ -5,7 +5,7 @@ namespace tenon::testing {
 namespace {
 
 // Builds the graph once on names, and holds it against a graph built on numbers for each list of shapes.
-void expect_names_serve(const Graph& f, const std::vector<Shape>& declared,
+void expect_names_serve(const Builder& f, const std::vector<Shape>& declared,
                         const std::vector<std::vector<Extents>>& calls, Location where = Location::current()) {
   const auto with_derivatives = [&](const Vars& x) {
     Vars all = f(x);

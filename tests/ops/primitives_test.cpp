@@ -51,7 +51,7 @@ Tensor draw(const Sample& sample, DType dtype, int seed) {
 struct Case {
   DTypes dtypes;
   std::vector<Sample> samples;
-  Graph build;
+  Builder build;
 
   Tensors operands(DType dtype, int seed = 0) const {
     Tensors drawn;
@@ -77,7 +77,7 @@ class Cases {
   }
 
  private:
-  void add(std::string_view name, DTypes dtypes, std::vector<Sample> samples, Graph build) {
+  void add(std::string_view name, DTypes dtypes, std::vector<Sample> samples, Builder build) {
     cases_[std::string(name)].push_back({std::move(dtypes), std::move(samples), std::move(build)});
   }
 
@@ -328,6 +328,9 @@ void check_kernel(const Case& test, const std::string& name) {
       const Vars y = test.build(all_fed(operands));
       ASSERT_EQ(y[0].op_name(), name);
       const Tensors expected = reference_values_of(y);
+      if (const std::string text = to_text(y); !op_of(y[0]).traits().is_users) {
+        EXPECT_EQ(to_text(parse_graph(text)), text);
+      }
       for (const Optimize optimize : {Optimize::none, Optimize::full}) {
         const Tensors actual = values_of(y, {.optimize = optimize});
         for (std::size_t i = 0; i < y.size(); ++i) expect_close(actual[i], expected[i], dtype == f32 ? 5e-6 : 1e-13);

@@ -242,7 +242,7 @@ TEST(Plans, MeasuringShowsItsCandidatesAndKeepsTheValues) {
   const auto choices = [&] {
     std::string text;
     for (const Firing& firing : measured.function.trace(measured.arguments))
-      text += firing.pass == "measure" ? firing.after + "\n" : "";
+      text += firing.pass == "measure" ? firing.reason + "\n" : "";
     return text;
   };
   EXPECT_THAT(choices(), ::testing::ContainsRegex("is fastest .grouped: [0-9.]+ us; dense, then select: [0-9.]+ us"));

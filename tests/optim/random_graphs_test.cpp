@@ -196,6 +196,16 @@ void check_graph(unsigned seed) {
     for (std::size_t i = 0; i < found.size(); ++i) expect_close(found[i], expected[i], 1e-9);
     ASSERT_FALSE(::testing::Test::HasFailure()) << to_text(all) << "became\n" << Planned(graph.outputs, options).text();
   }
+  if (seed % 10 != 0) return;
+  const Planned planned(graph.outputs, {.updates = graph.updates});
+  EXPECT_EQ(bisect(planned.function, planned.arguments).value_or(Firing()).reason, "");
+  // The plan, through its text, is compiled again.
+  const Graph plan = parse_graph(to_text(trace_passes(planned.function, planned.arguments).back().graph));
+  Tensors arguments = planned.arguments;
+  for (const Var& variable : planned.function.state()) arguments.push_back(variable.value());
+  const Tensors again = compile(plan.inputs, plan.outputs)(arguments);
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) expect_close(again[i], expected[i], 1e-9);
+  ASSERT_FALSE(::testing::Test::HasFailure()) << to_text(plan);
 }
 
 TEST(RandomGraphs, GiveTheReferenceValuesHoweverTheyAreCompiled) {

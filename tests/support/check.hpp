@@ -11,7 +11,7 @@ namespace tenon::testing {
 inline constexpr double inf = std::numeric_limits<double>::infinity();
 inline constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 using Numbers = std::vector<double>;
-using Graph = std::function<Vars(const Vars&)>;
+using Builder = std::function<Vars(const Vars&)>;
 
 // An input that the functions below feed with `value`, so that no constant folding can hide a fault.
 Var fed(const Tensor& value);

@@ -37,7 +37,7 @@ class LoopRunner {
   std::int64_t scratch_bytes() const { return scratch_.size(); }
 
   void run(const Launch& launch) const {
-    const std::int64_t steps = *launch.operand<std::int64_t>(0);
+    const std::int64_t steps = std::min(*launch.operand<std::int64_t>(0), length_);
     std::byte *const *x = launch.operands + 1, *const *y = x + parameters_;
     std::byte *const *last = y + 1, *const *stacked = last + carries_.size();
     auto** in = reinterpret_cast<std::byte**>(launch.scratch + externals_);

@@ -82,14 +82,17 @@ class Grouped {
     auto* memory = reinterpret_cast<std::int64_t*>(launch.scratch);
     Sorted sorted{memory, memory + groups_ + 2, memory + groups_ + 2 + rows_ * m_,
                   memory + groups_ + 2 + 2 * rows_ * m_};
-    const std::int64_t* index = launch.operand<std::int64_t>(2);
+    if (groups_ == 0) return sorted;
+    const auto index = [&](std::int64_t row) {
+      return std::clamp<std::int64_t>(launch.operand<std::int64_t>(2)[row], 0, groups_ - 1);
+    };
     std::fill_n(sorted.starts, groups_ + 2, 0);
-    for (std::int64_t row = 0; row < rows_; ++row) sorted.starts[index[row] + 2] += m_;
+    for (std::int64_t row = 0; row < rows_; ++row) sorted.starts[index(row) + 2] += m_;
     for (std::int64_t group = 0; group < groups_; ++group)
       if (sorted.starts[group + 2] > 0) sorted.used[sorted.used_count++] = group;
     std::partial_sum(sorted.starts, sorted.starts + groups_ + 2, sorted.starts);
     for (std::int64_t row = 0; row < rows_ * m_; ++row) {
-      const std::int64_t place = sorted.starts[index[row / m_] + 1]++;
+      const std::int64_t place = sorted.starts[index(row / m_) + 1]++;
       sorted.x_rows[place] = row * k_;
       sorted.y_rows[place] = row * n_;
     }

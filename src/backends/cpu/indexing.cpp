@@ -19,9 +19,11 @@ class Places {
   Places(const KernelRequest& request, std::size_t first_operand, const Extents& array_strides)
       : walk_(request.shape(first_operand), part_of(request.strides, first_operand), 1),
         first_operand_(first_operand),
-        array_strides_(part_of(array_strides, 0, walk_.strides.size())) {}
+        array_strides_(part_of(array_strides, 0, walk_.strides.size())),
+        extents_(part_of(request.shape(0), 0, axes())) {}
 
-  std::int64_t count() const { return count_of(walk_.extents); }
+  std::int64_t room() const { return count_of(extents_); }
+  std::int64_t count() const { return room() == 0 ? 0 : count_of(walk_.extents); }
   std::size_t axes() const { return array_strides_.size(); }
 
   // Calls visit(i, offset of place i) for i in [first, last).
@@ -36,7 +38,9 @@ class Places {
         const std::int64_t step = walk_.strides[axis].back(), stride = array_strides_[axis];
         const std::int64_t* positions = launch.operand<std::int64_t>(first_operand_ + axis) + column * step +
                                         walk_.offset(axis, first / columns, walk_.extents.size() - 1);
-        for (std::int64_t i = 0; i < size; ++i) offsets[static_cast<std::size_t>(i)] += positions[i * step] * stride;
+        for (std::int64_t i = 0; i < size; ++i)
+          offsets[static_cast<std::size_t>(i)] +=
+              std::clamp<std::int64_t>(positions[i * step], 0, extents_[axis] - 1) * stride;
       }
       for (std::int64_t i = 0; i < size; ++i) visit(first + i, offsets[static_cast<std::size_t>(i)]);
       first += size;
@@ -46,7 +50,7 @@ class Places {
  private:
   Walk walk_;
   std::size_t first_operand_;
-  Extents array_strides_;
+  Extents array_strides_, extents_;
 };
 
 // Threads share out the columns, so each element sees its writes in order.
@@ -141,7 +145,7 @@ Kernel scatter_kernel(const KernelRequest& request) {
   const Places places(request, 2, strides);
   const DType dtype = request.node.types[0].dtype;
   const bool adds = request.node.op->as<Scatter>()->adds;
-  const std::int64_t size = count_of(part_of(shape, places.axes())), room = count_of(part_of(shape, 0, places.axes()));
+  const std::int64_t size = count_of(part_of(shape, places.axes())), room = places.room();
 
   Kernel write;
   if (adds && is_float(dtype) && (uniform_value(request.node.operands[0]) != 0 || places.count() > room)) {

@@ -33,17 +33,30 @@ Type Contract::infer(const Vars& x) const {
 void Contract::reference(const Tensors& x, const Tensor& y) const {
   const Labels labels = joined(left, right);
   const Extents sizes = joined(x[0].shape(), x[1].shape());
-  Extents extents(labels.size(), 1);
+  Extents extents(labels.empty() ? 0 : static_cast<std::size_t>(std::ranges::max(labels)) + 1, 1);
   for (std::size_t i = 0; i < labels.size(); ++i) at(extents, labels[i]) = sizes[i];
-  if (!labels.empty()) extents.resize(static_cast<std::size_t>(std::ranges::max(labels)) + 1);
+  const auto strides_by_label = [&](const Tensor& tensor, const Labels& own) {
+    Extents strides(extents.size(), 0);
+    for (std::size_t axis = 0; axis < own.size(); ++axis) at(strides, own[axis]) = tensor.strides()[axis];
+    return strides;
+  };
   with_type(y.dtype(), [&]<class T>(T) {
     using Wide = std::conditional_t<std::floating_point<T>, double, T>;
     const Tensor totals = Tensor::zeros(y.shape(), detail::dtype_for<Wide>());
-    for_each_index(extents, [&](const Extents& index) {
-      const Wide a = element<T>(x[0], picked(index, left)), b = element<T>(x[1], picked(index, right));
-      Wide& total = element<Wide>(totals, picked(index, result));
-      total = scalar::wrapping_add(total, scalar::wrapping_multiply(a, b));
-    });
+    const Walk walk(extents,
+                    {strides_by_label(x[0], left), strides_by_label(x[1], right), strides_by_label(totals, result)}, 1);
+    const std::int64_t length = walk.extents.back(), rows = length == 0 ? 0 : count_of(walk.extents) / length;
+    const std::int64_t a_step = walk.strides[0].back(), b_step = walk.strides[1].back(),
+                       y_step = walk.strides[2].back();
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const auto offset = [&](std::size_t array) { return walk.offset(array, row, walk.extents.size() - 1); };
+      const T *a = reinterpret_cast<const T*>(array_of(x[0]).data) + offset(0),
+              *b = reinterpret_cast<const T*>(array_of(x[1]).data) + offset(1);
+      Wide* total = reinterpret_cast<Wide*>(array_of(totals).data) + offset(2);
+      for (std::int64_t i = 0; i < length; ++i)
+        total[i * y_step] = scalar::wrapping_add(total[i * y_step],
+                                                 scalar::wrapping_multiply(Wide{a[i * a_step]}, Wide{b[i * b_step]}));
+    }
     copy_elements(y, totals.astype(y.dtype()));
   });
 }

@@ -50,7 +50,11 @@ Type Convolve::infer(const Vars& x) const {
     fail<ShapeError>("the image has {} channels but the filter takes {}", str(response[1]), str(filter[0]));
   if (groups.known() > 0 && filter[0].known() && extent_of(filter[0]) % extent_of(groups) != 0)
     fail<ShapeError>("{} filters do not divide into {} groups", str(filter[0]), str(groups));
-  for (const std::size_t axis : {0U, 1U}) sliding.places(axis, image[axis + 2], filter[axis + 2]);
+  const Shape places{image[0], filter[0], sliding.places(0, image[2], filter[2]),
+                     sliding.places(1, image[3], filter[3])};
+  const bool is_bound = product_of(places).known() && product_of(response).known();
+  if (is_bound && (response != places || (groups == 0 && filter[0] != 0)))
+    fail<ShapeError>("the response is {} but the image and the filter give {}", str(response), str(places));
   return {x[0].dtype(), shape};
 }
 

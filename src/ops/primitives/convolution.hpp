@@ -28,7 +28,7 @@ struct Convolve {
             {"padding", &sliding.padding},
             {"dilation", &sliding.dilation},
             {"groups", &groups},
-            {"shape", &plane}};
+            {"plane", &plane}};
   }
   Type infer(const Vars& x) const;
   void reference(const Tensors& x, const Tensor& y) const;

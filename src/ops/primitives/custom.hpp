@@ -29,7 +29,7 @@ struct UserOp {
   std::shared_ptr<const PrimitiveRules> rules;
 
   std::string_view name() const { return label; }
-  static Traits traits() { return {.opaque = true, .can_fail = true}; }
+  static Traits traits() { return {.opaque = true, .is_users = true, .can_fail = true}; }
   const void* identity() const { return rules.get(); }
   Type infer(const Vars& x) const;
   void reference(const Tensors& x, const Tensor& y) const;

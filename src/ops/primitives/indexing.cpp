@@ -31,7 +31,8 @@ Extents index_in(const Tensor& whole, const Tensors& positions, const Extents& i
   for (const Tensor& along_axis : positions) {
     found.push_back(element<std::int64_t>(along_axis, part_of(index, 0, leading)));
     // Folding may reach a branch that would never run.
-    if (found.back() >= whole.shape()[found.size() - 1]) fail<IndexError>("index {} is out of range", found.back());
+    if (found.back() < 0 || found.back() >= whole.shape()[found.size() - 1])
+      fail<IndexError>("index {} is out of range", found.back());
   }
   return joined(found, part_of(index, leading));
 }

@@ -1,4 +1,5 @@
-// Primitives that take positions from tensors. Only CheckIndex can fail; the others trust theirs.
+// Primitives that take positions from tensors. Only CheckIndex can fail; the others take theirs to be in range,
+// and their kernels clamp any that a hand-written graph lets through.
 #pragma once
 
 #include "ops/build.hpp"

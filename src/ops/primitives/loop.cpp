@@ -91,7 +91,7 @@ Types Loop::infer(const Vars& x) const {
 
 void Loop::reference(const Tensors& x, const Tensors& y) const {
   for (const Tensor& output : y) copy_elements(output, Tensor::zeros(output.shape(), output.dtype()));
-  const auto steps = x[0].item<std::int64_t>();
+  const std::int64_t steps = std::min(x[0].item<std::int64_t>(), extent_of(length));
   Tensors arguments = part_of(x, 1);
   std::int64_t& done = y[0].data<std::int64_t>()[0];
   for (bool going = true; going && done < steps; ++done) {

@@ -1,0 +1,47 @@
+// Graphs as text, as pictures and as files.
+#pragma once
+
+#include <tenon/function.hpp>
+#include <tenon/primitive.hpp>
+
+#include <filesystem>
+
+namespace tenon {
+
+/// What `compile` takes.
+struct Graph {
+  Vars inputs, outputs;
+  Updates updates = {};
+};
+/// As it was given to `compile`.
+Graph graph_of(const Function&);
+
+struct TextOptions {
+  ByName _ = {};
+  bool sources = false;   ///< Says which call, on which line, made each node.
+  bool constants = true;  ///< Lists the elements of large constants at the end. Without them the text does not parse.
+  bool state = false;     ///< Lists the values of shared variables too. Without them they parse as zeros.
+};
+/// One node to a line, with bodies indented. Deterministic.
+std::string to_text(const Graph&, TextOptions = {});
+/// For Graphviz.
+std::string to_dot(const Graph&);
+/// The lines that differ in more than their numbering, marked with - and +, and a few around them.
+std::string diff(const Graph& before, const Graph& after);
+
+struct ParseOptions {
+  ByName _ = {};
+  std::vector<Primitive> primitives = {};  ///< Those of your own that the graph uses, found by name.
+  std::string file = "graph";              ///< What errors and traces call the text.
+};
+/// The graph that `to_text` wrote. A FileError or a LimitError gives the line and the column.
+Graph parse_graph(std::string_view text, const ParseOptions& = {});
+
+/// Writes the graph with its constants and its state, as safetensors. Saving is atomic.
+void save(const std::filesystem::path&, const Function&);
+/// From a saved function or a file of graph text.
+Graph load_graph(const std::filesystem::path&, const std::vector<Primitive>& = {});
+/// The same, compiled. Its updates come before those in the options.
+Function load_function(const std::filesystem::path&, CompileOptions = {}, const std::vector<Primitive>& = {});
+
+}  // namespace tenon

@@ -1,0 +1,15 @@
+// A graph's arguments, from the command line.
+#pragma once
+
+#include <tenon/graph.hpp>
+
+namespace tenon::opt {
+
+// Each file is an .npz or safetensors file, a lone array, or NAME=FILE. Arrays go to the inputs and shared variables
+// of their names; lone ones, and NumPy's arr_0 and so on, go to the other inputs in order.
+Tensors arguments_from_files(const Graph& graph, const std::vector<std::string>& files);
+
+// Zeros, for a graph that is not to be run. Each size is NAME=NUMBER.
+Tensors arguments_from_sizes(const Graph& graph, const std::vector<std::string>& sizes);
+
+}  // namespace tenon::opt
