@@ -5,6 +5,7 @@ option(TENON_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_BUILD_TOOLS "Build and install tenon-opt" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_WERROR "Make warnings errors" OFF)
+option(TENON_FUZZ "Instrument for libFuzzer; needs Clang" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -31,6 +32,7 @@ function(tenon_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion $<$<BOOL:${TENON_WERROR}>:-Werror>
                                            "-fmacro-prefix-map=${tenon_SOURCE_DIR}/=")
+  target_compile_options(${target} PRIVATE $<$<BOOL:${TENON_FUZZ}>:-fsanitize=fuzzer-no-link>)
   if(TENON_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all)
     target_link_options(${target} PUBLIC -fsanitize=${TENON_SANITIZE})
@@ -53,6 +55,7 @@ target_compile_definitions(tenon PRIVATE ${tenon_simd_targets})
 # Neither changes a result; both let loops vectorise.
 target_compile_options(tenon PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
 # Outside the kernels, more optimisation costs build time and gains little.
+list(FILTER graph_sources EXCLUDE REGEX "/src/curvature/")
 set_source_files_properties(${graph_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(tenon PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB

@@ -8,6 +8,8 @@
 #include <optional>
 #include <string>
 
+#include "support/options.hpp"
+
 inline constexpr std::int64_t side = 28, pixels = side * side, classes = 10;
 
 struct Examples {
@@ -52,3 +54,18 @@ inline DataSet fashion_mnist(const std::optional<std::filesystem::path>& chosen)
             << "For the real data, install the package dataset-fashion-mnist or pass --data DIR.\n";
   return generated_problem();
 }
+
+// The data set that the command line picks.
+struct DataSource {
+  std::filesystem::path directory;
+  bool generated = false;
+
+  std::vector<Option> options() {
+    return {{"--data", &directory, "The directory with the four IDX files"},
+            {"--generated", &generated, "Train on a small generated problem instead", "--data"}};
+  }
+  DataSet read() const {
+    if (generated) return generated_problem();
+    return fashion_mnist(directory.empty() ? std::nullopt : std::optional(directory));
+  }
+};

@@ -53,6 +53,7 @@ tenon_configure(package_for_lint)
 target_link_libraries(package_for_lint PRIVATE tenon::tenon)
 
 add_subdirectory(conformance)
+add_subdirectory(fuzz)
 if(TENON_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

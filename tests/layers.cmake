@@ -2,7 +2,7 @@
 # dependency. Takes ROOT, the repository.
 cmake_minimum_required(VERSION 3.21)
 
-set(layers core io graph ops optim autodiff runtime backends serial debug nn train)
+set(layers core io graph ops optim autodiff runtime backends serial debug nn train curvature)
 
 function(files_under directory result)
   file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/${directory}/*pp ${ROOT}/${directory}/*.inc)
@@ -47,6 +47,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 files_under(include headers)
+list(REMOVE_ITEM headers include/tenon/eigen.hpp)  # Only those who want it include it.
 foreach(header IN LISTS headers)
   includes_of(${header} includes)
   list(FILTER includes EXCLUDE REGEX "^<([a-z_]+|tenon/[a-z_/]+\\.hpp)>$")

@@ -46,6 +46,8 @@ Var layer_norm(Operand, double epsilon = 1e-5);
 struct AttentionOptions {
   ByName _ = {};
   bool causal = false;  ///< Query i sees keys 0 to i.
+  /// Booleans, broadcast to [..., queries, keys]: true where a query may see a key. One that sees none gives zeros.
+  std::optional<Var> visible = {};
 };
 /// softmax(query key^T / sqrt(width)) value, on the last two axes.
 Var attention(Operand query, Operand key, Operand value, AttentionOptions = {});
@@ -54,6 +56,8 @@ Var attention(Operand query, Operand key, Operand value, AttentionOptions = {});
 Var cross_entropy(Operand logits, Operand target);
 /// Means over all elements. The target has the shape of the first operand, or is a scalar.
 Var binary_cross_entropy_with_logits(Operand logits, Operand target), mse(Operand prediction, Operand target);
+/// The share of examples whose greatest logit is the label's, named "accuracy". Classes lie as for cross_entropy.
+Var accuracy(Operand logits, Operand labels);
 
 }  // namespace nn
 }  // namespace tenon

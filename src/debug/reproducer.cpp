@@ -61,6 +61,20 @@ std::vector<std::string> users_rules_as_text(const Reproducer& reproducer) {
   return texts;
 }
 
+// A rule that was a function may have had a condition that kept it from matching what it made.
+Rule recorded_rule(const fs::path& path, const std::vector<Primitive>& primitives) {
+  const Rule plain = load_rule(path, primitives);
+  const Vars sides = load_graph(path, primitives).outputs;
+  std::vector<Rule> own_work;
+  for (const Var& part : all_values({sides[1]}))
+    if (!part.is(sides[0]) && plain.rewrite(part)) own_work.push_back(pattern(plain.name, part, part));
+  return {plain.name, [plain, own_work](const Var& value) {
+            const bool is_own =
+                std::ranges::any_of(own_work, [&](const Rule& rule) { return rule.rewrite(value).has_value(); });
+            return is_own ? std::nullopt : plain.rewrite(value);
+          }};
+}
+
 // The built-in passes and rules that the options turn off, one to a line.
 std::string disabled_in(const CompileOptions& options) {
   std::vector<std::string> names = list_passes();
@@ -105,7 +119,7 @@ Reproducer load_reproducer(const fs::path& directory, const std::vector<Primitiv
       for (std::string name; names >> name;) reproducer.options.disable.push_back(name);
     });
   for (std::size_t i = 0; exists(rule_file(directory, i), error); ++i)
-    reproducer.options.rules.push_back(load_rule(rule_file(directory, i), primitives));
+    reproducer.options.rules.push_back(recorded_rule(rule_file(directory, i), primitives));
   const Function function =
       compile(reproducer.graph.inputs, reproducer.graph.outputs, reproducer.options, {nullptr, 0});
   reproducer.culprit = bisect(function, reproducer.arguments).value_or(Firing());

@@ -9,12 +9,14 @@ namespace {
 
 using namespace io;
 
-enum class Format { unknown, npy, idx, npz, safetensors };
+enum class Format { unknown, npy, idx, csv, tsv, npz, safetensors };
 
 Format format_named(const std::filesystem::path& path) {
   const std::filesystem::path name = extension_of(path) == ".gz" ? path.stem() : path.filename();
   const std::string extension = extension_of(name);
   if (extension == ".npy") return Format::npy;
+  if (extension == ".csv") return Format::csv;
+  if (extension == ".tsv" || extension == ".tab") return Format::tsv;
   if (extension == ".npz") return Format::npz;
   if (extension == ".safetensors") return Format::safetensors;
   if (extension == ".idx" || name.string().ends_with("-ubyte")) return Format::idx;
@@ -39,11 +41,19 @@ Tensor load(const std::filesystem::path& path) {
     switch (format_of(path, reader)) {
       case Format::npy: tensor = read_npy(reader); return reader.expect_end();
       case Format::idx: tensor = read_idx(reader); return;
-      case Format::unknown: fail("it is not a .npy or IDX file");
+      case Format::csv: tensor = read_table(reader, {}, false).values; return;
+      case Format::tsv: tensor = read_table(reader, {}, true).values; return;
+      case Format::unknown: fail("it is not a .npy or IDX file; load_table reads a table under any name");
       default: fail("it holds named tensors; read it with load_named");
     }
   });
   return tensor;
+}
+
+Table load_table(const std::filesystem::path& path, const TableOptions& options) {
+  Table table;
+  read_file(path, [&](Reader& reader) { table = read_table(reader, options, format_named(path) == Format::tsv); });
+  return table;
 }
 
 NamedTensors load_named(const std::filesystem::path& path) {
@@ -63,7 +73,9 @@ void save(const std::filesystem::path& path, const Tensor& tensor) {
   switch (format_named(path)) {
     case Format::npy: return write_file(path, [&](Sink out) { write_npy(out, tensor); });
     case Format::idx: return write_file(path, [&](Sink out) { write_idx(out, tensor); });
-    default: fail("{}: one tensor is saved as .npy or .idx, with or without .gz", path.string());
+    case Format::csv: return write_file(path, [&](Sink out) { write_table(out, tensor, ','); });
+    case Format::tsv: return write_file(path, [&](Sink out) { write_table(out, tensor, '\t'); });
+    default: fail("{}: one tensor is saved as .npy, .idx, .csv or .tsv, with or without .gz", path.string());
   }
 }
 

@@ -1,6 +1,8 @@
 // Each format's reader and writer. A reader takes its file to the end, unless it says otherwise.
 #pragma once
 
+#include <tenon/io.hpp>
+
 #include "io/reader.hpp"
 #include "io/safetensors.hpp"
 #include "io/writer.hpp"
@@ -15,6 +17,9 @@ bool is_npy(Reader& reader);
 // Stops after the last element, since that may be all that marks the end of a zip file's member.
 Tensor read_npy(Reader& reader);
 void write_npy(Sink out, const Tensor& tensor);
+
+Table read_table(Reader& reader, const TableOptions& options, bool is_named_tsv);
+void write_table(Sink out, const Tensor& tensor, char delimiter);
 
 bool is_npz(Reader& reader);
 NamedTensors read_npz(Reader& reader);

@@ -1,6 +1,7 @@
 // Normalisation, attention and losses.
 #include <tenon/nn.hpp>
 
+#include "nn/parts.hpp"
 #include "ops/primitives/indexing.hpp"
 
 namespace tenon::nn {
@@ -12,6 +13,11 @@ void require_matching_target(const Var& x, const Var& target) {
     fail<ShapeError>("the target must have the shape {}, but has {}", str(x.shape()), str(target.shape()));
 }
 
+int class_axis(const Var& logits) {
+  if (logits.rank() == 0) fail<ShapeError>("the logits need an axis of classes");
+  return std::min(logits.rank() - 1, 1);
+}
+
 }  // namespace
 
 Var layer_norm(Operand x, double epsilon) {
@@ -20,23 +26,29 @@ Var layer_norm(Operand x, double epsilon) {
   return centred * rsqrt(mean(square(centred), -1, keepdims) + epsilon);
 }
 
+Var attention_weights(const Var& query, const Var& key, const Var& value, const AttentionOptions& options) {
+  if (std::min({query.rank(), key.rank(), value.rank()}) < 2) fail<ShapeError>("each operand must have rank 2 or more");
+  if (query.dim(-1) != key.dim(-1))
+    fail<ShapeError>("queries have width {} but keys have {}", str(query.dim(-1)), str(key.dim(-1)));
+  if (key.dim(-2) != value.dim(-2))
+    fail<ShapeError>("there are {} keys but {} values", str(key.dim(-2)), str(value.dim(-2)));
+  Var scores = matmul(query * rsqrt(query.dim(-1)), matrix_transpose(key));
+  if (options.causal) scores = where(tril(ones({scores.dim(-2), scores.dim(-1)}, boolean)), scores, -infinity);
+  if (const auto& visible = options.visible) {
+    if (visible->dtype() != boolean) fail<TypeError>("`visible` must be boolean, not {}", name_of(visible->dtype()));
+    scores = where(broadcast_to(*visible, scores.shape()), scores, -infinity);
+  }
+  return softmax(scores);
+}
+
 Var attention(Operand query, Operand key, Operand value, AttentionOptions options) {
   const Site site("attention", {{"query", query}, {"key", key}, {"value", value}});
-  if (std::min({query->rank(), key->rank(), value->rank()}) < 2)
-    fail<ShapeError>("each operand must have rank 2 or more");
-  if (query->dim(-1) != key->dim(-1))
-    fail<ShapeError>("queries have width {} but keys have {}", str(query->dim(-1)), str(key->dim(-1)));
-  if (key->dim(-2) != value->dim(-2))
-    fail<ShapeError>("there are {} keys but {} values", str(key->dim(-2)), str(value->dim(-2)));
-  Var scores = matmul(query * rsqrt(query->dim(-1)), matrix_transpose(*key));
-  if (options.causal) scores = where(tril(ones({scores.dim(-2), scores.dim(-1)}, boolean)), scores, -infinity);
-  return matmul(softmax(scores), value);
+  return matmul(attention_weights(*query, *key, *value, options), value);
 }
 
 Var cross_entropy(Operand logits, Operand target) {
   const Site site("cross_entropy", {{"logits", logits}, {"target", target}});
-  if (logits->rank() == 0) fail<ShapeError>("the logits need an axis of classes");
-  const int axis = std::min(logits->rank() - 1, 1);
+  const int axis = class_axis(*logits);
   const Shape examples = picked(logits->shape(), other_axes({axis}, logits->rank()));
   const bool holds_probabilities = is_float(target->dtype());
   if (const Shape& expected = holds_probabilities ? logits->shape() : examples; target->shape() != expected)
@@ -64,6 +76,15 @@ Var mse(Operand prediction, Operand target) {
   require_matching_target(*prediction, *target);
   const Vars x = promoted({*prediction, *target}, true);
   return mean(square(x[0] - x[1]));
+}
+
+Var accuracy(Operand logits, Operand labels) {
+  const Site site("accuracy", {{"logits", logits}, {"labels", labels}});
+  const int axis = class_axis(*logits);
+  const Var chosen = argmax(logits, axis);
+  if (labels->shape() != chosen.shape())
+    fail<ShapeError>("the labels must have the shape {}, but have {}", str(chosen.shape()), str(labels->shape()));
+  return mean(chosen == checked_positions(*labels, logits->dim(axis), false)).named("accuracy");
 }
 
 }  // namespace tenon::nn

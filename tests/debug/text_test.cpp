@@ -185,13 +185,6 @@ TEST_F(SavedFunctions, GoOnFromTheirStateWithoutTheModelsCode) {
 TEST_F(SavedFunctions, OfVersionOneStillOpen) {
   for (const char* name : {"version1.safetensors", "version1.tenon"}) {
     const std::filesystem::path path = std::filesystem::path(TENON_SOURCE_DIR) / "tests/debug/fixtures" / name;
-    if (!exists(path)) {
-      create_directories(path.parent_path());
-      if (path.extension() == ".tenon")
-        std::ofstream(path) << to_text(assorted(), {.sources = true, .state = true});
-      else
-        save(path, compiled(assorted()));
-    }
     const Function stored = load_function(path), fresh = compiled(assorted());
     for (int step = 0; step < 3; ++step)
       expect_close(stored(noise({6, 3}, step))[0], fresh(noise({6, 3}, step))[0], 1e-6);

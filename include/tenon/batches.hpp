@@ -1,0 +1,53 @@
+// Minibatches.
+#pragma once
+
+#include <tenon/var.hpp>
+
+namespace tenon::train {
+
+struct BatchOptions {
+  ByName _ = {};
+  std::int64_t size = 32;  ///< The last batch of an epoch has what is left.
+  bool shuffle = true;     ///< Each epoch has an order of its own, decided by the seed.
+  std::uint64_t seed = 0;
+};
+
+/// Cuts tensors, whose axis 0 counts the same examples, into batches. It does not copy the data, and its own copies
+/// share one position.
+class Batches {
+ public:
+  explicit Batches(Tensors data, BatchOptions = {});
+
+  /// The number of batches in an epoch.
+  std::int64_t per_epoch() const;
+  /// The batch for a step, which counts from 0 through all the epochs. The position stays as it is.
+  Tensors at(std::int64_t step) const;
+  /// The position, for a checkpoint: a shared variable with the number of batches that loops have taken.
+  Var state() const;
+
+  /// Just enough for `for (const Tensors& batch : batches)`.
+  class Iterator {
+   public:
+    Tensors operator*() const { return batches_->take(step_); }
+    void operator++() { ++step_; }
+    bool operator==(const Iterator&) const = default;
+
+   private:
+    friend class Batches;
+    Iterator(const Batches* batches, std::int64_t step) : batches_(batches), step_(step) {}
+    const Batches* batches_;
+    std::int64_t step_;
+  };
+  /// A loop goes from the position to the end of its epoch.
+  Iterator begin() const;
+  Iterator end() const;
+
+ private:
+  struct Contents;
+  Contents& contents() const;
+  Tensors take(std::int64_t step) const;
+
+  std::shared_ptr<Contents> contents_;
+};
+
+}  // namespace tenon::train

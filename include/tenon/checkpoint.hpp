@@ -1,0 +1,16 @@
+// Checkpoints: safetensors files of shared variables.
+#pragma once
+
+#include <tenon/var.hpp>
+
+#include <filesystem>
+
+namespace tenon::train {
+
+/// Saves shared variables, such as a Function's `state()`, atomically. They go by name, and by their order in the list
+/// where names are alike or missing.
+void save_checkpoint(const std::filesystem::path&, const Vars& state);
+/// Sets them all. Otherwise sets none, and throws a FileError that lists the missing, extra and misshapen names.
+void load_checkpoint(const std::filesystem::path&, const Vars& state);
+
+}  // namespace tenon::train

@@ -1,0 +1,166 @@
+// Second-order tools that never form a matrix. A vector is a list of tensors, shaped like a list of parameters.
+#pragma once
+
+#include <tenon/function.hpp>
+
+namespace tenon::curvature {
+
+/// A symmetric linear map.
+class Operator {
+ public:
+  /// One of your own, on vectors with the dtypes and shapes of `like`.
+  Operator(const Tensors& like, std::function<Tensors(const Tensors&)> apply);
+
+  Tensors operator()(const Tensors& vector) const;
+  /// This plus a multiple of the identity.
+  Operator damped(double amount) const;
+  const std::vector<TensorType>& types() const { return types_; }
+
+ private:
+  std::vector<TensorType> types_;
+  std::function<Tensors(const Tensors&)> apply_;
+};
+
+/// A matrix that depends on a function's arguments and on shared variables. It is compiled once.
+class Matrix {
+ public:
+  /// `product` builds a symmetric matrix times a vector.
+  Matrix(const Vars& inputs, const Vars& parameters, const std::function<Vars(const Vars& vector)>& product,
+         const CompileOptions& = {}, Location = Location::current());
+
+  /// Runs all the work that does not depend on the vector, once. The operator keeps the results, so later changes to
+  /// the arguments or to shared variables do not reach it.
+  Operator at(const Tensors& arguments = {}) const;
+
+ private:
+  Function prepare_, apply_;
+  Tensors like_;
+};
+
+Matrix hessian(const Vars& inputs, Operand cost, const Vars& parameters, const CompileOptions& = {});
+/// J^T H J, where J is the Jacobian of `outputs` and H the Hessian of the cost with respect to them.
+Matrix gauss_newton(const Vars& inputs, Operand cost, const Var& outputs, const Vars& parameters,
+                    const CompileOptions& = {});
+
+enum class Likelihood {
+  categorical,  ///< The outputs are logits, with classes on axis 1.
+  bernoulli,    ///< Each output is a logit.
+  gaussian,     ///< Each output is a mean, with variance 1.
+};
+/// The exact Fisher information, as a mean over the examples on axis 0 of `outputs`.
+Matrix fisher(const Vars& inputs, Operand outputs, Likelihood, const Vars& parameters, const CompileOptions& = {});
+/// The mean outer product of the gradients of `losses`, a vector with one for each example.
+Matrix empirical_fisher(const Vars& inputs, Operand losses, const Vars& parameters, const CompileOptions& = {});
+
+// ---- Linear systems ----
+
+struct SolveOptions {
+  ByName _ = {};
+  int max_steps = 1000;
+  double tolerance = 1e-5;                      ///< On the residual's norm, over that of the right side.
+  Tensors initial = {};                         ///< The default is zeros.
+  std::optional<Operator> preconditioner = {};  ///< Positive definite, and near the inverse.
+};
+struct Solution {
+  Tensors x;
+  bool converged = false;
+  std::string reason;  ///< Why it stopped.
+  int steps = 0;
+  double residual = 0;  ///< As the tolerance is, and from a product of its own.
+};
+/// x with A x = b. It stops short at a direction along which A is not positive.
+Solution conjugate_gradients(const Operator& a, const Tensors& b, const SolveOptions& = {});
+
+// ---- Spectra ----
+
+enum class Which { greatest, least, greatest_in_size };
+struct LanczosOptions {
+  ByName _ = {};
+  Which which = Which::greatest;
+  int max_steps = 200;      ///< Each step keeps a vector, in f64.
+  double tolerance = 1e-4;  ///< On each residual, over the greatest eigenvalue in size.
+  std::uint64_t seed = 0;
+};
+struct Eigenpairs {
+  std::vector<double> values;  ///< The most extreme first.
+  std::vector<Tensors> vectors;
+  std::vector<double> residuals;  ///< |A v - value v|
+  bool converged = false;
+  int steps = 0;
+};
+/// Like any single-vector Lanczos, it may miss further copies of a repeated eigenvalue.
+Eigenpairs lanczos(const Operator&, int count, const LanczosOptions& = {});
+
+struct DensityOptions {
+  ByName _ = {};
+  int steps = 60, probes = 8;
+  std::uint64_t seed = 0;
+};
+/// Points whose weights add up to 1, and whose moments estimate those of the eigenvalues.
+struct Density {
+  std::vector<double> values, weights;  ///< In ascending order of value.
+  /// At x, with each point spread into a Gaussian of this width.
+  double operator()(double x, double width) const;
+};
+Density spectral_density(const Operator&, const DensityOptions& = {});
+
+struct ProbeOptions {
+  ByName _ = {};
+  int probes = 100;  ///< Vectors of random signs.
+  std::uint64_t seed = 0;
+};
+template <class T>
+struct Estimate {
+  T value, standard_error;
+};
+Estimate<double> hutchinson_trace(const Operator&, const ProbeOptions& = {});
+Estimate<Tensors> hutchinson_diagonal(const Operator&, const ProbeOptions& = {});
+
+// ---- Minimising ----
+
+/// A cost and its gradient with respect to shared variables, compiled once.
+class Problem {
+ public:
+  Problem(const Vars& inputs, Operand cost, const Vars& parameters, const CompileOptions& = {});
+
+  /// Gives the cost, and then the gradients.
+  const Function& function() const { return function_; }
+  const Vars& parameters() const { return parameters_; }
+
+ private:
+  Function function_;
+  Vars parameters_;
+};
+
+/// A minimiser leaves the parameters at the best point that it has accepted, even if it throws.
+struct Minimum {
+  double cost = 0, gradient = 0;  ///< The second is the gradient's greatest element in size.
+  bool converged = false;         ///< Whether that is within the tolerance.
+  std::string reason;             ///< Why it stopped.
+  int steps = 0, evaluations = 0, products = 0;
+  double radius = 0;  ///< Of the trust region, to go on from.
+};
+
+struct LbfgsOptions {
+  ByName _ = {};
+  int max_steps = 500;
+  double tolerance = 1e-5;
+  int history = 20;
+  std::function<bool(const Minimum&)> keep_going = {};  ///< Asked after each step.
+};
+/// With a line search for the Wolfe conditions.
+Minimum lbfgs(const Problem&, const Tensors& arguments = {}, const LbfgsOptions& = {});
+
+struct NewtonOptions {
+  ByName _ = {};
+  int max_steps = 100;
+  double tolerance = 1e-5;
+  int max_products = 100;  ///< In each step.
+  double radius = 1;
+  std::function<bool(const Minimum&)> keep_going = {};
+};
+/// Trust-region Newton steps by truncated conjugate gradients. The matrix takes the problem's arguments, and may be
+/// indefinite.
+Minimum newton_cg(const Problem&, const Matrix&, const Tensors& arguments = {}, const NewtonOptions& = {});
+
+}  // namespace tenon::curvature

@@ -1,0 +1,197 @@
+// Layers, with the names, layouts and default initialisation of PyTorch's. Each adds its variables to a Store when it
+// is made, and builds graph when it is called. The batch is always axis 0.
+#pragma once
+
+#include <tenon/function.hpp>
+#include <tenon/nn.hpp>
+#include <tenon/store.hpp>
+
+namespace tenon::nn {
+
+/// Whether a graph is being built to train or to evaluate. Copies share their generator and their updates.
+class Mode {
+ public:
+  /// Dropout draws from `rng`.
+  static Mode training(Rng rng);
+  static Mode evaluation();
+  bool is_training() const { return training_ != nullptr; }
+
+  /// What layers have asked for, such as batch norm's new statistics. Compile these with the update rule's.
+  Updates updates() const;
+
+  // For writing layers, and only in training.
+
+  Rng& rng() const;
+  /// Asks for a shared variable to become `change` of its value, after any earlier changes.
+  void update(const Var& target, const std::function<Var(const Var& value)>& change) const;
+
+ private:
+  Mode() = default;
+  struct Training;
+  Training& in_training() const;
+  std::shared_ptr<Training> training_;
+};
+
+/// In training, zeroes each element with this probability and scales the others up. In evaluation, does nothing.
+Var dropout(Operand, double probability, const Mode&);
+
+struct LinearOptions {
+  ByName _ = {};
+  bool bias = true;
+};
+/// From [..., in] to [..., out].
+struct Linear {
+  Linear(const Store&, std::int64_t in, std::int64_t out, LinearOptions = {}, Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight;  ///< [out, in]
+  std::optional<Var> bias;
+};
+
+struct Conv1dLayerOptions {
+  ByName _ = {};
+  int stride = 1, padding = 0, dilation = 1, groups = 1;
+  bool bias = true;
+};
+/// From [batch, in, W] to [batch, out, W'].
+struct Conv1d {
+  Conv1d(const Store&, std::int64_t in, std::int64_t out, int kernel, Conv1dLayerOptions = {},
+         Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight;  ///< [out, in / groups, w]
+  std::optional<Var> bias;
+  Conv1dOptions options;
+};
+
+struct ConvLayerOptions {
+  ByName _ = {};
+  Pair stride = 1, padding = 0, dilation = 1;
+  int groups = 1;
+  bool bias = true;
+};
+/// From [batch, in, H, W] to [batch, out, H', W'].
+struct Conv2d {
+  Conv2d(const Store&, std::int64_t in, std::int64_t out, Pair kernel, ConvLayerOptions = {},
+         Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight;  ///< [out, in / groups, h, w]
+  std::optional<Var> bias;
+  ConvOptions options;
+};
+/// From [batch, in, H, W] to [batch, out, H', W'].
+struct ConvTranspose2d {
+  ConvTranspose2d(const Store&, std::int64_t in, std::int64_t out, Pair kernel, ConvLayerOptions = {},
+                  Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight;  ///< [in, out / groups, h, w]
+  std::optional<Var> bias;
+  ConvOptions options;
+};
+
+/// From integers of any shape to [..., width]. One outside [0, count) is an IndexError.
+struct Embedding {
+  Embedding(const Store&, std::int64_t count, std::int64_t width, Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight;  ///< [count, width]
+};
+
+struct LayerNormOptions {
+  ByName _ = {};
+  double epsilon = 1e-5;
+};
+/// On the last axis, with a scale and a shift.
+struct LayerNorm {
+  LayerNorm(const Store&, std::int64_t width, LayerNormOptions = {}, Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight, bias;
+  LayerNormOptions options;
+};
+
+struct BatchNormOptions {
+  ByName _ = {};
+  double epsilon = 1e-5;
+  double momentum = 0.1;  ///< The weight of each batch in the running statistics.
+};
+/// For [batch, channels, ...], of any rank. Training uses the batch's statistics, and evaluation the running ones.
+/// A batch with only one value to a channel leaves those as they are.
+struct BatchNorm {
+  BatchNorm(const Store&, std::int64_t channels, BatchNormOptions = {}, Location = Location::current());
+  Var operator()(Operand, const Mode&) const;
+
+  Var weight, bias, running_mean, running_var, num_batches_tracked;
+  BatchNormOptions options;
+};
+
+struct MultiheadAttentionOptions {
+  ByName _ = {};
+  double dropout = 0;  ///< Of the attention weights.
+  bool bias = true;
+};
+/// On [batch, length, width]. The options' `visible` is broadcast to [batch, heads, queries, keys].
+class MultiheadAttention {
+ public:
+  MultiheadAttention(const Store&, std::int64_t width, int heads, MultiheadAttentionOptions = {},
+                     Location = Location::current());
+  /// Self-attention.
+  Var operator()(Operand, const Mode&, const AttentionOptions& = {}) const;
+  Var operator()(Operand query, Operand key, Operand value, const Mode&, const AttentionOptions& = {}) const;
+
+ private:
+  Var attend(const Vars& projected, const Mode&, const AttentionOptions&) const;
+
+  Var in_weight_, out_weight_;
+  std::optional<Var> in_bias_, out_bias_;
+  int heads_;
+  double dropout_;
+};
+
+struct RecurrentOptions {
+  ByName _ = {};
+  int layers = 1;
+  bool bidirectional = false;
+  double dropout = 0;  ///< Between layers.
+  bool bias = true;
+};
+struct SequenceOptions {
+  ByName _ = {};
+  Vars initial = {};  ///< A `state` to go on from. The default is zeros.
+  /// Integers of [batch]. Steps beyond a sequence's length leave its state alone, and their outputs are zero.
+  std::optional<Var> lengths = {};
+};
+struct Recurrence {
+  Var outputs;  ///< The last layer's: [batch, steps, directions * hidden].
+  Vars state;   ///< h, and for an LSTM c, at the end. Each is [layers * directions, batch, hidden].
+};
+
+/// What LSTM and GRU share. They take [batch, steps, in].
+class Recurrent {
+ public:
+  Recurrence operator()(Operand, const Mode&, const SequenceOptions& = {}) const;
+
+ private:
+  friend struct LSTM;
+  friend struct GRU;
+  struct Cell;
+  struct Sweep;
+  static const Cell lstm_cell, gru_cell;
+  Recurrent(const Cell&, const Store&, std::int64_t in, std::int64_t hidden, RecurrentOptions, Location);
+
+  const Cell* cell_;
+  std::shared_ptr<const std::vector<Sweep>> sweeps_;
+  RecurrentOptions options_;
+};
+/// Long short-term memory.
+struct LSTM : Recurrent {
+  LSTM(const Store&, std::int64_t in, std::int64_t hidden, RecurrentOptions = {}, Location = Location::current());
+};
+/// Gated recurrent units.
+struct GRU : Recurrent {
+  GRU(const Store&, std::int64_t in, std::int64_t hidden, RecurrentOptions = {}, Location = Location::current());
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,193 @@
+// Update rules, clipping and schedules.
+#include <tenon/train.hpp>
+
+#include <cmath>
+#include <numbers>
+
+#include "ops/build.hpp"
+
+namespace tenon::train {
+namespace {
+
+using Settings = std::initializer_list<std::pair<const char*, double>>;
+
+void require_nonnegative(Settings settings) {
+  for (const auto& [name, value] : settings)
+    if (!(value >= 0)) fail<Error>("{} cannot be negative, but is {}", name, value);
+}
+
+void require_decay_rates(Settings settings) {
+  for (const auto& [name, value] : settings)
+    if (!(value >= 0 && value < 1)) fail<Error>("{} must be in [0, 1), but is {}", name, value);
+}
+
+void require_rate(const Var& rate) {
+  if (rate.rank() != 0) fail<ShapeError>("the learning rate must be a scalar, but is {}", str(type_of(rate)));
+  require_nonnegative({{"the learning rate", uniform_value(rate).value_or(0)}});
+}
+
+// One parameter, as a rule sees it.
+struct Slot {
+  Var parameter, gradient;
+  std::string name;
+  Updates& updates;
+
+  Var like_parameter(const Operand& scalar) const { return cast(scalar, parameter.dtype()); }
+
+  // The next value of a new state variable, which starts at zero and becomes `kept` of itself plus `added`.
+  Var running(std::string_view role, double kept, const Var& added) const {
+    const Tensor start = Tensor::zeros(extents_of(parameter.shape()), parameter.dtype());
+    const Var state = shared(start, fmt::format("{}.{}", name, role));
+    updates.push_back({state, kept * state + added});
+    return updates.back().value;
+  }
+  Var average(std::string_view role, double kept, const Var& sample) const {
+    return running(role, kept, (1 - kept) * sample);
+  }
+};
+
+// `next` gives a parameter's new value.
+Updates for_each_parameter(std::string_view rule, const Vars& parameters, const Vars& gradients, double weight_decay,
+                           const std::function<Var(const Slot&)>& next) {
+  if (parameters.size() != gradients.size())
+    fail<GraphError>("there are {} parameters but {} gradients", parameters.size(), gradients.size());
+  require_nonnegative({{"weight_decay", weight_decay}});
+  Updates updates;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const Var &parameter = parameters[i], &gradient = gradients[i];
+    const DType dtype = parameter.dtype();
+    if (made_by<Shared>(parameter) == nullptr) fail<GraphError>("{} is not a shared variable", describe(parameter));
+    if (!is_float(dtype)) fail<TypeError>("{} is {}, not a float", describe(parameter), name_of(dtype));
+    require_type(gradient, type_of(parameter), "the gradient of " + describe(parameter));
+
+    const std::string name =
+        fmt::format("{}.{}", rule, parameter.name().empty() ? std::to_string(i) : parameter.name());
+    Updates state;
+    updates.push_back(
+        {parameter, next({parameter, weight_decay > 0 ? gradient + weight_decay * parameter : gradient, name, state})});
+    updates.insert(updates.end(), state.begin(), state.end());
+  }
+  return updates;
+}
+
+Updates adam_steps(const std::string& rule, const Vars& parameters, const Vars& gradients, const AdamOptions& options,
+                   double shrinkage) {
+  require_rate(*options.lr);
+  require_decay_rates({{"beta1", options.beta1}, {"beta2", options.beta2}});
+  require_nonnegative({{"epsilon", options.epsilon}, {"weight_decay", shrinkage}});
+  // The corrections for the moments' start at zero are scalars, so they are worked in f64.
+  const Var count = shared(Tensor::zeros({}, i64), rule + ".step"), next_count = count + 1;
+  const Var step = cast(next_count, f64);
+  const Var rate = options.lr / (1 - pow(options.beta1, step)), unbias = 1 / (1 - pow(options.beta2, step));
+  const auto next = [&](const Slot& slot) {
+    const Var first = slot.average("exp_avg", options.beta1, slot.gradient);
+    const Var second = slot.average("exp_avg_sq", options.beta2, square(slot.gradient));
+    const Var spread = sqrt(second * slot.like_parameter(unbias)) + options.epsilon;
+    const Var start = shrinkage > 0 ? slot.parameter * slot.like_parameter(1 - options.lr * shrinkage) : slot.parameter;
+    return start - slot.like_parameter(rate) * first / spread;
+  };
+  return joined(Updates{{count, next_count}},
+                for_each_parameter(rule, parameters, gradients, options.weight_decay, next));
+}
+
+Var step_of(const Clock& clock) {
+  if (clock.step.rank() != 0 || !is_integer(clock.step.dtype()))
+    fail<TypeError>("a clock's step must be an integer scalar, but is {}", str(type_of(clock.step)));
+  return cast(clock.step, i64);
+}
+
+// `fall` takes [0, 1] to [1, 0].
+Var decay(const Clock& clock, const DecayOptions& options, Var (*fall)(const Var& progress)) {
+  const auto warmup = static_cast<double>(options.warmup), steps = static_cast<double>(clock.steps);
+  require_nonnegative({{"the number of steps", steps}, {"warmup", warmup}, {"end", options.end}});
+  const Var step = cast(step_of(clock), f64);
+  const Var progress = minimum((step - warmup) / std::max(steps - warmup, 1.0), 1);
+  const Var factor = options.end + (1 - options.end) * fall(progress);
+  return options.warmup > 0 ? where(step < warmup, (step + 1) / warmup, factor) : factor;
+}
+
+}  // namespace
+
+Updates sgd(const Vars& parameters, const Vars& gradients, SgdOptions options, Location where) {
+  const Site site("sgd", where);
+  require_rate(*options.lr);
+  require_nonnegative({{"momentum", options.momentum}});
+  if (options.nesterov && options.momentum == 0) fail<Error>("nesterov needs a momentum");
+  return for_each_parameter("sgd", parameters, gradients, options.weight_decay, [&](const Slot& slot) {
+    Var direction = slot.gradient;
+    if (options.momentum > 0) direction = slot.running("momentum_buffer", options.momentum, direction);
+    if (options.nesterov) direction = slot.gradient + options.momentum * direction;
+    return slot.parameter - slot.like_parameter(options.lr) * direction;
+  });
+}
+
+Updates adam(const Vars& parameters, const Vars& gradients, AdamOptions options, Location where) {
+  const Site site("adam", where);
+  return adam_steps("adam", parameters, gradients, options, 0);
+}
+
+Updates adamw(const Vars& parameters, const Vars& gradients, AdamWOptions options, Location where) {
+  const Site site("adamw", where);
+  const AdamOptions plain{.lr = options.lr, .beta1 = options.beta1, .beta2 = options.beta2, .epsilon = options.epsilon};
+  return adam_steps("adamw", parameters, gradients, plain, options.weight_decay);
+}
+
+Updates rmsprop(const Vars& parameters, const Vars& gradients, RmspropOptions options, Location where) {
+  const Site site("rmsprop", where);
+  require_rate(*options.lr);
+  require_decay_rates({{"alpha", options.alpha}});
+  require_nonnegative({{"epsilon", options.epsilon}, {"momentum", options.momentum}});
+  return for_each_parameter("rmsprop", parameters, gradients, options.weight_decay, [&](const Slot& slot) {
+    Var power = slot.average("square_avg", options.alpha, square(slot.gradient));
+    // Under a steady gradient, rounding can take the difference below zero.
+    if (options.centered) power = relu(power - square(slot.average("grad_avg", options.alpha, slot.gradient)));
+    Var direction = slot.gradient / (sqrt(power) + options.epsilon);
+    if (options.momentum > 0) direction = slot.running("momentum_buffer", options.momentum, direction);
+    return slot.parameter - slot.like_parameter(options.lr) * direction;
+  });
+}
+
+Updates combine(const std::vector<Updates>& lists) {
+  Updates all;
+  for (const Updates& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+Vars clip_by_norm(const Vars& gradients, double limit, Location where) {
+  const Site site("clip_by_norm", where);
+  require_nonnegative({{"the limit", limit}});
+  // In f32, the squares of the very gradients that need clipping could overflow.
+  Var squares;
+  for (const Var& gradient : gradients) squares = sum_of(squares, sum(square(as_dtype(gradient, f64))));
+  const Var scale = minimum(limit / (sqrt(or_zeros(squares, {f64, {}})) + 1e-6), 1);
+  Vars clipped;
+  for (const Var& gradient : gradients) clipped.push_back(gradient * cast(scale, as_float(gradient).dtype()));
+  return clipped;
+}
+
+Vars clip_by_value(const Vars& gradients, double limit, Location where) {
+  const Site site("clip_by_value", where);
+  require_nonnegative({{"the limit", limit}});
+  Vars clipped;
+  for (const Var& gradient : gradients) clipped.push_back(clip(gradient, -limit, limit));
+  return clipped;
+}
+
+Var cosine_decay(const Clock& clock, DecayOptions options, Location where) {
+  const Site site("cosine_decay", where);
+  return decay(clock, options, [](const Var& progress) { return (1 + cos(std::numbers::pi * progress)) / 2; });
+}
+
+Var linear_decay(const Clock& clock, DecayOptions options, Location where) {
+  const Site site("linear_decay", where);
+  return decay(clock, options, [](const Var& progress) { return 1 - progress; });
+}
+
+Var step_decay(const Clock& clock, std::int64_t period, double factor, Location where) {
+  const Site site("step_decay", where);
+  if (period < 1) fail<Error>("the period must be at least 1, but is {}", period);
+  require_nonnegative({{"the factor", factor}});
+  return pow(factor, cast(floor_divide(step_of(clock), period), f64));
+}
+
+}  // namespace tenon::train

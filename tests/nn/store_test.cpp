@@ -1,0 +1,69 @@
+// The store, first values and modes.
+#include "support/check.hpp"
+
+namespace tenon::testing {
+namespace {
+
+TEST(Store, NamesItsVariablesAndPrintsThem) {
+  const nn::Store store;
+  const nn::Linear linear(store["blocks"][0], 100, 20);
+  const nn::BatchNorm norm(store["norm"], 2);
+  EXPECT_EQ(store["blocks"].state_dict().begin()->first, "0.bias");
+  EXPECT_EQ(::testing::PrintToString(store), R"(blocks.0.weight           f32[20, 100]  2,000
+blocks.0.bias             f32[20]          20
+norm.weight               f32[2]            2
+norm.bias                 f32[2]            2
+norm.running_mean         f32[2]            2  buffer
+norm.running_var          f32[2]            2  buffer
+norm.num_batches_tracked  i64[]             1  buffer
+2,024 parameters, and 5 values in buffers
+)");
+  EXPECT_ERROR(GraphError, "has a \"norm.weight\" already", nn::LayerNorm(store["norm"], 2));
+  EXPECT_ERROR(ShapeError, "the layer takes 100 features, but is given 3", linear(zeros({2, 3})));
+}
+
+TEST(Store, LoadsAllOrNothing) {
+  const nn::Store store;
+  const nn::Linear first(store["a"], 2, 2), second(store["b"], 2, 2);
+  const Tensor before = first.weight.value();
+  const NamedTensors given{{"a.weight", Tensor::zeros({2, 2}, f64)},
+                           {"a.bias", Tensor::zeros({3})},
+                           {"b.bias", Tensor::zeros({2})},
+                           {"c", Tensor::zeros({})}};
+  EXPECT_ERROR(ShapeError, "\n  missing    b.weight\n  extra      c\n  misshapen  a.bias is f32[3], but must be f32[2]",
+               store.load_state_dict(given));
+  expect_close(first.weight.value(), before, 0);
+}
+
+TEST(Initialisers, FollowTheSeedAndHaveTheirVariances) {
+  const auto weight_for = [](std::uint64_t seed) {
+    return nn::Linear(nn::Store(seed), 3, 3).weight.value().to_vector<float>();
+  };
+  EXPECT_EQ(weight_for(1), weight_for(1));
+  EXPECT_NE(weight_for(1), weight_for(2));
+  Rng rng(1);
+  const Shape shape{200, 100, 2};
+  const auto spread = [](const Var& x) { return eval(mean(square(x))).item<double>(); };
+  for (const Var& x : {nn::xavier_uniform(rng, shape), nn::xavier_normal(rng, shape)})
+    EXPECT_NEAR(spread(x) * 600, 2, 0.05);
+  for (const Var& x : {nn::kaiming_uniform(rng, shape, 2), nn::kaiming_normal(rng, shape, 2)})
+    EXPECT_NEAR(spread(x) * 200, 8, 0.2);
+  const Var tall = nn::orthogonal(rng, {30, 20}), square_one = nn::orthogonal(rng, {2, 20, 20});
+  expect_close(eval(dot(transpose(tall), tall)), eval(eye(20)), 1e-6);
+  expect_close(eval(dot(square_one[1], transpose(square_one[1]))), eval(eye(20)), 1e-6);
+}
+
+TEST(Modes, DropoutDrawsAnewInTrainingAndDoesNothingInEvaluation) {
+  const Var x = ones({10000});
+  EXPECT_TRUE(nn::dropout(x, 0.25, nn::Mode::evaluation()).is(x));
+  const Var y = nn::dropout(x, 0.25, nn::Mode::training(Rng(1)));
+  const Function draw = compile({}, {mean(y), mean(y == 0), y});
+  const Tensors first = draw();
+  EXPECT_NEAR(first[0].item<double>(), 1, 0.02);
+  EXPECT_NEAR(first[1].item<double>(), 0.25, 0.02);
+  EXPECT_NE(first[2].to_vector<float>(), draw()[2].to_vector<float>());
+  EXPECT_ERROR(Error, "must be in [0, 1], but is 2", nn::dropout(x, 2, nn::Mode::evaluation()));
+}
+
+}  // namespace
+}  // namespace tenon::testing
