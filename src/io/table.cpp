@@ -25,6 +25,15 @@ std::size_t usual_width(Rows rows) {
       ->first;
 }
 
+// Two cells above may only be a title with a comma in it, so then the units must look the part.
+bool holds_units(const Row& row, const Row& above) {
+  const auto is_no_name = [](std::string_view cell) {
+    return is_missing(cell) || cell.starts_with('(') || cell.starts_with('[');
+  };
+  return above.cells.size() == row.cells.size() && std::ranges::all_of(above.cells, is_text) &&
+         (row.cells.size() > 2 || std::ranges::any_of(row.cells, is_no_name));
+}
+
 struct Parts {
   Rows titles;
   const Row* header;
@@ -51,7 +60,10 @@ Parts parts_of(Rows rows, std::optional<bool> has_header) {
   // A title such as "Sales, 2024" can look like a row with a label.
   const auto unlabelled = std::find_if(first_data, rows.end(), [](const Row& row) { return is_number(row.cells[0]); });
   if (header == rows.rend() && unlabelled != rows.end()) header = header_above(unlabelled);
-  if (header != rows.rend()) return {{rows.begin(), header.base() - 1}, &*header, {header.base(), rows.end()}};
+  if (header != rows.rend()) {
+    const auto names = header + 1 != rows.rend() && holds_units(*header, header[1]) ? header + 1 : header;
+    return {{rows.begin(), names.base() - 1}, &*names, {header.base(), rows.end()}};
+  }
   const auto is_title = [](const Row& row) { return !has_number(row) && row.filled() == 1 && is_text(row.cells[0]); };
   const auto after_titles = std::ranges::find_if_not(rows, is_title);
   return {{rows.begin(), after_titles}, nullptr, {after_titles, rows.end()}};
@@ -148,6 +160,9 @@ class TableReader {
     if (const std::optional<double> number = number_in(cell, decimal)) return *number;
     if (is_missing(cell) && options_.missing) return *options_.missing;
     if (is_missing(cell)) refuse(row, column, "is not a number; the option `missing` can give it one");
+    if (std::ranges::none_of(parts_.data, [&](const Row& other) { return is_number(other.cells[column]); }) &&
+        !names_.empty())
+      refuse(row, column, "is not a number; the option `columns` can leave this column out");
     if (is_number(cell)) refuse(row, column, fmt::format("is not a number where the decimal mark is \"{}\"", decimal));
     const bool may_be_header = parts_.header == nullptr && &row == parts_.data.data() && !options_.header;
     refuse(row, column,

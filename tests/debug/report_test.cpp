@@ -28,7 +28,8 @@ TEST(Profile, CountsEachKernelsWorkAndLeavesTheState) {
   EXPECT_EQ(layer.launches, 7);
   EXPECT_EQ(layer.flops, 7 * (2 * 20 * 30 * 30 + 20 * 30));
   EXPECT_EQ(layer.bytes, 7 * 4 * (2 * 20 * 30 + 30 * 30));
-  EXPECT_NEAR(times.seconds, times.kernels[0].seconds + times.kernels[1].seconds + layer.seconds + times.kernels[3].seconds, 1e-12);
+  EXPECT_NEAR(times.seconds,
+              times.kernels[0].seconds + times.kernels[1].seconds + layer.seconds + times.kernels[3].seconds, 1e-12);
   EXPECT_THAT(::testing::PrintToString(times),
               ::testing::ContainsRegex(R"(GFLOP/s +GB/s.* 7 +[0-9.]+ +[0-9.]+  fused\(matmul, tanh\))"));
 
@@ -90,7 +91,7 @@ TEST_F(Report, StepsThroughPassesAndFiringsAndKeepsNamesAsText) {
       await press("ArrowRight"); seen.push(text("aside .chosen"));
       await click("nav button", "Graph"); await find("onerror"); seen.push(text("svg .found"));
       await find(""); await click("nav button", "Kernels"); seen.push(text("main .row"));
-      await click("nav button", "Memory"); seen.push(text("svg rect"), document.title, all("img").length);)");
+      await click("nav button", "Memory"); seen.push(text(".memory > *"), document.title, all("img").length);)");
   ASSERT_EQ(seen.size(), 9U) << seen;
   const auto text = [&](std::size_t i) { return seen[i].get<std::string>(); };
   EXPECT_THAT(text(0), ::testing::MatchesRegex(R"(log\(add\(1, exp.*\|log1p\(exp.*)"));

@@ -23,7 +23,8 @@ TEST_F(Tables, ReadLikeACleanOneHoweverTheyAreSaved) {
        {"a,b\n1.5,-2\n3000,4\n",
         "\xEF\xBB\xBF"
         "a,b\r\n1.5,-2\r\n3000,4",
-        "a,b\r1.5,-2\r3000,4\r", "Sales; by region, 2024\n\nPrinted today\na,b\n\n1.5,-2\n,\n3000,4\n\n\n",
+        "a,b\n-,kg\n1.5,-2\n3000,4", "a,b\r1.5,-2\r3000,4\r",
+        "Sales; by region, 2024\n\nPrinted today\na,b\n\n1.5,-2\n,\n3000,4\n\n\n",
         "Report,\nYear 2024,\na,b\n1.5,-2\n3000,4\n",
         "\"Q3\" figures\n\"a\",\"b\"\n\"1.5\" , \"-2\"\n\"3,000\",\"4\"\n", "a;b\n1,5;-2\n3.000;4\n",
         "a;b;\n1,50;\u22122;\n3\u00A0000;+4;\n", "sep=|\na|b\n1.5|-2\n3e3|4\n", "a\tb\n 1.5 \t-2\n3'000\t4.\n",

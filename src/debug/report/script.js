@@ -27,6 +27,7 @@ function filled(element, attributes, children) {
 const html = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) => filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const cell = (text, kind = "") => html("div", { class: kind, title: text }, text);
+const sourceCell = (source, kind = "") => html("div", { class: kind, title: source }, source.slice(source.lastIndexOf("/") + 1));
 const note = (text) => html("p", {}, text);
 
 const matches = (...texts) => texts.some((text) => text.toLowerCase().includes(state.search.toLowerCase()));
@@ -70,7 +71,7 @@ function firingsPart(pass) {
       cell(`#${firing.number}`, "figure"),
       cell(firing.rule),
       cell(firing.before, "wide"),
-      cell(firing.source),
+      sourceCell(firing.source),
     );
   return [
     longList(firings, rowFor, { kind: "short", start: state.firing }),
@@ -196,7 +197,7 @@ function kernelsView() {
       ...figures((row.seconds * 1e6).toFixed(1), `${row.launches}`, rate(row.flops), rate(row.bytes)),
       cell(row.kernel, "wide"),
       cell(row.types),
-      cell(row.source, "wide"),
+      sourceCell(row.source, "wide"),
     );
   };
   return [
@@ -209,15 +210,16 @@ function kernelsView() {
 function memoryView() {
   if (!data.memory) return [note(data.failure)];
   const { bytes, perThread, steps, blocks } = data.memory;
-  const chart = svg("svg", { class: "memory", viewBox: "0 0 1000 1000", preserveAspectRatio: "none" });
+  const chart = html("div", { class: "memory" });
   for (const [offset, length, first, last, label] of blocks) {
-    const box = { x: (1000 * first) / steps, y: 1000 - (1000 * (offset + length)) / bytes, width: (1000 * (last + 1 - first)) / steps, height: (1000 * length) / bytes };
-    const kind = state.search && matches(label) ? "found" : "";
-    chart.append(svg("rect", { ...box, class: kind }, svg("title", {}, `${label}\n${size(length)}, from kernel ${first} to ${last}`)));
+    const shares = { left: first / steps, bottom: offset / bytes, width: (last + 1 - first) / steps, height: length / bytes };
+    const style = Object.entries(shares).map(([side, share]) => `${side}: ${100 * share}%`).join(";");
+    const title = `${label}\n${size(length)}, from kernel ${first} to ${last}`;
+    chart.append(html("div", { style, title, class: state.search && matches(label) ? "found" : "" }, length > bytes / 30 ? title : ""));
   }
   return [
     note(`The workspace is ${size(bytes)}, plus ${size(perThread)} for each thread. Addresses run upwards, and the ${plural(steps, "kernel")} from left to right. Point at a block for its value.`),
-    html("div", { class: "scroll" }, chart),
+    chart,
   ];
 }
 
