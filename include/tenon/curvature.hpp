@@ -78,7 +78,7 @@ struct LanczosOptions {
   ByName _ = {};
   Which which = Which::greatest;
   int max_steps = 200;      ///< Each step keeps a vector, in f64.
-  double tolerance = 1e-4;  ///< On each residual, over the greatest eigenvalue in size.
+  double tolerance = 1e-4;  ///< On each residual, over its eigenvalue; or as near as rounding lets it come.
   std::uint64_t seed = 0;
 };
 struct Eigenpairs {

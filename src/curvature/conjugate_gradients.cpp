@@ -7,13 +7,15 @@ Solution conjugate_gradients(const Operator& a, const Tensors& b, const SolveOpt
   require_vector(b, a.types(), "the right side");
   if (!options.initial.empty()) require_vector(options.initial, a.types(), "the initial guess");
   require_at_least("the tolerance", options.tolerance, 0);
-  const Vector target = flattened(b);
+  Vector target = flattened(b);
   if (!target.allFinite()) fail<NumericError>("the right side holds a NaN or an infinity");
-  const double scale = target.stableNorm(), enough = options.tolerance * scale;
+  const double scale = target.stableNorm(), enough = options.tolerance;
   if (scale == 0) return {unflattened(target, a.types()), true, "the right side is zero"};
 
+  // Solved for a right side of length 1, whose squares can neither overflow nor vanish.
+  target /= scale;
   Solution solution{.x = {}, .reason = "it ran out of steps"};
-  Vector x = options.initial.empty() ? Vector::Zero(target.size()) : flattened(options.initial);
+  Vector x = options.initial.empty() ? Vector::Zero(target.size()) : Vector(flattened(options.initial) / scale);
   Vector residual = options.initial.empty() ? target : target - times(a, x), direction;
   double agreement = 0, last_checked = std::numeric_limits<double>::infinity();
   for (;; ++solution.steps) {
@@ -39,8 +41,8 @@ Solution conjugate_gradients(const Operator& a, const Tensors& b, const SolveOpt
     x += length * direction;
     residual -= length * bent;
   }
-  solution.x = unflattened(x, a.types());
-  solution.residual = (target - times(a, x)).norm() / scale;
+  solution.x = unflattened(x * scale, a.types());
+  solution.residual = (target - times(a, x)).norm();
   solution.converged = solution.residual <= options.tolerance;
   if (solution.converged) solution.reason = "the residual is within the tolerance";
   return solution;

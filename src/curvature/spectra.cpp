@@ -121,7 +121,8 @@ Eigenpairs lanczos(const Operator& a, int count, const LanczosOptions& options) 
   if (count > size) fail<ShapeError>("{} eigenpairs are asked for, but the operator has only {}", count, size);
   std::mt19937_64 bits(options.seed);
   Krylov krylov(a, random_reals(size, bits));
-  for (int next_check = count, restarts = 0;;) {
+  // After fewer steps a Ritz value can look settled though a more extreme one has yet to appear.
+  for (int next_check = std::max(20, 2 * count + 1), restarts = 0;;) {
     krylov.step();
     const bool is_last = krylov.steps() == std::min<Eigen::Index>(options.max_steps, size);
     // An invariant subspace holds each eigenvalue once, so there may be further copies outside it.
@@ -132,9 +133,10 @@ Eigenpairs lanczos(const Operator& a, int count, const LanczosOptions& options) 
 
     const Ritz ritz = krylov.ritz();
     const std::vector<int> chosen = most_extreme(ritz.values, options.which, count);
-    const double enough = options.tolerance * ritz.values.cwiseAbs().maxCoeff();
+    const double rounding = 32 * epsilon_of(a.types()) * ritz.values.cwiseAbs().maxCoeff();
+    const auto enough = [&](int i) { return std::max(options.tolerance * std::abs(ritz.values[i]), rounding); };
     const auto seems_settled = [&](int i) {
-      return std::abs(krylov.leak() * ritz.vectors(krylov.steps() - 1, i)) <= enough / 2;
+      return std::abs(krylov.leak() * ritz.vectors(krylov.steps() - 1, i)) <= enough(i) / 2;
     };
     if (!is_last && !std::ranges::all_of(chosen, seems_settled)) continue;
     Eigenpairs pairs{{}, {}, {}, true, krylov.steps()};
@@ -143,7 +145,7 @@ Eigenpairs lanczos(const Operator& a, int count, const LanczosOptions& options) 
       pairs.values.push_back(ritz.values[i]);
       pairs.vectors.push_back(unflattened(vector, a.types()));
       pairs.residuals.push_back((times(a, vector) - ritz.values[i] * vector).norm());
-      pairs.converged &= pairs.residuals.back() <= enough;
+      pairs.converged &= pairs.residuals.back() <= enough(i);
     }
     return pairs;
   }

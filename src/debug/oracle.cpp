@@ -30,18 +30,26 @@ T blurred(T value, std::size_t seed) {
       static_cast<Bits>(kept << blurred_bits | mix_hash(mix_hash(1, seed), kept) >> (64 - blurred_bits)));
 }
 
+// Labels, counts and masks. No honest rewrite moves them, and blurring would hide a fault behind `label == 1`.
+bool holds_only_small_integers(const Tensor& tensor) {
+  return std::ranges::all_of(tensor.to_vector<double>(),
+                             [](double x) { return std::abs(x) <= 1024 && x == std::trunc(x); });
+}
+
 class Blurring final : public Evaluator {
  public:
   explicit Blurring(std::size_t seed) : seed_(seed) {}
 
   void enter(const Body&, Tensors& arguments) override {
-    for (Tensor& argument : arguments) blur(argument = argument.clone());
+    for (Tensor& argument : arguments)
+      if (!holds_only_small_integers(argument)) blur(argument = argument.clone());
   }
   // Numbers stay whole, for pow(x, 2).
   Tensors run(const Node& node, const Tensors& operands) override {
     Tensors results = reference_results(node, operands);
-    if (!operands.empty() && !node.op->traits().view)
-      std::ranges::for_each(results, [&](const Tensor& result) { blur(result); });
+    if (operands.empty() || node.op->traits().view) return results;
+    for (const Tensor& result : results)
+      if (!holds_only_small_integers(result) || !std::ranges::all_of(operands, holds_only_small_integers)) blur(result);
     return results;
   }
 
@@ -101,8 +109,7 @@ Body stabilised(const Body& body) {
 Oracle::Oracle(const Body& body, const Tensors& arguments, int most_blurs)
     : bodies_{body}, arguments_(arguments), blurs_left_(most_blurs) {
   Tensors plain;
-  if (RangeWatch watch; plain = evaluate(body, arguments), watch.has_left_range)
-    bodies_.push_back(stabilised(body));
+  if (RangeWatch watch; plain = evaluate(body, arguments), watch.has_left_range) bodies_.push_back(stabilised(body));
   const Tensors truths = in_f64(body, arguments),
                 stable_truths = bodies_.size() > 1 ? in_f64(bodies_[1], arguments) : truths;
   for (std::size_t i = 0; i < truths.size(); ++i) {

@@ -39,6 +39,7 @@ class Splitter {
   Splitter(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
 
   bool is_done() const { return rest_.empty(); }
+  bool is_at_quote() const { return rest_.starts_with('"'); }
 
   Row row() {
     Row row{line_, {}};
@@ -138,9 +139,12 @@ std::vector<Row> rows_of(std::string_view text, char delimiter) {
                  "its cells");
   std::vector<Row> rows;
   for (Splitter splitter(text, delimiter); !splitter.is_done();) {
+    const bool is_quoted = splitter.is_at_quote();
     Row row = splitter.row();
     row.cells.shrink_to_fit();
-    if (row.filled() > 0) rows.push_back(std::move(row));
+    // In a table of one column, "" is how a missing value differs from a blank line.
+    const bool is_missing_value = is_quoted && row.cells.size() == 1 && !rows.empty() && rows.back().cells.size() == 1;
+    if (row.filled() > 0 || is_missing_value) rows.push_back(std::move(row));
   }
   return rows;
 }

@@ -19,7 +19,7 @@ bool has_number(const Row& row) { return std::ranges::any_of(row.cells, is_numbe
 
 std::size_t usual_width(Rows rows) {
   std::map<std::size_t, std::size_t> counts;
-  for (const Row& row : rows) ++counts[row.width()];
+  for (const Row& row : rows) ++counts[std::max<std::size_t>(row.width(), 1)];
   // Of equals the widest, since titles are narrow.
   return std::ranges::max_element(counts, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); })
       ->first;
@@ -34,15 +34,43 @@ bool holds_units(const Row& row, const Row& above) {
          (row.cells.size() > 2 || std::ranges::any_of(row.cells, is_no_name));
 }
 
+// Such as NA, 10%, <5 or #DIV/0!, which are no numbers but stand for some.
+bool stands_for_value(std::string_view cell) {
+  if (is_missing(cell)) return !cell.empty() && cell != "-";
+  const std::size_t start = cell.find_first_not_of("<>=~$+-. ");
+  const bool has_digit_first = start != std::string_view::npos && cell[start] >= '0' && cell[start] <= '9';
+  const bool is_sheet_error = cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'));
+  return is_sheet_error || (has_digit_first && !(cell.starts_with("1/") && cell.size() > 2 && cell[2] > '9'));
+}
+
 struct Parts {
   Rows titles;
   const Row* header;
   Rows data;
 };
 
-// The header is the last row of text, as wide as the table, above the first full row of numbers.
-Parts parts_of(Rows rows, std::optional<bool> has_header) {
-  if (has_header) return {{}, *has_header ? rows.data() : nullptr, rows.subspan(*has_header ? 1 : 0)};
+// The row that holds all the names that the user gave is the header, whatever follows it.
+std::optional<Parts> parts_around(Rows rows, const std::vector<std::string>& names) {
+  const auto place_in = [](const Row& row, const std::string& name) {
+    return static_cast<std::size_t>(std::ranges::find(row.cells, name, unescaped) - row.cells.begin());
+  };
+  const auto header = std::ranges::find_if(rows, [&](const Row& row) {
+    return std::ranges::all_of(names, [&](const std::string& name) { return place_in(row, name) < row.cells.size(); });
+  });
+  if (names.empty() || header == rows.end()) return std::nullopt;
+  const auto below = header + 1;
+  const bool has_units = below != rows.end() && holds_units(*below, *header) && !has_number(*below) &&
+                         std::ranges::none_of(below->cells, stands_for_value) &&
+                         std::ranges::any_of(names, [&](const std::string& name) {
+                           return is_text(below->cells[place_in(*header, name)]);
+                         });
+  return Parts{{rows.begin(), header}, &*header, {below + (has_units ? 1 : 0), rows.end()}};
+}
+
+// Otherwise the header is the last row of text, as wide as the table, above the first full row of numbers.
+Parts parts_of(Rows rows, const TableOptions& options) {
+  if (options.header) return {{}, *options.header ? rows.data() : nullptr, rows.subspan(*options.header ? 1 : 0)};
+  if (const std::optional<Parts> named = parts_around(rows, options.columns)) return *named;
   const std::size_t width = usual_width(rows);
   const auto is_data = [&](const Row& row) {
     return has_number(row) && (row.filled() >= width || !is_text(row.cells[0]));
@@ -52,7 +80,11 @@ Parts parts_of(Rows rows, std::optional<bool> has_header) {
     return spans_table && !has_number(row) && std::ranges::any_of(row.cells, is_text);
   };
   const auto header_above = [&](Rows::iterator data) {
-    return std::find_if(std::reverse_iterator(data), rows.rend(), is_header);
+    const auto nearest = std::find_if(std::reverse_iterator(data), rows.rend(), is_header);
+    const auto clearest = std::find_if(nearest, rows.rend(), [&](const Row& row) {
+      return is_header(row) && std::ranges::none_of(row.cells, stands_for_value);
+    });
+    return clearest != rows.rend() ? clearest : nearest;
   };
   const auto first_data = std::ranges::find_if(rows, is_data);
   if (first_data == rows.end()) return {{}, rows.data(), rows.subspan(1)};
@@ -78,6 +110,14 @@ void require_clear_commas(const Parts& parts) {
       std::ranges::all_of(parts.data, could_be_one_number))
     fail("line {}, column 1: the comma may be a delimiter or a decimal mark; give the option `delimiter` or `decimal`",
          parts.data[0].line);
+}
+
+// "1 120" may be two cells, or one of over a thousand.
+void require_no_spaces(Rows data) {
+  for (const Row& row : data)
+    if (row.cells[0].find(' ') != std::string_view::npos && row.cells[0][0] <= '9')
+      fail("line {}, column 1: the space may be a delimiter or a mark for thousands; give the option `delimiter`",
+           row.line);
 }
 
 class TableReader {
@@ -199,8 +239,9 @@ Table read_table(Reader& reader, const TableOptions& options, bool is_named_tsv)
     fail("a line break or a quote cannot be the delimiter");
 
   const std::vector<Row> rows = rows_of(text, delimiter.value_or('\t'));
-  const Parts parts = rows.empty() ? Parts() : parts_of(rows, options.header);
+  const Parts parts = rows.empty() ? Parts() : parts_of(rows, options);
   if (parts.data.empty()) fail("it has no rows of numbers");
+  if (!delimiter) require_no_spaces(parts.data);
   if (!is_stated && delimiter == ',') {
     require_clear_commas(parts);
     if (is_named_tsv && parts.header == nullptr && parts.data[0].cells.size() == 2)

@@ -6,6 +6,7 @@
 
 #include "core/array.hpp"
 #include "graph/evaluator.hpp"
+#include "graph/leaves.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "runtime/node_kernels.hpp"
 
@@ -26,6 +27,13 @@ bool is_finite(const Tensor& tensor) {
 
 bool exists(const Tensor& tensor) { return Access::array(tensor) != nullptr; }
 const char* kind_of(double x) { return std::isnan(x) ? "a NaN" : "an infinity"; }
+
+// isnan compares a value with itself, and isfinite with infinity.
+bool tests_for_faults(const Node& node) {
+  if (node.types[0].dtype != boolean || node.operands.size() != 2 || !is_float(node.operands[0].dtype())) return false;
+  const auto* bound = made_by<Full>(node.operands[1]);
+  return same_values({node.operands[0]}, {node.operands[1]}) || (bound != nullptr && !is_finite(bound->element()));
+}
 
 class Checker final : public Evaluator {
  public:
@@ -108,7 +116,7 @@ class Checker final : public Evaluator {
 
   Tensor marks_after(const Node& node, const Tensors& operands, const Tensors& incoming, const Tensor& result) {
     const Op& op = *node.op;
-    if (std::ranges::none_of(incoming, exists) && is_finite(result)) return {};
+    if (tests_for_faults(node) || (std::ranges::none_of(incoming, exists) && is_finite(result))) return {};
     std::vector<Numbers> x;
     std::vector<const std::int32_t*> from;
     for (std::size_t k = 0; k < operands.size(); ++k) {
@@ -143,10 +151,14 @@ class Checker final : public Evaluator {
 
   static void check_whole(const Node& node, const Tensors& operands, const Tensor& result) {
     if (is_finite(result)) return;
-    const bool had_infinity = !std::ranges::all_of(operands, is_finite);
+    const auto was_given = [&](double value) {
+      return std::ranges::any_of(operands,
+                                 [&](const Tensor& x) { return any_element(x, [&](double e) { return e == value; }); });
+    };
+    const bool had_greatest = was_given(infinity), had_least = was_given(-infinity);
     const Numbers y = result.to_vector<double>();
     for (std::size_t i = 0; i < y.size(); ++i) {
-      if (std::isfinite(y[i]) || (had_infinity && std::isinf(y[i]))) continue;
+      if (std::isfinite(y[i]) || (had_greatest && y[i] == infinity) || (had_least && y[i] == -infinity)) continue;
       const Site site(node.origin);
       fail<NumericError>("{} made {}{}", node.op->name(), kind_of(y[i]), place_of(i, result.shape()));
     }

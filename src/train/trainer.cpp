@@ -152,7 +152,11 @@ History Trainer::fit(const std::function<bool(const History&)>& keep_going) {
     }
     if (!options.checkpoint.empty()) save(options.checkpoint);
     if (!options.quiet) progress.show_epoch(ledger.history().training.back(), ledger.history().validation.back());
-    if (keep_going && !keep_going(ledger.history())) break;
+    if (!keep_going) continue;
+    const bool goes_on = keep_going(ledger.history());
+    // Again, since it may have changed a variable, such as the learning rate.
+    if (!options.checkpoint.empty()) save(options.checkpoint);
+    if (!goes_on) break;
   }
   return history();
 }

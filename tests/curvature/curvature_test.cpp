@@ -107,6 +107,10 @@ TEST(Curvature, ConjugateGradientsSolveOrSayWhyNot) {
                                            {.preconditioner = diagonal_operator({1, 0.01, 1e-4})})
                 .steps,
             1);
+  const curvature::Solution tiny =
+      curvature::conjugate_gradients(diagonal_operator({1, 2, 4}), {Tensor::full({3}, 1e-200, f64)});
+  EXPECT_TRUE(tiny.converged);
+  EXPECT_NEAR(tiny.x[0].to_vector<double>()[2] * 1e200, 0.25, 1e-9);
   const curvature::Solution rounded = curvature::conjugate_gradients(
       diagonal_operator(numbers_of(noisy({50}, 1) + 2), f32), {noise({50}, 1)}, {.tolerance = 1e-12});
   EXPECT_FALSE(rounded.converged);
@@ -131,6 +135,9 @@ TEST(Curvature, LanczosFindsTheExtremeEigenpairs) {
           .values,
       ::testing::Pointwise(::testing::DoubleNear(1e-9), {-7, 5, 5}));
   EXPECT_TRUE(curvature::lanczos(diagonal_operator({0, 0, 0}), 2).converged);
+  // One great eigenvalue must not make the others count as found.
+  EXPECT_THAT(curvature::lanczos(diagonal_operator({1e6, 1, 2, 3, 4, 5, 6, 7}), 2).values,
+              ::testing::Pointwise(::testing::DoubleNear(1e-6), {1e6, 7.0}));
 }
 
 TEST(Curvature, EstimatesLieWithinTheirErrors) {

@@ -155,6 +155,14 @@ TEST(Bisect, FindsTheFirstOfTwoFaultsAndSaysWhatIsWrong) {
   EXPECT_THAT(culprit.reason, HasSubstr("\"y\" at [1] is 2.718282, but should be 2.319777"));
 }
 
+TEST(Bisect, FindsAFaultBehindATestOfWholeNumbers) {
+  const Var a = wildcard(), label = floats({1, 0, 1}), x = floats({0.3, 0.7, 1.9});
+  for (const Var& y : {where(label == 1, sin(x), 0), ceil(label * 2) * sin(x)}) {
+    const Planned planned({y}, {.rules = {pattern("rough_sine", sin(a), a)}});
+    EXPECT_EQ(bisect(planned.function, planned.arguments).value_or(Firing()).rule, "rough_sine");
+  }
+}
+
 TEST(Bisect, BlamesAPassAndARuleThatMakesTheCallFail) {
   const Var a = wildcard({}, i64), x = doubles({1, 2, 3});
   EXPECT_EQ(blamed({x[integers({3}) - 1]}, {.rules = {pattern("off-by-two", a - 1, a + 1)}}), "off-by-two");

@@ -54,6 +54,17 @@ TEST(CheckFinite, PassesMasksAndWhatAWhereDrops) {
   EXPECT_ERROR(NumericError, "subtract(-inf, -inf) made a NaN", checked({mask - mask}));
 }
 
+TEST(CheckFinite, LetsAProgramCountItsOwnNans) {
+  const Var y = log(floats({1, -1, 0}));
+  EXPECT_EQ(checked({sum(isnan(y))})[0].item<double>(), 1);
+  EXPECT_EQ(checked({sum(isfinite(y))})[0].item<double>(), 1);
+}
+
+TEST(CheckFinite, AMaskExcusesNoOverflow) {
+  EXPECT_ERROR(NumericError, "sum made an infinity at [1",
+               checked({sum(reshape(floats({0, -inf, 3e38, 3e38}), {2, 2}), {1})}));
+}
+
 TEST(CheckFinite, LeavesTheStateWhole) {
   const Var w = shared(Tensor::scalar<float>(2)), x = input("x", f32, {});
   const Function step = compile({x}, {}, {.updates = {{w, w / x}}, .check_finite = true});

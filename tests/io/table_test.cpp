@@ -61,6 +61,11 @@ TEST_F(Tables, AreRefusedWithTheLineAndTheColumn) {
            {"a;b\n1,5;2.5", "line 2, column 2 (\"b\"): \"2.5\" is not a number where the decimal mark is \",\""},
            {"price\n1,5\n2,25", "line 2, column 1: the comma may be a delimiter or a decimal mark"},
            {"a,b\n1,\"2\n3,4", "line 2, column 2: the quotes are not closed"},
+           {"a,b,c\n10%,20%,30%\n1,2,3", "line 2, column 1 (\"a\"): \"10%\" is not a number"},
+           {"a,b,c\n#DIV/0!,#DIV/0!,#REF!\n1,2,3", "line 2, column 1"},
+           {"a,b\n<5,<5\n1,2", "line 2, column 1"},
+           {"1 120\n2 130", "line 1, column 1: the space may be a delimiter or a mark for thousands"},
+           {"x\n1\n\"\"\n2", "line 3, column 1 (\"x\"): the empty cell"},
            {"a,b\n1,5%", "\"5%\" is not a number"},
            {"a,b\n1,1e999", "\"1e999\" is not a number"},
            {"a,b\n", "no rows of numbers"},
@@ -75,6 +80,14 @@ TEST_F(Tables, TakeOptionsForWhatTheyCannotTell) {
   EXPECT_EQ(read("id,2023\n1,2", {.header = true}).names, (Names{"id", "2023"}));
   EXPECT_EQ(numbers("name,x,y\nAda,1,\nBo,3,4", {.columns = {"y", "x"}, .missing = -1}), (Numbers{-1, 1, 4, 3}));
   EXPECT_ERROR(FileError, R"(no column called "z"; it has "x", "y")", read("x,y\n1,2", {.columns = {"z"}}));
+}
+
+TEST_F(Tables, KeepFirstRowsThatHoldNoNumber) {
+  EXPECT_EQ(numbers("date,city,t\n2020-01-01,Oslo,\n2020-01-02,Oslo,3", {.columns = {"t"}, .missing = -1}),
+            (Numbers{-1, 3}));
+  EXPECT_EQ(numbers("name,x,y\nBo,NA,NA\nAda,1,2", {.columns = {"x", "y"}, .missing = -1}), (Numbers{-1, -1, 1, 2}));
+  EXPECT_EQ(numbers("name,x,y\n,kg,1/s\nAda,1,2", {.columns = {"x", "y"}}), (Numbers{1, 2}));
+  EXPECT_EQ(numbers("x\n\"\"\n\"\"\n1", {.missing = -1}), (Numbers{-1, -1, 1}));
 }
 
 TEST_F(Tables, AreWrittenSoThatTheyReadBackExactly) {

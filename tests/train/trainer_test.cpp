@@ -101,6 +101,17 @@ TEST_F(Training, AResumedRunEqualsAnUnbrokenOneBitForBit) {
   EXPECT_TRUE(contents_of(at("run.safetensors")) == contents_of(at("unbroken.safetensors")));
 }
 
+TEST_F(Training, ACheckpointHoldsWhatTheCallbackChanged) {
+  TrainingRun stopped({.checkpoint = at("run.safetensors"), .quiet = true}), resumed;
+  const Var weight = stopped.store.parameters()[0];
+  stopped.trainer.fit([&](const train::History&) {
+    weight.set_value(Tensor::full(weight.value().shape(), 7, f32));
+    return false;
+  });
+  resumed.trainer.load(at("run.safetensors"));
+  EXPECT_THAT(resumed.store.parameters()[0].value().to_vector<double>(), ::testing::Each(7));
+}
+
 TEST_F(Training, ACheckpointThatDoesNotFitLoadsNothing) {
   TrainingRun saved, wider({}, 7), reseeded({.seed = 5});
   saved.trainer.step();
