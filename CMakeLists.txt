@@ -6,6 +6,8 @@ option(TENON_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP
 option(TENON_BUILD_TOOLS "Build and install tenon-opt" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_WERROR "Make warnings errors" OFF)
 option(TENON_FUZZ "Instrument for libFuzzer; needs Clang" OFF)
+set(TENON_CUDA AUTO CACHE STRING "Build the CUDA plug-in: ON, OFF, or AUTO for where the toolkit is found")
+set_property(CACHE TENON_CUDA PROPERTY STRINGS AUTO ON OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -45,6 +47,7 @@ set(tenon_simd_targets "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
 file(GLOB_RECURSE graph_sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM graph_sources ${kernel_sources})
+list(FILTER graph_sources EXCLUDE REGEX "/src/backends/cuda/plugin/")
 
 add_library(tenon ${kernel_sources} ${graph_sources})
 add_library(tenon::tenon ALIAS tenon)
@@ -58,14 +61,18 @@ target_compile_options(tenon PRIVATE -fno-math-errno -fno-trapping-math -fno-sem
 list(FILTER graph_sources EXCLUDE REGEX "/src/curvature/")
 set_source_files_properties(${graph_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
-target_link_libraries(tenon PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB
+target_link_libraries(tenon PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB ${CMAKE_DL_LIBS}
                                     $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-include(cmake/report_page.cmake)
-tenon_embed_report_page(${PROJECT_BINARY_DIR}/generated/tenon_report_page.inc)
+include(cmake/embed.cmake)
+tenon_embed_report_page()
+tenon_embed_cuda_prelude()
 target_include_directories(tenon PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 include(cmake/install.cmake)
+if(TENON_CUDA)
+  add_subdirectory(src/backends/cuda/plugin)
+endif()
 if(TENON_BUILD_TOOLS)
   add_subdirectory(tools/tenon-opt)
 endif()

@@ -6,17 +6,21 @@ usage: peers.py torch|torch-compile|jax|pytensor [WORKLOAD ...]
 Prints one line per workload: name, median microseconds per call, milliseconds from building the
 function to its first result, and the norm and a projection of the results. workloads.cpp does the
 same work on the same inputs in Tenon and prints the same line; race.py puts them side by side.
+With TENON_DEVICE=cuda, PyTorch and JAX run on the GPU, without TF32, and each call waits for its results.
 A name with a slash is a faster spelling of the same work that an expert would find by hand.
 """
 
 import functools
 import itertools
 import math
+import os
 import statistics
 import sys
 import time
 
 import numpy as np
+
+DEVICE = os.environ.get("TENON_DEVICE", "cpu")
 
 
 def noise(shape, seed, scale=1.0, dtype=np.float32):
@@ -53,7 +57,16 @@ class Torch:
         self.cross_entropy, self.permute = F.cross_entropy, torch.permute
         self.grad, self.jvp = torch.func.grad, torch.func.jvp
         self.ones_like, self.concatenate = torch.ones_like, torch.cat
-        torch.optim.Adam([torch.zeros(1)])  # pay for lazy imports before any clock starts
+        torch.backends.cudnn.allow_tf32 = False
+        torch.optim.Adam([torch.zeros(1, device=DEVICE)])  # pay for lazy imports before any clock starts
+
+    def waited_for(self, call):
+        def call_and_wait():
+            results = call()
+            self.t.cuda.synchronize()
+            return results
+
+        return call if DEVICE == "cpu" else call_and_wait
 
     def gelu(self, x):
         return self.F.gelu(x)
@@ -85,14 +98,14 @@ class Torch:
 
     def function(self, f, args):
         self.started = time.perf_counter()
-        args = [self.t.from_numpy(a) for a in args]
+        args = [self.t.from_numpy(a).to(DEVICE) for a in args]
         f = self.t.compile(f) if self.compiled else f
-        return lambda: f(*args)
+        return self.waited_for(lambda: f(*args))
 
     def trainer(self, loss, params, data):
         self.started = time.perf_counter()
-        params = [self.t.from_numpy(p).requires_grad_() for p in params]
-        data = [self.t.from_numpy(d) for d in data]
+        params = [self.t.from_numpy(p).to(DEVICE).requires_grad_() for p in params]
+        data = [self.t.from_numpy(d).to(DEVICE) for d in data]
         adam = self.t.optim.Adam(params, 1e-3, fused=True)
         loss = self.t.compile(loss) if self.compiled else loss
 
@@ -103,7 +116,7 @@ class Torch:
             adam.step()
             return [value.detach()]
 
-        return step
+        return self.waited_for(step)
 
 
 class Spelled:
@@ -143,7 +156,10 @@ class Jax(Spelled):
         import jax
         import jax.numpy as jnp
 
+        jax.config.update("jax_platforms", DEVICE)
         jax.config.update("jax_enable_x64", True)
+        if DEVICE != "cpu":
+            jax.config.update("jax_default_matmul_precision", "highest")
         jax.config.update("jax_cpu_enable_async_dispatch", False)
         jax.jit(jnp.negative)(1.0)  # start the back end before any clock starts
         self.jax, self.np, self.grad, self.jvp = jax, jnp, jax.grad, jax.jvp
@@ -404,6 +420,7 @@ WORKLOADS = {
     "softmax_large": along("softmax", (2048, 16384), 1),
     "softmax_strided": along("softmax", (32, 256, 128), 1),
     "cumsum": along("cumsum", (1 << 20,), 0),
+    "cumsum_large": along("cumsum", (1 << 26,), 0),
     "cumsum_strided": along("cumsum", (8, 16, 128, 64), 2),
 }
 PEERS = {"torch": Torch, "torch-compile": lambda: Torch(True), "jax": Jax, "pytensor": PyTensor}
@@ -415,7 +432,7 @@ def measure(build, peer):
     call()
     first = time.perf_counter() - peer.started
     call()
-    results = [np.asarray(y, np.float64) for y in call()]
+    results = [np.asarray(y.cpu() if hasattr(y, "cpu") else y, np.float64) for y in call()]
     norm = math.sqrt(sum((y**2).sum() for y in results))
     projection = sum((y * noise(y.shape, 91, dtype=np.float64)).sum() for y in results)
     times, start = [], time.perf_counter()

@@ -86,6 +86,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("workloads", nargs="*", default=list(TARGETS), help=f"default: {' '.join(TARGETS)}")
     options = parser.parse_args()
+    os.environ["TENON_DEVICE"] = "cpu"
     peers = options.peers.split(",")
     for kind, names, known in ("workload", options.workloads, list(TARGETS)), ("peer", peers, PEERS):
         if unknown := [name for name in names if name not in known]:

@@ -156,13 +156,15 @@ constexpr auto workloads = std::to_array<Workload>({
   {"softmax_large", [] { return softmax_of({2048, 16384}, 1); }},
   {"softmax_strided", [] { return softmax_of({32, 256, 128}, 1); }},
   {"cumsum", [] { return cumsum_of({1 << 20}, 0); }},
+  {"cumsum_large", [] { return cumsum_of({1 << 26}, 0); }},
   {"cumsum_strided", [] { return cumsum_of({8, 16, 128, 64}, 2); }},
 });
 // clang-format on
 
 double seconds() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
-void measure(const std::string& name, const Recipe& recipe) {
+void measure(const std::string& name, Recipe recipe) {
+  for (Tensor& argument : recipe.arguments) argument = argument.to(Device::preferred());
   Tensors results;
   double start = seconds();
   Function function = recipe.build(inputs_like(recipe.arguments));

@@ -9,7 +9,7 @@ function(tenon_add_test name)
   set_tests_properties(${name} PROPERTIES ${test_properties})
 endfunction()
 
-function(tenon_add_googletest target)
+function(tenon_add_test_program target)
   add_executable(${target} ${ARGN})
   tenon_configure(${target})
   target_compile_definitions(${target} PRIVATE ${tenon_simd_targets} TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -17,13 +17,21 @@ function(tenon_add_googletest target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE tenon::tenon GTest::gmock GTest::gtest_main hwy::hwy fmt::fmt Eigen3::Eigen
                                           ZLIB::ZLIB OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
+endfunction()
+
+function(tenon_add_googletest target)
+  tenon_add_test_program(${target} ${ARGN})
   # Listed when they are run, since each machine has its own instruction sets to test.
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES ${test_properties})
 endfunction()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC support/check.cpp)
+tenon_configure(test_support)
+target_compile_options(test_support PRIVATE $<$<CONFIG:Release>:-O1>)
+target_include_directories(test_support PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PRIVATE tenon::tenon GTest::gmock fmt::fmt)
 
 # This one replaces the allocator, so it cannot share a program.
 set(allocation_source ${CMAKE_CURRENT_SOURCE_DIR}/allocation_test.cpp)
@@ -33,7 +41,8 @@ set(tool_source ${CMAKE_CURRENT_SOURCE_DIR}/debug/tenon_opt_test.cpp)
 if(NOT TENON_BUILD_TOOLS)
   list(REMOVE_ITEM test_sources ${tool_source})
 endif()
-tenon_add_googletest(tenon_tests ${test_sources} ${support_sources})
+tenon_add_googletest(tenon_tests ${test_sources})
+target_link_libraries(tenon_tests PRIVATE test_support)
 # These only call the library, and optimising them would take longer than running them.
 list(FILTER test_sources EXCLUDE REGEX "/cpu/|scalar_functions")
 set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O0)
@@ -54,6 +63,20 @@ target_link_libraries(package_for_lint PRIVATE tenon::tenon)
 
 add_subdirectory(conformance)
 add_subdirectory(fuzz)
+
+tenon_add_test_program(cuda_tests cuda/on_gpu.cpp)
+target_link_libraries(cuda_tests PRIVATE test_support)
+target_compile_options(cuda_tests PRIVATE -O0)
+add_subdirectory(emulator)
+
+# Without a GPU, the error says what is missing.
+if(TARGET tenon_cuda)
+  tenon_add_test(cuda.plugin ${CMAKE_COMMAND} -E env TENON_DEVICE=cuda $<TARGET_FILE:conformance> --quick --every 999)
+  set_tests_properties(cuda.plugin PROPERTIES PASS_REGULAR_EXPRESSION "no NVIDIA driver|finds 0 GPUs|1 passed, 0 failed")
+endif()
+tenon_add_test(cuda.no_plugin ${CMAKE_COMMAND} -E env TENON_DEVICE=cuda TENON_CUDA_PLUGIN=absent.so
+               $<TARGET_FILE:conformance> --quick --every 999)
+set_tests_properties(cuda.no_plugin PROPERTIES PASS_REGULAR_EXPRESSION "the CUDA plug-in could not be loaded: absent.so")
 if(TENON_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

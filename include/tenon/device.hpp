@@ -2,22 +2,31 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 
 namespace tenon {
 
+namespace detail {
+struct Access;
+}
+
+/// The CPU, or one NVIDIA GPU.
 class Device {
  public:
   static Device cpu();
   /// Throws a DeviceError, saying why, where there is none.
   static Device cuda(int index = 0);
-  /// From TENON_DEVICE=cpu|cuda[:N]|auto; the CPU when that is unset.
+  /// From TENON_DEVICE=cpu|cuda[:N]|auto; the CPU when that is unset. `auto` is a GPU if there is one.
   static Device preferred();
   bool operator==(const Device&) const = default;
 
  private:
+  friend struct detail::Access;
   explicit Device(int gpu) : gpu_(gpu) {}
   int gpu_;
 };
+/// Prints "cpu" or "cuda:0".
+std::ostream& operator<<(std::ostream&, Device);
 
 /// The threads that one call may use. The default is OpenMP's. Results do not depend on it.
 void set_num_threads(int count);

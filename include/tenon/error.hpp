@@ -13,7 +13,7 @@ struct IndexError : Error { using Error::Error; };    ///< A position or label o
 struct GraphError : Error { using Error::Error; };    ///< A missing input, a disconnected gradient, a bad rule.
 struct NumericError : Error { using Error::Error; };  ///< A singular matrix, a derivative that fails its check.
 struct LimitError : Error { using Error::Error; };    ///< Too much memory, too high a rank, too large a size.
-struct DeviceError : Error { using Error::Error; };   ///< A device that is not there.
+struct DeviceError : Error { using Error::Error; };   ///< A device that is not there, or that fails.
 struct FileError : Error { using Error::Error; };     ///< A file that cannot be read, or is not what it claims.
 // clang-format on
 

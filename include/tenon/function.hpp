@@ -52,6 +52,8 @@ struct CompileOptions {
   std::vector<Pass> passes = {};  ///< The user's own, run in order before the built-in ones.
   /// Times the ways to compute each product, and keeps the fastest. Rounding may then differ from run to run.
   bool measure = false;
+  /// On a GPU, lets f32 products and convolutions round their factors to TF32's 11 bits, which is faster.
+  bool tf32 = false;
 };
 
 namespace detail {

@@ -146,10 +146,12 @@ class Subscript {
   Subscript(NewAxis, Location where = Location::current()) : item_(newaxis), where_(where) {}
   Subscript(const Var& positions, Location where = Location::current()) : item_(positions), where_(where) {}
 
+  Location where() const { return where_; }
+
  private:
   friend struct detail::Access;
   std::variant<Dim, Slice, Ellipsis, NewAxis, Var> item_;
-  Location where_;  // NOLINT(clang-diagnostic-unused-private-field): the library reads it.
+  Location where_;
 };
 
 /// A copy with `x[subscripts] = values`. On repeats the last one wins.

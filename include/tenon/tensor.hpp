@@ -94,7 +94,7 @@ class [[nodiscard]] Tensor {
   Tensor reshape(Extents shape) const;
   /// A row-major copy. A cast to an integer saturates, and NaN gives 0.
   Tensor astype(DType dtype) const;
-  /// This tensor if it is on `device`, else a copy there.
+  /// This tensor if it is on `device`, else a row-major copy there. Other views and copies stay on their device.
   Tensor to(Device device) const;
   /// A row-major copy.
   Tensor clone() const;
@@ -108,7 +108,7 @@ class [[nodiscard]] Tensor {
   /// The elements in row-major order, converted.
   template <Number T>
   std::vector<T> to_vector() const {
-    const auto elements = astype(detail::dtype_for<T>()).template data<detail::Stored<T>>();
+    const auto elements = to(Device::cpu()).astype(detail::dtype_for<T>()).template data<detail::Stored<T>>();
     return std::vector<T>(elements.begin(), elements.end());
   }
   /// The elements themselves. The tensor must be contiguous, on the CPU, and of exactly T.

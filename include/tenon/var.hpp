@@ -52,7 +52,7 @@ class [[nodiscard]] Var {
   Var operator[](const Subscript& index) const;
   Var operator[](std::initializer_list<Subscript> indices) const;
 
-  /// A snapshot of a shared variable.
+  /// A snapshot of a shared variable, on the CPU.
   Tensor value() const;
   /// Copies `value` into a shared variable of the same dtype and shape.
   void set_value(const Tensor& value) const;

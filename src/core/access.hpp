@@ -6,6 +6,7 @@ namespace tenon {
 namespace detail {
 // Templates, so that this header need know none of the handles.
 struct Access {
+  static auto& gpu(auto& device) { return device.gpu_; }
   static auto& array(auto& tensor) { return tensor.array_; }
   static auto& constant(auto& dim) { return dim.constant_; }
   static auto& terms(auto& dim) { return dim.terms_; }
@@ -14,7 +15,6 @@ struct Access {
   static auto& name(auto& var) { return var.name_; }
   static auto& list(auto& axes) { return axes.list_; }
   static auto& item(auto& subscript) { return subscript.item_; }
-  static auto& where(auto& subscript) { return subscript.where_; }
   static auto& compiled(auto& function) { return function.compiled_; }
 };
 }  // namespace detail

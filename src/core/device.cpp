@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <omp.h>
 #include <tenon/device.hpp>
@@ -6,8 +7,15 @@
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <ostream>
 #include <string_view>
 
+#include "core/access.hpp"
+#include "core/gpu.hpp"
+#include "core/log.hpp"
 #include "core/threads.hpp"
 
 namespace tenon {
@@ -16,18 +24,71 @@ namespace {
 constexpr int max_threads = 1024;
 std::atomic<int> chosen_threads = 0;
 
+// Beside the program or library that Tenon is linked into, or else wherever the dynamic linker looks. Linking Tenon
+// with CMake adds the plug-in's folder to those places.
+std::string plugin_path() {
+  constexpr const char* name = "libtenon_cuda.so";
+  if (const char* chosen = std::getenv("TENON_CUDA_PLUGIN"); chosen != nullptr && *chosen != 0) return chosen;
+  std::error_code ignored;
+  Dl_info self{};
+  const bool in_library =
+      dladdr(&chosen_threads, &self) != 0 && std::string_view(self.dli_fname).find(".so") != std::string_view::npos;
+  const std::filesystem::path beside =
+      std::filesystem::canonical(in_library ? self.dli_fname : "/proc/self/exe", ignored).replace_filename(name);
+  return beside.is_absolute() && std::filesystem::exists(beside, ignored) ? beside.string() : name;
+}
+
+Gpu* open_gpu(int index) {
+  const std::string path = plugin_path();
+  void* plugin = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (plugin == nullptr) throw DeviceError(fmt::format("the CUDA plug-in could not be loaded: {}", dlerror()));
+  const auto version = reinterpret_cast<decltype(&tenon_cuda_version)>(dlsym(plugin, "tenon_cuda_version"));
+  const auto open = reinterpret_cast<decltype(&tenon_cuda_open)>(dlsym(plugin, "tenon_cuda_open"));
+  if (version == nullptr || open == nullptr || version() != plugin_version)
+    throw DeviceError(fmt::format("{} is not the CUDA plug-in of this version of Tenon", path));
+  return open(index);
+}
+
 }  // namespace
+
+Gpu& gpu_of(Device device) {
+  // Never destroyed, since tensors with static storage may outlive anything else.
+  static auto& opened = *new std::pair<std::mutex, std::map<int, Gpu*>>;
+  const std::scoped_lock lock(opened.first);
+  Gpu*& gpu = opened.second[Access::gpu(device)];
+  if (gpu == nullptr) gpu = open_gpu(Access::gpu(device));
+  return *gpu;
+}
 
 Device Device::cpu() { return Device(-1); }
 
-Device Device::cuda(int index) {
-  throw DeviceError(fmt::format("cuda:{} is not available: this build of Tenon has no CUDA back end", index));
+Device Device::cuda(int index) try {
+  if (index < 0) throw DeviceError("a GPU's index cannot be negative");
+  gpu_of(Device(index));
+  return Device(index);
+} catch (const DeviceError& error) {
+  throw DeviceError(fmt::format("cuda:{} is not available: {}", index, error.what()));
+}
+
+std::ostream& operator<<(std::ostream& out, Device device) {
+  return out << (device == Device::cpu() ? "cpu" : fmt::format("cuda:{}", Access::gpu(device)));
 }
 
 Device Device::preferred() {
   const char* setting = std::getenv("TENON_DEVICE");
   const std::string_view choice = setting == nullptr ? "" : setting;
-  if (choice.empty() || choice == "cpu" || choice == "auto") return cpu();
+  if (choice.empty() || choice == "cpu") return cpu();
+  if (choice == "auto") {
+    static const Device best = [] {
+      try {
+        return cuda();
+      } catch (const DeviceError& error) {
+        log(LogLevel::info, fmt::format("using the CPU, since {}", error.what()));
+        return cpu();
+      }
+    }();
+    return best;
+  }
   if (choice == "cuda") return cuda();
   if (choice.starts_with("cuda:")) {
     int index = 0;

@@ -7,6 +7,8 @@
 #include <limits>
 #include <string_view>
 
+#include "core/convert.hpp"
+
 namespace tenon {
 
 constexpr bool is_float(DType dtype) { return dtype == f32 || dtype == f64; }
@@ -34,23 +36,6 @@ constexpr decltype(auto) with_float_type(DType dtype, F&& f) {
 
 constexpr std::int64_t size_of(DType dtype) {
   return with_type(dtype, []<class T>(T) { return std::int64_t{sizeof(T)}; });
-}
-
-// A cast that is defined for every value: to an integer it saturates, and NaN gives 0.
-template <class To, class From>
-constexpr To convert(From value) {
-  using Limits = std::numeric_limits<To>;
-  if constexpr (std::same_as<To, bool>) {
-    return value != From{};
-  } else if constexpr (std::floating_point<To> || std::same_as<From, bool> || std::same_as<To, From>) {
-    return static_cast<To>(value);
-  } else {
-    using Wide = std::conditional_t<std::floating_point<From>, From, std::int64_t>;
-    const Wide wide = value;
-    if (wide >= static_cast<Wide>(Limits::max())) return Limits::max();
-    if (wide > static_cast<Wide>(Limits::min())) return static_cast<To>(wide);
-    return wide <= static_cast<Wide>(Limits::min()) ? Limits::min() : To{};
-  }
 }
 
 constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t divisor) { return (value + divisor - 1) / divisor; }

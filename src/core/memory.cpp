@@ -9,6 +9,9 @@
 #include <atomic>
 #include <fstream>
 #include <new>
+#include <sstream>
+
+#include "core/gpu.hpp"
 
 namespace tenon {
 namespace {
@@ -38,13 +41,20 @@ std::int64_t memory_limit() {
   return chosen > 0 ? chosen : available;
 }
 
-Buffer::Buffer(std::int64_t bytes) : size_(bytes) {
+Buffer::Buffer(std::int64_t bytes, Device device) : size_(bytes), device_(device) {
   if (bytes > memory_limit())
     throw LimitError(fmt::format("{} bytes are needed, but the memory limit is {}", bytes, memory_limit()));
-  data_ = static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), alignment, std::nothrow));
-  if (data_ == nullptr) throw LimitError(fmt::format("out of memory: {} bytes could not be allocated", bytes));
+  data_ = device == Device::cpu()
+              ? static_cast<std::byte*>(::operator new(static_cast<std::size_t>(bytes), alignment, std::nothrow))
+              : take_gpu_memory(device, bytes);
+  if (data_ != nullptr) return;
+  std::ostringstream message;
+  message << "out of memory: " << bytes << " bytes could not be allocated on " << device;
+  throw LimitError(message.str());
 }
 
-Buffer::~Buffer() { ::operator delete(data_, alignment); }
+Buffer::~Buffer() {
+  device_ == Device::cpu() ? ::operator delete(data_, alignment) : give_back_gpu_memory(device_, data_, size_);
+}
 
 }  // namespace tenon

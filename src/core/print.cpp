@@ -42,10 +42,11 @@ std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   out << tensor.dtype() << str(tensor.shape());
+  if (tensor.device() != Device::cpu()) out << " on " << tensor.device();
   if (tensor.size() == 0) return out << " []";
   out << (tensor.shape().size() > 1 ? '\n' : ' ');
   Extents index;
-  print_elements(out, tensor, index);
+  print_elements(out, tensor.to(Device::cpu()), index);
   return out;
 }
 

@@ -5,9 +5,24 @@
 
 #include "core/access.hpp"
 #include "core/array.hpp"
+#include "core/gpu.hpp"
 #include "core/strided_copy.hpp"
 
 namespace tenon {
+namespace {
+
+// A tensor with the same strides, over a copy on the host of all that lies in its footprint.
+Tensor mirror_of(const Tensor& on_gpu) {
+  Array mirror = array_of(on_gpu);
+  const Footprint footprint = footprint_of(mirror);
+  mirror.buffer = std::make_shared<const Buffer>(footprint.bytes);
+  gpu_of(on_gpu.device())
+      .copy_now(mirror.buffer->data(), mirror.data + footprint.start, footprint.bytes, Route::to_host);
+  mirror.data = mirror.buffer->data() - footprint.start;
+  return tensor_of(std::move(mirror));
+}
+
+}  // namespace
 
 const Array& array_of(const Tensor& tensor) {
   if (!Access::array(tensor)) throw Error("the Tensor is empty: it was default-constructed or moved from");
@@ -20,8 +35,8 @@ Tensor tensor_of(Array array) {
   return tensor;
 }
 
-Tensor allocate_tensor(Extents shape, DType dtype) {
-  auto buffer = std::make_shared<const Buffer>(count_of(shape) * size_of(dtype));
+Tensor allocate_tensor(Extents shape, DType dtype, Device device) {
+  auto buffer = std::make_shared<const Buffer>(count_of(shape) * size_of(dtype), device);
   Extents strides = dense_strides(shape);
   return tensor_of({dtype, std::move(shape), std::move(strides), buffer->data(), buffer});
 }
@@ -36,8 +51,40 @@ bool is_sole_owner(const Tensor& tensor) {
   return array.use_count() == 1 && array->buffer.use_count() == 1;
 }
 
+Footprint footprint_of(const Array& array) {
+  if (count_of(array.shape) == 0) return {0, 0};
+  std::int64_t lowest = 0, highest = 0;
+  for (std::size_t axis = 0; axis < array.shape.size(); ++axis)
+    (array.strides[axis] < 0 ? lowest : highest) += (array.shape[axis] - 1) * array.strides[axis];
+  return {lowest * size_of(array.dtype), (highest - lowest + 1) * size_of(array.dtype)};
+}
+
+// A GPU copies only runs of bytes here, so strides are dealt with on the host.
 void copy_elements(const Tensor& to, const Tensor& from) {
-  StridedCopy(to.shape(), to.strides(), from.strides(), to.dtype()).run(array_of(to).data, array_of(from).data);
+  const Array &target = array_of(to), &source = array_of(from);
+  const bool to_host = to.device() == Device::cpu(), from_host = from.device() == Device::cpu();
+  if (to_host && from_host)
+    return StridedCopy(target.shape, target.strides, source.strides, target.dtype).run(target.data, source.data);
+  if (to.size() == 0) return;
+  const Footprint footprint = footprint_of(target);
+  Gpu& gpu = gpu_of(to_host ? from.device() : to.device());
+  const bool dense = is_dense(target.shape, target.strides);
+  if (dense && is_dense(source.shape, source.strides) && (to_host || from_host || to.device() == from.device()))
+    return gpu.copy_now(target.data, source.data, footprint.bytes,
+                        to_host     ? Route::to_host
+                        : from_host ? Route::from_host
+                                    : Route::within);
+  if (!from_host) return copy_elements(to, mirror_of(from));
+  const Tensor staged = dense ? allocate_tensor(target.shape, target.dtype) : mirror_of(to);
+  copy_elements(staged, from);
+  gpu.copy_now(target.data + footprint.start, array_of(staged).data + footprint.start, footprint.bytes,
+               Route::from_host);
+}
+
+Tensor copy_on(Device device, const Tensor& tensor) {
+  Tensor copy = allocate_tensor(tensor.shape(), tensor.dtype(), device);
+  copy_elements(copy, tensor);
+  return copy;
 }
 
 std::byte* address_of(const Tensor& tensor, const Extents& index) {
@@ -76,11 +123,11 @@ const Extents& Tensor::strides() const { return array_of(*this).strides; }
 std::int64_t Tensor::size() const { return count_of(shape()); }
 
 Device Tensor::device() const {
-  array_of(*this);
-  return Device::cpu();
+  const Array& array = array_of(*this);
+  return array.buffer ? array.buffer->device() : Device::cpu();
 }
 
-Tensor Tensor::to(Device device) const { return device == this->device() ? *this : clone(); }
+Tensor Tensor::to(Device device) const { return device == this->device() ? *this : copy_on(device, *this); }
 
 Tensor Tensor::transpose() const {
   Array view = array_of(*this);
@@ -126,14 +173,11 @@ Tensor Tensor::reshape(Extents shape) const {
   return tensor_of(std::move(view));
 }
 
-Tensor Tensor::clone() const {
-  Tensor copy = allocate_tensor(shape(), dtype());
-  copy_elements(copy, *this);
-  return copy;
-}
+Tensor Tensor::clone() const { return copy_on(device(), *this); }
 
 Tensor Tensor::astype(DType dtype) const {
   if (dtype == this->dtype()) return clone();
+  if (device() != Device::cpu()) return to(Device::cpu()).astype(dtype).to(device());
   const Tensor source = is_dense(shape(), strides()) ? *this : clone();
   Tensor result = allocate_tensor(shape(), dtype);
   with_type(source.dtype(), [&]<class From>(From) {
@@ -145,6 +189,8 @@ Tensor Tensor::astype(DType dtype) const {
 }
 
 void* Tensor::contiguous_bytes(DType expected) const {
+  if (device() != Device::cpu())
+    throw DeviceError("Tensor::data: the tensor is on a GPU; to(Device::cpu()), to_vector and item copy from there");
   if (expected != dtype())
     throw TypeError(fmt::format("Tensor::data: the tensor holds {}, not {}; to_vector and astype convert",
                                 name_of(dtype()), name_of(expected)));

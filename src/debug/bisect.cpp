@@ -55,7 +55,7 @@ class Hunt {
 
   std::optional<Firing> culprit() {
     const std::optional<std::string> fault = fault_of(alarm, [&] {
-      return run_once(plan_program(optimised_, strides_of(trial_.arguments), backend_), trial_.arguments, backend_);
+      return run_once(plan_from_host(optimised_, strides_of(trial_.arguments), backend_), trial_.arguments, backend_);
     });
     if (!fault) return std::nullopt;
     if (fault_on_reference(optimised_)) return faulty_firing();

@@ -9,6 +9,7 @@
 #include "optim/fused.hpp"
 #include "optim/grouped.hpp"
 #include "optim/products.hpp"
+#include "runtime/layout.hpp"
 
 namespace tenon {
 namespace {
@@ -58,6 +59,7 @@ double bytes_moved_by(const Node& node) {
   if (node.op->traits().opaque && !bodies_of(*node.op).empty()) return 0;
   double total = 0;
   for (const Type& type : node.types) total += bytes_of(type);
+  if (node.op->as<Transfer>() != nullptr) return total;
   // A gather reads only what it takes.
   const bool gathers = node.op->as<Gather>() != nullptr;
   if (gathers) total *= 2;

@@ -90,15 +90,19 @@ double billions_a_second(double amount, double seconds) { return seconds > 0 ? a
 Profile profile(const Function& function, const Tensors& arguments, int calls) {
   if (calls < 1) fail<Error>("profile: the number of calls must be at least 1, but is {}", calls);
   Compiled& compiled = compiled_of(function);
-  const std::shared_ptr<const Plan> plan = compiled.plan_for(arguments);
+  const Device device = compiled.backend().device();
+  Tensors memory;
+  for (const Tensor& argument : arguments)
+    memory.push_back(argument.device() == device ? argument : argument.to(Device::cpu()));
+  const std::shared_ptr<const Plan> plan = compiled.plan_for(memory);
   const Tensors given = compiled.with_state(arguments);
-  Tensors memory = part_of(given, 0, arguments.size());
-  for (const Tensor& state : part_of(given, arguments.size())) memory.push_back(state.clone());
-  for (const Array& result : plan->results) memory.push_back(allocate_tensor(result.shape, result.dtype));
+  for (const Tensor& state : part_of(given, arguments.size())) memory.push_back(copy_on(device, state));
+  for (const Array& result : plan->results) memory.push_back(allocate_tensor(result.shape, result.dtype, device));
   std::vector<std::byte*> externals;
   for (const Tensor& tensor : memory) externals.push_back(array_of(tensor).data);
   const int threads = thread_count();
-  const Buffer workspace(plan->program.bytes_for(threads));
+  const Buffer workspace(plan->program.bytes_for(threads)),
+      device_workspace(plan->program.device_workspace_bytes, device);
 
   std::optional<Timing> fastest;
   for (int call = 0; call < calls; ++call) {
@@ -106,7 +110,8 @@ Profile profile(const Function& function, const Tensors& arguments, int calls) {
     Timing timing(compiled.backend());
     const auto watch = [&](const Program::Step& step, FunctionRef<void()> run) { timing.watch(step, run); };
     const Program::Watcher watcher(watch);
-    compiled.backend().execute([&] { plan->program.run(externals.data(), workspace.data(), threads); });
+    compiled.backend().execute(
+        [&] { plan->program.run(externals.data(), workspace.data(), threads, device_workspace.data()); });
     if (!fastest || timing.seconds() < fastest->seconds()) fastest.emplace(std::move(timing));
   }
   return fastest ? fastest->described() : Profile();

@@ -82,10 +82,12 @@ struct Block {
 };
 
 std::vector<Block> blocks_of(const Program& program) {
+  using Space = Program::Address::Space;
+  const bool on_gpu = program.device_workspace_bytes > 0;
   std::vector<Block> blocks;
   std::map<std::int64_t, std::size_t> latest_at;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    const auto& [kernel, operands, scratch_offset, node] = program.steps[i];
+    const auto& [kernel, operands, scratch_offset, node, device_scratch_offset] = program.steps[i];
     const auto add = [&, op = node->op.get(), origin = node->origin](std::int64_t offset, std::int64_t bytes,
                                                                      const std::string& what) {
       if (bytes == 0) return;
@@ -94,7 +96,7 @@ std::vector<Block> blocks_of(const Program& program) {
       blocks.push_back({offset, bytes, i, i, fmt::format("{} of {}, {}", what, op->name(), source_of(origin))});
     };
     for (std::size_t k = 0; k < operands.size(); ++k) {
-      if (operands[k].space != Program::Address::Space::workspace) continue;
+      if (operands[k].space != (on_gpu ? Space::device_workspace : Space::workspace)) continue;
       if (k >= node->operands.size()) {
         const Type& type = node->types[k - node->operands.size()];
         add(operands[k].offset, extent_of(product_of(type.shape)) * size_of(type.dtype), str(type));
@@ -103,7 +105,8 @@ std::vector<Block> blocks_of(const Program& program) {
         blocks[std::prev(above)->second].last = i;
       }
     }
-    add(scratch_offset, kernel.scratch_bytes, "scratch");
+    add(on_gpu ? device_scratch_offset : scratch_offset, on_gpu ? kernel.device_scratch_bytes : kernel.scratch_bytes,
+        "scratch");
   }
   return blocks;
 }
@@ -112,7 +115,8 @@ std::string json_of(const Program& program) {
   const auto block = [](const Block& b) {
     return fmt::format("[{},{},{},{},{}]", b.offset, b.bytes, b.first, b.last, json_string(b.label));
   };
-  return fmt::format(R"({{"bytes":{},"perThread":{},"steps":{},"blocks":{}}})", program.workspace_bytes,
+  return fmt::format(R"({{"bytes":{},"perThread":{},"steps":{},"blocks":{}}})",
+                     program.device_workspace_bytes > 0 ? program.device_workspace_bytes : program.workspace_bytes,
                      program.worker_scratch_bytes, program.steps.size(), json_array(blocks_of(program), block));
 }
 

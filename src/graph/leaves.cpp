@@ -65,6 +65,7 @@ std::optional<double> uniform_value(const Var& var) {
 Var make_shared_variable(const Tensor& initial, std::string name, bool generator) {
   auto variable = std::make_shared<Variable>();
   variable->label = std::move(name);
+  variable->type = {initial.dtype(), initial.shape()};
   variable->value = initial.clone();
   variable->generator = generator;
   return emit(Shared{std::move(variable)});
@@ -82,7 +83,7 @@ Var shared(const Tensor& initial, std::string name, Location where) {
 
 Var constant(const Tensor& value, Location where) {
   const Site site("constant", where);
-  return emit(Constant{value.clone()});
+  return emit(Constant{copy_on(Device::cpu(), value)});
 }
 
 }  // namespace tenon

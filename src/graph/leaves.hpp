@@ -24,7 +24,8 @@ struct Input {
 
 struct Variable {
   std::string label;
-  Tensor value;    // Dense. Its elements change; the handle never does.
+  Type type;
+  Tensor value;    // Dense, and guarded by the mutex. It moves to the device of each function that uses it.
   bool generator;  // It is (seed, calls), and each call of a function that uses it counts one.
   std::shared_mutex mutex;
 };
@@ -36,13 +37,13 @@ struct Shared {
   static std::string_view name() { return "shared"; }
   static Traits traits() { return {.opaque = true}; }
   const void* identity() const { return variable.get(); }
-  Type infer(const Vars&) const { return {variable->value.dtype(), variable->value.shape()}; }
+  Type infer(const Vars&) const { return variable->type; }
   void reference(const Tensors&, const Tensor& y) const;
 };
 
 struct Constant {
   static constexpr bool differentiated = false;
-  Tensor value;  // Dense, and never written.
+  Tensor value;  // Dense, on the CPU, and never written.
 
   static std::string_view name() { return "constant"; }
   Fields fields() { return {{"value", &value}}; }

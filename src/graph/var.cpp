@@ -50,7 +50,7 @@ Var Var::named(std::string name) const {
 Tensor Var::value() const {
   Variable& variable = variable_of(*this, "value");
   const std::shared_lock lock(variable.mutex);
-  return variable.value.clone();
+  return copy_on(Device::cpu(), variable.value);
 }
 
 void Var::set_value(const Tensor& value) const {

@@ -159,7 +159,7 @@ Var written(const char* name, const Operand& x, const Subscripts& subscripts, co
 Var Var::operator[](const Subscript& index) const { return (*this)[std::initializer_list<Subscript>{index}]; }
 
 Var Var::operator[](std::initializer_list<Subscript> indices) const {
-  const Site site("index", Operand(*this, indices.size() > 0 ? Access::where(*indices.begin()) : Location{}));
+  const Site site("index", Operand(*this, indices.size() > 0 ? indices.begin()->where() : Location{}));
   return Selection(*this, indices).read(*this);
 }
 

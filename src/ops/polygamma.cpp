@@ -1,4 +1,4 @@
-#include "ops/scalar_math.hpp"
+#include "ops/scalar_helpers.hpp"
 
 namespace tenon::scalar {
 namespace {

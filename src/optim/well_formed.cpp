@@ -128,7 +128,8 @@ class Checks {
 
   void check(const Reduce& op) const {
     operands(1);
-    totals(op.combine);
+    // einsum sums integers without widening them.
+    if (op.combine != Combine::sum || x_[0].dtype() == boolean) totals(op.combine);
     require(!op.axes.empty() && std::ranges::is_sorted(op.axes) && are_distinct(op.axes) &&
                 all_within(op.axes, 0, x_[0].rank()),
             "ascending axes that its operand has");

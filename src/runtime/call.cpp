@@ -15,12 +15,18 @@ bool is_borrowed_from(const Tensor& argument, const Buffer& buffer) {
          std::less()(array.data, buffer.data() + buffer.size());
 }
 
-bool can_reuse(const Tensor& tensor, const Array& wanted, const Tensors& arguments) {
-  if (!is_sole_owner(tensor)) return false;
+bool can_reuse(const Tensor& tensor, const Array& wanted, Device device, const Tensors& arguments) {
+  if (!is_sole_owner(tensor) || tensor.device() != device) return false;
   const Array& array = array_of(tensor);
   return array.dtype == wanted.dtype && array.shape == wanted.shape && array.strides == wanted.strides &&
          std::ranges::none_of(arguments,
                               [&](const Tensor& argument) { return is_borrowed_from(argument, *array.buffer); });
+}
+
+void reserve(std::unique_ptr<Buffer>& buffer, std::int64_t bytes, Device device) {
+  if (buffer && buffer->size() >= bytes) return;
+  buffer.reset();
+  buffer = std::make_unique<Buffer>(bytes, device);
 }
 
 }  // namespace
@@ -51,47 +57,66 @@ class Compiled::Lease {
 
 class Compiled::StateLock {
  public:
-  explicit StateLock(const std::vector<Use>& uses) : uses_(uses) {
-    for (const auto& [variable, writes] : uses_) writes ? variable->mutex.lock() : variable->mutex.lock_shared();
+  StateLock(const std::vector<Use>& uses, bool writes_all) : uses_(uses), writes_all_(writes_all) {
+    for (const auto& [variable, writes] : uses_)
+      writes || writes_all_ ? variable->mutex.lock() : variable->mutex.lock_shared();
   }
   StateLock(const StateLock&) = delete;
   StateLock& operator=(const StateLock&) = delete;
   ~StateLock() {
-    for (const auto& [variable, writes] : uses_) writes ? variable->mutex.unlock() : variable->mutex.unlock_shared();
+    for (const auto& [variable, writes] : uses_)
+      writes || writes_all_ ? variable->mutex.unlock() : variable->mutex.unlock_shared();
   }
 
  private:
   const std::vector<Use>& uses_;
+  bool writes_all_;
 };
 
+void Compiled::execute(const Plan& plan, Frame& frame, int threads) const {
+  for (const Tensor& argument : frame.arguments) frame.externals.push_back(array_of(argument).data);
+  for (const Var& variable : state_)
+    frame.externals.push_back(array_of(made_by<Shared>(variable)->variable->value).data);
+  for (const Tensor& result : frame.results) frame.externals.push_back(array_of(result).data);
+  std::byte* workspace = frame.workspace->data();
+  if (!backend_.is_gpu())
+    return backend_.execute([&] { plan.program.run(frame.externals.data(), workspace, threads); });
+
+  const Launch memory{frame.externals.data(), workspace, plan.program.workers_in(workspace, threads),
+                      frame.device_workspace->data()};
+  frame.device_addresses.assign(1, memory.device_scratch);
+  for (std::size_t i = 0; i < frame.externals.size(); ++i)
+    if (i >= plan.on_gpu.size() || plan.on_gpu[i]) frame.device_addresses.push_back(frame.externals[i]);
+  backend_.execute([&] { plan.recordings.run(plan.program, memory, frame.device_addresses, backend_); });
+}
+
 void Compiled::run(std::span<const Tensor> arguments, Tensors& results) {
-  const std::shared_ptr<const Plan> plan = plan_for(arguments);
-  if (plan->unfused) check_finite(*plan->unfused, with_state(arguments), backend_);
-  const Program& program = plan->program;
+  const Device device = backend_.device();
   Lease lease(*this);
   Frame& frame = lease.frame();
 
   // Holding the arguments keeps them from being reused as results, or lost if `arguments` is a view of `results`.
   frame.arguments.assign(arguments.begin(), arguments.end());
+  for (Tensor& argument : frame.arguments)
+    if (Access::array(argument) && argument.device() != device) argument = argument.to(Device::cpu());
+  const std::shared_ptr<const Plan> plan = plan_for(frame.arguments);
+  if (plan->unfused) check_finite(*plan->unfused, with_state(frame.arguments), backend_);
   for (std::size_t i = 0; i < plan->results.size(); ++i) {
     const Array& wanted = plan->results[i];
-    const bool reuses = i < results.size() && can_reuse(results[i], wanted, frame.arguments);
-    frame.results.push_back(reuses ? results[i] : allocate_tensor(wanted.shape, wanted.dtype));
+    const bool reuses = i < results.size() && can_reuse(results[i], wanted, device, frame.arguments);
+    frame.results.push_back(reuses ? results[i] : allocate_tensor(wanted.shape, wanted.dtype, device));
   }
-  for (const Tensor& argument : frame.arguments) frame.externals.push_back(array_of(argument).data);
-  for (const Var& variable : state_)
-    frame.externals.push_back(array_of(made_by<Shared>(variable)->variable->value).data);
-  for (const Tensor& result : frame.results) frame.externals.push_back(array_of(result).data);
-
   const int threads = thread_count();
-  if (const std::int64_t bytes = program.bytes_for(threads); !frame.workspace || frame.workspace->size() < bytes) {
-    frame.workspace.reset();
-    frame.workspace = std::make_unique<Buffer>(bytes);
-  }
+  reserve(frame.workspace, plan->program.bytes_for(threads), Device::cpu());
+  if (backend_.is_gpu()) reserve(frame.device_workspace, plan->program.device_workspace_bytes, device);
   results.reserve(frame.results.size());  // Nothing may fail once state is written.
 
-  const StateLock lock(uses_);
-  backend_.execute([&] { program.run(frame.externals.data(), frame.workspace->data(), threads); });
+  std::optional<StateLock> lock(std::in_place, uses_, false);
+  if (std::ranges::any_of(uses_, [&](const Use& use) { return use.variable->value.device() != device; })) {
+    lock.emplace(uses_, true);
+    for (const Use& use : uses_) use.variable->value = use.variable->value.to(device);
+  }
+  execute(*plan, frame, threads);
   results.assign(std::make_move_iterator(frame.results.begin()), std::make_move_iterator(frame.results.end()));
 }
 

@@ -53,15 +53,25 @@ Array description_of(DType dtype, const Extents& shape, const Extents& strides) 
   return {dtype, shape, strides, nullptr, nullptr};
 }
 
+CompileOptions suited_to_device(CompileOptions options) {
+  // cuBLAS takes no epilogue of ours.
+  if (options.device != Device::cpu()) options.disable.emplace_back("fuse-epilogue");
+  return options;
+}
+
+bool is_on_gpu_of(const Backend& backend, const Tensor& argument) {
+  return backend.is_gpu() && argument.device() == backend.device();
+}
+
 }  // namespace
 
 Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions& options)
     : graph_{inputs, outputs, checked(options.updates)},
-      options_(options),
+      options_(suited_to_device(options)),
       body_{inputs, {}},
-      backend_(backend_for(options.device)),
+      backend_(backend_for(options.device, options.tf32)),
       stopwatch_(backend_),
-      pipeline_(options, transforms, [this](const Body& body) { return stopwatch_.seconds(body); }) {
+      pipeline_(options_, transforms, [this](const Body& body) { return stopwatch_.seconds(body); }) {
   check_inputs(inputs);
   options_.updates.clear();
   Vars used = outputs;
@@ -92,7 +102,8 @@ Body Compiled::bound_for(std::span<const Tensor> arguments) const {
 }
 
 Tensors Compiled::with_state(std::span<const Tensor> arguments) const {
-  Tensors all(arguments.begin(), arguments.end());
+  Tensors all;
+  for (const Tensor& argument : arguments) all.push_back(argument.to(Device::cpu()));
   for (const Var& variable : state_) all.push_back(variable.value());
   return all;
 }
@@ -117,7 +128,10 @@ Plan Compiled::make_plan(std::span<const Tensor> arguments) const {
   const Body body = pipeline_.run(bound, {.after_pass = keep_unfused});
   verify(body);
   std::vector<Extents> strides;
+  std::vector<std::size_t> on_host;
   for (const Tensor& argument : arguments) {
+    plan.on_gpu.push_back(is_on_gpu_of(backend_, argument));
+    if (!plan.on_gpu.back()) on_host.push_back(strides.size());
     plan.arguments.push_back(description_of(argument.dtype(), argument.shape(), argument.strides()));
     strides.push_back(argument.strides());
   }
@@ -126,23 +140,29 @@ Plan Compiled::make_plan(std::span<const Tensor> arguments) const {
     const Extents shape = extents_of(result.shape());
     plan.results.push_back(description_of(result.dtype(), shape, dense_strides(shape)));
   }
-  plan.program = plan_program(body, strides, backend_, updated_);
+  plan.program = plan_program(body, strides, backend_, updated_, on_host);
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
-  log(LogLevel::info, fmt::format("planned {} kernels and {} bytes of workspace in {:.2f} ms",
-                                  plan.program.kernel_count, plan.program.workspace_bytes, taken.count()));
+  log(LogLevel::info,
+      fmt::format("planned {} kernels and {} bytes of workspace in {:.2f} ms", plan.program.kernel_count,
+                  plan.program.workspace_bytes + plan.program.device_workspace_bytes, taken.count()));
   return plan;
 }
 
-bool Plan::fits(std::span<const Tensor> given) const {
-  return std::ranges::equal(arguments, given, [](const Array& planned, const Tensor& argument) {
+bool Plan::fits(std::span<const Tensor> given, const Backend& backend) const {
+  const auto is_alike = [](const Array& planned, const Tensor& argument) {
     const auto& array = Access::array(argument);
     return array && array->dtype == planned.dtype && array->shape == planned.shape && array->strides == planned.strides;
-  });
+  };
+  const auto is_there = [&](bool planned, const Tensor& argument) {
+    return planned == is_on_gpu_of(backend, argument);
+  };
+  return std::ranges::equal(arguments, given, is_alike) &&
+         (!backend.is_gpu() || std::ranges::equal(on_gpu, given, is_there));
 }
 
 std::shared_ptr<const Plan> Compiled::plan_for(std::span<const Tensor> arguments) {
   std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find_if(plans_, [&](const auto& plan) { return plan->fits(arguments); });
+  const auto found = std::ranges::find_if(plans_, [&](const auto& plan) { return plan->fits(arguments, backend_); });
   if (found != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, found);
     return plans_.front();

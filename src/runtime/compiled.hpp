@@ -9,7 +9,7 @@
 #include "core/array.hpp"
 #include "graph/leaves.hpp"
 #include "optim/passes.hpp"
-#include "runtime/program.hpp"
+#include "runtime/recordings.hpp"
 #include "runtime/stopwatch.hpp"
 
 namespace tenon {
@@ -18,10 +18,12 @@ namespace tenon {
 struct Plan {
   std::vector<Array> arguments;  // Only their dtypes, shapes and strides.
   std::vector<Array> results;    // Likewise.
+  std::vector<bool> on_gpu;      // Whether each argument is on the program's GPU.
   Program program;
   std::optional<Body> unfused;  // For check_finite.
+  mutable Recordings recordings;
 
-  bool fits(std::span<const Tensor> given) const;
+  bool fits(std::span<const Tensor> given, const Backend& backend) const;
 };
 
 class detail::Compiled {
@@ -38,7 +40,7 @@ class detail::Compiled {
 
   // From inputs and state to outputs and updates, as written.
   Body bound_for(std::span<const Tensor> arguments) const;
-  // What that body takes: the arguments, then a snapshot of the state.
+  // What that body takes: the arguments, then a snapshot of the state, all on the CPU.
   Tensors with_state(std::span<const Tensor> arguments) const;
   // What messages call each of its results.
   std::vector<std::string> result_names() const;
@@ -50,8 +52,8 @@ class detail::Compiled {
  private:
   // The memory of one call in progress. Frames are kept and reused, whatever the plan.
   struct Frame {
-    std::unique_ptr<Buffer> workspace;
-    std::vector<std::byte*> externals;
+    std::unique_ptr<Buffer> workspace, device_workspace;
+    std::vector<std::byte*> externals, device_addresses;
     Tensors arguments, results;
   };
   class Lease;
@@ -62,6 +64,8 @@ class detail::Compiled {
   };
 
   Plan make_plan(std::span<const Tensor> arguments) const;
+  // The state must be locked, and on the function's device.
+  void execute(const Plan& plan, Frame& frame, int threads) const;
 
   Graph graph_;
   CompileOptions options_;  // But for the updates.

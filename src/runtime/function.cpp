@@ -81,7 +81,8 @@ std::int64_t Function::kernel_count(const Tensors& arguments) const {
 }
 
 std::int64_t Function::workspace_bytes(const Tensors& arguments) const {
-  return compiled_of(*this).plan_for(arguments)->program.bytes_for(thread_count());
+  const std::shared_ptr<const Plan> plan = compiled_of(*this).plan_for(arguments);
+  return plan->program.bytes_for(thread_count()) + plan->program.device_workspace_bytes;
 }
 
 }  // namespace tenon

@@ -21,6 +21,7 @@ struct Launch {
   std::byte* const* operands;  // The first element of each input, then of each output.
   std::byte* scratch;
   Workers workers;
+  std::byte* device_scratch = nullptr;  // On a GPU. `scratch` is always the host's.
 
   template <class T>
   T* operand(std::size_t index) const {
@@ -34,6 +35,8 @@ struct Kernel {
   std::int64_t scratch_bytes = 0;
   std::int64_t worker_scratch_bytes = 0;
   std::int64_t inner_kernels = 0;  // Those of its bodies.
+  std::int64_t device_scratch_bytes = 0;
+  bool recordable = false;  // It only queues work on a GPU, and the same work whenever its operands lie where they did.
 };
 
 }  // namespace tenon

@@ -23,7 +23,7 @@ Tensors NodeKernels::run(const Node& node, Tensors operands) {
       strides.push_back(dense_strides(extents_of(operand.shape())));
     }
     const Body alone{parameters, outputs_of(remake_node(node, parameters))};
-    known = programs_.emplace(node.id, plan_program(alone, strides, backend_)).first;
+    known = programs_.emplace(node.id, plan_from_host(alone, strides, backend_)).first;
   }
   return run_once(known->second, operands, backend_);
 }

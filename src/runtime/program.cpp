@@ -2,6 +2,7 @@
 #include "runtime/program.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/array.hpp"
 #include "core/threads.hpp"
@@ -16,8 +17,6 @@ namespace {
 using Space = Program::Address::Space;
 
 thread_local const Program::Watcher* current_watcher = nullptr;
-
-std::int64_t bytes_of(const Var& value) { return count_of(extents_of(value.shape())) * size_of(value.dtype()); }
 
 class Planner {
  public:
@@ -46,6 +45,7 @@ class Planner {
     for (const Var& update : updates_) commit_by_copy(update);
     program_.body = layout_.body;
     program_.workspace_bytes = arena_.size();
+    program_.device_workspace_bytes = device_arena_.size();
     return std::move(program_);
   }
 
@@ -60,11 +60,24 @@ class Planner {
 
   const Var& owner_of(const Var& value) { return layout_.placements[value].owner; }
   Storage& storage_of(const Var& value) { return storage_[owner_of(value)]; }
+  bool is_on_gpu(const Var& value) { return layout_.placements[value].on_gpu; }
+  Arena& arena_of(const Var& value) { return is_on_gpu(value) ? device_arena_ : arena_; }
+  const Backend& backend_of(const Node& node) { return layout_.placements[node].on_gpu ? backend_ : backend_.host(); }
+
+  // What needs nothing from the GPU goes first, so that the rest can be one recording.
+  void hoist_host_work(Nodes& order) {
+    ValueMap<bool> waits;
+    for (const NodePtr& node : order)
+      waits[*node] = (layout_.placements[*node].on_gpu && node->op->as<Transfer>() == nullptr) ||
+                     std::ranges::any_of(node->operands, [&](const Var& x) { return waits[*node_of(owner_of(x))]; });
+    std::ranges::stable_partition(order, [&](const NodePtr& node) { return !waits[*node]; });
+  }
 
   // Kernels that only make updates and results, and can do so in place, go last.
   Nodes scheduled() {
     Nodes order = topological_order(layout_.body.results);
     std::erase_if(order, [](const NodePtr& node) { return !is_computed(*node); });
+    if (backend_.is_gpu()) hoist_host_work(order);
     ValueMap<bool> is_read;
     for (const NodePtr& node : order)
       for (const Var& operand : node->operands) is_read[*node_of(owner_of(operand))] = true;
@@ -84,7 +97,8 @@ class Planner {
     const auto i = static_cast<std::size_t>(std::ranges::find_if(node.operands, reads_owner) - node.operands.begin());
     const Var& operand = node.operands[i];
     const bool alike = operand.shape() == output.shape() && size_of(operand.dtype()) == size_of(output.dtype());
-    return backend_.may_overwrite(node, i) && alike && layout_.fills_owner(operand) ? std::optional(i) : std::nullopt;
+    const bool can = backend_of(node).may_overwrite(node, i) && alike && layout_.fills_owner(operand);
+    return can ? std::optional(i) : std::nullopt;
   }
 
   // Finds memory for an output. Returns the operand whose memory that is, if any.
@@ -110,7 +124,8 @@ class Planner {
         return taken;
       }
     }
-    own.address = {Space::workspace, 0, arena_.take(bytes_of(output))};
+    own.address = {is_on_gpu(output) ? Space::device_workspace : Space::workspace, 0,
+                   arena_of(output).take(bytes_of(output))};
     return std::nullopt;
   }
 
@@ -120,7 +135,8 @@ class Planner {
     if (!base) {
       const Full* number = made_by<Full>(owner);
       base = {Space::constant, program_.constants.size()};
-      program_.constants.push_back(number != nullptr ? number->element() : made_by<Constant>(owner)->value);
+      const Tensor elements = number != nullptr ? number->element() : made_by<Constant>(owner)->value;
+      program_.constants.push_back(elements.to(backend_of(*node_of(owner)).device()));
       program_.constant_data.push_back(array_of(program_.constants.back()).data);
     }
     return {base->space, base->index, base->offset + layout_.placements[value].view.offset * size_of(value.dtype())};
@@ -129,7 +145,7 @@ class Planner {
   void add_step(const NodePtr& node, std::size_t step) {
     const Site site(node->origin, &node->operands);
     const Vars outputs = outputs_of(node), touched = joined(node->operands, outputs);
-    KernelRequest request{*node, {}, {}};
+    KernelRequest request{*node, {}, {}, storage_[*node].commits};
     for (const Var& output : outputs) {
       if (bytes_of(output) > memory_limit())
         fail<LimitError>("{} needs {} bytes, but the memory limit is {}", str(type_of(output)), bytes_of(output),
@@ -144,30 +160,43 @@ class Planner {
     for (const Var& value : touched) {
       Storage& done = storage_of(value);
       if (done.last_read <= step && !is_set(done.target) && std::exchange(done.holds_memory, false))
-        arena_.give_back(address_of(owner_of(value)).offset, bytes_of(owner_of(value)));
+        arena_of(value).give_back(address_of(owner_of(value)).offset, bytes_of(owner_of(value)));
     }
+  }
+
+  Kernel kernel_for(const KernelRequest& request) {
+    const Transfer* transfer = request.node.op->as<Transfer>();
+    if (transfer == nullptr) return backend_of(request.node).kernel_for(request);
+    return {[&backend = backend_, bytes = bytes_of(request.node.operands[0]),
+             route = transfer->to_gpu ? Route::from_host : Route::to_host](const Launch& launch) {
+      backend.copy(launch.operands[1], launch.operands[0], bytes, route);
+    }};
   }
 
   void add_kernel(const NodePtr& node, const KernelRequest& request, std::vector<Program::Address> addresses) {
     const auto is_empty = [](const Type& type) { return product_of(type.shape) == 0; };
     if (std::ranges::all_of(request.node.types, is_empty)) return;
-    Kernel kernel = backend_.kernel_for(request);
+    Kernel kernel = kernel_for(request);
     const std::int64_t scratch = arena_.take(kernel.scratch_bytes);
     arena_.give_back(scratch, kernel.scratch_bytes);
-    if (arena_.size() > memory_limit())
+    const std::int64_t device_scratch = device_arena_.take(kernel.device_scratch_bytes);
+    device_arena_.give_back(device_scratch, kernel.device_scratch_bytes);
+    if (const std::int64_t bytes = std::max(arena_.size(), device_arena_.size()); bytes > memory_limit())
       fail<LimitError>("with its {}, the call needs {} bytes, but the memory limit is {}",
-                       str(request.node.types.back()), arena_.size(), memory_limit());
+                       str(request.node.types.back()), bytes, memory_limit());
     program_.worker_scratch_bytes =
         std::max(program_.worker_scratch_bytes, round_up(kernel.worker_scratch_bytes, buffer_alignment));
     program_.kernel_count += 1 + kernel.inner_kernels;
-    program_.steps.push_back({std::move(kernel), std::move(addresses), scratch, node});
+    program_.recordable_steps = kernel.recordable ? program_.recordable_steps + 1 : 0;
+    program_.steps.push_back({std::move(kernel), std::move(addresses), scratch, node, device_scratch});
   }
 
   void commit_by_copy(const Var& update) {
     const Var& target = storage_[update].target;
     if (!is_set(target)) return;
     const Var copy = emit(Copy{}, {update});
-    add_kernel(node_of(copy), {*node_of(copy), {layout_.placements[update].view.strides}, {std::nullopt}},
+    layout_.placements[copy].on_gpu = backend_.is_gpu();
+    add_kernel(node_of(copy), {*node_of(copy), {layout_.placements[update].view.strides}, {std::nullopt}, true},
                {address_of(update), address_of(target)});
   }
 
@@ -178,26 +207,34 @@ class Planner {
   const Backend& backend_;
   ValueMap<Storage> storage_;
   Vars updates_;
-  Arena arena_;
+  Arena arena_, device_arena_;
   Program program_;
 };
 
 }  // namespace
 
 Program plan_program(const Body& body, const std::vector<Extents>& parameter_strides, const Backend& backend,
-                     const std::vector<std::size_t>& updated) {
-  return Planner(lay_out(body, parameter_strides, backend), backend, updated).plan();
+                     const std::vector<std::size_t>& updated, const std::vector<std::size_t>& on_host) {
+  return Planner(lay_out(body, parameter_strides, backend, on_host), backend, updated).plan();
+}
+
+Program plan_from_host(const Body& body, const std::vector<Extents>& parameter_strides, const Backend& backend) {
+  std::vector<std::size_t> all(body.parameters.size());
+  std::iota(all.begin(), all.end(), 0);
+  return plan_program(body, parameter_strides, backend, {}, all);
 }
 
 Tensors run_once(const Program& program, const Tensors& arguments, const Backend& backend) {
   Tensors results;
   for (const Var& result : program.body.results)
-    results.push_back(allocate_tensor(extents_of(result.shape()), result.dtype()));
+    results.push_back(allocate_tensor(extents_of(result.shape()), result.dtype(), backend.device()));
   std::vector<std::byte*> externals;
   for (const Tensor& tensor : joined(arguments, results)) externals.push_back(array_of(tensor).data);
   const int threads = thread_count();
-  const Buffer workspace(program.bytes_for(threads));
-  backend.execute([&] { program.run(externals.data(), workspace.data(), threads); });
+  const Buffer workspace(program.bytes_for(threads)),
+      device_workspace(program.device_workspace_bytes, backend.device());
+  backend.execute([&] { program.run(externals.data(), workspace.data(), threads, device_workspace.data()); });
+  for (Tensor& result : results) result = result.to(Device::cpu());
   return results;
 }
 
@@ -209,16 +246,21 @@ std::vector<Extents> strides_of(const Tensors& tensors) {
 
 Program::Watcher::Watcher(Watch watch) : watch_(watch), outer_(std::exchange(current_watcher, this)) {}
 Program::Watcher::~Watcher() { current_watcher = outer_; }
+bool Program::Watcher::is_watching() { return current_watcher != nullptr; }
 
-void Program::run(std::byte* const* externals, std::byte* workspace, const Workers& workers) const {
-  auto** table = reinterpret_cast<std::byte**>(workspace);
-  const std::array<std::byte* const*, 3> spaces{&workspace, externals, constant_data.data()};
+void Program::run(std::span<const Step> part, const Launch& memory) const {
+  auto** table = reinterpret_cast<std::byte**>(memory.scratch);
+  const std::array<std::byte* const*, 4> spaces{&memory.scratch, memory.operands, constant_data.data(),
+                                                &memory.device_scratch};
   const Watcher* watcher = current_watcher;
-  for (const Step& step : steps) {
+  for (const Step& step : part) {
     std::byte** entry = table;
     for (const auto& [space, index, offset] : step.operands)
       *entry++ = spaces[static_cast<std::size_t>(space)][index] + offset;
-    const auto launch = [&] { step.kernel.run({table, workspace + step.scratch_offset, workers}); };
+    const auto launch = [&] {
+      step.kernel.run({table, memory.scratch + step.scratch_offset, memory.workers,
+                       memory.device_scratch + step.device_scratch_offset});
+    };
     watcher != nullptr ? watcher->watch_(step, launch) : launch();
   }
 }

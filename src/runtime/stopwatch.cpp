@@ -18,17 +18,19 @@ double best_time(const Body& body, const Backend& backend) {
   std::vector<std::byte*> externals;
   std::vector<Extents> strides;
   for (const Var& value : joined(body.parameters, body.results)) {
-    externals.push_back(array_of(arrays.emplace_back(Tensor::zeros(extents_of(value.shape()), value.dtype()))).data);
+    arrays.push_back(Tensor::zeros(extents_of(value.shape()), value.dtype()).to(backend.device()));
+    externals.push_back(array_of(arrays.back()).data);
     strides.push_back(arrays.back().strides());
   }
   const Program program = plan_program(body, strides, backend);
   const int threads = thread_count();
-  const Buffer workspace(program.bytes_for(threads));
+  const Buffer workspace(program.bytes_for(threads)),
+      device_workspace(program.device_workspace_bytes, backend.device());
+  const auto kernels = [&] { program.run(externals.data(), workspace.data(), threads, device_workspace.data()); };
   double best = infinity, spent = 0;
   for (int run = 0; run < least_runs || (run < most_runs && spent < enough_seconds); ++run) {
     double taken = 0;
-    backend.execute(
-        [&] { taken = backend.seconds([&] { program.run(externals.data(), workspace.data(), threads); }); });
+    backend.execute([&] { taken = backend.seconds(kernels); });
     best = std::min(best, taken);
     spent += taken;
   }

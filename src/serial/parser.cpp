@@ -25,7 +25,8 @@ OpPtr prototype_of(std::string_view name) {
       if (!entry.prototype->traits().is_users) ops.push_back(entry.prototype);
     return ops;
   }();
-  const auto found = std::ranges::find(all, name, &Op::name);
+  // Placement is decided anew when a plan is compiled again.
+  const auto found = std::ranges::find(all, name == "to_gpu" || name == "to_cpu" ? "copy" : name, &Op::name);
   return found != all.end() ? *found : nullptr;
 }
 

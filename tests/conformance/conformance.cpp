@@ -1,6 +1,6 @@
 // Holds Tenon's values and derivatives against JAX's in float64.
-// usage: conformance [--quick] [GROUP ...]
-// TENON_DEVICE picks the device. --quick checks only y and Hv, in f32, optimised.
+// usage: conformance [--quick] [--every N [--from K]] [GROUP ...]
+// TENON_DEVICE picks the device. --quick checks only y and Hv, in f32, optimised. --every takes each Nth case.
 //
 // A case is an expression y of up to four inputs. With cost = sum(w * (y + 1/2)^2) and tangents v,
 // it checks y, grad, R-op, Hv, the gradient of v'Hv and a vmap of y, in f64 and f32, with the
@@ -147,6 +147,14 @@ std::string failure(const Case& test, bool quick) {
 int main(int argc, char** argv) try {
   std::vector<std::string_view> groups(argv + 1, argv + argc);
   const bool quick = std::erase(groups, "--quick") > 0;
+  const auto take_number = [&](std::string_view name, int least) {
+    const auto flag = std::ranges::find(groups, name);
+    if (groups.end() - flag < 2) return least;
+    const int number = std::max(std::stoi(std::string(flag[1])), least);
+    groups.erase(flag, flag + 2);
+    return number;
+  };
+  const int every = take_number("--every", 1), from = take_number("--from", 0);
   const std::vector<Case> cases = all_cases();
   for (const std::string_view group : groups)
     if (std::ranges::find(cases, group, &Case::group) == cases.end())
@@ -155,6 +163,7 @@ int main(int argc, char** argv) try {
   int passed = 0, failed = 0;
   for (const Case& test : cases) {
     if (!groups.empty() && std::ranges::find(groups, test.group) == groups.end()) continue;
+    if ((&test - cases.data()) % every != from) continue;
     const std::string reason = failure(test, quick);
     ++(reason.empty() ? passed : failed);
     if (!reason.empty()) std::printf("FAIL %s: %s\n     %s\n", test.group, test.source, reason.c_str());

@@ -21,22 +21,21 @@ TEST(Profile, CountsEachKernelsWorkAndLeavesTheState) {
   const Profile times = profile(planned.function, planned.arguments, 2);
   expect_close(w.value(), noise({30, 30}, 1), 0);
 
-  ASSERT_EQ(times.kernels.size(), 4U);
-  const KernelTime& layer = times.kernels[2];
+  ASSERT_EQ(times.kernels.size(), 3U);
+  const KernelTime& layer = times.kernels[1];
   EXPECT_EQ(times.kernels[0].kernel + " " + layer.kernel + " " + layer.types, "loop fused(matmul, tanh) f32[20, 30]");
   EXPECT_THAT(layer.source, HasSubstr("report_test.cpp:"));
   EXPECT_EQ(layer.launches, 7);
   EXPECT_EQ(layer.flops, 7 * (2 * 20 * 30 * 30 + 20 * 30));
   EXPECT_EQ(layer.bytes, 7 * 4 * (2 * 20 * 30 + 30 * 30));
-  EXPECT_NEAR(times.seconds,
-              times.kernels[0].seconds + times.kernels[1].seconds + layer.seconds + times.kernels[3].seconds, 1e-12);
+  EXPECT_NEAR(times.seconds, times.kernels[0].seconds + layer.seconds + times.kernels[2].seconds, 1e-12);
   EXPECT_THAT(::testing::PrintToString(times),
               ::testing::ContainsRegex(R"(GFLOP/s +GB/s.* 7 +[0-9.]+ +[0-9.]+  fused\(matmul, tanh\))"));
 
   const Json events = Json::parse(times.chrome_trace())["traceEvents"];
-  ASSERT_EQ(events.size(), 16U);
+  ASSERT_EQ(events.size(), 9U);
   const auto end_of = [](const Json& event) { return event["ts"].get<double>() + event["dur"].get<double>(); };
-  EXPECT_LE(end_of(events[14]), end_of(events[0]) + 0.01);
+  EXPECT_LE(end_of(events[7]), end_of(events[0]) + 0.01);
 }
 
 constexpr const char* hostile = R"(</script><img src=x onerror="document.title='taken'"> <!-- \ é)";

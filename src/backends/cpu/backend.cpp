@@ -14,6 +14,7 @@
 #include "ops/primitives/views.hpp"
 #include "optim/fused.hpp"
 #include "optim/grouped.hpp"
+#include "runtime/control.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -102,8 +103,8 @@ class CpuBackend final : public Backend {
     if (is_one_of<Cholesky>(op)) return cholesky_kernel(request);
     if (is_one_of<LogAbsDet>(op)) return log_abs_det_kernel(request);
     if (is_one_of<Eigh>(op)) return eigh_kernel(request);
-    if (is_one_of<Loop>(op)) return loop_kernel(request);
-    if (is_one_of<Branch>(op)) return branch_kernel(request);
+    if (is_one_of<Loop>(op)) return loop_kernel(request, *this);
+    if (is_one_of<Branch>(op)) return branch_kernel(request, *this);
     if (const auto* it = op.as<Reduce>();
         it != nullptr && it->axes == axis_range(it->axes.front(), it->axes.back() + 1))
       return reduce_kernel(around(request, it->axes.front(), it->axes.back()), it->combine);

@@ -25,7 +25,4 @@ Kernel cholesky_kernel(const KernelRequest& request);
 Kernel log_abs_det_kernel(const KernelRequest& request);
 Kernel eigh_kernel(const KernelRequest& request);
 
-Kernel loop_kernel(const KernelRequest& request);
-Kernel branch_kernel(const KernelRequest& request);
-
 }  // namespace tenon::cpu
