@@ -21,8 +21,10 @@ struct Marked {
   const char* encoding;
 };
 // The mark of UTF-32LE starts with that of UTF-16LE.
-constexpr std::array<Marked, 4> wide_encodings = {
-    {{"\xFF\xFE\0\0"sv, "UTF-32LE"}, {"\0\0\xFE\xFF"sv, "UTF-32BE"}, {"\xFF\xFE", "UTF-16LE"}, {"\xFE\xFF", "UTF-16BE"}}};
+constexpr std::array<Marked, 4> wide_encodings = {{{"\xFF\xFE\0\0"sv, "UTF-32LE"},
+                                                   {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+                                                   {"\xFF\xFE", "UTF-16LE"},
+                                                   {"\xFE\xFF", "UTF-16BE"}}};
 
 // Nothing if the bytes are not valid in `from`.
 std::optional<std::string> recoded(std::string_view bytes, const char* from, const char* to) {

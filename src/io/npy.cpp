@@ -121,7 +121,8 @@ Tensor read_npy(Reader& reader) {
   reader.skip(magic.size());
   const std::uint64_t major = reader.read_unsigned(1, std::endian::little, "its version");
   const std::uint64_t minor = reader.read_unsigned(1, std::endian::little, "its version");
-  if (major < 1 || major > 3 || minor != 0) fail("its version is {}.{}, but Tenon reads 1.0, 2.0 and 3.0", major, minor);
+  if (major < 1 || major > 3 || minor != 0)
+    fail("its version is {}.{}, but Tenon reads 1.0, 2.0 and 3.0", major, minor);
   const std::uint64_t length = reader.read_unsigned(major == 1 ? 2 : 4, std::endian::little, "its header's length");
   if (length > longest_header) fail("its header of {} bytes is over the limit of {}", length, longest_header);
 

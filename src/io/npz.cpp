@@ -153,7 +153,8 @@ void write_end(Sink out, std::uint64_t count, std::uint64_t size, std::uint64_t 
   // NumPy knows an empty file only by the plain record at its start.
   if (count > 0) {
     out(end64_mark);
-    out(packed({{44, 8}, {zip64_version, 2}, {zip64_version, 2}, {0, 8}, {count, 8}, {count, 8}, {size, 8}, {offset, 8}}));
+    out(packed(
+        {{44, 8}, {zip64_version, 2}, {zip64_version, 2}, {0, 8}, {count, 8}, {count, 8}, {size, 8}, {offset, 8}}));
     out(locator_mark);
     out(packed({{0, 4}, {offset + size, 8}, {1, 4}}));
   }

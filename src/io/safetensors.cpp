@@ -20,7 +20,7 @@ using Json = nlohmann::json;
 constexpr std::endian order = std::endian::little;
 constexpr int length_bytes = 8;
 constexpr std::uint64_t longest_header = 100'000'000;  // The format's own limit.
-constexpr std::int64_t memory_per_value = 128;  // Of parsed JSON.
+constexpr std::int64_t memory_per_value = 128;         // Of parsed JSON.
 constexpr const char* metadata_key = "__metadata__";
 
 struct NamedType {

@@ -87,8 +87,7 @@ TEST(Trace, GivesEachFiringItsLineAndEachPassItsCounts) {
   EXPECT_EQ(std::vector({passes[0].nodes_after, passes[1].nodes_before, passes[1].nodes_after, passes[2].nodes_after}),
             (std::vector<std::int64_t>{6, 6, 4, 2}));
   EXPECT_GT(passes[1].seconds, 0);
-  EXPECT_ERROR(GraphError, "the nearest is \"stabilise\"",
-               trace_passes(function, arguments, {"stabilize"}));
+  EXPECT_ERROR(GraphError, "the nearest is \"stabilise\"", trace_passes(function, arguments, {"stabilize"}));
 }
 
 TEST(Trace, EveryRuleIsListedWithASummary) {

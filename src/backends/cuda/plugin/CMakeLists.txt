@@ -1,5 +1,5 @@
 # libtenon_cuda.so. The library loads it on first use, since linking cuBLAS would slow every program's start.
-find_package(CUDAToolkit 12.1 QUIET)
+find_package(CUDAToolkit 12.8 QUIET)
 if(CUDAToolkit_FOUND)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "")
   find_path(TENON_CUDNN_INCLUDE cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
