@@ -108,8 +108,12 @@ Body stabilised(const Body& body) {
 
 Oracle::Oracle(const Body& body, const Tensors& arguments, int most_blurs)
     : bodies_{body}, arguments_(arguments), blurs_left_(most_blurs) {
-  Tensors plain;
-  if (RangeWatch watch; plain = evaluate(body, arguments), watch.has_left_range) bodies_.push_back(stabilised(body));
+  const auto [plain, has_left_range] = [&] {
+    RangeWatch watch;
+    Tensors results = evaluate(body, arguments);
+    return std::pair(std::move(results), watch.has_left_range);
+  }();
+  if (has_left_range) bodies_.push_back(stabilised(body));
   const Tensors truths = in_f64(body, arguments),
                 stable_truths = bodies_.size() > 1 ? in_f64(bodies_[1], arguments) : truths;
   for (std::size_t i = 0; i < truths.size(); ++i) {

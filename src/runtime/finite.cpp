@@ -125,7 +125,7 @@ class Checker final : public Evaluator {
     }
     const Numbers y = result.to_vector<double>();
     const Tensor marks = Tensor::zeros(result.shape(), i32);
-    const std::span own = marks.data<std::int32_t>();
+    const auto own = marks.data<std::int32_t>();
     const bool chooses = op.as<Where>() != nullptr, absorbs = is_function(op, Fn::absorbing_multiply);
     std::int32_t fresh = 0;
     for (std::size_t i = 0; i < y.size(); ++i) {

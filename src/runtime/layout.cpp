@@ -28,12 +28,13 @@ class Arranger {
     return own_buffer(emit(Copy{}, {value}), placements_[value].on_gpu);
   }
 
-  // A buffer crosses once, and its views are taken again on the other side. Only a slice comes back by itself.
+  // A buffer crosses once, and its views are taken again on the other side. A slice comes back by itself,
+  // and goes by itself if it is a small part.
   Var moved(Var value, bool to_gpu) {
     if (placements_[value].on_gpu == to_gpu) return value;
     Vars views;
     while (!is_set(twins_[value]) && op_of(value).traits().view &&
-           (to_gpu || bytes_of(value) >= bytes_of(operands_of(value)[0]))) {
+           (to_gpu ? 4 : 1) * bytes_of(value) >= bytes_of(operands_of(value)[0])) {
       views.push_back(value);
       value = operands_of(views.back())[0];
     }

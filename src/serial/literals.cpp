@@ -138,7 +138,7 @@ Tensor read_elements(Scanner& text, const Type& type) {
     tensor = allocate_tensor(shape, type.dtype);
   });
   with_type(type.dtype, [&]<class T>(T) {
-    const std::span elements = tensor.data<T>();
+    const auto elements = tensor.data<T>();
     std::size_t count = 0;
     text.list('[', ']', [&] {
       if (count == elements.size()) text.fail(fmt::format("{} has only {} elements", str(type), count));

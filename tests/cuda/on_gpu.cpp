@@ -67,6 +67,12 @@ TEST(Rows, SpecialValuesAndEveryReduction) {
   expect_right(all);
 }
 
+TEST(Rows, ManyReductionsInOneKernelAndAFewLongRows) {
+  const Var y = sample({512, 32}, f64) * 2, wide = sample({2, 17'000}, f64), tall = sample({17'000, 3}, i32);
+  expect_right({sum(y, 0), amax(y, 0), amin(y, 0), argmax(y, 0), argmin(y, 0), sum(wide, 1), argmin(flip(wide, 1), 1),
+                amax(tall, 0), argmax(tall, 0), amin(tall)});
+}
+
 TEST(Rows, EveryScalarFunction) {
   Vars all;
   for (const DType dtype : {f32, f64}) {

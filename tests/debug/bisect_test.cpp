@@ -91,6 +91,7 @@ std::vector<Plant> plants() {
   };
 }
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): how GoogleTest gives a fixture a parameter.
 class PlantedRule : public InFolder, public ::testing::WithParamInterface<std::size_t> {};
 INSTANTIATE_TEST_SUITE_P(, PlantedRule, ::testing::Range<std::size_t>(0, plants().size()),
                          [](const auto& row) { return plants()[row.param].rule.name; });

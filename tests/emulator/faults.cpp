@@ -108,6 +108,22 @@ TEST(Calls, EqualKernelsAreCompiledOnceAndTf32IsAskedFor) {
   EXPECT_EQ(panel().tf32_calls, 1);
 }
 
+TEST(Calls, ASmallSliceCrossesByItself) {
+  const Planned planned({fed(noise({100, 10}, 1))[3] + 1});
+  planned.run();
+  panel() = {};
+  planned.run();
+  EXPECT_EQ(panel().bytes_to_gpu, 10 * 4);
+}
+
+TEST(Calls, KernelsThatFailToCompileSpoilNoOthers) {
+  cuda::Context context(Device::cuda());
+  const auto broken = context.add("1, 32) { nonsense; }");
+  EXPECT_THROW(context.entry(*broken.first, broken.second), DeviceError);
+  const auto sound = context.add("1, 32) {}");
+  EXPECT_NO_THROW(context.entry(*sound.first, sound.second));
+}
+
 TEST(Calls, RunningOutOfMemoryLeavesTheStateWhole) {
   const Var w = shared(Tensor::zeros({2})), x = input("x", f32, {"n"});
   const Function step = compile({x}, {}, {.updates = {{w, w + sum(cumsum(x, 0))}}});

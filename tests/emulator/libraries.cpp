@@ -42,9 +42,7 @@ template <class F>
 cuda::Task for_cub_type(DType dtype, const F& run) {
   require(is_float(dtype) || dtype == i64, "CUB is built only for f32, f64 and i64");
   return with_workspace([=](Pointers p) {
-    dtype == f32   ? run(float{}, double{}, p)
-    : dtype == f64 ? run(double{}, double{}, p)
-                   : run(std::int64_t{}, std::int64_t{}, p);
+    dtype == f32 ? run(float{}, p) : dtype == f64 ? run(double{}, p) : run(std::int64_t{}, p);
   });
 }
 
@@ -139,23 +137,28 @@ cuda::Task convolution(const cuda::Convolution& c) {
   });
 }
 
+// CUB regroups its terms, and works in their own type. So do these two.
 cuda::Task scan(DType dtype, Combine combine, std::int64_t rows, std::int64_t length) {
   require((combine == Combine::sum || combine == Combine::prod) && rows * length >= 1,
           "a scan is empty, or neither a sum nor a product");
-  return for_cub_type(dtype, [=]<class T, class Wide>(T, Wide total, Pointers p) {
-    const T* in = elements_at<T>(p[0], rows * length);
+  return for_cub_type(dtype, [=]<class T>(T, Pointers p) {
     T* out = elements_at<T>(p[1], rows * length);
-    for (std::int64_t i = 0; i < rows * length; ++i)
-      out[i] = static_cast<T>(total = i % length == 0 ? in[i] : joined_by<Wide>(combine, total, in[i]));
+    std::memmove(out, elements_at<T>(p[0], rows * length), sizeof(T) * static_cast<std::size_t>(rows * length));
+    for (std::int64_t gap = 1; gap < length; gap *= 2)
+      for (std::int64_t i = rows * length - 1; i >= 0; --i)
+        if (i % length >= gap) out[i] = joined_by<T>(combine, out[i - gap], out[i]);
   });
 }
 
 cuda::Task reduce(DType dtype, Combine combine, std::int64_t count) {
   require(combine != Combine::logaddexp && count >= 1, "CUB has no such reduction");
-  return for_cub_type(dtype, [=]<class T, class Wide>(T, Wide, Pointers p) {
+  return for_cub_type(dtype, [=]<class T>(T, Pointers p) {
     const T* in = elements_at<T>(p[0], count);
-    *elements_at<T>(p[1], 1) =
-        static_cast<T>(std::accumulate(in + 1, in + count, Wide{in[0]}, std::bind_front(joined_by<Wide>, combine)));
+    std::vector<T> terms(in, in + count);
+    for (std::size_t gap = 1; gap < terms.size(); gap *= 2)
+      for (std::size_t i = 0; i + gap < terms.size(); i += 2 * gap)
+        terms[i] = joined_by<T>(combine, terms[i], terms[i + gap]);
+    *elements_at<T>(p[1], 1) = terms[0];
   });
 }
 

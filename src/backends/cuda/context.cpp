@@ -25,12 +25,14 @@ Context::Context(Device where)
 std::pair<std::shared_ptr<Module>, std::size_t> Context::add(std::string source) {
   const std::scoped_lock lock(mutex);
   std::shared_ptr<Module> module = open_.lock();
-  if (!module || !module->entries.empty()) open_ = module = std::make_shared<Module>();
+  if (!module) open_ = module = std::make_shared<Module>();
   return {module, module->numbers.try_emplace(std::move(source), module->numbers.size()).first->second};
 }
 
 const Entry& Context::entry(Module& module, std::size_t number) {
   if (!module.entries.empty()) return module.entries[number];
+  // Closed first, so that if it fails to compile, no later plan joins it.
+  if (open_.lock().get() == &module) open_.reset();
   std::string source;
   std::vector<std::string> names(module.numbers.size());
   for (const auto& [text, own] : module.numbers)

@@ -12,7 +12,7 @@ namespace tenon::cuda {
 namespace {
 
 constexpr std::int64_t most_cached_bytes = 128;  // For each thread, which in a full block has 64 registers.
-constexpr std::int64_t least_for_cub = 1 << 16;
+constexpr std::int64_t least_for_cub = 1 << 16, few_rows = 128, long_row = 1 << 14;
 
 Var spelled_out(const Softmax& op, const Var& x) {
   if (x.dim(op.axis) == 0) return full(-infinity, {x.dtype(), with_item(x.shape(), op.axis, 1)});
@@ -25,14 +25,56 @@ Var spelled_out(const Softmax& op, const Var& x) {
 
 bool reduces(const Node& node) { return node.op->as<Reduce>() != nullptr || node.op->as<ArgReduce>() != nullptr; }
 
+std::string way_of(const Node& node, bool is_long) {
+  const DType dtype = node.operands[0].dtype();
+  if (const auto* search = node.op->as<ArgReduce>())
+    return fmt::format("Search<{}, {}>", c_type(dtype), search->combine == Combine::max);
+  return combiner(node.op->as<Reduce>()->combine, dtype, is_long);
+}
+
+// The shape of one row, with 1 on the axes that count rows.
+Extents along_rows(Extents wide, const Extents& narrow) {
+  for (std::size_t axis = 0; axis < wide.size(); ++axis) wide[axis] = narrow[axis] == 1 ? wide[axis] : 1;
+  return wide;
+}
+
+bool are_side_by_side(const Extents& wide, const Extents& narrow) {
+  const auto last_long = std::find_if(wide.rbegin(), wide.rend(), [](std::int64_t extent) { return extent != 1; });
+  return last_long != wide.rend() && narrow.rbegin()[last_long - wide.rbegin()] != 1;
+}
+
+// A few long rows would keep only a few blocks busy. So many threads take a part of each, and a team joins those.
+void reduce_in_two_stages(Sequence& work, const Extents& wide, const Extents& narrow) {
+  const Extents along = along_rows(wide, narrow), &strides = work.request.strides[0];
+  const std::int64_t rows = count_of(narrow), length = count_of(along), parts = std::min(length / 32, 65536 / rows);
+  const Place partials = work.scratch(i64, 2 * rows * parts);
+  const std::string way = fmt::format(
+      "using Way = {};\nauto* const states = reinterpret_cast<Way::State*>(partials);\n"
+      "auto so_far = Way::start();\n",
+      way_of(work.request.node, true));
+  const std::string places = are_side_by_side(wide, narrow) ? fmt::format("row = i % {0}, part = i / {0}", rows)
+                                                            : fmt::format("row = i / {0}, part = i % {0}", parts);
+  work.for_each(
+      rows * parts, {{"x", work.operand(0)}, {"partials", partials}},
+      way + fmt::format(R"(const long {0};
+for (long j = part; j < {1}; j += {2}) so_far = Way::join(so_far, Way::of(x[{3} + {4}], j));
+states[row * {2} + part] = so_far;)",
+                        places, length, parts, offset_of("row", narrow, strides), offset_of("j", along, strides)));
+  const Teams team{256, 1, false};
+  work.for_each_block(rows, team.threads(), rows, {{"partials", partials}, {"y", work.result()}},
+                      team.declaration() + way +
+                          fmt::format(R"(for (long part = Team::lane(); part < {0}; part += Team::lanes)
+  so_far = Way::join(so_far, states[block * {0} + part]);
+so_far = Team::join<Way>(so_far);
+if (Team::lane() == 0) y[block] = Way::finish(so_far);)",
+                                      parts));
+}
+
 class RowPrinter {
  public:
   RowPrinter(Sequence& work, Body body, const Extents& wide, Extents narrow)
-      : work_(work), body_(std::move(body)), narrow_(std::move(narrow)), along_(wide) {
-    for (std::size_t axis = 0; axis < wide.size(); ++axis) along_[axis] = narrow_[axis] == 1 ? wide[axis] : 1;
-    const auto last_long = std::find_if(wide.rbegin(), wide.rend(), [](std::int64_t extent) { return extent != 1; });
-    const bool strided = last_long != wide.rend() && narrow_.rbegin()[last_long - wide.rbegin()] != 1;
-    teams_ = Teams::for_rows(count_of(narrow_), count_of(along_), strided);
+      : work_(work), body_(std::move(body)), narrow_(std::move(narrow)), along_(along_rows(wide, narrow_)) {
+    teams_ = Teams::for_rows(count_of(narrow_), count_of(along_), are_side_by_side(wide, narrow_));
     std::int64_t bytes = 0;
     for (const Var& parameter : body_.parameters)
       bytes += is_wide(parameter) ? std::max<std::int64_t>(size_of(parameter.dtype()), 4) : 0;
@@ -109,10 +151,7 @@ class RowPrinter {
 
   void reduce(const Node& node) {
     const Var& terms = node.operands[0];
-    const auto* search = node.op->as<ArgReduce>();
-    const std::string way = search != nullptr
-                                ? fmt::format("Search<{}, {}>", c_type(terms.dtype()), search->combine == Combine::max)
-                                : combiner(node.op->as<Reduce>()->combine, terms.dtype(), per_lane() > 32);
+    const std::string way = way_of(node, per_lane() > 32);
     const std::string name = names_[node] = fmt::format("v{}", count_++);
     source_ += fmt::format("auto {}_so_far = {}::start();\n", name, way);
     source_ +=
@@ -157,7 +196,7 @@ class RowPrinter {
 std::string combiner(Combine combine, DType dtype, bool is_long) {
   constexpr std::array names{"Sum", "Product", "Max", "Min", "LogAddExp"};
   // One thread's long run of f32 would lose its small terms.
-  const bool widens = is_long && dtype == f32 && combine != Combine::max && combine != Combine::min;
+  const bool widens = is_long && dtype == f32 && (combine == Combine::sum || combine == Combine::logaddexp);
   return fmt::format("{}<{}, {}>", names.at(static_cast<std::size_t>(combine)), c_type(dtype),
                      c_type(widens ? f64 : dtype));
 }
@@ -171,6 +210,8 @@ void add_rows(Sequence& work) {
                                               is_dense(wide, work.request.strides[0]))
     return work.run([&](Driver& driver) { return driver.reduce(dtype, op->combine, count_of(wide)); },
                     {work.operand(0), work.result()});
+  if (reduces(node) && count_of(narrow) <= few_rows && count_of(wide) >= count_of(narrow) * long_row)
+    return reduce_in_two_stages(work, wide, narrow);
 
   Body body;
   if (const auto* rows = node.op->as<FusedRows>()) {

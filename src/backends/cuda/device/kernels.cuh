@@ -102,17 +102,30 @@ struct TeamOf {
   static unsigned lane() { return Strided ? threadIdx.x / PerBlock : threadIdx.x % Lanes; }
   static unsigned slot() { return Strided ? threadIdx.x % PerBlock : threadIdx.x / Lanes; }
 
+  // One array serves every join of a kernel, which together could need more than a block may have.
+  static constexpr int in_warp = Strided ? 1 : Lanes < 32 ? Lanes : 32, parts = Lanes / in_warp, most_words = 2;
+  static long* meeting_place(unsigned part) {
+    __shared__ long words[parts][PerBlock][most_words];
+    return words[part][slot()];
+  }
+  template <class State>
+  static State left_by(unsigned part) {
+    State state;
+    memcpy(&state, meeting_place(part), sizeof state);
+    return state;
+  }
+
   // Gives each lane what all have between them. Every thread of the block must call it.
   template <class Way>
   static typename Way::State join(typename Way::State state) {
-    constexpr int in_warp = Strided ? 1 : Lanes < 32 ? Lanes : 32, parts = Lanes / in_warp;
+    using State = typename Way::State;
+    static_assert(sizeof(State) <= most_words * sizeof(long));
     for (int mask = in_warp / 2; mask > 0; mask /= 2) state = Way::join(state, from_lane_across(state, mask));
     if constexpr (parts > 1) {
-      __shared__ typename Way::State partial[parts][PerBlock];
-      if (lane() % in_warp == 0) partial[lane() / in_warp][slot()] = state;
+      if (lane() % in_warp == 0) memcpy(meeting_place(lane() / in_warp), &state, sizeof state);
       __syncthreads();  // Written.
-      state = partial[0][slot()];
-      for (int part = 1; part < parts; ++part) state = Way::join(state, partial[part][slot()]);
+      state = left_by<State>(0);
+      for (int part = 1; part < parts; ++part) state = Way::join(state, left_by<State>(part));
       __syncthreads();  // Read.
     }
     return state;

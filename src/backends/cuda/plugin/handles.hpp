@@ -16,9 +16,11 @@ namespace tenon::cuda {
 inline void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // CUB would take it for an error of its own.
+  if (status == cudaErrorMemoryAllocation) throw LimitError(fmt::format("{} ran out of the GPU's memory", what));
   throw DeviceError(fmt::format("{} failed: {}", what, cudaGetErrorString(status)));
 }
 inline void check(cublasStatus_t status, const char* what) {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) check(cudaErrorMemoryAllocation, what);
   if (status != CUBLAS_STATUS_SUCCESS)
     throw DeviceError(fmt::format("{} failed: {}", what, cublasGetStatusString(status)));
 }
