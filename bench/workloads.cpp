@@ -1,5 +1,5 @@
 // The benchmark workloads in Tenon, written as a user would write them. peers.py is the same work.
-// usage: workloads [WORKLOAD ...]
+// usage: workloads [--profile] [WORKLOAD ...]
 //
 // Prints a line for each: its name, median microseconds per call, milliseconds from building the function to its
 // first result, and the norm and a projection of the results.
@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdio>
+#include <iostream>
 
 #include "support/noise.hpp"
 
@@ -196,10 +197,15 @@ void measure(const std::string& name, Recipe recipe) {
   std::fflush(stdout);
 }
 
+void show_profile(const std::string& name, const Recipe& recipe) {
+  std::cout << name << '\n' << profile(recipe.build(inputs_like(recipe.arguments)), recipe.arguments, 100) << '\n';
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   std::vector<std::string> names(argv + 1, argv + argc);
+  const bool profiles = std::erase(names, "--profile") > 0;
   if (names.empty())
     for (const Workload& workload : workloads) names.emplace_back(workload.name);
 
@@ -208,7 +214,7 @@ int main(int argc, char** argv) {
     try {
       const auto* workload = std::ranges::find(workloads, name, &Workload::name);
       if (workload == workloads.end()) throw Error("there is no such workload");
-      measure(name, workload->prepare());
+      profiles ? show_profile(name, workload->prepare()) : measure(name, workload->prepare());
     } catch (const std::exception& error) {
       std::fprintf(stderr, "%s: %s\n", name.c_str(), error.what());
       status = 1;

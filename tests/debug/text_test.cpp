@@ -56,7 +56,7 @@ TEST_F(Text, KeepsEveryNumberExactly) {
   const Graph graph =
       parsed_again({{}, {constant(reals), constant(wholes), lowest, third, constant(Tensor::zeros({0, 2}, boolean))}});
   const Tensors found = reference_values_of(graph.outputs);
-  EXPECT_EQ(std::memcmp(found[0].data<float>().data(), reals.data<float>().data(), 6 * sizeof(float)), 0);
+  EXPECT_TRUE(std::ranges::equal(std::as_bytes(found[0].data<float>()), std::as_bytes(reals.data<float>())));
   EXPECT_EQ(found[1].to_vector<std::int64_t>(), wholes.to_vector<std::int64_t>());
   EXPECT_EQ(found[2].item<std::int64_t>(), INT64_MIN);
   EXPECT_EQ(found[3].item<double>(), 1.0 / 3);

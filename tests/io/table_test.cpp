@@ -20,10 +20,7 @@ class Tables : public InFolder {
 
 TEST_F(Tables, ReadLikeACleanOneHoweverTheyAreSaved) {
   for (const std::string text :
-       {"a,b\n1.5,-2\n3000,4\n",
-        "\xEF\xBB\xBF"
-        "a,b\r\n1.5,-2\r\n3000,4",
-        "a,b\n-,kg\n1.5,-2\n3000,4", "a,b\r1.5,-2\r3000,4\r",
+       {"a,b\n1.5,-2\n3000,4\n", "\uFEFFa,b\r\n1.5,-2\r\n3000,4", "a,b\n-,kg\n1.5,-2\n3000,4", "a,b\r1.5,-2\r3000,4\r",
         "Sales; by region, 2024\n\nPrinted today\na,b\n\n1.5,-2\n,\n3000,4\n\n\n",
         "Report,\nYear 2024,\na,b\n1.5,-2\n3000,4\n",
         "\"Q3\" figures\n\"a\",\"b\"\n\"1.5\" , \"-2\"\n\"3,000\",\"4\"\n", "a;b\n1,5;-2\n3.000;4\n",

@@ -29,8 +29,8 @@ struct Sorted {
 // A stable sort of the keys that an expression of `i` gives, which lie in [0, bound).
 Sorted sort_by(Sequence& work, std::int64_t count, Parameters parameters, std::string_view key, std::uint64_t bound);
 
-// A number, or an elementwise op on the named operands, as an expression.
-std::string expression_for(const Node& node, const std::vector<std::string>& operands);
+// A number, or an elementwise op on the operands named in `x`, as an expression.
+std::string expression_for(const Node& node, const std::vector<std::string>& x);
 // The struct of device/kernels.cuh that combines elements so.
 std::string combiner(Combine combine, DType dtype, bool is_long);
 
