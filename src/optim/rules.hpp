@@ -16,7 +16,7 @@ const Rewrites& view_rules();
 const Rewrites& contraction_rules();
 // Contractions that gather or scatter.
 const Rewrites& grouping_rules();
-// Scatters into zeros that are then added to something.
+// Scatters and blocks among zeros that are then added to something.
 const Rewrites& sparse_rules();
 // Gathers and scatters of one element for each row.
 const Rewrites& label_rules();

@@ -1,4 +1,5 @@
 // An embedding's gradient is a scatter into zeros. Added to something, it need touch only its own rows.
+// A slice's gradient is a block among zeros, and those of a split's parts need no zeros at all.
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
@@ -66,11 +67,52 @@ Var subtract_rows(const Var& difference, Lens) {
   return scattered_into(operands_of(difference)[0], scaled(as_rows(operands_of(difference)[1]), &negated));
 }
 
+// The axis along which `second` starts where `first` ends, if they agree on all the others.
+std::optional<std::size_t> seam_between(const Region& first, const Region& second) {
+  const auto axis =
+      static_cast<std::size_t>(std::ranges::mismatch(first.starts, second.starts).in1 - first.starts.begin());
+  if (axis == first.starts.size() || first.steps != Extents(first.steps.size(), 1) || second.steps != first.steps)
+    return std::nullopt;
+  Region next = first;
+  next.starts[axis] = first.starts[axis] + first.lengths[axis];
+  next.lengths[axis] = second.lengths[axis];
+  return next.starts == second.starts && next.lengths == second.lengths ? std::optional(axis) : std::nullopt;
+}
+
+// False if the sum has any other term, or too many to look at again for each addition.
+bool collect_blocks(const Var& value, Vars& blocks, int& budget) {
+  if (--budget < 0) return false;
+  if (made_by<Embed>(value) != nullptr) {
+    blocks.push_back(value);
+    return true;
+  }
+  return is_function(op_of(value), Fn::add) &&
+         std::ranges::all_of(operands_of(value), [&](const Var& term) { return collect_blocks(term, blocks, budget); });
+}
+
+Var join_blocks(const Var& total, Lens) {
+  Vars blocks;
+  if (int budget = 32; !collect_blocks(total, blocks, budget)) return {};
+  const auto region_of = [](const Var& block) { return made_by<Embed>(block)->region; };
+  std::ranges::stable_sort(blocks, {}, [&](const Var& block) { return extents_of(region_of(block).starts); });
+  const std::optional<std::size_t> axis = seam_between(region_of(blocks[0]), region_of(blocks[1]));
+  if (!axis) return {};
+  Vars parts;
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    if (i > 0 && seam_between(region_of(blocks[i - 1]), region_of(blocks[i])) != axis) return {};
+    parts.push_back(operands_of(blocks[i])[0]);
+  }
+  const Var whole = emit(Concatenate{static_cast<int>(*axis)}, parts);
+  return whole.shape() == total.shape() ? whole : Var();
+}
+
 }  // namespace
 
 const Rewrites& sparse_rules() {
   static const Rewrites rules{
       {"add-rows", Accuracy::rounding, "add", add_rows, "x + a scatter into zeros is a scatter into x"},
+      {"join-blocks", Accuracy::rounding, "add", join_blocks,
+       "a sum of blocks among zeros that fill it is their concatenation"},
       {"subtract-rows", Accuracy::rounding, "subtract", subtract_rows, "x - a scatter into zeros is a scatter into x"},
   };
   return rules;

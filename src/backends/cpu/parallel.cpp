@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/crowding.hpp"
 #include "core/dtypes.hpp"
 
 #ifdef __SSE2__
@@ -37,19 +38,28 @@ FlushDenormals::FlushDenormals() : saved_mode_(float_mode()) { set_float_mode(sa
 FlushDenormals::~FlushDenormals() { set_float_mode(saved_mode_); }
 
 void parallel_for(const Workers& workers, std::int64_t tasks, FunctionRef<void(std::int64_t, std::byte*)> body) {
-  if (tasks <= 1 || workers.count == 1) {
+  using Clock = Crowding::Clock;
+  const auto run_alone = [&] {
     for (std::int64_t task = 0; task < tasks; ++task) body(task, workers.scratch);
-    return;
-  }
+  };
+  if (tasks <= 1 || workers.count == 1) return run_alone();
+  thread_local Crowding crowding;
+  const Clock::time_point start = Clock::now();
+  if (crowding.calls_for_one_thread(start)) return run_alone();
+
+  Clock::duration alone{};
   // Always the whole team: OpenMP allocates when a team changes size.
 #pragma omp parallel num_threads(workers.count)
   {
     const FlushDenormals flush;
     const std::int64_t team = std::min<std::int64_t>(omp_get_num_threads(), tasks), worker = omp_get_thread_num();
     const std::int64_t last = std::min(tasks, tasks * (worker + 1) / team);
+    const Clock::time_point own_start = worker == 0 ? Clock::now() : start;
     for (std::int64_t task = tasks * worker / team; task < last; ++task)
       body(task, workers.scratch + worker * workers.scratch_stride);
+    if (worker == 0) alone = (Clock::now() - own_start) * tasks / last;
   }
+  crowding.note(start, Clock::now(), alone);
 }
 
 void parallel_ranges(const Workers& workers, std::int64_t count, std::int64_t item_cost,
