@@ -58,8 +58,10 @@ target_compile_definitions(tenon PRIVATE ${tenon_simd_targets})
 # Neither changes a result; both let loops vectorise.
 target_compile_options(tenon PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
 # Outside the kernels, more optimisation costs build time and gains little.
-list(FILTER graph_sources EXCLUDE REGEX "/src/curvature/")
+list(FILTER graph_sources EXCLUDE REGEX "/src/(curvature/|core/strided_copy)")
 set_source_files_properties(${graph_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+# Fusing must not change how a product and a sum round.
+set_source_files_properties(src/backends/cpu/instructions.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(tenon PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB ${CMAKE_DL_LIBS}
                                     $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

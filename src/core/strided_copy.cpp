@@ -12,7 +12,7 @@ constexpr std::int64_t block_elements = 4096;
 // A transposing copy goes in square blocks, so that both sides use whole cache lines.
 constexpr std::int64_t transposing_side = 32;
 
-template <std::int64_t Bytes>
+template <class Word, std::int64_t Bytes = sizeof(Word)>
 void copy_plane_of(std::byte* to, PlaneStrides to_strides, const std::byte* from, PlaneStrides from_strides,
                    std::int64_t rows, std::int64_t columns) {
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -21,7 +21,9 @@ void copy_plane_of(std::byte* to, PlaneStrides to_strides, const std::byte* from
     if (to_strides.column == 1 && from_strides.column == 1) {
       std::memcpy(out, in, static_cast<std::size_t>(columns * Bytes));
     } else if (to_strides.column == 1 && from_strides.column == 0) {
-      for (std::int64_t column = 0; column < columns; ++column) std::memcpy(out + column * Bytes, in, Bytes);
+      Word element;
+      std::memcpy(&element, in, Bytes);
+      for (std::int64_t column = 0; column < columns; ++column) std::memcpy(out + column * Bytes, &element, Bytes);
     } else {
       for (std::int64_t column = 0; column < columns; ++column)
         std::memcpy(out + column * to_strides.column * Bytes, in + column * from_strides.column * Bytes, Bytes);
@@ -33,7 +35,9 @@ void copy_plane_of(std::byte* to, PlaneStrides to_strides, const std::byte* from
 
 void copy_plane(std::byte* to, PlaneStrides to_strides, const std::byte* from, PlaneStrides from_strides,
                 std::int64_t rows, std::int64_t columns, std::int64_t element_bytes) {
-  const auto copy = element_bytes == 1 ? copy_plane_of<1> : element_bytes == 4 ? copy_plane_of<4> : copy_plane_of<8>;
+  const auto copy = element_bytes == 1   ? copy_plane_of<std::uint8_t>
+                    : element_bytes == 4 ? copy_plane_of<std::uint32_t>
+                                         : copy_plane_of<std::uint64_t>;
   copy(to, to_strides, from, from_strides, rows, columns);
 }
 

@@ -77,7 +77,9 @@ class PackedSums {
     const std::int64_t first = reverse_ ? size - packing_.width : 0,
                        end = reverse_ ? left_over + step : size - left_over;
     V carry = Shuffle::from(packing_.column)(axis::FirstLanes<D>(columns_).load(starts));
-    if (packing_.width == lanes) {
+    if (columns_ == 1 && !reverse_ && !exclusive_) {
+      for (std::int64_t i = first; i != end; i += step) advance_plainly(x + i, y + i, carry);
+    } else if (packing_.width == lanes) {
       for (std::int64_t i = first; i != end; i += step) advance(axis::AllLanes<Stored>(), x + i, y + i, carry);
     } else {
       const axis::FirstLanes<Stored> packed_rows(packing_.width);
@@ -99,22 +101,40 @@ class PackedSums {
   static HWY_INLINE V number(std::int64_t value) { return Set(d, static_cast<double>(value)); }
   HWY_INLINE V shifted(std::size_t round, V v) const { return IfThenElseZero(has_source_[round], shifts_[round](v)); }
 
+  static HWY_INLINE V widened(hn::Vec<Stored> v) {
+    if constexpr (std::same_as<T, float>) {
+      return PromoteTo(d, v);
+    } else {
+      return v;
+    }
+  }
+  static HWY_INLINE hn::Vec<Stored> narrowed(V v) {
+    if constexpr (std::same_as<T, float>) {
+      return DemoteTo(Stored(), v);
+    } else {
+      return v;
+    }
+  }
+
   template <class Access>
   HWY_INLINE void advance(const Access& access, const T* x, T* y, V& carry) const {
-    V sums;
-    if constexpr (std::same_as<T, float>) {
-      sums = PromoteTo(d, access.load(x));
-    } else {
-      sums = access.load(x);
-    }
+    V sums = widened(access.load(x));
     for (std::size_t round = 0; round + 1 < rounds; ++round) sums += shifted(round, sums);
-    const V result = carry + (exclusive_ ? shifted(0, sums) : sums);
+    access.store(narrowed(carry + (exclusive_ ? shifted(0, sums) : sums)), y);
     carry += from_last_row_(sums);
-    if constexpr (std::same_as<T, float>) {
-      access.store(DemoteTo(Stored(), result), y);
-    } else {
-      access.store(result, y);
-    }
+  }
+
+  // The usual case. On AVX2 a shuffle by a table costs several of these fixed ones.
+  HWY_INLINE void advance_plainly(const T* x, T* y, V& carry) const {
+#if HWY_TARGET == HWY_AVX2
+    V pairs = widened(LoadU(Stored(), x));
+    pairs += hn::ShiftLeftLanes<1>(d, pairs);
+    const V own = DupOdd(pairs), other = SwapAdjacentBlocks(own);
+    StoreU(narrowed(carry + (pairs + ConcatUpperLower(d, other, Zero(d)))), Stored(), y);
+    carry += own + other;
+#else
+    advance(axis::AllLanes<Stored>(), x, y, carry);
+#endif
   }
 
   axis::Packing<double> packing_;

@@ -128,11 +128,16 @@ class Gemm {
   void operator()(const Launch& launch) const {
     const std::int64_t workers = std::clamp<std::int64_t>(useful_workers_, 1, launch.workers.count);
     const std::int64_t items = matrices_ * slicing_.count;
-    const std::int64_t regions = workers == 1 || items >= 8 * workers ? 1 : workers / std::gcd(workers, items);
+    std::int64_t regions = workers == 1 || items >= 8 * workers ? 1 : workers / std::gcd(workers, items);
+    // A large C is cut finer, so that a quicker worker can take more of it.
+    while (workers > 1 && items * regions < 16 * workers && product_.m * product_.n >= 2 * regions * least_fine_region)
+      regions *= 2;
     const Grid grid = choose_grid(product_.m, product_.n, lanes_, regions);
-    parallel_for(launch.workers, workers, [&](std::int64_t worker, std::byte* scratch) {
-      const std::int64_t tasks = items * regions, last = divide(tasks * (worker + 1), workers).first;
-      for (std::int64_t task = divide(tasks * worker, workers).first; task < last; ++task) {
+    const std::int64_t tasks = items * regions;
+    const std::int64_t shares = workers == 1 ? 1 : std::min(tasks, std::max(workers, useful_workers_ / 8));
+    parallel_for(launch.workers, shares, [&](std::int64_t share, std::byte* scratch) {
+      const std::int64_t last = divide(tasks * (share + 1), shares).first;
+      for (std::int64_t task = divide(tasks * share, shares).first; task < last; ++task) {
         const auto [item, cell] = divide(task, regions);
         multiply(launch, item, grid, cell, scratch);
       }
@@ -141,6 +146,9 @@ class Gemm {
   }
 
  private:
+  // Elements of C beside whose products the packing costs little.
+  static constexpr std::int64_t least_fine_region = 96 << 10;
+
   void multiply(const Launch& launch, std::int64_t item, const Grid& grid, std::int64_t cell,
                 std::byte* scratch) const {
     const Product& p = product_;

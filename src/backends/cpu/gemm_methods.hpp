@@ -33,9 +33,11 @@ class TiledProduct {
     const auto& [dtype, m, n, k, a, b, c, batch, accumulate] = shape;
     // Packing B pays only if it is read many times, and is more scattered than a panel.
     const bool b_is_compact = std::abs(b.row) <= tiles.panel || bytes_of<T>(k * std::abs(b.row)) <= 32 << 10;
-    b_in_place_ = b.column == 1 && (m <= 24 || b_is_compact);
+    b_in_place_ =
+        b.column == 1 && (m <= 24 || b_is_compact || (m <= 48 && k * std::abs(b.row) <= tiles.block_elements));
     // Then memory sets the pace, and the prefetcher can follow only a few rows at once.
-    const bool streams = b_in_place_ && !b_is_compact && n > 2 * tiles.panel;
+    const bool streams =
+        b_in_place_ && k * std::abs(b.row) > tiles.block_elements && !b_is_compact && n > 2 * tiles.panel;
     depth_step_ = even_step(k, streams ? 16 : tiles.max_depth);
     column_limit_ = std::min(tiles.block_elements / depth_step_, 16384 / bytes_of<T>(1));
     const std::int64_t columns = std::min(n, round_up(column_limit_, tiles.panel));

@@ -63,7 +63,8 @@ void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t
   }
 
   const std::int64_t b_row = product.b.row, *offset = product.a.columns, *const end = offset + product.depth;
-  if constexpr (Rows == tile_rows(Vectors)) {  // Full tiles do nearly all the work, and repay unrolling.
+  if constexpr (Rows == tile_rows(Vectors) ||
+                (Rows == 4 && Vectors == panel_vectors)) {  // These do nearly all the work.
     for (const std::int64_t* const last = offset + (product.depth & -4); offset != last; offset += 4) {
       TENON_UNROLLED for (int p = 0; p < 4; ++p, b += b_row) add_outer_product(a, offset[p], b, sums);
     }
@@ -108,13 +109,23 @@ HWY_INLINE void prefetch_tile(IndexedRows<T> c, std::int64_t row, std::int64_t r
 template <class T>
 void multiply(const TileProduct<T>& product) {
   static constexpr auto tiles = tile_table<T>(std::make_integer_sequence<int, tile_rows(1) * panel_vectors>{});
+  constexpr std::int64_t tiles_ahead = 3;
   const std::int64_t vectors = ceil_div(product.columns, lanes<T>);
   const std::int64_t height = tile_rows(static_cast<int>(std::min<std::int64_t>(vectors, panel_vectors)));
-  for (std::int64_t row = 0; row < product.rows; row += height) {
-    const std::int64_t rows = std::min(height, product.rows - row);
+  for (std::int64_t row = 0, rows = 0; row < product.rows; row += rows) {
+    // A tile of one or two rows would wait on its own sums, so the last two share.
+    const std::int64_t left = product.rows - row;
+    rows = left > height && left <= height + 2 ? (left + 1) / 2 : std::min(height, left);
     const Tile<T>* const by_width = tiles.data() + (rows - 1) * panel_vectors;
     for (std::int64_t vector = 0; vector < vectors; vector += panel_vectors) {
-      if (product.prefetch_c) prefetch_tile(product.c, row, rows, vector * lanes<T>);
+      if (product.prefetch_c) {
+        const std::int64_t ahead = vector + tiles_ahead * panel_vectors;
+        if (ahead < vectors) {
+          prefetch_tile(product.c, row, rows, ahead * lanes<T>);
+        } else {
+          prefetch_tile(product.c, row + rows, std::min(height, left - rows), (ahead - vectors) * lanes<T>);
+        }
+      }
       const T* const panel = product.b.data + vector / panel_vectors * product.b.panel;
       by_width[std::min<std::int64_t>(vectors - vector, panel_vectors) - 1](product, row, vector * lanes<T>, panel);
     }
@@ -159,34 +170,39 @@ void dots(const DotProducts<T>& products) {
 }
 
 #if HWY_TARGET != HWY_SCALAR
-// Writes the columns of a square of at most `lanes` a side, contiguous in `from`, as contiguous rows of `to`.
+// Shuffles are cheap within blocks of 16 bytes.
 template <class T>
-HWY_INLINE void transpose_square(const T* from, std::int64_t from_stride, T* to, std::int64_t to_stride,
-                                 std::int64_t rows, std::int64_t columns) {
-  const Tag<T> d;
-  constexpr std::int64_t side = lanes<T>;
-  Vector<T> square[side];
-  TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) {
-    const T* const column = from + std::min(j, columns - 1) * from_stride;
-    square[j] = rows == side ? hn::LoadU(d, column) : first_lanes::load(d, column, rows);
+constexpr std::int64_t block_lanes = 16 / bytes_of<T>(1);
+
+// Fills the blocks of a vector from columns `first`, `first + block_lanes` and so on, but none beyond `last`.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const Matrix<const T>& from, std::int64_t first, std::int64_t last) {
+  constexpr std::int64_t count = hn::MaxLanes(D{});
+  if constexpr (count == block_lanes<T>) {
+    return hn::LoadU(d, &from(0, std::min(first, last)));
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_blocks(half, from, first + count / 2, last), load_blocks(half, from, first, last));
   }
+}
+
+// Writes `block_lanes` rows of at most `lanes` columns, which are contiguous in `from`, as contiguous rows of `to`.
+template <class T>
+HWY_INLINE void transpose_strip(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t columns) {
+  const Tag<T> d;
+  constexpr std::int64_t side = block_lanes<T>;
+  Vector<T> square[side];
+  TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) square[j] = load_blocks(d, from, j, columns - 1);
   // Each round rotates the bits of an element's index by one place.
   TENON_UNROLLED for (int round = 0; round < std::countr_zero(std::size_t{side}); ++round) {
     Vector<T> next[side];
     TENON_UNROLLED for (std::int64_t j = 0; j < side / 2; ++j) {
-      next[j] = hn::ConcatEven(d, square[2 * j + 1], square[2 * j]);
-      next[j + side / 2] = hn::ConcatOdd(d, square[2 * j + 1], square[2 * j]);
+      next[2 * j] = hn::InterleaveLower(d, square[j], square[j + side / 2]);
+      next[2 * j + 1] = hn::InterleaveUpper(d, square[j], square[j + side / 2]);
     }
     TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) square[j] = next[j];
   }
-  TENON_UNROLLED for (std::int64_t i = 0; i < side; ++i) {
-    if (i >= rows) return;
-    if (columns == side) {
-      hn::StoreU(square[i], d, to + i * to_stride);
-    } else {
-      first_lanes::store(d, square[i], to + i * to_stride, columns);
-    }
-  }
+  TENON_UNROLLED for (std::int64_t i = 0; i < side; ++i) first_lanes::store(d, square[i], &to(i, 0), columns);
 }
 
 // Adds contiguous rows to every other element of `to`, half a vector at a time.
@@ -203,16 +219,18 @@ void add_to_alternate(const Matrix<const T> from, const Matrix<T> to, std::int64
   }
 }
 
+// The last rows overlap those before them.
 template <class T>
-void transpose(const Matrix<const T> from, const Matrix<T> to, std::int64_t rows, std::int64_t columns) {
-  constexpr std::int64_t side = lanes<T>;
-  for (std::int64_t j = 0; j < columns; j += side) {
-    for (std::int64_t i = 0; i < rows; i += side) {
-      if (i + side <= rows && j + side <= columns) {
-        transpose_square(&from(i, j), from.column, &to(i, j), to.row, side, side);
+void transpose(const Matrix<const T> source, const Matrix<T> target, std::int64_t rows, std::int64_t columns) {
+  const Matrix<const T> from{source.data, 1, source.column};
+  const Matrix<T> to{target.data, target.row};
+  for (std::int64_t j = 0; j < columns; j += lanes<T>) {
+    for (std::int64_t row = 0; row < rows; row += block_lanes<T>) {
+      const std::int64_t i = std::min(row, rows - block_lanes<T>);
+      if (j + lanes<T> <= columns) {
+        transpose_strip(from.from(i, j), to.from(i, j), lanes<T>);
       } else {
-        transpose_square(&from(i, j), from.column, &to(i, j), to.row, std::min(side, rows - i),
-                         std::min(side, columns - j));
+        transpose_strip(from.from(i, j), to.from(i, j), columns - j);
       }
     }
   }
@@ -225,7 +243,7 @@ void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64
   const Matrix<const T> from = source;  // Copies, which stores cannot alias.
   const Matrix<T> to = target;
   if (from.column == 1 && to.column == 1) {
-    constexpr std::int64_t span = 4 * lanes<T>;
+    constexpr std::int64_t span = panel_vectors * lanes<T>;
     const std::int64_t long_part = columns / span * span;
     for (std::int64_t i = 0; i < rows && long_part > 0; ++i) {
       for (std::int64_t j = 0; j < long_part; j += span) {
@@ -253,7 +271,7 @@ void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64
   }
 #if HWY_TARGET != HWY_SCALAR
   if (Accumulate && from.column == 1 && to.column == 2) return add_to_alternate(from, to, rows, columns);
-  if (!Accumulate && from.row == 1 && to.column == 1 && std::min(rows, columns) > lanes<T> / 4)
+  if (!Accumulate && from.row == 1 && to.column == 1 && rows >= block_lanes<T> && columns > lanes<T> / 4)
     return transpose(from, to, rows, columns);
 #endif
   for (std::int64_t i = 0; i < rows; ++i) {

@@ -18,25 +18,34 @@ namespace {
 template <class T>
 using Bytes = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
 
+template <class T>
+HWY_INLINE Bytes<T>* row_of(const Source& array, std::int64_t row) {
+  return reinterpret_cast<Bytes<T>*>(const_cast<std::byte*>(array.data)) + row * array.row;
+}
+
 template <class Out, class A, class B, class C, class Formula>
-void each_element(std::byte* out, const Source& a, const Source& b, const Source& c, std::int64_t count) {
-  const auto* first = reinterpret_cast<const Bytes<A>*>(a.data);
-  const auto* second = reinterpret_cast<const Bytes<B>*>(b.data);
-  const auto* third = reinterpret_cast<const Bytes<C>*>(c.data);
-  auto* y = reinterpret_cast<Bytes<Out>*>(out);
+void each_element(const Source& out, const Source& a, const Source& b, const Source& c, std::int64_t rows,
+                  std::int64_t columns) {
   const auto compute = [](Bytes<A> u, Bytes<B> v, Bytes<C> w) HWY_ATTR {
     return static_cast<Bytes<Out>>(Formula::of(static_cast<A>(u), static_cast<B>(v), static_cast<C>(w)));
   };
-  if (count == 1) {
-    *y = compute(*first, *second, *third);
+  if (columns == 1) {
+    *row_of<Out>(out, 0) = compute(*row_of<A>(a, 0), *row_of<B>(b, 0), *row_of<C>(c, 0));
     return;
   }
-  for (std::int64_t i = 0, a_mask = a.mask, b_mask = b.mask, c_mask = c.mask; i < count; i += unit) {
-    const auto* u = first + (i & a_mask);
-    const auto* v = second + (i & b_mask);
-    const auto* w = third + (i & c_mask);
+  const std::int64_t a_mask = a.mask, b_mask = b.mask, c_mask = c.mask;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const auto* first = row_of<A>(a, row);
+    const auto* second = row_of<B>(b, row);
+    const auto* third = row_of<C>(c, row);
+    auto* y = row_of<Out>(out, row);
+    for (std::int64_t i = 0; i < columns; i += unit) {
+      const auto* u = first + (i & a_mask);
+      const auto* v = second + (i & b_mask);
+      const auto* w = third + (i & c_mask);
 #pragma omp simd
-    for (std::int64_t j = 0; j < unit; ++j) y[i + j] = compute(u[j], v[j], w[j]);
+      for (std::int64_t j = 0; j < unit; ++j) y[i + j] = compute(u[j], v[j], w[j]);
+    }
   }
 }
 
@@ -45,6 +54,15 @@ struct Applying {
   template <class T>
   static HWY_INLINE auto of(T a, T b, T) {
     return scalar::Formula<F>::of(a, b);
+  }
+};
+
+template <Fn Inner, Fn Outer, bool Swapped>
+struct Pairing {
+  template <class T>
+  static HWY_INLINE T of(T a, T b, T c) {
+    const T inner = scalar::Formula<Inner>::of(a, b);
+    return Swapped ? scalar::Formula<Outer>::of(c, inner) : scalar::Formula<Outer>::of(inner, c);
   }
 };
 
@@ -78,14 +96,18 @@ VECTOR_MATH(exp) VECTOR_MATH(expm1) VECTOR_MATH(log) VECTOR_MATH(log1p) VECTOR_M
 VECTOR_MATH(cos) VECTOR_MATH(tanh) VECTOR_MATH(erf) VECTOR_MATH(erfc) VECTOR_MATH(sigmoid) VECTOR_MATH(softplus)
 VECTOR_MATH(gelu) VECTOR_MATH(silu)
 #undef VECTOR_MATH
-    // clang-format on
 
-    template <Fn F, class T>
-    void each_vector(std::byte* out, const Source& a, const Source&, const Source&, std::int64_t count) {
+template <Fn F, class T>
+void each_vector(const Source& out, const Source& a, const Source&, const Source&, std::int64_t rows,
+                 std::int64_t columns) {
+  // clang-format on
   const hn::CappedTag<T, unit> d;
-  const auto* x = reinterpret_cast<const T*>(a.data);
-  for (std::int64_t i = 0, mask = a.mask; i < count; i += static_cast<std::int64_t>(Lanes(d)))
-    StoreU(VectorBody<F>::of(d, LoadU(d, x + (i & mask))), d, reinterpret_cast<T*>(out) + i);
+  for (std::int64_t row = 0, mask = a.mask; row < rows; ++row) {
+    const T* x = row_of<T>(a, row);
+    T* y = row_of<T>(out, row);
+    for (std::int64_t i = 0; i < columns; i += static_cast<std::int64_t>(Lanes(d)))
+      StoreU(VectorBody<F>::of(d, LoadU(d, x + (i & mask))), d, y + i);
+  }
 }
 
 template <Fn F, class T>
@@ -102,6 +124,27 @@ constexpr Instruction instruction_for() {
 Instruction function_instruction(Fn fn, DType dtype) {
   return with_type(dtype,
                    [&]<class T>(T) { return with_function(fn, []<Fn F>() { return instruction_for<F, T>(); }); });
+}
+
+template <Fn Inner, class T>
+Instruction pair_for(Fn outer, bool swapped) {
+  if (outer == Fn::add) return each_element<T, T, T, T, Pairing<Inner, Fn::add, false>>;
+  if (outer == Fn::multiply) return each_element<T, T, T, T, Pairing<Inner, Fn::multiply, false>>;
+  if (outer != Fn::subtract) return nullptr;
+  return swapped ? each_element<T, T, T, T, Pairing<Inner, Fn::subtract, true>>
+                 : each_element<T, T, T, T, Pairing<Inner, Fn::subtract, false>>;
+}
+
+// These functions are so cheap that loading and storing set their pace.
+Instruction pair_instruction(Fn inner, Fn outer, bool swapped, DType dtype) {
+  if (!is_float(dtype)) return nullptr;
+  return with_float_type(dtype, [&]<class T>(T) -> Instruction {
+    if (inner == Fn::add) return pair_for<Fn::add, T>(outer, swapped);
+    if (inner == Fn::subtract) return pair_for<Fn::subtract, T>(outer, swapped);
+    if (inner == Fn::negative) return pair_for<Fn::negative, T>(outer, swapped);
+    if (inner == Fn::square) return pair_for<Fn::square, T>(outer, swapped);
+    return inner == Fn::multiply ? pair_for<Fn::multiply, T>(outer, swapped) : nullptr;
+  });
 }
 
 Instruction cast_instruction(DType to, DType from) {
@@ -122,10 +165,14 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::cpu {
 
 HWY_EXPORT(function_instruction);
+HWY_EXPORT(pair_instruction);
 HWY_EXPORT(cast_instruction);
 HWY_EXPORT(where_instruction);
 
 Instruction function_instruction(Fn fn, DType dtype) { return HWY_DYNAMIC_DISPATCH(function_instruction)(fn, dtype); }
+Instruction pair_instruction(Fn inner, Fn outer, bool swapped, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(pair_instruction)(inner, outer, swapped, dtype);
+}
 Instruction cast_instruction(DType to, DType from) { return HWY_DYNAMIC_DISPATCH(cast_instruction)(to, from); }
 Instruction where_instruction(DType dtype) { return HWY_DYNAMIC_DISPATCH(where_instruction)(dtype); }
 

@@ -3,6 +3,8 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 
 #include "backends/cpu/crowding.hpp"
 #include "core/dtypes.hpp"
@@ -32,6 +34,37 @@ std::uint64_t float_mode() { return 0; }
 void set_float_mode(std::uint64_t) {}
 #endif
 
+// A run of tasks for each worker. Cores differ in speed, so one that finishes its own helps with the others.
+class TaskRuns {
+ public:
+  TaskRuns(std::int64_t tasks, std::int64_t workers)
+      : tasks_(tasks), count_(tasks <= workers ? 0 : std::min(workers, most_runs)) {
+    for (std::int64_t i = 0; i < count_; ++i) runs_.data()[i] = {tasks * i / count_, tasks * (i + 1) / count_};
+  }
+
+  // Returns how many tasks the worker did.
+  std::int64_t work(std::int64_t worker, std::int64_t team, FunctionRef<void(std::int64_t)> body) {
+    std::int64_t done = 0;
+    // With a task each there is nothing to share, and the counters would only travel between caches.
+    for (std::int64_t task = worker; count_ == 0 && task < tasks_; task += team, ++done) body(task);
+    for (std::int64_t i = 0; i < count_; ++i) {
+      Run& run = runs_.data()[(worker + i) % count_];
+      const std::atomic_ref next(run.next);
+      for (std::int64_t task = 0; (task = next.fetch_add(1, std::memory_order_relaxed)) < run.end; ++done) body(task);
+    }
+    return done;
+  }
+
+ private:
+  struct alignas(64) Run {
+    std::int64_t next, end;
+  };
+  static constexpr std::int64_t most_runs = 64;
+
+  std::int64_t tasks_, count_;
+  std::array<Run, most_runs> runs_;
+};
+
 }  // namespace
 
 FlushDenormals::FlushDenormals() : saved_mode_(float_mode()) { set_float_mode(saved_mode_ | flush_bits); }
@@ -47,17 +80,18 @@ void parallel_for(const Workers& workers, std::int64_t tasks, FunctionRef<void(s
   const Clock::time_point start = Clock::now();
   if (crowding.calls_for_one_thread(start)) return run_alone();
 
+  TaskRuns runs(tasks, workers.count);
   Clock::duration alone{};
   // Always the whole team: OpenMP allocates when a team changes size.
 #pragma omp parallel num_threads(workers.count)
   {
     const FlushDenormals flush;
-    const std::int64_t team = std::min<std::int64_t>(omp_get_num_threads(), tasks), worker = omp_get_thread_num();
-    const std::int64_t last = std::min(tasks, tasks * (worker + 1) / team);
+    const int worker = omp_get_thread_num();
     const Clock::time_point own_start = worker == 0 ? Clock::now() : start;
-    for (std::int64_t task = tasks * worker / team; task < last; ++task)
+    const std::int64_t done = runs.work(worker, omp_get_num_threads(), [&](std::int64_t task) {
       body(task, workers.scratch + worker * workers.scratch_stride);
-    if (worker == 0) alone = (Clock::now() - own_start) * tasks / last;
+    });
+    if (worker == 0 && done > 0) alone = (Clock::now() - own_start) * tasks / done;
   }
   crowding.note(start, Clock::now(), alone);
 }

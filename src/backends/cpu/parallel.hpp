@@ -9,8 +9,8 @@ namespace tenon::cpu {
 // A fork and join costs about 2 us, so a task should take at least as long as this many cheap element operations.
 inline constexpr std::int64_t elements_per_task = 16384;
 
-// Runs body(task, the worker's scratch) for each task. Workers take contiguous runs of tasks, the same ones at every
-// call, so data stays in their caches. One task runs on the caller's thread. `body` must not throw.
+// Runs body(task, the worker's scratch) for each task. Workers start on contiguous runs of tasks, the same ones at
+// every call, so data stays in their caches. One task runs on the caller's thread. `body` must not throw.
 void parallel_for(const Workers& workers, std::int64_t tasks, FunctionRef<void(std::int64_t, std::byte*)> body);
 
 // Runs body(first, last, scratch) over [0, count), for items that each cost `item_cost` element operations.

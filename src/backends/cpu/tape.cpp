@@ -5,6 +5,7 @@
 #include "core/array.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/elementwise.hpp"
+#include "optim/clusters.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -21,32 +22,60 @@ Instruction instruction_of(const Node& node) {
   return where_instruction(operands);
 }
 
+// One loop, which makes a node's value. A leaf has no instruction.
+struct Work {
+  NodePtr node;
+  Instruction instruction = nullptr;
+  Vars operands = {};
+};
+
+// A node takes in an operand that nothing else reads, if there is an instruction for the pair.
+std::vector<Work> work_for(const Body& body) {
+  ValueMap<int> users = count_users(body.results);
+  ValueMap<bool> is_pair, is_taken;
+  std::vector<Work> all;
+  for (const NodePtr& node : topological_order(body.results)) {
+    const Vars& x = node->operands;
+    Work& work = all.emplace_back(Work{node, x.empty() ? nullptr : instruction_of(*node), x});
+    const auto* outer = node->op->as<Apply>();
+    for (std::size_t i = 0; outer != nullptr && x.size() == 2 && i < 2 && !is_pair[*node]; ++i) {
+      const Apply* inner = users[x[i]] == 1 && !is_pair[x[i]] ? made_by<Apply>(x[i]) : nullptr;
+      const Instruction pair =
+          inner != nullptr ? pair_instruction(inner->fn, outer->fn, i == 1, x[i].dtype()) : nullptr;
+      if (pair == nullptr) continue;
+      work = {node, pair, {operands_of(x[i]).front(), operands_of(x[i]).back(), x[1 - i]}};
+      is_pair[*node] = is_taken[x[i]] = true;
+    }
+  }
+  std::erase_if(all, [&](const Work& work) { return is_taken[*work.node]; });
+  return all;
+}
+
 }  // namespace
 
 // Gives each value a slot, reusing registers as values die.
 class Tape::Builder {
  public:
-  Builder(Tape& tape, const Body& body) : tape_(tape), body_(body), order_(topological_order(body.results)) {
+  Builder(Tape& tape, const Body& body) : tape_(tape), body_(body), order_(work_for(body)) {
     for (const Var& parameter : body.parameters) values_[parameter].slot = new_slot();
     for (std::size_t i = 0; i < body.results.size(); ++i) values_[body.results[i]].output = i;
     tape_.slots_ += body.results.size();
     for (std::size_t i = 0; i < order_.size(); ++i)
-      for (const Var& operand : order_[i]->operands) values_[operand].last_read = i;
+      for (const Var& operand : order_[i].operands) values_[operand].last_read = i;
   }
 
   void build(const std::vector<std::optional<std::size_t>>& overwrites) {
     std::vector<Step> late_stores;
     for (std::size_t i = 0; i < order_.size(); ++i) {
-      const Node& node = *order_[i];
+      const Node& node = *order_[i].node;
+      const Vars& operands = order_[i].operands;
       if (const Full* number = node.op->as<Full>()) add_number(node, *number);
-      if (node.operands.empty()) continue;
+      if (operands.empty()) continue;
 
       Value& value = values_[node];
       const DType dtype = node.types[0].dtype;
-      const auto source = [&](std::size_t k) {
-        return values_[node.operands[std::min(k, node.operands.size() - 1)]].slot;
-      };
-      release_operands(node, i, size_of(dtype));
+      const auto source = [&](std::size_t k) { return values_[operands[std::min(k, operands.size() - 1)]].slot; };
+      release(operands, i, size_of(dtype));
       if (!value.output) {
         value.slot = take_register();
         value.frees_register = true;
@@ -59,8 +88,8 @@ class Tape::Builder {
         if (waits)
           late_stores.push_back({cast_instruction(dtype, dtype), target, {value.slot, value.slot, value.slot}});
       }
-      tape_.steps_.push_back({instruction_of(node), value.slot, {source(0), source(1), source(2)}});
-      release_operands(node, i, std::nullopt);
+      tape_.steps_.push_back({order_[i].instruction, value.slot, {source(0), source(1), source(2)}});
+      release(operands, i, std::nullopt);
     }
     tape_.steps_.insert(tape_.steps_.end(), late_stores.begin(), late_stores.end());
   }
@@ -83,8 +112,8 @@ class Tape::Builder {
   }
 
   // Before the instruction, only those that it can write over: the ones whose elements are the size of its own.
-  void release_operands(const Node& node, std::size_t position, std::optional<std::int64_t> element_bytes) {
-    for (const Var& operand : node.operands) {
+  void release(const Vars& operands, std::size_t position, std::optional<std::int64_t> element_bytes) {
+    for (const Var& operand : operands) {
       Value& value = values_[operand];
       const bool fits = !element_bytes || *element_bytes == size_of(operand.dtype());
       if (value.last_read == position && fits && std::exchange(value.frees_register, false))
@@ -99,7 +128,7 @@ class Tape::Builder {
 
   Tape& tape_;
   const Body& body_;
-  Nodes order_;
+  std::vector<Work> order_;
   ValueMap<Value> values_;
   std::vector<std::uint32_t> free_;
 };
@@ -121,19 +150,26 @@ std::int64_t Tape::scratch_bytes() const {
 }
 
 void Tape::run(FunctionRef<std::byte*(std::size_t)> array, const Block& block, std::byte* scratch) const {
+  // Rows of whole units, and long ones, are read where they lie. Others are gathered several to a tile.
+  const std::int64_t columns = std::min(block.columns, tile_size_);
+  const bool whole_units = columns % unit == 0;
+  std::int64_t rows = !whole_units && 4 * columns >= largest_tile ? 1 : tile_size_ / columns;
+  if (const std::int64_t multiple = unit / std::gcd(unit, columns); rows >= multiple) rows -= rows % multiple;
+
   std::byte* next = scratch + std::ssize(element_bytes_) * register_bytes_;
   auto* slots = reinterpret_cast<Source*>(next + std::ssize(registers_) * register_bytes_);
   auto** origins = reinterpret_cast<std::byte**>(slots + slots_);
-  for (const std::uint32_t slot : registers_) slots[slot] = {std::exchange(next, next + register_bytes_), varying};
+  for (const std::uint32_t slot : registers_)
+    slots[slot] = {std::exchange(next, next + register_bytes_), columns, varying};
   for (const Number& number : numbers_)
-    slots[number.slot] = {reinterpret_cast<const std::byte*>(number.copies.data()), uniform};
-  for (std::size_t i = 0; i < element_bytes_.size(); ++i)
+    slots[number.slot] = {reinterpret_cast<const std::byte*>(number.copies.data()), 0, uniform};
+  for (std::size_t i = 0; i < element_bytes_.size(); ++i) {
     origins[i] = array(i) + arrays_.stack.offset(i, block.matrix, arrays_.stack.extents.size()) * element_bytes_[i];
+    if (!is_number(i)) continue;
+    slots[i] = {buffer(scratch, i), 0, uniform};
+    copy_plane(buffer(scratch, i), {0, 1}, origins[i], {0, 0}, 1, unit, element_bytes_[i]);
+  }
 
-  // Long rows are read where they lie. Short ones are gathered several to a tile, in whole units if they can be.
-  const std::int64_t columns = std::min(block.columns, tile_size_);
-  std::int64_t rows = 4 * columns >= largest_tile ? 1 : tile_size_ / columns;
-  if (const std::int64_t multiple = unit / std::gcd(unit, columns); rows >= multiple) rows -= rows % multiple;
   for (std::int64_t row = 0; row < block.rows; row += rows)
     for (std::int64_t column = 0; column < block.columns; column += columns) {
       const Block tile{block.matrix, block.first_row + row, std::min(rows, block.rows - row),
@@ -142,34 +178,39 @@ void Tape::run(FunctionRef<std::byte*(std::size_t)> array, const Block& block, s
     }
 }
 
-void Tape::run_tile(std::byte* const* origins, const Block& tile, Source* slots, std::byte* staging) const {
+void Tape::run_tile(std::byte* const* origins, const Block& tile, Source* slots, std::byte* scratch) const {
   const std::int64_t count = tile.rows * tile.columns;
-  const bool whole_units = count % unit == 0;
+  const bool whole_rows = tile.columns % unit == 0;
   const PlaneStrides packed{tile.columns, 1};
   const auto corner = [&](std::size_t i) {
     return origins[i] + (tile.first_row * arrays_.strides[i].row + tile.first_column * arrays_.strides[i].column) *
                             element_bytes_[i];
   };
-  const auto buffer = [&](std::size_t i) { return staging + static_cast<std::int64_t>(i) * register_bytes_; };
 
+  bool is_one_run = true;
   for (std::size_t i = 0; i < element_bytes_.size(); ++i) {
+    if (is_number(i)) continue;
     const auto [row, column] = arrays_.strides[i];
-    if (whole_units && column == 1 && (tile.rows == 1 || row == tile.columns)) {
-      slots[i] = {corner(i), varying};
-    } else if (i < inputs_ && column == 0 && (tile.rows == 1 || row == 0)) {
-      copy_plane(buffer(i), {0, 1}, corner(i), {0, 0}, 1, unit, element_bytes_[i]);
-      slots[i] = {buffer(i), uniform};
+    const bool rows_adjoin = tile.rows == 1 || row == tile.columns;
+    if (column == 1 && (whole_rows || (rows_adjoin && count % unit == 0))) {
+      slots[i] = {corner(i), row, varying};
+      is_one_run = is_one_run && rows_adjoin;
+    } else if (i < inputs_ && column == 0 && (whole_rows || tile.rows == 1)) {
+      copy_plane(buffer(scratch, i), {unit, 1}, corner(i), {row, 0}, tile.rows, unit, element_bytes_[i]);
+      slots[i] = {buffer(scratch, i), unit, uniform};
+      is_one_run = is_one_run && tile.rows == 1;
     } else {
       if (i < inputs_)
-        copy_plane(buffer(i), packed, corner(i), {row, column}, tile.rows, tile.columns, element_bytes_[i]);
-      slots[i] = {buffer(i), varying};
+        copy_plane(buffer(scratch, i), packed, corner(i), {row, column}, tile.rows, tile.columns, element_bytes_[i]);
+      slots[i] = {buffer(scratch, i), tile.columns, varying};
     }
   }
+  const std::int64_t rows = is_one_run ? 1 : tile.rows, columns = is_one_run ? count : tile.columns;
   for (const auto& [instruction, out, from] : steps_)
-    instruction(const_cast<std::byte*>(slots[out].data), slots[from[0]], slots[from[1]], slots[from[2]], count);
+    instruction(slots[out], slots[from[0]], slots[from[1]], slots[from[2]], rows, columns);
   for (std::size_t i = inputs_; i < element_bytes_.size(); ++i)
-    if (slots[i].data == buffer(i))
-      copy_plane(corner(i), arrays_.strides[i], buffer(i), packed, tile.rows, tile.columns, element_bytes_[i]);
+    if (slots[i].data == buffer(scratch, i))
+      copy_plane(corner(i), arrays_.strides[i], buffer(scratch, i), packed, tile.rows, tile.columns, element_bytes_[i]);
 }
 
 }  // namespace tenon::cpu

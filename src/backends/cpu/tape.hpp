@@ -31,7 +31,7 @@ class Tape {
   std::int64_t scratch_bytes() const;
   std::int64_t tile_size() const { return tile_size_; }
   // In cheap operations for each element.
-  std::int64_t cost() const { return 1 + std::ssize(steps_) / 4; }
+  std::int64_t cost() const { return 1 + std::ssize(steps_) / 3; }
 
  private:
   // Slots are numbered: inputs, outputs, then constants and registers as they come.
@@ -46,7 +46,14 @@ class Tape {
   };
   class Builder;
 
-  void run_tile(std::byte* const* origins, const Block& tile, Source* slots, std::byte* staging) const;
+  void run_tile(std::byte* const* origins, const Block& tile, Source* slots, std::byte* scratch) const;
+  std::byte* buffer(std::byte* scratch, std::size_t array) const {
+    return scratch + static_cast<std::int64_t>(array) * register_bytes_;
+  }
+  // Whether an array is an input with one value to a matrix.
+  bool is_number(std::size_t array) const {
+    return array < inputs_ && arrays_.strides[array].row == 0 && arrays_.strides[array].column == 0;
+  }
 
   TapeArrays arrays_;
   std::size_t inputs_, slots_ = 0;
