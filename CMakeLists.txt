@@ -4,6 +4,7 @@ project(tenon VERSION 0.1.0 DESCRIPTION "Symbolic tensors, their derivatives, an
 option(TENON_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_BUILD_TOOLS "Build and install tenon-opt" ${PROJECT_IS_TOP_LEVEL})
+option(TENON_INSTALL "Add the rules that install and pack Tenon" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_WERROR "Make warnings errors" OFF)
 option(TENON_FUZZ "Instrument for libFuzzer; needs Clang" OFF)
 set(TENON_CUDA AUTO CACHE STRING "Build the CUDA plug-in: ON, OFF, or AUTO for where the toolkit is found")
@@ -41,37 +42,14 @@ function(tenon_configure target)
   endif()
 endfunction()
 
-# Kernels need vectors of a fixed size, and SSSE3 is not worth its build time.
-set(tenon_simd_targets "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
-
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
-file(GLOB_RECURSE graph_sources CONFIGURE_DEPENDS src/*.cpp)
-list(REMOVE_ITEM graph_sources ${kernel_sources})
-list(FILTER graph_sources EXCLUDE REGEX "/src/backends/cuda/plugin/")
-
-add_library(tenon ${kernel_sources} ${graph_sources})
+include(GNUInstallDirs)
+include(cmake/library.cmake)
+tenon_add_library(tenon)
 add_library(tenon::tenon ALIAS tenon)
-tenon_configure(tenon)
-set_target_properties(tenon PROPERTIES POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION})
-target_compile_features(tenon PUBLIC cxx_std_20)
-target_compile_definitions(tenon PRIVATE ${tenon_simd_targets})
-# Neither changes a result; both let loops vectorise.
-target_compile_options(tenon PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
-# Outside the kernels, more optimisation costs build time and gains little.
-list(FILTER graph_sources EXCLUDE REGEX "/src/(curvature/|core/strided_copy)")
-set_source_files_properties(${graph_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
-# Fusing must not change how a product and a sum round.
-set_source_files_properties(src/backends/cpu/instructions.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
-target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
-target_link_libraries(tenon PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB ${CMAKE_DL_LIBS}
-                                    $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-include(cmake/embed.cmake)
-tenon_embed_report_page()
-tenon_embed_cuda_prelude()
-target_include_directories(tenon PRIVATE ${PROJECT_BINARY_DIR}/generated)
-
-include(cmake/install.cmake)
+if(TENON_INSTALL)
+  include(cmake/install.cmake)
+endif()
 if(TENON_CUDA)
   add_subdirectory(src/backends/cuda/plugin)
 endif()

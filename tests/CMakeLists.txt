@@ -4,6 +4,15 @@ include(GoogleTest)
 # Tests run side by side, and OpenMP's idle threads would otherwise spin on each other's cores.
 set(test_properties ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 600)
 
+# Tests reach the library's internals, which only the static form offers, and check what the shared form exports.
+if(BUILD_SHARED_LIBS)
+  tenon_add_library(tenon_static STATIC)
+  add_library(tenon_shared ALIAS tenon)
+else()
+  add_library(tenon_static ALIAS tenon)
+  tenon_add_library(tenon_shared SHARED)
+endif()
+
 function(tenon_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES ${test_properties})
@@ -15,7 +24,7 @@ function(tenon_add_test_program target)
   target_compile_definitions(${target} PRIVATE ${tenon_simd_targets} TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(${target} PRIVATE tenon::tenon GTest::gmock GTest::gtest_main hwy::hwy fmt::fmt Eigen3::Eigen
+  target_link_libraries(${target} PRIVATE tenon_static GTest::gmock GTest::gtest_main hwy::hwy fmt::fmt Eigen3::Eigen
                                           ZLIB::ZLIB OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
 endfunction()
 
@@ -31,12 +40,11 @@ add_library(test_support STATIC support/check.cpp)
 tenon_configure(test_support)
 target_compile_options(test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(test_support PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(test_support PRIVATE tenon::tenon GTest::gmock fmt::fmt)
+target_link_libraries(test_support PRIVATE tenon_static GTest::gmock fmt::fmt)
 
-# This one replaces the allocator, so it cannot share a program.
-set(allocation_source ${CMAKE_CURRENT_SOURCE_DIR}/allocation_test.cpp)
-list(REMOVE_ITEM test_sources ${allocation_source})
-tenon_add_googletest(allocation_test ${allocation_source})
+# Each of these replaces the allocator, so it cannot share a program.
+tenon_add_googletest(warm_call_tests heap/warm_calls.cpp)
+tenon_add_googletest(pressure_tests heap/pressure.cpp)
 set(tool_source ${CMAKE_CURRENT_SOURCE_DIR}/debug/tenon_opt_test.cpp)
 if(NOT TENON_BUILD_TOOLS)
   list(REMOVE_ITEM test_sources ${tool_source})
@@ -53,14 +61,24 @@ endif()
 
 tenon_add_test(layers ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
-tenon_add_test(package ${CMAKE_COMMAND} -DTENON_BUILD=${PROJECT_BINARY_DIR} -DCONFIG=$<CONFIG>
-               -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package -DGENERATOR=${CMAKE_GENERATOR}
-               -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/install_and_use.cmake)
-# Never built here: it gives clang-tidy a compile command for the outside project's source.
-add_library(package_for_lint OBJECT EXCLUDE_FROM_ALL package/main.cpp)
-tenon_configure(package_for_lint)
-target_link_libraries(package_for_lint PRIVATE tenon::tenon)
+foreach(way installed packed fetched)
+  tenon_add_test(package.${way} ${CMAKE_COMMAND} -DWAY=${way} -DTENON_BUILD=${PROJECT_BINARY_DIR} -DCONFIG=$<CONFIG>
+                 -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package/${way} -DGENERATOR=${CMAKE_GENERATOR}
+                 -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/use.cmake)
+endforeach()
+# Both write the build's install manifest.
+set_tests_properties(package.installed package.packed PROPERTIES RESOURCE_LOCK install)
+tenon_add_test(package.exports ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:tenon_shared> -DNM=${CMAKE_NM}
+               -DARCHIVE=$<TARGET_FILE:tenon_static> -DROOT=${PROJECT_SOURCE_DIR}
+               -P ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.cmake)
+# The outside project's program again, on the shared library.
+add_executable(uses_shared package/main.cpp)
+tenon_configure(uses_shared)
+target_compile_options(uses_shared PRIVATE -O0)
+target_link_libraries(uses_shared PRIVATE tenon_shared)
+tenon_add_test(package.shared uses_shared)
 
+add_subdirectory(docs)
 add_subdirectory(conformance)
 add_subdirectory(fuzz)
 

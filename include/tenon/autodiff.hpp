@@ -5,11 +5,14 @@
 
 #include <functional>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
 /// `wrt` may be any Var, an intermediate one too. One that the result does not depend on is a GraphError that names
-/// it, unless zeros are asked for. The initializer_list overloads below keep {w} a list.
+/// it, unless zeros are asked for.
 enum class Disconnected { error, zero };
+
+// The overloads on initializer_list keep {w} a list.
 
 /// The gradient of a scalar.
 Var grad(Operand cost, const Var& wrt, Disconnected = {});
@@ -37,12 +40,14 @@ Vars hvp(Operand cost, const Vars& wrt, const Vars& vectors, Disconnected = {});
 Vars hvp(Operand cost, std::initializer_list<Var> wrt, std::initializer_list<Var> vectors, Disconnected = {});
 
 /// J^T H J v, where J is the Jacobian of `outputs` and H the Hessian of the cost with respect to them.
-Vars gauss_newton_vp(Operand cost, const Var& outputs, const Vars& wrt, const Vars& vectors);
+Vars gauss_newton_vp(Operand cost, const Var& outputs, const Vars& wrt, const Vars& vectors, Disconnected = {});
 
 /// Its shape is f's, then wrt's.
-Var jacobian(Operand f, const Var& wrt);
-Var hessian(Operand cost, const Var& wrt);
+Var jacobian(Operand f, const Var& wrt, Disconnected = {});
+/// Its shape is wrt's, twice.
+Var hessian(Operand cost, const Var& wrt, Disconnected = {});
 
+/// Options of `laplacian`.
 struct LaplacianOptions {
   ByName _ = {};
   /// How many leading axes of `wrt` count separate points, each of which affects only its own part of f. They then
@@ -50,7 +55,7 @@ struct LaplacianOptions {
   int batch_axes = 0;
 };
 /// For each element of f, the sum of its unmixed second derivatives.
-Var laplacian(Operand f, const Var& wrt, LaplacianOptions = {});
+Var laplacian(Operand f, const Var& wrt, LaplacianOptions = {}, Disconnected = {});
 
 /// f over axis 0 of the arguments.
 Vars vmap(const std::function<Vars(const Vars&)>& f, const Vars& arguments, Location = Location::current());
@@ -70,10 +75,11 @@ Var custom_rop(const std::function<Var(const Vars& x)>& f,
 /// f(x), keeping none of its intermediate values: the backward pass computes them again.
 Vars recompute(const std::function<Vars(const Vars& x)>& f, const Vars& x, Location = Location::current());
 
+/// Options of `check_derivatives`.
 struct CheckOptions {
   ByName _ = {};
-  int order = 2;  ///< Checks every mix of forward and reverse mode up to this order.
-  double step = 1e-5;
+  int order = 2;            ///< Checks every mix of forward and reverse mode up to this order.
+  double step = 1e-5;       ///< Of the central differences.
   double tolerance = 1e-6;  ///< Relative to the size of the derivative.
 };
 /// Holds the derivatives of f at these arguments against finite differences, in f64. Throws a NumericError that says
@@ -81,3 +87,4 @@ struct CheckOptions {
 void check_derivatives(const std::function<Vars(const Vars&)>& f, const Tensors& arguments, CheckOptions = {});
 
 }  // namespace tenon
+#pragma GCC visibility pop

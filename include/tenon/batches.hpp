@@ -3,8 +3,10 @@
 
 #include <tenon/var.hpp>
 
+#pragma GCC visibility push(default)
 namespace tenon::train {
 
+/// Options of `Batches`.
 struct BatchOptions {
   ByName _ = {};
   std::int64_t size = 32;  ///< The last batch of an epoch has what is left.
@@ -16,6 +18,7 @@ struct BatchOptions {
 /// share one position.
 class Batches {
  public:
+  /// The tensors may have any dtypes and ranks.
   explicit Batches(Tensors data, BatchOptions = {});
 
   /// The number of batches in an epoch.
@@ -51,3 +54,4 @@ class Batches {
 };
 
 }  // namespace tenon::train
+#pragma GCC visibility pop

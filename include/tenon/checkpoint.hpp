@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#pragma GCC visibility push(default)
 namespace tenon::train {
 
 /// Saves shared variables, such as a Function's `state()`, atomically. They go by name, and by their order in the list
@@ -14,3 +15,4 @@ void save_checkpoint(const std::filesystem::path&, const Vars& state);
 void load_checkpoint(const std::filesystem::path&, const Vars& state);
 
 }  // namespace tenon::train
+#pragma GCC visibility pop

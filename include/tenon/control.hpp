@@ -5,11 +5,14 @@
 
 #include <functional>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
+/// What a loop carries on, and what it stacks.
 struct Step {
   Vars carry, outputs = {};
 };
+/// Options of `scan`.
 struct LoopOptions {
   ByName _ = {};
   std::optional<Dim> length = {};  ///< Needed where there is no sequence.
@@ -28,3 +31,4 @@ Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::fu
 Vars cond(Operand predicate, const std::function<Vars()>& then, const std::function<Vars()>& otherwise);
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include <tenon/function.hpp>
 
+#pragma GCC visibility push(default)
 namespace tenon::curvature {
 
 /// A symmetric linear map.
@@ -11,9 +12,11 @@ class Operator {
   /// One of your own, on vectors with the dtypes and shapes of `like`.
   Operator(const Tensors& like, std::function<Tensors(const Tensors&)> apply);
 
+  /// Its product with a vector.
   Tensors operator()(const Tensors& vector) const;
   /// This plus a multiple of the identity.
   Operator damped(double amount) const;
+  /// Those of a vector's tensors.
   const std::vector<TensorType>& types() const { return types_; }
 
  private:
@@ -37,11 +40,13 @@ class Matrix {
   Tensors like_;
 };
 
+/// The cost's second derivatives. It may be indefinite.
 Matrix hessian(const Vars& inputs, Operand cost, const Vars& parameters, const CompileOptions& = {});
 /// J^T H J, where J is the Jacobian of `outputs` and H the Hessian of the cost with respect to them.
 Matrix gauss_newton(const Vars& inputs, Operand cost, const Var& outputs, const Vars& parameters,
                     const CompileOptions& = {});
 
+/// What a model's outputs say of the targets.
 enum class Likelihood {
   categorical,  ///< The outputs are logits, with classes on axis 1.
   bernoulli,    ///< Each output is a logit.
@@ -54,6 +59,7 @@ Matrix empirical_fisher(const Vars& inputs, Operand losses, const Vars& paramete
 
 // ---- Linear systems ----
 
+/// Options of `conjugate_gradients`.
 struct SolveOptions {
   ByName _ = {};
   int max_steps = 1000;
@@ -61,6 +67,7 @@ struct SolveOptions {
   Tensors initial = {};                         ///< The default is zeros.
   std::optional<Operator> preconditioner = {};  ///< Positive definite, and near the inverse.
 };
+/// What it gives.
 struct Solution {
   Tensors x;
   bool converged = false;
@@ -73,7 +80,9 @@ Solution conjugate_gradients(const Operator& a, const Tensors& b, const SolveOpt
 
 // ---- Spectra ----
 
+/// The end of the spectrum to search.
 enum class Which { greatest, least, greatest_in_size };
+/// Options of `lanczos`.
 struct LanczosOptions {
   ByName _ = {};
   Which which = Which::greatest;
@@ -81,6 +90,7 @@ struct LanczosOptions {
   double tolerance = 1e-4;  ///< On each residual, over its eigenvalue; or as near as rounding lets it come.
   std::uint64_t seed = 0;
 };
+/// What it gives.
 struct Eigenpairs {
   std::vector<double> values;  ///< The most extreme first.
   std::vector<Tensors> vectors;
@@ -91,9 +101,10 @@ struct Eigenpairs {
 /// Like any single-vector Lanczos, it may miss further copies of a repeated eigenvalue.
 Eigenpairs lanczos(const Operator&, int count, const LanczosOptions& = {});
 
+/// Options of `spectral_density`.
 struct DensityOptions {
   ByName _ = {};
-  int steps = 60, probes = 8;
+  int steps = 60, probes = 8;  ///< So many Lanczos steps, from each of so many random vectors.
   std::uint64_t seed = 0;
 };
 /// Points whose weights add up to 1, and whose moments estimate those of the eigenvalues.
@@ -102,18 +113,23 @@ struct Density {
   /// At x, with each point spread into a Gaussian of this width.
   double operator()(double x, double width) const;
 };
+/// By Lanczos quadrature from random vectors.
 Density spectral_density(const Operator&, const DensityOptions& = {});
 
+/// Options of Hutchinson's estimates.
 struct ProbeOptions {
   ByName _ = {};
   int probes = 100;  ///< Vectors of random signs.
   std::uint64_t seed = 0;
 };
+/// A mean over the probes.
 template <class T>
 struct Estimate {
   T value, standard_error;
 };
+/// The sum of the eigenvalues.
 Estimate<double> hutchinson_trace(const Operator&, const ProbeOptions& = {});
+/// The diagonal, shaped like a vector.
 Estimate<Tensors> hutchinson_diagonal(const Operator&, const ProbeOptions& = {});
 
 // ---- Minimising ----
@@ -121,10 +137,12 @@ Estimate<Tensors> hutchinson_diagonal(const Operator&, const ProbeOptions& = {})
 /// A cost and its gradient with respect to shared variables, compiled once.
 class Problem {
  public:
+  /// The cost is a scalar.
   Problem(const Vars& inputs, Operand cost, const Vars& parameters, const CompileOptions& = {});
 
   /// Gives the cost, and then the gradients.
   const Function& function() const { return function_; }
+  /// Those that a minimiser moves.
   const Vars& parameters() const { return parameters_; }
 
  private:
@@ -141,22 +159,24 @@ struct Minimum {
   double radius = 0;  ///< Of the trust region, to go on from.
 };
 
+/// Options of `lbfgs`.
 struct LbfgsOptions {
   ByName _ = {};
   int max_steps = 500;
   double tolerance = 1e-5;
-  int history = 20;
+  int history = 20;                                     ///< How many of the latest steps shape the next.
   std::function<bool(const Minimum&)> keep_going = {};  ///< Asked after each step.
 };
 /// With a line search for the Wolfe conditions.
 Minimum lbfgs(const Problem&, const Tensors& arguments = {}, const LbfgsOptions& = {});
 
+/// Options of `newton_cg`.
 struct NewtonOptions {
   ByName _ = {};
   int max_steps = 100;
   double tolerance = 1e-5;
   int max_products = 100;  ///< In each step.
-  double radius = 1;
+  double radius = 1;       ///< Of the first trust region.
   std::function<bool(const Minimum&)> keep_going = {};
 };
 /// Trust-region Newton steps by truncated conjugate gradients. The matrix takes the problem's arguments, and may be
@@ -164,3 +184,4 @@ struct NewtonOptions {
 Minimum newton_cg(const Problem&, const Matrix&, const Tensors& arguments = {}, const NewtonOptions& = {});
 
 }  // namespace tenon::curvature
+#pragma GCC visibility pop

@@ -5,8 +5,10 @@
 
 #include <filesystem>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
+/// A built-in rule.
 struct RuleInfo {
   std::string name, pass;
   std::string accuracy;  ///< "exact", "rounding" or "stabilising".
@@ -30,6 +32,7 @@ struct PassTrace {
 std::vector<PassTrace> trace_passes(const Function&, const Tensors& arguments,
                                     const std::vector<std::string>& passes = {});
 
+/// What `why_not` finds.
 struct Explanation {
   bool fired = false;
   /// If not, the part of the pattern or the condition that failed.
@@ -37,13 +40,15 @@ struct Explanation {
   /// The firing after which the rule no longer matched, if it once did.
   std::optional<Firing> destroyed_by = {};
 };
+/// Prints it as a sentence.
 std::ostream& operator<<(std::ostream&, const Explanation&);
 /// Why a rule did not rewrite a value of the function's graph.
 Explanation why_not(const Function&, const Tensors& arguments, const std::string& rule, const Var& value);
 
 /// The first firing that makes the results or updates wrong on these arguments, beyond what rounding explains, as
 /// measured against the unoptimised graph in f64. Its `reason` says what is wrong. If every rewrite is right and a
-/// kernel is not, its `pass` is "kernel" and its `rule` is the op.
+/// kernel is not, its `pass` is "kernel" and its `rule` is the op; if each kernel alone is right too, its `pass` is
+/// "plan".
 std::optional<Firing> bisect(const Function&, const Tensors& arguments);
 
 /// A small graph that shows a fault. Shared variables have become inputs, and updates outputs.
@@ -64,6 +69,7 @@ Reproducer load_reproducer(const std::filesystem::path& directory, const std::ve
 /// A pattern from a file of graph text, whose two outputs are `from` and `to`. The first one's name is the rule's.
 Rule load_rule(const std::filesystem::path&, const std::vector<Primitive>& = {});
 
+/// One row of a profile.
 struct KernelTime {
   std::string kernel;  ///< Its op, and those fused into it.
   std::string types;   ///< Of its results.
@@ -72,7 +78,9 @@ struct KernelTime {
   /// Of all those launches. A loop's own time leaves out its body's. Bytes count each operand and result once.
   double seconds = 0, flops = 0, bytes = 0;
 };
+/// Where the time of one call went.
 struct Profile {
+  /// One run of a kernel, by its place in `kernels`.
   struct Launch {
     std::size_t kernel;
     double start, seconds;
@@ -93,3 +101,4 @@ Profile profile(const Function&, const Tensors& arguments, int calls = 10);
 void save_report(const std::filesystem::path&, const Function&, const Tensors& arguments);
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -1,18 +1,18 @@
 // Where tensors live and functions run.
 #pragma once
 
+#include <tenon/detail.hpp>
+
 #include <cstdint>
 #include <iosfwd>
 
+#pragma GCC visibility push(default)
 namespace tenon {
-
-namespace detail {
-struct Access;
-}
 
 /// The CPU, or one NVIDIA GPU.
 class Device {
  public:
+  /// The host.
   static Device cpu();
   /// Throws a DeviceError, saying why, where there is none.
   static Device cuda(int index = 0);
@@ -35,3 +35,4 @@ void set_num_threads(int count);
 void set_memory_limit(std::int64_t bytes);
 
 }  // namespace tenon
+#pragma GCC visibility pop

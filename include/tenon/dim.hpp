@@ -1,25 +1,24 @@
 // Symbolic extents and shapes.
 #pragma once
 
+#include <tenon/detail.hpp>
 #include <tenon/dtype.hpp>
 
 #include <memory>
 #include <optional>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace tenon {
-
-namespace detail {
-struct Access;
-struct Terms;
-}  // namespace detail
 
 /// An extent: a number, a name bound when a function is called, or arithmetic on those.
 /// Only a literal 1 broadcasts. Two different names never match.
 class Dim {
  public:
+  /// A number.
   template <Integer T>
   Dim(T extent) : constant_(static_cast<std::int64_t>(extent)) {}
+  /// A name.
   Dim(const char* name);
   Dim(const std::string& name);
 
@@ -42,6 +41,7 @@ namespace detail {
 Dim floor_quotient(const Dim& dividend, const Dim& divisor);
 }
 
+/// Exact arithmetic on extents.
 Dim operator+(const Dim&, const Dim&);
 Dim operator-(const Dim&, const Dim&);
 Dim operator*(const Dim&, const Dim&);
@@ -50,17 +50,21 @@ template <Integer T>
 Dim operator/(const Dim& dividend, T divisor) {
   return detail::floor_quotient(dividend, divisor);
 }
+/// Prints the expression.
 template <std::same_as<Dim> D>
 std::ostream& operator<<(std::ostream& out, const D& dim) {
   return dim.print(out);
 }
 
+/// The extent of each axis.
 struct Shape : std::vector<Dim> {
   using vector::vector;
   Shape() = default;
   Shape(const Extents& extents) : vector(extents.begin(), extents.end()) {}
 };
+/// Whether the ranks and all the extents are the same.
 bool operator==(const Shape&, const Shape&);
+/// Prints "[batch, 784]".
 std::ostream& operator<<(std::ostream&, const Shape&);
 
 /// What is known of a tensor before its elements are.
@@ -71,3 +75,4 @@ struct TensorType {
 };
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -44,6 +44,7 @@ class EigenView : public Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dyna
   Tensor owner_;
 };
 
+/// The tensor's own elements, as a matrix.
 template <Number T>
 EigenView<T> as_eigen(const Tensor& tensor) {
   return EigenView<T>(tensor);

@@ -3,9 +3,11 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
 // clang-format off
+/// The base of all the others. Its message names the op and the cause.
 struct Error : std::runtime_error { using runtime_error::runtime_error; };
 struct ShapeError : Error { using Error::Error; };    ///< Extents or axes that do not fit.
 struct TypeError : Error { using Error::Error; };     ///< A dtype that the op or input does not take.
@@ -18,3 +20,4 @@ struct FileError : Error { using Error::Error; };     ///< A file that cannot be
 // clang-format on
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include <functional>
 #include <variant>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
 /// A rewrite of single values. `pattern` makes one from a pair of expressions.
@@ -27,38 +28,38 @@ struct Firing {
   std::string reason = {};   ///< Why, where there was a choice or a verdict.
   std::int64_t number = -1;  ///< Its place in the trace, from 0.
 };
+/// Prints its number, pass, rule, before and after.
 std::ostream& operator<<(std::ostream&, const Firing&);
 
 /// All of a call's updates take effect together, or none does.
 struct Update {
   Var target, value;
 };
+/// New values for shared variables.
 using Updates = std::vector<Update>;
 
+/// How much of the optimiser runs.
 enum class Optimize {
   none,  ///< Only the lowering that the kernels need.
   full
 };
 
+/// Options of `compile`.
 struct CompileOptions {
   ByName _ = {};
   Updates updates = {};
   Device device = Device::preferred();
   Optimize optimize = Optimize::full;
   std::vector<Rule> rules = {};           ///< The user's own, tried before the built-in ones.
+  std::vector<Pass> passes = {};          ///< The user's own, run in order before the built-in ones.
   std::vector<std::string> disable = {};  ///< Passes or rules, by the name that traces show.
   /// Throws a NumericError that names the first op to make a NaN or an infinity. Calls take several times as long.
   bool check_finite = false;
-  std::vector<Pass> passes = {};  ///< The user's own, run in order before the built-in ones.
   /// Times the ways to compute each product, and keeps the fastest. Rounding may then differ from run to run.
   bool measure = false;
   /// On a GPU, lets f32 products and convolutions round their factors to TF32's 11 bits, which is faster.
   bool tf32 = false;
 };
-
-namespace detail {
-class Compiled;
-}
 
 /// A cheap handle on a compiled graph. Calls from several threads are safe and run side by side, except that calls
 /// which write a shared variable take turns with those that use it.
@@ -70,8 +71,10 @@ class Function {
   Tensors operator()(const Args&... arguments) const {
     return call({to_argument(arguments)...});
   }
+  /// The same, from a list.
   Tensors operator()(const Tensors& arguments) const;
-  /// Reuses those tensors in `results` that nothing else refers to. Allocates nothing once warm.
+  /// Reuses those tensors in `results` that nothing else refers to. Once warm it allocates nothing, except for
+  /// `linalg`, your own primitives and `check_finite`.
   void run(std::span<const Tensor> arguments, Tensors& results) const;
 
   /// Every shared variable used, optimiser moments and generators too.
@@ -81,6 +84,7 @@ class Function {
 
   /// The optimised graph, without the elements of large constants.
   std::string text(const Tensors& arguments) const;
+  /// Every rewrite, in order.
   std::vector<Firing> trace(const Tensors& arguments) const;
   /// Those of a loop's body count once.
   std::int64_t kernel_count(const Tensors& arguments) const;
@@ -112,3 +116,4 @@ Function compile(const Vars& inputs, const Vars& outputs, CompileOptions = {}, L
 Tensor eval(const Var& output, Location = Location::current());
 
 }  // namespace tenon
+#pragma GCC visibility pop

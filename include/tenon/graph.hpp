@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
 /// What `compile` takes.
@@ -16,10 +17,11 @@ struct Graph {
 /// As it was given to `compile`.
 Graph graph_of(const Function&);
 
+/// Options of `to_text`.
 struct TextOptions {
   ByName _ = {};
   bool sources = false;   ///< Says which call, on which line, made each node.
-  bool constants = true;  ///< Lists the elements of large constants at the end. Without them the text does not parse.
+  bool constants = true;  ///< Lists the elements of large constants at the end, which parsing needs.
   bool state = false;     ///< Lists the values of shared variables too. Without them they parse as zeros.
 };
 /// One node to a line, with bodies indented. Deterministic.
@@ -29,6 +31,7 @@ std::string to_dot(const Graph&);
 /// The lines that differ in more than their numbering, marked with - and +, and a few around them.
 std::string diff(const Graph& before, const Graph& after);
 
+/// Options of `parse_graph`.
 struct ParseOptions {
   ByName _ = {};
   std::vector<Primitive> primitives = {};  ///< Those of your own that the graph uses, found by name.
@@ -45,3 +48,4 @@ Graph load_graph(const std::filesystem::path&, const std::vector<Primitive>& = {
 Function load_function(const std::filesystem::path&, CompileOptions = {}, const std::vector<Primitive>& = {});
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
 /// Reads .npy, IDX, CSV or TSV into a row-major tensor. Types that Tenon lacks widen: f16 to f32, i8 and i16 to i32.
@@ -21,6 +22,7 @@ struct TableOptions {
   std::vector<std::string> columns = {};  ///< Only these, in this order. The others may hold anything.
   std::optional<double> missing = {};     ///< For empty cells and NA, which are otherwise refused.
 };
+/// What `load_table` gives.
 struct Table {
   std::vector<std::string> names;  ///< Empty if there is no header.
   Tensor values;                   ///< f64[rows, columns]
@@ -34,3 +36,4 @@ void save(const std::filesystem::path&, const Tensor&);
 void save(const std::filesystem::path&, const NamedTensors&);
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include <tenon/nn.hpp>
 #include <tenon/store.hpp>
 
+#pragma GCC visibility push(default)
 namespace tenon::nn {
 
 /// Whether a graph is being built to train or to evaluate. Copies share their generator and their updates.
@@ -13,7 +14,12 @@ class Mode {
  public:
   /// Dropout draws from `rng`.
   static Mode training(Rng rng);
+  /// Dropout is off, and batch norm uses its running statistics.
   static Mode evaluation();
+  /// A move copies too, so that a moved-from Mode cannot quietly turn into evaluation.
+  Mode(const Mode&) = default;
+  Mode& operator=(const Mode&) = default;
+  /// Which of the two it is.
   bool is_training() const { return training_ != nullptr; }
 
   /// What layers have asked for, such as batch norm's new statistics. Compile these with the update rule's.
@@ -21,8 +27,10 @@ class Mode {
 
   // For writing layers, and only in training.
 
+  /// The generator to draw from.
   Rng& rng() const;
-  /// Asks for a shared variable to become `change` of its value, after any earlier changes.
+  /// Asks for a shared variable to become `change` of its value, after any earlier changes. Not from inside a loop,
+  /// `cond` or `vmap`.
   void update(const Var& target, const std::function<Var(const Var& value)>& change) const;
 
  private:
@@ -35,6 +43,7 @@ class Mode {
 /// In training, zeroes each element with this probability and scales the others up. In evaluation, does nothing.
 Var dropout(Operand, double probability, const Mode&);
 
+/// Options of `Linear`.
 struct LinearOptions {
   ByName _ = {};
   bool bias = true;
@@ -48,6 +57,7 @@ struct Linear {
   std::optional<Var> bias;
 };
 
+/// Options of `Conv1d`.
 struct Conv1dLayerOptions {
   ByName _ = {};
   int stride = 1, padding = 0, dilation = 1, groups = 1;
@@ -64,6 +74,7 @@ struct Conv1d {
   Conv1dOptions options;
 };
 
+/// Options of `Conv2d` and `ConvTranspose2d`.
 struct ConvLayerOptions {
   ByName _ = {};
   Pair stride = 1, padding = 0, dilation = 1;
@@ -99,6 +110,7 @@ struct Embedding {
   Var weight;  ///< [count, width]
 };
 
+/// Options of `LayerNorm`.
 struct LayerNormOptions {
   ByName _ = {};
   double epsilon = 1e-5;
@@ -112,6 +124,7 @@ struct LayerNorm {
   LayerNormOptions options;
 };
 
+/// Options of `BatchNorm`.
 struct BatchNormOptions {
   ByName _ = {};
   double epsilon = 1e-5;
@@ -127,6 +140,7 @@ struct BatchNorm {
   BatchNormOptions options;
 };
 
+/// Options of `MultiheadAttention`.
 struct MultiheadAttentionOptions {
   ByName _ = {};
   double dropout = 0;  ///< Of the attention weights.
@@ -139,6 +153,7 @@ class MultiheadAttention {
                      Location = Location::current());
   /// Self-attention.
   Var operator()(Operand, const Mode&, const AttentionOptions& = {}) const;
+  /// Attention to another sequence.
   Var operator()(Operand query, Operand key, Operand value, const Mode&, const AttentionOptions& = {}) const;
 
  private:
@@ -150,6 +165,7 @@ class MultiheadAttention {
   double dropout_;
 };
 
+/// Options of `LSTM` and `GRU`.
 struct RecurrentOptions {
   ByName _ = {};
   int layers = 1;
@@ -157,12 +173,14 @@ struct RecurrentOptions {
   double dropout = 0;  ///< Between layers.
   bool bias = true;
 };
+/// Options of a call of either.
 struct SequenceOptions {
   ByName _ = {};
   Vars initial = {};  ///< A `state` to go on from. The default is zeros.
   /// Integers of [batch]. Steps beyond a sequence's length leave its state alone, and their outputs are zero.
   std::optional<Var> lengths = {};
 };
+/// What such a call gives.
 struct Recurrence {
   Var outputs;  ///< The last layer's: [batch, steps, directions * hidden].
   Vars state;   ///< h, and for an LSTM c, at the end. Each is [layers * directions, batch, hidden].
@@ -171,6 +189,7 @@ struct Recurrence {
 /// What LSTM and GRU share. They take [batch, steps, in].
 class Recurrent {
  public:
+  /// Runs every layer over the sequences.
   Recurrence operator()(Operand, const Mode&, const SequenceOptions& = {}) const;
 
  private:
@@ -195,3 +214,4 @@ struct GRU : Recurrent {
 };
 
 }  // namespace tenon::nn
+#pragma GCC visibility pop

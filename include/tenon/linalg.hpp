@@ -3,12 +3,15 @@
 
 #include <tenon/var.hpp>
 
+#pragma GCC visibility push(default)
 namespace tenon::linalg {
 
 /// x with a x = b, where b is a vector if its rank is 1. A singular matrix is a NumericError.
 Var solve(Operand a, Operand b);
+/// The inverse. `solve` is quicker and more accurate than a product with it.
 Var inv(Operand);
 
+/// Options of `solve_triangular`.
 struct TriangularOptions {
   ByName _ = {};
   bool lower = true;
@@ -21,6 +24,7 @@ Var cholesky(Operand);
 /// log |det a|; -inf for a singular matrix.
 Var logabsdet(Operand);
 
+/// What `eigh` gives.
 struct Eigensystem {
   Var values;   ///< Ascending.
   Var vectors;  ///< One in each column, with its largest entry positive.
@@ -29,3 +33,4 @@ struct Eigensystem {
 Eigensystem eigh(Operand);
 
 }  // namespace tenon::linalg
+#pragma GCC visibility pop

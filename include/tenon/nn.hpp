@@ -3,14 +3,17 @@
 
 #include <tenon/var.hpp>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
+/// A size along the two axes of an image. One number stands for both.
 struct Pair {
   Pair(int both) : height(both), width(both) {}
   Pair(int along_height, int along_width) : height(along_height), width(along_width) {}
   int height, width;
 };
 
+/// Options of `conv2d` and `conv_transpose2d`.
 struct ConvOptions {
   ByName _ = {};
   Pair stride = 1, padding = 0, dilation = 1;
@@ -21,6 +24,7 @@ Var conv2d(Operand nchw, Operand oihw, ConvOptions = {});
 /// The transpose of conv2d, with a filter of [in, out / groups, h, w].
 Var conv_transpose2d(Operand nchw, Operand iohw, ConvOptions = {});
 
+/// Options of `conv1d`.
 struct Conv1dOptions {
   ByName _ = {};
   int stride = 1, padding = 0, dilation = 1, groups = 1;
@@ -28,6 +32,7 @@ struct Conv1dOptions {
 /// Cross-correlation of [batch, in, W] with [out, in / groups, w].
 Var conv1d(Operand ncw, Operand oiw, Conv1dOptions = {});
 
+/// Options of `max_pool2d` and `avg_pool2d`.
 struct PoolOptions {
   ByName _ = {};
   Pair stride = 0;  ///< 0 means the window's size.
@@ -43,6 +48,7 @@ namespace nn {
 /// On the last axis, with no scale or shift.
 Var layer_norm(Operand, double epsilon = 1e-5);
 
+/// Which keys each query may see.
 struct AttentionOptions {
   ByName _ = {};
   bool causal = false;  ///< Query i sees keys 0 to i.
@@ -61,3 +67,4 @@ Var accuracy(Operand logits, Operand labels);
 
 }  // namespace nn
 }  // namespace tenon
+#pragma GCC visibility pop

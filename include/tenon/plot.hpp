@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
 /// One line, through its points in order. It has a gap at a point that is not finite, or not positive on a log axis.
@@ -13,6 +14,7 @@ struct Series {
   std::vector<double> x, y;
 };
 
+/// Options of `save_plot`.
 struct PlotOptions {
   ByName _ = {};
   std::string title = {}, x_label = {}, y_label = {};
@@ -23,3 +25,4 @@ struct PlotOptions {
 void save_plot(const std::filesystem::path&, const std::vector<Series>&, const PlotOptions& = {});
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -5,8 +5,10 @@
 
 #include <functional>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
+/// What defines a Primitive.
 struct PrimitiveRules {
   /// The result's type. Throw to refuse the operands. It is called again once named extents are known.
   std::function<TensorType(const Vars& x)> infer;
@@ -22,8 +24,11 @@ struct PrimitiveRules {
 /// An op of the user's own. Reverse mode, higher derivatives and vmap follow from its rules.
 class Primitive {
  public:
+  /// Errors, traces and graph text call it by the name.
   Primitive(std::string name, PrimitiveRules rules);
+  /// Applies it.
   Var operator()(const Vars& operands, Location = Location::current()) const;
+  /// As it was given.
   const std::string& name() const { return name_; }
 
  private:
@@ -32,3 +37,4 @@ class Primitive {
 };
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -3,12 +3,14 @@
 
 #include <tenon/var.hpp>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
 /// Counter-based: each draw is independent, and is new at every call, loop step and vmap lane. A seed gives the same
 /// uniform bits on any device. Functions advance the state; copies share it.
 class Rng {
  public:
+  /// The name is that of its state, in checkpoints.
   explicit Rng(std::uint64_t seed, std::string name = {}, Location = Location::current());
 
   /// The shared variable that holds the seed and the count of calls.
@@ -27,3 +29,4 @@ class Rng {
 };
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 
 #include <tenon/function.hpp>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
 /// Stands for any value in a pattern, and for the same one wherever it repeats. An f64 wildcard takes f32 too.
@@ -30,3 +31,4 @@ Vars all_values(const Vars& outputs);
 Vars apply_rules(const Vars& outputs, const std::vector<Rule>&);
 
 }  // namespace tenon
+#pragma GCC visibility pop

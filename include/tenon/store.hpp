@@ -3,8 +3,10 @@
 
 #include <tenon/random.hpp>
 
+#pragma GCC visibility push(default)
 namespace tenon::nn {
 
+/// Options of `load_state_dict`.
 struct LoadOptions {
   ByName _ = {};
   bool ignore_extra = false;  ///< Passes over names that the store lacks, such as a checkpoint's optimiser state.
@@ -29,6 +31,7 @@ class Store {
   Var buffer(const std::string& name, Operand initial) const;
   /// The generator for first values.
   Rng& rng() const;
+  /// That of the parameters.
   DType dtype() const;
 
   /// Those to be trained, in the order in which they were added.
@@ -63,3 +66,4 @@ Var kaiming_normal(Rng&, const Shape&, double gain = 1, Location = Location::cur
 Var orthogonal(Rng&, const Shape&, double gain = 1, Location = Location::current());
 
 }  // namespace tenon::nn
+#pragma GCC visibility pop

@@ -9,15 +9,13 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <tuple>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace tenon {
 
-// Nothing in `detail` is part of the API.
 namespace detail {
-struct Array;
-struct Access;
-
 // The narrowest dtype that holds a T.
 template <Number T>
 constexpr DType dtype_for() {
@@ -48,6 +46,7 @@ class Elements : public std::span<T> {
 /// A shared handle on a strided buffer, row-major by default. Copies and views see the same elements.
 class [[nodiscard]] Tensor {
  public:
+  /// An empty handle, as a moved-from one is. Using it is an Error.
   Tensor() = default;
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
@@ -75,11 +74,16 @@ class [[nodiscard]] Tensor {
     static_assert(detail::is_stored<T>, "T must be bool, uint8_t, int32_t, int64_t, float or double");
     return borrow_bytes(data, detail::dtype_for<T>(), std::move(shape), std::move(strides));
   }
+  /// All zeros.
   static Tensor zeros(Extents shape, DType dtype = f32);
+  /// Every element is `value`.
   static Tensor full(Extents shape, double value, DType dtype = f32);
 
+  /// The type of its elements.
   DType dtype() const;
+  /// Where its elements are.
   Device device() const;
+  /// The size of each axis.
   const Extents& shape() const;
   /// In elements.
   const Extents& strides() const;
@@ -135,10 +139,13 @@ class [[nodiscard]] Tensor {
 
   std::shared_ptr<const detail::Array> array_;
 };
+/// Arguments or results, in order.
 using Tensors = std::vector<Tensor>;
+/// The contents of a file, or of a model.
 using NamedTensors = std::map<std::string, Tensor>;
 
 /// Prints the type and the elements; of a large tensor, only the ends of each axis.
 std::ostream& operator<<(std::ostream&, const Tensor&);
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -3,11 +3,13 @@
 
 #include <tenon/function.hpp>
 
+#pragma GCC visibility push(default)
 namespace tenon::train {
 
 // Each rule gives one step on shared variables, and keeps its own state in new ones. `lr` is a number, or a scalar Var
 // for a rate that changes. `weight_decay` times a parameter is added to its gradient, except in AdamW.
 
+/// Options of `sgd`.
 struct SgdOptions {
   ByName _ = {};
   Operand lr = 1e-3;
@@ -18,6 +20,7 @@ struct SgdOptions {
 /// Stochastic gradient descent.
 Updates sgd(const Vars& parameters, const Vars& gradients, SgdOptions = {}, Location = Location::current());
 
+/// Options of `adam`.
 struct AdamOptions {
   ByName _ = {};
   Operand lr = 1e-3;
@@ -26,6 +29,7 @@ struct AdamOptions {
 /// Adam, with its corrections for the moments' start at zero.
 Updates adam(const Vars& parameters, const Vars& gradients, AdamOptions = {}, Location = Location::current());
 
+/// Options of `adamw`.
 struct AdamWOptions {
   ByName _ = {};
   Operand lr = 1e-3;
@@ -34,6 +38,7 @@ struct AdamWOptions {
 /// Adam, after shrinking each parameter by `lr * weight_decay` of itself.
 Updates adamw(const Vars& parameters, const Vars& gradients, AdamWOptions = {}, Location = Location::current());
 
+/// Options of `rmsprop`.
 struct RmspropOptions {
   ByName _ = {};
   Operand lr = 1e-2;
@@ -60,6 +65,7 @@ struct Clock {
   std::int64_t steps;  ///< In the whole run.
 };
 
+/// Options of `cosine_decay` and `linear_decay`.
 struct DecayOptions {
   ByName _ = {};
   std::int64_t warmup = 0;  ///< First rises in a line, to reach 1 on the last of this many steps.
@@ -73,3 +79,4 @@ Var linear_decay(const Clock&, DecayOptions = {}, Location = Location::current()
 Var step_decay(const Clock&, std::int64_t period, double factor, Location = Location::current());
 
 }  // namespace tenon::train
+#pragma GCC visibility pop

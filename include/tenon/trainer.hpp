@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#pragma GCC visibility push(default)
 namespace tenon::train {
 
 /// Builds the loss of a batch, and then any metrics, which need names. Each is a scalar, and a mean over the batch.
@@ -26,6 +27,7 @@ struct History {
 /// Plots the training and validation losses as SVG.
 void save_loss_curve(const std::filesystem::path&, const History&);
 
+/// Options of `Trainer`.
 struct TrainerOptions {
   ByName _ = {};
   std::int64_t epochs = 1, batch_size = 32;
@@ -51,6 +53,7 @@ class Trainer {
   Metrics step();
   /// In evaluation mode, a batch at a time.
   Metrics evaluate(const Tensors& data) const;
+  /// A copy of the measurements so far.
   History history() const;
 
   /// Writes a checkpoint with every shared variable in use, the position in the data and the history.
@@ -69,3 +72,4 @@ class Trainer {
 };
 
 }  // namespace tenon::train
+#pragma GCC visibility pop

@@ -6,16 +6,14 @@
 
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace tenon {
-
-namespace detail {
-struct Node;
-}
 
 /// A line of the user's source. Leave parameters of this type to their default.
 struct Location {
   const char* file;
   int line;
+  /// As a default argument, the caller's line.
   static constexpr Location current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
   }
@@ -31,6 +29,7 @@ class Subscript;
 /// A symbolic tensor: a cheap handle on one output of an immutable node.
 class [[nodiscard]] Var {
  public:
+  /// An empty handle, as a moved-from one is. Using it is an Error.
   Var() = default;
   Var(const Var&) = default;
   Var(Var&&) noexcept = default;
@@ -38,10 +37,13 @@ class [[nodiscard]] Var {
   Var& operator=(const Var&) & = default;
   Var& operator=(Var&&) & noexcept = default;
 
+  /// The type of its elements.
   DType dtype() const;
+  /// Its extents, which may be names.
   const Shape& shape() const;
   /// One extent. A negative axis counts from the end.
   Dim dim(int axis) const;
+  /// The number of axes.
   int rank() const;
   /// What errors and text call this value; empty if nothing.
   const std::string& name() const;
@@ -59,6 +61,7 @@ class [[nodiscard]] Var {
 
   /// The primitive that made this value. An elementwise op is named as its function: "exp", "add".
   std::string_view op_name() const;
+  /// The values that it was made from.
   std::vector<Var> operands() const;
   /// Whether both handles are on the same value.
   bool is(const Var& other) const { return node_ == other.node_ && index_ == other.index_; }
@@ -69,6 +72,7 @@ class [[nodiscard]] Var {
   std::shared_ptr<const std::string> name_;
   std::size_t index_ = 0;
 };
+/// Values, in order.
 using Vars = std::vector<Var>;
 
 /// Prints the name, or else the op, and the type.
@@ -90,8 +94,10 @@ class Operand {
     }
   }
 
+  /// The value.
   const Var& operator*() const { return var_; }
   const Var* operator->() const { return &var_; }
+  /// The caller's line.
   Location where() const { return where_; }
 
  private:
@@ -113,3 +119,4 @@ Vars replace(const Vars& outputs, const std::vector<std::pair<Var, Var>>& old_an
 std::string to_text(const Vars& outputs);
 
 }  // namespace tenon
+#pragma GCC visibility pop

@@ -85,38 +85,40 @@ Vars hvp(Operand cost, const Vars& wrt, const Vars& vectors, Disconnected discon
   return rop(grad(cost, wrt, disconnected), wrt, vectors, Disconnected::zero);
 }
 
-Vars gauss_newton_vp(Operand cost, const Var& outputs, const Vars& wrt, const Vars& vectors) {
+Vars gauss_newton_vp(Operand cost, const Var& outputs, const Vars& wrt, const Vars& vectors,
+                     Disconnected disconnected) {
   const Site site("gauss_newton_vp", {{"cost", cost}, {"outputs", outputs}});
-  return lop(outputs, wrt, hvp(cost, outputs, rop(outputs, wrt, vectors)));
+  return lop(outputs, wrt, hvp(cost, outputs, rop(outputs, wrt, vectors, disconnected), disconnected), disconnected);
 }
 
 // Forward mode takes a lane for each input and reverse mode one for each output.
-Var jacobian(Operand f, const Var& wrt) {
+Var jacobian(Operand f, const Var& wrt, Disconnected disconnected) {
   const Site site("jacobian", {{"function", f}, {"wrt", wrt}});
   const Shape shape = joined(f->shape(), wrt.shape());
   const Dim outputs = product_of(f->shape());
   if (outputs == 1 || is_negative(outputs - product_of(wrt.shape()))) {
     const Var u = placeholder(derivative_type(*f));
-    return conformed(reshape(for_each_direction(lop(f, wrt, u), u, basis_of(type_of(u))), shape), {u.dtype(), shape});
+    return conformed(reshape(for_each_direction(lop(f, wrt, u, disconnected), u, basis_of(type_of(u))), shape),
+                     {u.dtype(), shape});
   }
-  const Var v = placeholder(type_of(wrt)), column = rop(f, wrt, v);
+  const Var v = placeholder(type_of(wrt)), column = rop(f, wrt, v, disconnected);
   return reshape(moved_axis(for_each_direction(column, v, basis_of(type_of(v))), 0, f->rank()), shape);
 }
 
-Var hessian(Operand cost, const Var& wrt) {
+Var hessian(Operand cost, const Var& wrt, Disconnected disconnected) {
   const Site site("hessian", {{"cost", cost}, {"wrt", wrt}});
-  const Var v = placeholder(type_of(wrt)), column = hvp(cost, wrt, v);
+  const Var v = placeholder(type_of(wrt)), column = hvp(cost, wrt, v, disconnected);
   const Var columns = moved_axis(for_each_direction(column, v, basis_of(type_of(v))), 0, wrt.rank());
   return reshape(columns, joined(wrt.shape(), wrt.shape()));
 }
 
-Var laplacian(Operand f, const Var& wrt, LaplacianOptions options) {
+Var laplacian(Operand f, const Var& wrt, LaplacianOptions options, Disconnected disconnected) {
   const Site site("laplacian", {{"function", f}, {"wrt", wrt}});
   const auto batch_axes = static_cast<std::size_t>(options.batch_axes);
   if (options.batch_axes < 0 || options.batch_axes > wrt.rank() ||
       part_of(f->shape(), 0, batch_axes) != part_of(wrt.shape(), 0, batch_axes))
     fail<ShapeError>("the function and wrt do not share {} leading axes", options.batch_axes);
-  const Var v = placeholder(type_of(wrt)), curvature = rop(rop(f, wrt, v), wrt, v, Disconnected::zero);
+  const Var v = placeholder(type_of(wrt)), curvature = rop(rop(f, wrt, v, disconnected), wrt, v, Disconnected::zero);
   return sum(for_each_direction(curvature, v, basis_of(type_of(v), batch_axes)), 0);
 }
 

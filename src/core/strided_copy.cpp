@@ -35,6 +35,10 @@ void copy_plane_of(std::byte* to, PlaneStrides to_strides, const std::byte* from
 
 void copy_plane(std::byte* to, PlaneStrides to_strides, const std::byte* from, PlaneStrides from_strides,
                 std::int64_t rows, std::int64_t columns, std::int64_t element_bytes) {
+  // The inner loop should be the long one.
+  if (columns < 4 && rows > columns)
+    return copy_plane(to, {to_strides.column, to_strides.row}, from, {from_strides.column, from_strides.row}, columns,
+                      rows, element_bytes);
   const auto copy = element_bytes == 1   ? copy_plane_of<std::uint8_t>
                     : element_bytes == 4 ? copy_plane_of<std::uint32_t>
                                          : copy_plane_of<std::uint64_t>;

@@ -51,6 +51,8 @@ bool is_dense(const Extents& extents, const Extents& strides) {
   return true;
 }
 
+Tensor as_dense(const Tensor& tensor) { return is_dense(tensor.shape(), tensor.strides()) ? tensor : tensor.clone(); }
+
 std::optional<Extents> reshaped_strides(const Extents& extents, const Extents& strides, const Extents& new_extents) {
   Extents result = dense_strides(new_extents);
   if (is_dense(extents, strides)) return result;

@@ -1,7 +1,7 @@
 // Arithmetic on extents and strides.
 #pragma once
 
-#include <tenon/dtype.hpp>
+#include <tenon/tensor.hpp>
 
 #include <optional>
 #include <span>
@@ -25,6 +25,8 @@ std::int64_t count_of(std::span<const std::int64_t> extents);
 
 Extents dense_strides(const Extents& extents);
 bool is_dense(const Extents& extents, const Extents& strides);
+// The tensor itself if it is dense, and otherwise a copy.
+Tensor as_dense(const Tensor& tensor);
 
 // The strides that show the same elements in a new shape, if there are any.
 std::optional<Extents> reshaped_strides(const Extents& extents, const Extents& strides, const Extents& new_extents);

@@ -178,7 +178,7 @@ Tensor Tensor::clone() const { return copy_on(device(), *this); }
 Tensor Tensor::astype(DType dtype) const {
   if (dtype == this->dtype()) return clone();
   if (device() != Device::cpu()) return to(Device::cpu()).astype(dtype).to(device());
-  const Tensor source = is_dense(shape(), strides()) ? *this : clone();
+  const Tensor source = as_dense(*this);
   Tensor result = allocate_tensor(shape(), dtype);
   with_type(source.dtype(), [&]<class From>(From) {
     with_type(dtype, [&]<class To>(To) {

@@ -6,6 +6,7 @@ Solution conjugate_gradients(const Operator& a, const Tensors& b, const SolveOpt
   const Site site("conjugate_gradients", Location{});
   require_vector(b, a.types(), "the right side");
   if (!options.initial.empty()) require_vector(options.initial, a.types(), "the initial guess");
+  if (options.preconditioner) require_vector(b, options.preconditioner->types(), "the preconditioner's vector");
   require_at_least("the tolerance", options.tolerance, 0);
   Vector target = flattened(b);
   if (!target.allFinite()) fail<NumericError>("the right side holds a NaN or an infinity");

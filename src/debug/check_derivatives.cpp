@@ -2,7 +2,6 @@
 #include <tenon/autodiff.hpp>
 #include <tenon/function.hpp>
 
-#include <cmath>
 #include <random>
 
 #include "graph/traverse.hpp"

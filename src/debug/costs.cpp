@@ -56,7 +56,7 @@ double flops_of(const Node& node) {
 }
 
 double bytes_moved_by(const Node& node) {
-  if (node.op->traits().opaque && !bodies_of(*node.op).empty()) return 0;
+  if (runs_bodies(node)) return 0;
   double total = 0;
   for (const Type& type : node.types) total += bytes_of(type);
   if (node.op->as<Transfer>() != nullptr) return total;

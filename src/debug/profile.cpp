@@ -14,8 +14,6 @@ namespace {
 
 constexpr std::size_t most_launches_kept = 100'000, most_ops_named = 6;
 
-bool runs_bodies(const Node& node) { return node.op->traits().opaque && !bodies_of(*node.op).empty(); }
-
 void list_ops(const Body& body, std::vector<std::string_view>& names) {
   for (const NodePtr& node : topological_order(body.results)) {
     const std::vector<const Body*> bodies = bodies_of(*node->op);

@@ -77,14 +77,13 @@ Rule recorded_rule(const fs::path& path, const std::vector<Primitive>& primitive
 
 // The built-in passes and rules that the options turn off, one to a line.
 std::string disabled_in(const CompileOptions& options) {
-  std::vector<std::string> names = list_passes();
-  for (const RuleInfo& rule : list_rules()) names.push_back(rule.name);
   std::string text;
-  for (const std::string& name : names) {
-    const bool is_needed = name == "lower" || name == "lower-contraction" || name == "split-reduction";
-    if (std::ranges::count(options.disable, name) > 0 || (options.optimize == Optimize::none && !is_needed))
+  const auto list = [&](const std::string& name, const std::string& pass) {
+    if (std::ranges::count(options.disable, name) > 0 || (options.optimize == Optimize::none && pass != "lower"))
       text += name + '\n';
-  }
+  };
+  for (const std::string& pass : list_passes()) list(pass, pass);
+  for (const RuleInfo& rule : list_rules()) list(rule.name, rule.pass);
   return text;
 }
 

@@ -31,11 +31,16 @@ std::string word_or_quoted(std::string_view name) {
 }
 
 const char* interned(std::string_view text) {
+  constexpr std::size_t most_bytes = 16 << 20;
   static std::mutex mutex;
   static auto& kept = *new std::set<std::string, std::less<>>;  // Nodes may outlive static objects.
   const std::scoped_lock lock(mutex);
-  const auto found = kept.find(text);
-  return (found != kept.end() ? found : kept.emplace(text).first)->c_str();
+  if (const auto found = kept.find(text); found != kept.end()) return found->c_str();
+  static std::size_t bytes = 0;
+  const std::size_t more = text.size() + sizeof(std::string);
+  if (bytes + more > most_bytes) return "unknown";
+  bytes += more;
+  return kept.emplace(text).first->c_str();
 }
 
 }  // namespace tenon

@@ -102,6 +102,10 @@ class Op {
   const T* as() const {
     return kind_ == &kind_of<T> ? static_cast<const T*>(primitive_) : nullptr;
   }
+  template <class... Ts>
+  bool is() const {
+    return ((as<Ts>() != nullptr) || ...);
+  }
 
  private:
   template <class T>

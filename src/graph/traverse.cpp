@@ -106,6 +106,9 @@ std::vector<const Body*> bodies_of(const Op& op) {
   return bodies;
 }
 
+bool holds_bodies(const NodePtr& node) { return !bodies_of(*node->op).empty(); }
+bool runs_bodies(const Node& node) { return node.op->traits().opaque && !bodies_of(*node.op).empty(); }
+
 OpPtr with_bodies(const OpPtr& op, FunctionRef<Body(const Body&)> change) {
   if (bodies_of(*op).empty()) return op;
   const std::shared_ptr<Op> changed = op->clone();

@@ -25,6 +25,9 @@ Vars substitute(const Vars& outputs, const Vars& from, const Vars& to);
 
 // Each of a node's bodies.
 std::vector<const Body*> bodies_of(const Op& op);
+bool holds_bodies(const NodePtr& node);
+// A loop or a branch, whose bodies have kernels of their own.
+bool runs_bodies(const Node& node);
 // The op with each body passed through `change`; itself if it has none.
 OpPtr with_bodies(const OpPtr& op, FunctionRef<Body(const Body&)> change);
 

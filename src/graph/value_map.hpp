@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <unordered_map>
 
 #include "graph/node.hpp"
@@ -8,7 +9,8 @@
 namespace tenon {
 
 // A T for every value, default-constructed until it is set. A node stands for its first output.
-// Values made together have neighbouring ids, so pages of them keep passes over large graphs in cache.
+// Values made together have neighbouring ids, so pages of them keep passes over large graphs in cache. After a rewrite
+// most ids are unused, so a page only points to a large T.
 template <class T>
 class ValueMap {
  public:
@@ -33,11 +35,28 @@ class ValueMap {
   }
 
  private:
-  static constexpr std::uint64_t page_size = 32;
+  static constexpr std::uint64_t page_size = 64;
+  static constexpr std::size_t chunk_size = 16;
+  static constexpr bool is_small = std::is_scalar_v<T>;
 
-  T& at(std::uint64_t id) { return pages_[id / page_size][id % page_size]; }
+  T& at(std::uint64_t id) {
+    auto& entry = pages_[id / page_size][id % page_size];
+    if constexpr (is_small) {
+      return entry;
+    } else {
+      return *(entry != nullptr ? entry : entry = &fresh());
+    }
+  }
 
-  std::unordered_map<std::uint64_t, std::array<T, page_size>> pages_;
+  T& fresh() {
+    if (chunks_.empty() || used_ == chunk_size) chunks_.push_back(std::make_unique<std::array<T, chunk_size>>());
+    used_ = used_ % chunk_size + 1;
+    return (*chunks_.back())[used_ - 1];
+  }
+
+  std::unordered_map<std::uint64_t, std::array<std::conditional_t<is_small, T, T*>, page_size>> pages_;
+  std::vector<std::unique_ptr<std::array<T, chunk_size>>> chunks_;
+  std::size_t used_ = 0;  // Of the last chunk.
 };
 
 }  // namespace tenon

@@ -99,7 +99,7 @@ void write_elements(Sink out, const Tensor& tensor, std::endian order) {
 
 Tensor dense_on_cpu(const Tensor& tensor) {
   const Tensor here = tensor.to(Device::cpu());
-  return is_dense(here.shape(), here.strides()) ? here : here.clone();
+  return as_dense(here);
 }
 
 }  // namespace tenon::io

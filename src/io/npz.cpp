@@ -90,7 +90,9 @@ Tensor read_member(Reader& zip, const Member& member) {
   Reader contents(summed, is_stored ? zip.remaining() : std::nullopt);
   Tensor tensor = read_npy(contents);
   if (!is_stored) contents.expect_end();
-  const Checksum stated = (member.flags & descriptor_flag) != 0 ? read_descriptor(zip, member.zip64) : member.contents;
+  const Checksum stated = (member.flags & descriptor_flag) != 0
+                              ? read_descriptor(zip, member.zip64 || found.size >= max32)
+                              : member.contents;
   if (found.size != stated.size) fail("its array takes {} bytes, but the zip file says {}", found.size, stated.size);
   if (found.crc != stated.crc) fail("it is corrupt: its checksum is wrong");
   return tensor;

@@ -90,13 +90,16 @@ Updates Mode::updates() const { return training_ ? training_->updates : Updates(
 
 void Mode::update(const Var& target, const std::function<Var(const Var&)>& change) const {
   Updates& updates = in_training().updates;
-  if (!DrawIndex::enclosing().empty())
-    fail<GraphError>("{} cannot be updated from inside a loop or vmap", describe(target));
-  const auto earlier = std::ranges::find_if(updates, [&](const Update& other) { return other.target.is(target); });
-  if (earlier == updates.end()) {
-    updates.push_back({target, change(target)});
+  if (!DrawIndex::enclosing().empty() || InBranch::now())
+    fail<GraphError>("{} cannot be updated from inside a loop, cond or vmap", describe(target));
+  // Sought twice, since `change` may add updates of its own.
+  const auto is_earlier = [&](const Update& other) { return other.target.is(target); };
+  const auto earlier = std::ranges::find_if(updates, is_earlier);
+  const Var changed = change(Var(earlier == updates.end() ? target : earlier->value));
+  if (const auto found = std::ranges::find_if(updates, is_earlier); found == updates.end()) {
+    updates.push_back({target, changed});
   } else {
-    earlier->value = change(earlier->value);
+    found->value = changed;
   }
 }
 

@@ -98,6 +98,7 @@ Vars cond(Operand predicate, const std::function<Vars()>& then, const std::funct
   const Site site("cond", {{"predicate", predicate}});
   const Var test = as_predicate(*predicate);
   const Trace trace;
+  const InBranch in_branch;
   Vars first = call_back(then), second = call_back(otherwise);
   if (first.size() != second.size())
     fail<ShapeError>("one side returns {} values and the other {}", first.size(), second.size());

@@ -7,6 +7,7 @@ namespace tenon {
 namespace {
 
 thread_local Vars draw_indices;
+thread_local int open_callbacks = 0, open_branches = 0;
 
 }  // namespace
 
@@ -22,6 +23,16 @@ Vars Trace::captured_by(const Vars& results, const Vars& parameters) const {
   });
   return captured;
 }
+
+Nesting::Nesting() {
+  if (open_callbacks == deepest) fail<LimitError>("bodies nest over the limit of {} deep; is one recursive?", deepest);
+  ++open_callbacks;
+}
+Nesting::~Nesting() { --open_callbacks; }
+
+InBranch::InBranch() { ++open_branches; }
+InBranch::~InBranch() { --open_branches; }
+bool InBranch::now() { return open_branches > 0; }
 
 DrawIndex::DrawIndex(const Var& index) { draw_indices.push_back(index); }
 DrawIndex::~DrawIndex() { draw_indices.pop_back(); }

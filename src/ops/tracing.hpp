@@ -15,10 +15,33 @@ class Trace {
   std::uint64_t start_ = latest_id();
 };
 
+// Counts the callbacks that this thread is inside. Passes recurse over bodies, so too many are a LimitError.
+class Nesting {
+ public:
+  static constexpr int deepest = 64;
+
+  Nesting();
+  Nesting(const Nesting&) = delete;
+  Nesting& operator=(const Nesting&) = delete;
+  ~Nesting();
+};
+
+// Lives while this thread traces the sides of a `cond`, of which only one will run.
+class InBranch {
+ public:
+  InBranch();
+  InBranch(const InBranch&) = delete;
+  InBranch& operator=(const InBranch&) = delete;
+  ~InBranch();
+
+  static bool now();
+};
+
 // Calls the user, whose ops then have their own names and lines.
 template <class F, class... Args>
 auto call_back(const F& callback, const Args&... arguments) {
   if (!callback) fail<GraphError>("a callback is empty");
+  const Nesting nesting;
   const Site site = Site::callback();
   return callback(arguments...);
 }

@@ -58,8 +58,7 @@ void Fused::reference(const Tensors& x, const Tensors& y) const {
 }
 
 Vars unfused(const Vars& outputs) {
-  const auto holds_body = [](const NodePtr& node) { return !bodies_of(*node->op).empty(); };
-  if (std::ranges::none_of(topological_order(outputs), holds_body)) return outputs;
+  if (std::ranges::none_of(topological_order(outputs), holds_bodies)) return outputs;
   return rebuild(outputs, {}, {}, [](const NodePtr& node, Vars operands) {
     const std::vector<const Body*> bodies = bodies_of(*node->op);
     if (bodies.empty()) return remake_if_changed(node, std::move(operands));

@@ -61,7 +61,8 @@ std::vector<const Rewrite*> described(std::initializer_list<std::string_view> na
       rule("fuse-epilogue", exact, "a matmul joins the elementwise work that alone reads it"),
   };
   std::vector<const Rewrite*> found;
-  for (const std::string_view name : names) found.push_back(&*std::ranges::find(all, name, &Rewrite::name));
+  for (const std::string_view name : names)
+    found.push_back(&all.at(static_cast<std::size_t>(std::ranges::find(all, name, &Rewrite::name) - all.begin())));
   return found;
 }
 
@@ -188,9 +189,8 @@ Body Pipeline::run_stage(const Stage& stage, const Body& body, bool has_bodies, 
 }
 
 Body Pipeline::run(const Body& body, const Watch& watch) const {
-  const auto holds_body = [](const NodePtr& node) { return !bodies_of(*node->op).empty(); };
-  const bool has_bodies =
-      !user_rules_.empty() || !user_passes_.empty() || std::ranges::any_of(topological_order(body.results), holds_body);
+  const bool has_bodies = !user_rules_.empty() || !user_passes_.empty() ||
+                          std::ranges::any_of(topological_order(body.results), holds_bodies);
   const RewriteContext::Observer observer = logging(watch.before_firing);
   Body current = body;
   for (const Stage& stage : watch.passes.empty() ? stages(has_bodies) : stages_named(watch.passes)) {

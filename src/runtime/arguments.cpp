@@ -1,7 +1,6 @@
 #include "runtime/arguments.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/array.hpp"
 #include "graph/leaves.hpp"

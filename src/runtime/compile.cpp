@@ -143,8 +143,9 @@ Plan Compiled::make_plan(std::span<const Tensor> arguments) const {
   plan.program = plan_program(body, strides, backend_, updated_, on_host);
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
   log(LogLevel::info,
-      fmt::format("planned {} kernels and {} bytes of workspace in {:.2f} ms", plan.program.kernel_count,
-                  plan.program.workspace_bytes + plan.program.device_workspace_bytes, taken.count()));
+      fmt::format("planned {} kernels and {} bytes of workspace, {} of them live at once, in {:.2f} ms",
+                  plan.program.kernel_count, plan.program.workspace_bytes + plan.program.device_workspace_bytes,
+                  plan.program.live_bytes, taken.count()));
   return plan;
 }
 

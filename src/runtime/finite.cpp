@@ -17,7 +17,7 @@ using Numbers = std::vector<double>;
 
 bool any_element(const Tensor& tensor, const auto& test) {
   if (!is_float(tensor.dtype())) return false;
-  const Tensor dense = is_dense(tensor.shape(), tensor.strides()) ? tensor : tensor.clone();
+  const Tensor dense = as_dense(tensor);
   return with_float_type(tensor.dtype(), [&]<class T>(T) { return std::ranges::any_of(dense.data<T>(), test); });
 }
 

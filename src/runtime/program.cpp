@@ -45,6 +45,7 @@ class Planner {
     for (const Var& update : updates_) commit_by_copy(update);
     program_.body = layout_.body;
     program_.workspace_bytes = arena_.size();
+    program_.live_bytes = arena_.most_taken() + device_arena_.most_taken();
     program_.device_workspace_bytes = device_arena_.size();
     return std::move(program_);
   }

@@ -57,6 +57,7 @@ struct Program {
   Tensors constants;
   std::vector<std::byte*> constant_data;
   std::int64_t workspace_bytes = 0, worker_scratch_bytes = 0, device_workspace_bytes = 0, kernel_count = 0;
+  std::int64_t live_bytes = 0;       // The most of the two workspaces that is in use at once.
   std::size_t recordable_steps = 0;  // How many at the end are.
 };
 

@@ -8,6 +8,7 @@
 #include "graph/text.hpp"
 #include "ops/catalog.hpp"
 #include "ops/primitives/indexing.hpp"
+#include "ops/tracing.hpp"
 #include "optim/fused.hpp"
 #include "optim/grouped.hpp"
 #include "optim/well_formed.hpp"
@@ -16,7 +17,7 @@
 namespace tenon {
 namespace {
 
-constexpr int deepest_body = 64, most_lines = 4'000'000;
+constexpr int most_lines = 4'000'000;
 
 OpPtr prototype_of(std::string_view name) {
   static const std::vector<OpPtr> all = [] {
@@ -109,7 +110,7 @@ class Parser {
   }
 
   Graph body(int depth) {
-    if (depth > deepest_body) text_.fail<LimitError>(fmt::format("bodies nest at most {} deep", deepest_body));
+    if (depth > Nesting::deepest) text_.fail<LimitError>(fmt::format("bodies nest at most {} deep", Nesting::deepest));
     Graph graph;
     Scope scope;
     for (;;) {

@@ -37,7 +37,12 @@ Progress::Progress(std::vector<std::string> names, std::int64_t epochs, std::int
       step_(first_step),
       columns_(terminal_columns()) {}
 
-Progress::~Progress() { clear_bar(); }
+Progress::~Progress() {
+  try {
+    clear_bar();
+  } catch (const std::ios::failure&) {  // NOLINT(bugprone-empty-catch): the user may have asked std::cout to throw.
+  }
+}
 
 void Progress::count_step(std::int64_t examples) {
   ++step_;

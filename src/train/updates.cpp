@@ -1,7 +1,6 @@
 // Update rules, clipping and schedules.
 #include <tenon/train.hpp>
 
-#include <cmath>
 #include <numbers>
 
 #include "ops/build.hpp"

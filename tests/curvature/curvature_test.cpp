@@ -107,6 +107,9 @@ TEST(Curvature, ConjugateGradientsSolveOrSayWhyNot) {
                                            {.preconditioner = diagonal_operator({1, 0.01, 1e-4})})
                 .steps,
             1);
+  EXPECT_ERROR(ShapeError, "the preconditioner's vector must be f64[2]",
+               curvature::conjugate_gradients(diagonal_operator({1, 2, 3}), ones,
+                                              {.preconditioner = diagonal_operator({1, 2})}));
   const curvature::Solution tiny =
       curvature::conjugate_gradients(diagonal_operator({1, 2, 4}), {Tensor::full({3}, 1e-200, f64)});
   EXPECT_TRUE(tiny.converged);

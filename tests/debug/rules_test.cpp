@@ -65,7 +65,7 @@ TEST(UserPasses, RunFirstAndInsideBodies) {
   const Planned planned({y}, {.passes = {named}});
   EXPECT_EQ(planned.function.trace(planned.arguments)[0].rule, "swap");
   EXPECT_NEAR(planned.run()[0].item<double>(), std::cos(std::cos(0.5)), 1e-15);
-  EXPECT_NEAR(values_of({y}, {.disable = {"swap"}, .passes = {named}})[0].item<double>(), std::sin(std::sin(0.5)),
+  EXPECT_NEAR(values_of({y}, {.passes = {named}, .disable = {"swap"}})[0].item<double>(), std::sin(std::sin(0.5)),
               1e-15);
   EXPECT_ERROR(GraphError, "a rule needs a name", values_of({y}, {.passes = {swap}}));
   EXPECT_ERROR(GraphError, "the pass \"total\" changed output 0 from f64[1] into f64[]",

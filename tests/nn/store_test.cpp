@@ -33,6 +33,10 @@ TEST(Store, LoadsAllOrNothing) {
   EXPECT_ERROR(ShapeError, "\n  missing    b.weight\n  extra      c\n  misshapen  a.bias is f32[3], but must be f32[2]",
                store.load_state_dict(given));
   expect_close(first.weight.value(), before, 0);
+
+  store["a"].load_state_dict({{"weight", Tensor::zeros({2, 2})}, {"bias", Tensor::zeros({2})}, {"c", before}},
+                             {.ignore_extra = true});
+  expect_values(first.weight, {0, 0, 0, 0});
 }
 
 TEST(Initialisers, FollowTheSeedAndHaveTheirVariances) {
@@ -63,6 +67,26 @@ TEST(Modes, DropoutDrawsAnewInTrainingAndDoesNothingInEvaluation) {
   EXPECT_NEAR(first[1].item<double>(), 0.25, 0.02);
   EXPECT_NE(first[2].to_vector<float>(), draw()[2].to_vector<float>());
   EXPECT_ERROR(Error, "must be in [0, 1], but is 2", nn::dropout(x, 2, nn::Mode::evaluation()));
+}
+
+TEST(Modes, ChainUpdatesAndRefuseThoseThatMightNotRun) {
+  const nn::Mode mode = nn::Mode::training(Rng(1));
+  const Var a = shared(Tensor::full({}, 1)), b = shared(Tensor::full({}, 1));
+  const auto doubled = [](const Var& value) { return value * 2; };
+  mode.update(a, doubled);
+  mode.update(a, [&](const Var& value) {
+    mode.update(b, doubled);
+    return value + 1;
+  });
+  compile({}, {}, {.updates = mode.updates()})();
+  expect_values(stack({a, b}), {3, 2});
+
+  const auto side = [&] {
+    mode.update(a, doubled);
+    return Vars{a};
+  };
+  EXPECT_ERROR(GraphError, "inside a loop, cond or vmap", cond(a > 0, side, side));
+  EXPECT_NO_THROW(side());
 }
 
 }  // namespace

@@ -154,6 +154,10 @@ TEST(Errors, DerivativesCheckTheirParts) {
   EXPECT_ERROR(ShapeError, "laplacian", laplacian(x * x, x, {.batch_axes = 2}));
   EXPECT_ERROR(ShapeError, "the replacement", replace({x * 2}, {{x, floats({1})}}));
   expect_values(grad(sum(x), other, Disconnected::zero), {0, 0});
+  expect_values(jacobian(x, other, Disconnected::zero), {0, 0, 0, 0});
+  expect_values(hessian(sum(x * x), other, Disconnected::zero), {0, 0, 0, 0});
+  expect_values(laplacian(x * x, other, {}, Disconnected::zero), {0, 0});
+  expect_values(gauss_newton_vp(sum(x * x), x, {other}, {x}, Disconnected::zero)[0], {0, 0});
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -21,7 +22,7 @@ TEST(Function, WrongArgumentsNameTheInputAndChangeNothing) {
   EXPECT_ERROR(ShapeError, "\"images\" is f32[batch, 3], but its argument is f32[3, 2]", f(x.transpose(), y));
   EXPECT_ERROR(ShapeError, "i64[1]; batch is 2 in \"images\"", f(x, y.slice(0, 0, 1)));
   EXPECT_ERROR(ShapeError, "\"labels\" is i64[batch], but its argument is a plain number", f(x, 1));
-  EXPECT_ERROR(IndexError, "label 3 in \"labels\" is out of range for 3 classes", f(x, Tensor::full({2}, 3, i64)));
+  EXPECT_ERROR(IndexError, "value 3 in \"labels\" is out of the range [0, 3)", f(x, Tensor::full({2}, 3, i64)));
   EXPECT_ERROR(Error, "\"labels\" is an empty Tensor", f(x, Tensor()));
   EXPECT_EQ(calls.value().item<int>(), 0);
   f(x, y);
@@ -133,12 +134,31 @@ TEST(Function, BitsDoNotDependOnTheThreadCount) {
   EXPECT_EQ(trained(1), trained(5));
 }
 
+TEST(Function, RunsInAForkedChild) {
+  set_num_threads(2);
+  const Var x = input("x", f32, {256, 256});
+  const Function f = compile({x}, {sum(matmul(x, x))});
+  const auto works = [&] { return f(Tensor::full({256, 256}, 1))[0].item<int>() == 1 << 24; };
+  ASSERT_TRUE(works());
+  EXPECT_EXIT((alarm(60), _exit(works() ? 0 : 1)), ::testing::ExitedWithCode(0), "");
+}
+
 TENON_TEST_ON_EVERY_TARGET(FusedPrograms);
+
+TEST_P(FusedPrograms, RoundAsTheirOpsDoApart) {
+  for (const DType dtype : {f32, f64}) {
+    const Var a = fed(noise({70}, 1, 1, dtype)), b = fed(noise({70}, 2, 1, dtype)), c = fed(noise({70}, 3, 1, dtype));
+    for (const Var& inner : {a + b, a - b, a * b, -a, square(a)})
+      for (const Var& pair : {inner + c, c + inner, inner - c, c - inner, inner * c, c * inner})
+        expect_close(value_of(pair), values_of({pair}, {.disable = {"fuse"}})[0], 0);
+  }
+}
 
 // Around the sizes of a unit, a tile and a block, with every kind of stride.
 TEST_P(FusedPrograms, MatchTheReferenceAtAnySizeAndStride) {
   for (const DType dtype : {f32, f64})
-    for (const auto& [rows, columns] : {std::pair(1, 1), {3, 10}, {7, 32}, {130, 33}, {5, 129}, {3, 513}, {2, 4100}}) {
+    for (const auto& [rows, columns] :
+         {std::pair(1, 1), {3, 10}, {7, 32}, {90, 31}, {40, 64}, {130, 33}, {5, 129}, {3, 513}, {2, 4100}}) {
       const auto operand = [&](const Extents& shape, int seed) { return fed(noise(shape, seed, 1, dtype)); };
       const Var dense = operand({2, rows, columns}, 1), across = transpose(operand({columns, rows}, 2));
       const Var spaced = operand({rows, std::int64_t{2} * columns}, 3)[{Slice{{}, {}, -1}, Slice{{}, {}, 2}}];

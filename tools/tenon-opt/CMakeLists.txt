@@ -8,4 +8,6 @@ target_link_libraries(tenon-opt PRIVATE tenon::tenon CLI11::CLI11 fmt::fmt)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(tenon-opt PROPERTIES INSTALL_RPATH "$ORIGIN/${libraries}"
                                            RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS tenon-opt)
+if(TENON_INSTALL)
+  install(TARGETS tenon-opt)
+endif()

@@ -19,11 +19,6 @@
 namespace tenon::cpu {
 namespace {
 
-template <class... Ops>
-bool is_one_of(const Op& op) {
-  return ((op.as<Ops>() != nullptr) || ...);
-}
-
 AxisShape around(const KernelRequest& request, int first_axis, int last_axis) {
   const Extents shape = request.shape(0);
   const auto count = [&](int first, int last) { return count_of(picked(shape, axis_range(first, last))); };
@@ -76,35 +71,35 @@ class CpuBackend final : public Backend {
     const Op& op = *node.op;
     if (const Loop* loop = op.as<Loop>()) return std::cmp_greater(operand, loop->carries);
     if (const auto* grouped = op.as<GroupedMatMul>()) return operand == 1 && !grouped->scatters;
-    if (is_one_of<Scatter>(op)) return operand != 1;
-    return op.traits().elementwise || is_one_of<Fused, FusedRows, MatMul, Copy, Embed, Concatenate, Gather, Branch>(op);
+    if (op.is<Scatter>()) return operand != 1;
+    return op.traits().elementwise || op.is<Fused, FusedRows, MatMul, Copy, Embed, Concatenate, Gather, Branch>();
   }
 
   bool may_overwrite(const Node& node, std::size_t operand) const override {
     if (const Fused* fused = node.op->as<Fused>()) return std::cmp_greater_equal(operand, fused->factors);
-    return node.op->traits().elementwise || (is_one_of<Scatter>(*node.op) && operand == 0);
+    return node.op->traits().elementwise || (node.op->is<Scatter>() && operand == 0);
   }
 
   Kernel kernel_for(const KernelRequest& request) const override {
     const Op& op = *request.node.op;
-    if (op.traits().elementwise || is_one_of<Fused, MatMul>(op)) return fused_kernel(request);
-    if (is_one_of<Copy>(op))
+    if (op.traits().elementwise || op.is<Fused, MatMul>()) return fused_kernel(request);
+    if (op.is<Copy>())
       return copy_kernel(request.shape(0), dense_strides(request.shape(0)), request.strides[0],
                          request.node.types[0].dtype);
-    if (is_one_of<GroupedMatMul>(op)) return grouped_kernel(request);
-    if (is_one_of<FusedRows>(op)) return fused_rows_kernel(request);
-    if (is_one_of<Embed>(op)) return embed_kernel(request);
-    if (is_one_of<Concatenate>(op)) return concatenate_kernel(request);
-    if (is_one_of<Iota>(op)) return iota_kernel(request);
-    if (is_one_of<CheckIndex>(op)) return check_index_kernel(request);
-    if (is_one_of<Gather>(op)) return gather_kernel(request);
-    if (is_one_of<Scatter>(op)) return scatter_kernel(request);
-    if (is_one_of<Solve>(op)) return solve_kernel(request);
-    if (is_one_of<Cholesky>(op)) return cholesky_kernel(request);
-    if (is_one_of<LogAbsDet>(op)) return log_abs_det_kernel(request);
-    if (is_one_of<Eigh>(op)) return eigh_kernel(request);
-    if (is_one_of<Loop>(op)) return loop_kernel(request, *this);
-    if (is_one_of<Branch>(op)) return branch_kernel(request, *this);
+    if (op.is<GroupedMatMul>()) return grouped_kernel(request);
+    if (op.is<FusedRows>()) return fused_rows_kernel(request);
+    if (op.is<Embed>()) return embed_kernel(request);
+    if (op.is<Concatenate>()) return concatenate_kernel(request);
+    if (op.is<Iota>()) return iota_kernel(request);
+    if (op.is<CheckIndex>()) return check_index_kernel(request);
+    if (op.is<Gather>()) return gather_kernel(request);
+    if (op.is<Scatter>()) return scatter_kernel(request);
+    if (op.is<Solve>()) return solve_kernel(request);
+    if (op.is<Cholesky>()) return cholesky_kernel(request);
+    if (op.is<LogAbsDet>()) return log_abs_det_kernel(request);
+    if (op.is<Eigh>()) return eigh_kernel(request);
+    if (op.is<Loop>()) return loop_kernel(request, *this);
+    if (op.is<Branch>()) return branch_kernel(request, *this);
     if (const auto* it = op.as<Reduce>();
         it != nullptr && it->axes == axis_range(it->axes.front(), it->axes.back() + 1))
       return reduce_kernel(around(request, it->axes.front(), it->axes.back()), it->combine);

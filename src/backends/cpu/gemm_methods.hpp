@@ -38,7 +38,7 @@ class TiledProduct {
     // Then memory sets the pace, and the prefetcher can follow only a few rows at once.
     const bool streams =
         b_in_place_ && k * std::abs(b.row) > tiles.block_elements && !b_is_compact && n > 2 * tiles.panel;
-    depth_step_ = even_step(k, streams ? 16 : tiles.max_depth);
+    depth_step_ = even_step(k, streams ? tiles.streamed_rows : tiles.max_depth);
     column_limit_ = std::min(tiles.block_elements / depth_step_, 16384 / bytes_of<T>(1));
     const std::int64_t columns = std::min(n, round_up(column_limit_, tiles.panel));
     row_step_ =

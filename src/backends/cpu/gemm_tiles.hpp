@@ -70,6 +70,8 @@ struct GemmTiles {
   static constexpr std::int64_t max_depth = 1600 / sizeof(T);  // A tile's rows of A stay in the L1 cache,
   std::int64_t block_elements;                                 // while this much of B streams past them from L2.
   std::int64_t lanes, panel;
+  // Of a B that is read where it lies: few enough for the prefetcher to follow, and for one set of the L1 cache.
+  static constexpr std::int64_t streamed_rows = 8;
 
   void (*multiply)(const TileProduct<T>&);
   void (*dots)(const DotProducts<T>&);

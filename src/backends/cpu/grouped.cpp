@@ -13,8 +13,6 @@ namespace {
 constexpr std::int64_t block_columns = 512, packed_depth = 128;
 // With so few rows, packing a matrix costs as much as multiplying by it.
 constexpr std::int64_t most_unpacked_rows = 8;
-// How much of an unpacked matrix is worked on at once: few enough rows for the prefetcher to follow.
-constexpr std::int64_t unpacked_band = 16;
 
 // The rows of x and y, sorted by group, as offsets. Those of group g are [starts[g], starts[g + 1]).
 struct Sorted {
@@ -122,13 +120,18 @@ class Grouped {
                        y.data + y.rows[i] + j, 1, false});
       return;
     }
-    const bool in_place = is_few && w.column == 1 && columns % tiles_.lanes == 0;
-    const std::int64_t band = in_place ? unpacked_band : packed_depth;
+    // Tiles read whole vectors, so the ragged end of the rows is always packed.
+    const std::int64_t direct = is_few && w.column == 1 ? columns - columns % tiles_.lanes : 0;
+    const std::int64_t band = direct > 0 ? tiles_.streamed_rows : packed_depth;
     for (std::int64_t start = 0; start < k_; start += band) {
       const std::int64_t depth = std::min(band, k_ - start);
-      const Panels<T> panels = in_place ? Panels<T>{&w(start, 0), w.row, tiles_.panel}
-                                        : tiles_.pack(w.from(start, 0), depth, columns, packed);
-      tiles_.multiply({rows, columns, depth, {x.data, x.rows, x.columns + start}, panels, y, start > 0});
+      const auto multiply_part = [&](std::int64_t first, std::int64_t count, const Panels<T>& panels) {
+        if (count > 0)
+          tiles_.multiply(
+              {rows, count, depth, {x.data, x.rows, x.columns + start}, panels, {y.data + first, y.rows}, start > 0});
+      };
+      multiply_part(0, direct, {&w(start, 0), w.row, tiles_.panel});
+      multiply_part(direct, columns - direct, tiles_.pack(w.from(start, direct), depth, columns - direct, packed));
     }
   }
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/parallel.hpp"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <array>
@@ -33,6 +34,13 @@ constexpr std::uint64_t flush_bits = 0;
 std::uint64_t float_mode() { return 0; }
 void set_float_mode(std::uint64_t) {}
 #endif
+
+// OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever.
+bool has_lost_its_threads() {
+  static std::atomic<bool> is_child = false;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { is_child = true; });
+  return is_child;
+}
 
 // A run of tasks for each worker. Cores differ in speed, so one that finishes its own helps with the others.
 class TaskRuns {
@@ -75,7 +83,7 @@ void parallel_for(const Workers& workers, std::int64_t tasks, FunctionRef<void(s
   const auto run_alone = [&] {
     for (std::int64_t task = 0; task < tasks; ++task) body(task, workers.scratch);
   };
-  if (tasks <= 1 || workers.count == 1) return run_alone();
+  if (tasks <= 1 || workers.count == 1 || has_lost_its_threads()) return run_alone();
   thread_local Crowding crowding;
   const Clock::time_point start = Clock::now();
   if (crowding.calls_for_one_thread(start)) return run_alone();

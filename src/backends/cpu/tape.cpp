@@ -150,10 +150,14 @@ std::int64_t Tape::scratch_bytes() const {
 }
 
 void Tape::run(FunctionRef<std::byte*(std::size_t)> array, const Block& block, std::byte* scratch) const {
-  // Rows of whole units, and long ones, are read where they lie. Others are gathered several to a tile.
+  // Whole units of each row are read where they lie. The ragged ends are gathered, several to a tile.
+  if (const std::int64_t ragged = block.columns % unit; block.rows > 1 && ragged > 0 && ragged < block.columns) {
+    const std::int64_t whole = block.columns - ragged;
+    run(array, {block.matrix, block.first_row, block.rows, block.first_column, whole}, scratch);
+    return run(array, {block.matrix, block.first_row, block.rows, block.first_column + whole, ragged}, scratch);
+  }
   const std::int64_t columns = std::min(block.columns, tile_size_);
-  const bool whole_units = columns % unit == 0;
-  std::int64_t rows = !whole_units && 4 * columns >= largest_tile ? 1 : tile_size_ / columns;
+  std::int64_t rows = tile_size_ / columns;
   if (const std::int64_t multiple = unit / std::gcd(unit, columns); rows >= multiple) rows -= rows % multiple;
 
   std::byte* next = scratch + std::ssize(element_bytes_) * register_bytes_;
@@ -174,11 +178,12 @@ void Tape::run(FunctionRef<std::byte*(std::size_t)> array, const Block& block, s
     for (std::int64_t column = 0; column < block.columns; column += columns) {
       const Block tile{block.matrix, block.first_row + row, std::min(rows, block.rows - row),
                        block.first_column + column, std::min(columns, block.columns - column)};
-      run_tile(origins, tile, slots, scratch);
+      run_tile(origins, tile, row > 0 && columns == block.columns, slots, scratch);
     }
 }
 
-void Tape::run_tile(std::byte* const* origins, const Block& tile, Source* slots, std::byte* scratch) const {
+void Tape::run_tile(std::byte* const* origins, const Block& tile, bool follows_one_above, Source* slots,
+                    std::byte* scratch) const {
   const std::int64_t count = tile.rows * tile.columns;
   const bool whole_rows = tile.columns % unit == 0;
   const PlaneStrides packed{tile.columns, 1};
@@ -200,7 +205,8 @@ void Tape::run_tile(std::byte* const* origins, const Block& tile, Source* slots,
       slots[i] = {buffer(scratch, i), unit, uniform};
       is_one_run = is_one_run && tile.rows == 1;
     } else {
-      if (i < inputs_)
+      const bool is_there_already = row == 0 && follows_one_above;
+      if (i < inputs_ && !is_there_already)
         copy_plane(buffer(scratch, i), packed, corner(i), {row, column}, tile.rows, tile.columns, element_bytes_[i]);
       slots[i] = {buffer(scratch, i), tile.columns, varying};
     }

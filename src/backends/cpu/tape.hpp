@@ -46,7 +46,8 @@ class Tape {
   };
   class Builder;
 
-  void run_tile(std::byte* const* origins, const Block& tile, Source* slots, std::byte* scratch) const;
+  void run_tile(std::byte* const* origins, const Block& tile, bool follows_one_above, Source* slots,
+                std::byte* scratch) const;
   std::byte* buffer(std::byte* scratch, std::size_t array) const {
     return scratch + static_cast<std::int64_t>(array) * register_bytes_;
   }

@@ -44,11 +44,6 @@ void add_concatenate(Sequence& work) {
 
 void add_iota(Sequence& work) { work.for_each(work.request.result_shape()[0], {{"y", work.result()}}, "y[i] = i;"); }
 
-template <class... Ops>
-bool is_one_of(const Op& op) {
-  return ((op.as<Ops>() != nullptr) || ...);
-}
-
 // cuDNN counts in 32 bits.
 bool fits_cudnn(const Node& node) {
   const auto is_small = [](const Type& type) {
@@ -60,23 +55,23 @@ bool fits_cudnn(const Node& node) {
 // Null for what runs on the host, and for loops and branches.
 auto builder_for(const Node& node) -> void (*)(Sequence&) {
   const Op& op = *node.op;
-  if (is_one_of<Fused, FusedRows>(op) && node.operands.size() + node.types.size() > most_pointers) return nullptr;
-  if (op.traits().elementwise || (is_one_of<Fused>(op) && op.as<Fused>()->factors == 0)) return add_elementwise;
-  if (is_one_of<FusedRows, Reduce, ArgReduce, Softmax>(op)) return add_rows;
-  if (is_one_of<MatMul>(op)) return add_matmul;
-  if (is_one_of<GroupedMatMul>(op)) return add_grouped_matmul;
-  if (is_one_of<Convolve>(op) && fits_cudnn(node)) return add_convolution;
-  if (is_one_of<WindowArgmax>(op)) return add_window_argmax;
-  if (is_one_of<Cumulative>(op)) return add_cumulative;
-  if (is_one_of<Recurrence>(op)) return add_recurrence;
-  if (is_one_of<CheckIndex>(op)) return add_check_index;
-  if (is_one_of<Gather>(op)) return add_gather;
-  if (is_one_of<Scatter>(op)) return add_scatter;
-  if (is_one_of<ArgSort>(op)) return add_argsort;
-  if (is_one_of<Copy>(op)) return add_copy;
-  if (is_one_of<Embed>(op)) return add_embed;
-  if (is_one_of<Concatenate>(op)) return add_concatenate;
-  return is_one_of<Iota>(op) ? add_iota : nullptr;
+  if (op.is<Fused, FusedRows>() && node.operands.size() + node.types.size() > most_pointers) return nullptr;
+  if (op.traits().elementwise || (op.is<Fused>() && op.as<Fused>()->factors == 0)) return add_elementwise;
+  if (op.is<FusedRows, Reduce, ArgReduce, Softmax>()) return add_rows;
+  if (op.is<MatMul>()) return add_matmul;
+  if (op.is<GroupedMatMul>()) return add_grouped_matmul;
+  if (op.is<Convolve>() && fits_cudnn(node)) return add_convolution;
+  if (op.is<WindowArgmax>()) return add_window_argmax;
+  if (op.is<Cumulative>()) return add_cumulative;
+  if (op.is<Recurrence>()) return add_recurrence;
+  if (op.is<CheckIndex>()) return add_check_index;
+  if (op.is<Gather>()) return add_gather;
+  if (op.is<Scatter>()) return add_scatter;
+  if (op.is<ArgSort>()) return add_argsort;
+  if (op.is<Copy>()) return add_copy;
+  if (op.is<Embed>()) return add_embed;
+  if (op.is<Concatenate>()) return add_concatenate;
+  return op.is<Iota>() ? add_iota : nullptr;
 }
 
 class CudaBackend final : public Backend {
@@ -86,19 +81,19 @@ class CudaBackend final : public Backend {
   Device device() const override { return context_.device; }
   const Backend& host() const override { return host_; }
   bool has_kernel(const Node& node) const override {
-    return builder_for(node) != nullptr || is_one_of<Loop, Branch>(*node.op);
+    return builder_for(node) != nullptr || node.op->is<Loop, Branch>();
   }
 
   bool takes_strides(const Node& node, std::size_t operand) const override {
-    return is_one_of<Reduce, ArgReduce, Softmax>(*node.op) || host_.takes_strides(node, operand);
+    return node.op->is<Reduce, ArgReduce, Softmax>() || host_.takes_strides(node, operand);
   }
   bool may_overwrite(const Node& node, std::size_t operand) const override {
     return has_kernel(node) && host_.may_overwrite(node, operand);
   }
 
   Kernel kernel_for(const KernelRequest& request) const override {
-    if (is_one_of<Loop>(*request.node.op)) return loop_kernel(request, *this);
-    if (is_one_of<Branch>(*request.node.op)) return branch_kernel(request, *this);
+    if (request.node.op->is<Loop>()) return loop_kernel(request, *this);
+    if (request.node.op->is<Branch>()) return branch_kernel(request, *this);
     Sequence work(context_, request, tf32_);
     builder_for(request.node)(work);
     return work.finish();

@@ -61,8 +61,7 @@ Type UserOp::infer(const Vars& x) const { return rules->infer(x); }
 
 void UserOp::reference(const Tensors& x, const Tensor& y) const {
   Tensors dense;
-  for (const Tensor& operand : x)
-    dense.push_back(is_dense(operand.shape(), operand.strides()) ? operand : operand.clone());
+  for (const Tensor& operand : x) dense.push_back(as_dense(operand));
   const Site site = Site::callback();
   rules->kernel(dense, y);
 }

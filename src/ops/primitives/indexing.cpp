@@ -46,7 +46,7 @@ Vars with_lane_positions(const Vars& positions) {
 
 void CheckIndex::refuse(std::int64_t position) const {
   if (wraps) fail<IndexError>("index {}{} is out of range for an extent of {}", position, source, str(extent));
-  fail<IndexError>("label {}{} is out of range for {} classes", position, source, str(extent));
+  fail<IndexError>("value {}{} is out of the range [0, {})", position, source, str(extent));
 }
 
 void CheckIndex::reference(const Tensors& x, const Tensor& y) const {

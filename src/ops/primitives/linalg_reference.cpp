@@ -1,6 +1,5 @@
 // Reference code for linear algebra: the textbook methods, in f64.
 #include <cmath>
-#include <numeric>
 
 #include "core/array.hpp"
 #include "ops/primitives/linalg.hpp"

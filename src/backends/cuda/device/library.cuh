@@ -89,14 +89,15 @@ UNARY(log2, log2) UNARY(sin, sin) UNARY(cos, cos) UNARY(tan, tan)
 UNARY(asin, asin) UNARY(acos, acos) UNARY(atan, atan) UNARY(sinh, sinh)
 UNARY(cosh, cosh) UNARY(tanh, tanh) UNARY(erf, erf) UNARY(erfc, erfc)
 UNARY(tgamma, tgamma)
-BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign)
-// clang-format on
+// The rest of <cmath>, so that a new scalar function needs nothing here.
+UNARY(asinh, asinh) UNARY(acosh, acosh) UNARY(atanh, atanh) UNARY(cbrt, cbrt) UNARY(exp2, exp2) UNARY(log10, log10)
+UNARY(trunc, trunc) UNARY(round, round)
+BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign) BINARY(hypot) BINARY(remainder) BINARY(nextafter)
 #undef UNARY
 #undef BINARY
 
-                inline float fma(float a, float b, float c) {
-  return ::fmaf(a, b, c);
-}
+inline float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
+// clang-format on
 inline double fma(double a, double b, double c) { return ::fma(a, b, c); }
 template <class T>
 bool isnan(T x) {

@@ -37,7 +37,9 @@ foreach(target tenon_nvrtc tenon_cub tenon_cuda)
 endforeach()
 set_target_properties(tenon_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} LINKER_LANGUAGE CXX
                                             INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS tenon_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+if(TENON_INSTALL)
+  install(TARGETS tenon_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 
 # A program that links the static library then finds the plug-in beside that.
 target_link_options(tenon INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${PROJECT_BINARY_DIR}>"

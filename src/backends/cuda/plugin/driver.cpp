@@ -25,7 +25,7 @@ class Using {
   Using(const Using&) = delete;
   Using& operator=(const Using&) = delete;
   ~Using() {
-    if (outer_ != index_) cudaSetDevice(outer_);
+    if (outer_ != index_ && cudaSetDevice(outer_) != cudaSuccess) cudaGetLastError();
   }
 
  private:
@@ -67,11 +67,11 @@ class NvidiaDriver final : public Driver {
     CHECKED(cudaStreamSynchronize, copy_stream_);
   }
 
-  // The host's memory is pageable, so a copy from it has been staged by the time that the call returns.
+  // The host's memory is used again at once, and nothing promises that a copy from it has been staged by then.
   void copy(std::byte* to, const std::byte* from, std::int64_t bytes, Route route) override {
     const Using gpu(index_);
     CHECKED(cudaMemcpyAsync, to, from, static_cast<std::size_t>(bytes), kind_of(route), stream_);
-    if (route == Route::to_host) CHECKED(cudaStreamSynchronize, stream_);
+    if (route != Route::within) CHECKED(cudaStreamSynchronize, stream_);
   }
 
   void clear(std::byte* to, std::int64_t bytes) override {
@@ -181,13 +181,16 @@ class NvidiaDriver final : public Driver {
             }};
   }
 
-  // CUB takes a null workspace for a question, so it always gets at least a byte.
+  // CUB takes a null workspace for a question, so it always gets at least a byte. It would also report, as its own, an
+  // error that other code left on this thread.
   Task cub_task(const char* what, const std::function<cudaError_t(const CubCall&, Pointers)>& algorithm) const {
     const Using gpu(index_);
     std::size_t bytes = 0;
+    cudaGetLastError();
     check(algorithm({nullptr, bytes, stream_}, std::array<std::byte*, 4>{}), what);
     return on_gpu({static_cast<std::int64_t>(bytes) + 1, [=, stream = stream_](Pointers pointers) {
                      std::size_t available = bytes;
+                     cudaGetLastError();
                      check(algorithm({pointers.back(), available, stream}, pointers), what);
                    }});
   }

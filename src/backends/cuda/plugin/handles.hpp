@@ -35,6 +35,7 @@ template <class Handle, class Status>
 std::shared_ptr<std::remove_pointer_t<Handle>> owned(Status (*destroy)(Handle), const auto& create) {
   Handle handle = nullptr;
   create(&handle);
+  if (handle == nullptr) return {};
   return {handle, destroy};
 }
 

@@ -1,0 +1,42 @@
+# The C++ in the README and the manual. A block with a `main` is run, and so are the tutorial's blocks, in order, as one
+# program. Any other is compiled as a function's body, with the names in context.hpp around it.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+
+function(tenon_add_page_program name text)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "@text@" @ONLY)
+  add_executable(docs_${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  tenon_configure(docs_${name})
+  target_compile_options(docs_${name} PRIVATE -O0 -Wno-unused-variable -Wno-unused-but-set-variable)
+  target_include_directories(docs_${name} PRIVATE .)
+  target_link_libraries(docs_${name} PRIVATE tenon_shared)
+endfunction()
+
+set(fragments "")
+set(tutorial "")
+set(count 0)
+foreach(page IN LISTS pages)
+  cmake_path(GET page STEM name)
+  file(READ ${page} rest)
+  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+    set(block "${CMAKE_MATCH_1}")
+    set(rest "${CMAKE_MATCH_2}")
+    math(EXPR count "${count} + 1")
+    if(block MATCHES "int main\\(")
+      tenon_add_page_program(${name} "${block}")
+      tenon_add_test(docs.${name} docs_${name})
+    elseif(name STREQUAL "tutorial")
+      string(APPEND tutorial "${block}")
+    else()
+      string(APPEND fragments "void ${name}_${count}() {\n${block}}\n")
+    endif()
+  endwhile()
+endforeach()
+
+# Nothing calls the fragments. They are linked, so each function that they use must be exported.
+tenon_add_page_program(fragments "#include \"context.hpp\"\n${fragments}int main() {}\n")
+tenon_add_page_program(tutorial "#include <tenon/tenon.hpp>\n#include <iostream>\nusing namespace tenon;\n\
+int main() {\n${tutorial}}\n")
+tenon_add_test(docs.tutorial docs_tutorial)
+set_tests_properties(docs.README PROPERTIES PASS_REGULAR_EXPRESSION "^loss ([0-9.]+e-|0\\.000)")
+set_tests_properties(docs.tutorial PROPERTIES PASS_REGULAR_EXPRESSION "\\[2, 4, 6\\].*log1p.*accuracy (1|0\\.9[5-9]).*\\[1, 0\\]")
