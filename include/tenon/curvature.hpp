@@ -17,7 +17,7 @@ class Operator {
   /// This plus a multiple of the identity.
   Operator damped(double amount) const;
   /// Those of a vector's tensors.
-  const std::vector<TensorType>& types() const { return types_; }
+  const std::vector<TensorType>& types() const;
 
  private:
   std::vector<TensorType> types_;

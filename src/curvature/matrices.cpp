@@ -60,9 +60,13 @@ Operator::Operator(const Tensors& like, std::function<Tensors(const Tensors&)> a
   }
 }
 
-Tensors Operator::operator()(const Tensors& vector) const {
+const Types& Operator::types() const {
   if (!apply_) fail<GraphError>("the Operator is empty: it has no function, or was moved from");
-  require_vector(vector, types_, "the vector");
+  return types_;
+}
+
+Tensors Operator::operator()(const Tensors& vector) const {
+  require_vector(vector, types(), "the vector");
   Tensors product = apply_(vector);
   require_vector(product, types_, "the product");
   return product;

@@ -20,7 +20,9 @@ double lgamma_r(double, int*);
 #define BINARY(name) double name(double, double); float name##f(float, float);
 UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(nearbyint) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p)
 UNARY(log2) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh)
-UNARY(erf) UNARY(erfc) UNARY(tgamma) BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign)
+UNARY(erf) UNARY(erfc) UNARY(tgamma) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(cbrt) UNARY(exp2) UNARY(log10)
+UNARY(trunc) UNARY(round)
+BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign) BINARY(hypot) BINARY(remainder) BINARY(nextafter)
 #undef UNARY
 #undef BINARY
 double fma(double, double, double);

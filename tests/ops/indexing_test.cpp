@@ -138,7 +138,7 @@ TEST(Indexing, RefusesPositionsOutOfRange) {
   EXPECT_ERROR(IndexError, "index -4", value_of(set_at(x, {integers({-4})}, 0)));
   EXPECT_ERROR(IndexError, "index 0", value_of(floats({})[integers({0})]));
   EXPECT_ERROR(IndexError, "index 7", value_of(grad(sum(x[integers({7})]), x)));
-  EXPECT_ERROR(IndexError, "label -1", value_of(one_hot(integers({-1}), 3)));
+  EXPECT_ERROR(IndexError, "value -1", value_of(one_hot(integers({-1}), 3)));
   EXPECT_ERROR(IndexError, "too many", x[{0, 0}]);
   EXPECT_ERROR(IndexError, "one ellipsis", x[{ellipsis, ellipsis}]);
   EXPECT_ERROR(IndexError, "step", x[Slice{.step = 0}]);
