@@ -191,7 +191,9 @@ bool better_across_channels(const ConvShape& shape, std::int64_t lanes, ConvResu
     const auto depth = double(shape.inputs * y.taps * x.taps);
     return 0.15 + (0.5 + transposing / depth) * double(ceil_div(shape.outputs, lanes));
   };
-  if (result == ConvResult::response) return across_outputs(12) < across_positions(1, 0.55);
+  // Long windows are unfolded a part at a time, and each part updates the response.
+  const double multiplying = shape.inputs * y.taps * x.taps > 32 ? 0.75 : 0.55;
+  if (result == ConvResult::response) return across_outputs(12) < across_positions(1, multiplying);
   if (result == ConvResult::filter) return across_outputs(6) < across_positions(1, 1.3);
   const std::int64_t run = taps_per_run(shape) * shape.inputs;
   const double updating = shape.inputs < lanes ? 16 : 4;  // Vectors that overlap wait for each other's stores.

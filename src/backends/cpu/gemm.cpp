@@ -230,14 +230,21 @@ Kernel plain_kernel(Product product, const GemmEpilogue& epilogue) {
   return Gemm<T, PlainProduct<T>>(product, {product.k}, 1, {}, epilogue).kernel();
 }
 
+// Slices this deep keep the partial products far smaller than the operands. Workers that shared one small C would each
+// read most of both operands, so its sum is halved at least.
+std::int64_t deepest_slice(const Product& p, bool dotted) {
+  const std::int64_t depth = std::max<std::int64_t>(8192, 128 * std::min(p.m, p.n));
+  const bool is_small = !dotted && p.matrices() == 1 && p.k >= 512 && p.m * p.n <= 4 * p.k;
+  return is_small ? std::min(depth, ceil_div(p.k, 2)) : depth;
+}
+
 template <class T>
 Kernel vector_kernel(Product product, const GemmEpilogue& epilogue) {
   const GemmTiles<T> tiles = gemm_tiles<T>();
   if (better_transposed(product, tiles.lanes)) product.transpose();
   const bool dotted = suits_dots(product.m, product.n, product.k, product.b.row);
 
-  // Slices this deep keep the partial products far smaller than the operands.
-  Slicing slicing{even_step(product.k, std::max<std::int64_t>(8192, 128 * std::min(product.m, product.n)), 64)};
+  Slicing slicing{even_step(product.k, deepest_slice(product, dotted), 64)};
   slicing.count = ceil_div(product.k, slicing.depth);
   slicing.staged = slicing.count > 1 || (!dotted && product.c.column != 1);
 

@@ -62,18 +62,27 @@ class Softmax {
       for (std::int64_t index = first; index < last; ++index) {
         Tile tile = tiling_[index];
         const std::int64_t ahead = lookahead(tile), offset = std::exchange(tile.offset, 0);
-        run_tile(tile, launch.operand<T>(0) + offset, results, ahead);
-        copy_past_cache(results, tile.elements(), launch.operand<T>(1) + offset);
+        const T* x = launch.operand<T>(0) + offset;
+        T* y = launch.operand<T>(1) + offset;
+        // One line is scaled on its way out, which costs nothing while the stores wait for memory.
+        T peak = 0, total = 0;
+        if (form_ == SoftmaxForm::softmax && tile.lines() == 1) {
+          measure(tile, x, &peak, &total, results, ahead);
+        } else {
+          run_tile(tile, x, results, ahead);
+        }
+        scale_past_cache(results, tile.elements(), total == 0 ? 1 : 1 / total, y);
       }
       hwy::FlushStream();
     });
   }
 
-  static void copy_past_cache(const T* from, std::int64_t count, T* to) {
+  static void scale_past_cache(const T* from, std::int64_t count, T factor, T* to) {
     std::int64_t i = 0;
-    for (; i < count && reinterpret_cast<std::uintptr_t>(to + i) % sizeof(V) != 0; ++i) to[i] = from[i];
-    for (; i + axis::lanes_of<T> <= count; i += axis::lanes_of<T>) Stream(LoadU(d, from + i), d, to + i);
-    std::copy(from + i, from + count, to + i);
+    for (; i < count && reinterpret_cast<std::uintptr_t>(to + i) % sizeof(V) != 0; ++i) to[i] = from[i] * factor;
+    for (; i + axis::lanes_of<T> <= count; i += axis::lanes_of<T>)
+      Stream(LoadU(d, from + i) * Set(d, factor), d, to + i);
+    for (; i < count; ++i) to[i] = from[i] * factor;
   }
 
   // Lines that are too long for the cache are read twice: to measure each chunk, and to finish it.
