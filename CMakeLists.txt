@@ -38,6 +38,8 @@ function(tenon_configure target)
   target_compile_options(${target} PRIVATE $<$<BOOL:${TENON_FUZZ}>:-fsanitize=fuzzer-no-link>)
   if(TENON_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all)
+    # GCC 12 reports correct code when an exception leaves a half-built aggregate.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-sanitize-address-use-after-scope>)
     target_link_options(${target} PUBLIC -fsanitize=${TENON_SANITIZE})
   endif()
 endfunction()

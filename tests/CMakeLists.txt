@@ -45,6 +45,11 @@ target_link_libraries(test_support PRIVATE tenon_static GTest::gmock fmt::fmt)
 # Each of these replaces the allocator, so it cannot share a program.
 tenon_add_googletest(warm_call_tests heap/warm_calls.cpp)
 tenon_add_googletest(pressure_tests heap/pressure.cpp)
+# This one is apart so that ThreadSanitizer's build is short.
+tenon_add_googletest(concurrency_tests runtime/concurrency.cpp)
+target_link_libraries(concurrency_tests PRIVATE test_support)
+target_compile_options(concurrency_tests PRIVATE -O0)
+
 set(tool_source ${CMAKE_CURRENT_SOURCE_DIR}/debug/tenon_opt_test.cpp)
 if(NOT TENON_BUILD_TOOLS)
   list(REMOVE_ITEM test_sources ${tool_source})

@@ -2,6 +2,7 @@
 #include <tenon/error.hpp>
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/access.hpp"
 #include "core/array.hpp"
@@ -48,7 +49,9 @@ Tensor wrap_bytes(std::byte* data, Extents shape, DType dtype) {
 
 bool is_sole_owner(const Tensor& tensor) {
   const auto& array = Access::array(tensor);
-  return array.use_count() == 1 && array->buffer.use_count() == 1;
+  const bool is_alone = array.use_count() == 1 && array->buffer.use_count() == 1;
+  std::atomic_thread_fence(std::memory_order_acquire);  // use_count does not wait for a former owner's reads.
+  return is_alone;
 }
 
 Footprint footprint_of(const Array& array) {

@@ -41,6 +41,7 @@ Node::~Node() {
     for (Var& operand : node.operands) {
       NodePtr held = std::move(Access::node(operand));
       if (held.use_count() != 1) continue;
+      std::atomic_thread_fence(std::memory_order_acquire);  // use_count does not wait for a former owner's reads.
       held->next_to_free_ = std::move(doomed);
       doomed = std::move(held);
     }

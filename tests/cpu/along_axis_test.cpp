@@ -191,19 +191,21 @@ TEST_P(AlongAxis, Softmax) {
   });
 }
 
+// With several lines to a tile, and with one. The last line is masked.
 TEST_P(AlongAxis, SoftmaxLargerThanTheCache) {
-  const AxisShape line{f64, 1, 1001, 1}, shape{f64, 2101, line.length, 1};
-  const Line row = sample<double>(line), expected = softmax_of(SoftmaxForm::softmax)(row);
-  Line x;
-  for (std::int64_t i = 0; i < shape.outer; ++i) {
-    const auto middle = row.begin() + i % line.length;
-    std::rotate_copy(row.begin(), middle, row.end(), std::back_inserter(x));
+  for (const AxisShape& shape : {AxisShape{f64, 2101, 1001, 1}, AxisShape{f64, 513, 4099, 1}}) {
+    const Line row = sample<double>({f64, 1, shape.length, 1}), expected = softmax_of(SoftmaxForm::softmax)(row);
+    Line x;
+    for (std::int64_t i = 0; i + 1 < shape.outer; ++i)
+      std::rotate_copy(row.begin(), row.begin() + i % shape.length, row.end(), std::back_inserter(x));
+    x.resize(x.size() + row.size(), -std::numeric_limits<double>::infinity());
+    const Line y = run<double>(softmax_kernel(shape, SoftmaxForm::softmax), x, std::ssize(x));
+    std::size_t wrong = 0;
+    for (std::size_t i = 0; i < y.size(); ++i)
+      wrong +=
+          std::isinf(x[i]) ? y[i] != 0 : !(std::abs(y[i] / expected[(i + i / row.size()) % row.size()] - 1) < 1e-14);
+    EXPECT_EQ(wrong, 0);
   }
-  const Line y = run<double>(softmax_kernel(shape, SoftmaxForm::softmax), x, std::ssize(x));
-  std::size_t wrong = 0;
-  for (std::size_t i = 0; i < y.size(); ++i)
-    wrong += !(std::abs(y[i] / expected[(i + i / row.size()) % row.size()] - 1) < 1e-14);
-  EXPECT_EQ(wrong, 0);
 }
 
 TEST_P(AlongAxis, MaskedLines) {

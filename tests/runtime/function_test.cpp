@@ -1,8 +1,6 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include "cpu/harness.hpp"
 #include "support/check.hpp"
 #include "support/noise.hpp"
@@ -101,37 +99,6 @@ TEST(Function, ListsItsState) {
   std::vector<std::string> names;
   for (const Var& variable : f.state()) names.push_back(variable.name());
   EXPECT_THAT(names, ::testing::UnorderedElementsAre("w", "noise", "adam.step", "adam.w.exp_avg", "adam.w.exp_avg_sq"));
-}
-
-TEST(Function, CallsFromSeveralThreadsTakeTurnsOnlyOverState) {
-  const Var x = input("x", i64, {"n"}), a = shared(Tensor::zeros({1000}, i64)), b = shared(Tensor::zeros({1000}, i64));
-  const Function add = compile({x}, {}, {.updates = {{a, a + sum(x)}, {b, b - sum(x)}}});
-  const Function balance = compile({x}, {amax(abs(b + a)) + sum(x)});
-  {
-    std::vector<std::jthread> threads;
-    for (int n = 1; n <= 4; ++n)
-      threads.emplace_back([&, n] {
-        for (int call = 0; call < 200; ++call) {
-          add(Tensor::full({n}, 1, i64));
-          EXPECT_EQ(balance(Tensor::full({n}, 1, i64))[0].item<int>(), n);
-        }
-      });
-  }
-  EXPECT_EQ(a.value().to_vector<int>().back(), 200 * 10);
-}
-
-TEST(Function, BitsDoNotDependOnTheThreadCount) {
-  const auto trained = [](int threads) {
-    set_num_threads(threads);
-    const Vars w{shared(noise({300, 201}, 1, 0.1)), shared(noise({201}, 2)), shared(noise({201, 10}, 3, 0.1))};
-    const Var logits = matmul(tanh(matmul(constant(noise({130, 300}, 4)), w[0]) + w[1]), w[2]);
-    const Var loss = nn::cross_entropy(logits, constant(labels({130}, 10, 5)));
-    const Function step = compile({}, {loss}, {.updates = train::adam(w, grad(loss, w))});
-    for (int i = 0; i < 3; ++i) step();
-    return w[0].value().to_vector<float>();
-  };
-  EXPECT_EQ(trained(1), trained(2));
-  EXPECT_EQ(trained(1), trained(5));
 }
 
 TEST(Function, RunsInAForkedChild) {

@@ -25,7 +25,7 @@ namespace axis {
 template <class T>
 using Vector = hn::Vec<hn::ScalableTag<T>>;
 template <class T>
-inline constexpr auto lanes_of = static_cast<std::int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
+static constexpr auto lanes_of = static_cast<std::int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
 
 // Access to memory with whole vectors.
 template <class D>
