@@ -35,6 +35,8 @@ function(tenon_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion $<$<BOOL:${TENON_WERROR}>:-Werror>
                                            "-fmacro-prefix-map=${tenon_SOURCE_DIR}/=")
+  # Clang finds these inside libstdc++ 12's own stable sort.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
   target_compile_options(${target} PRIVATE $<$<BOOL:${TENON_FUZZ}>:-fsanitize=fuzzer-no-link>)
   if(TENON_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all)

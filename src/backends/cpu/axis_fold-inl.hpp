@@ -165,16 +165,23 @@ HWY_NOINLINE void join_packed_rows(const Tile& tile, Vector<T>* totals, T* resul
   for (std::int64_t i = 0; i < tile.groups; ++i) one_row.store(totals[i], results + i * tile.columns);
 }
 
+// Not a std::array, whose constructor would be compiled for another target than that of a NEON vector.
+template <class T>
+struct PerGroup {
+  HWY_INLINE PerGroup() {}
+  Vector<T> vectors[Tile::max_groups];
+};
+
 // A value for each line of the tile, repeated over the rows that are packed in each group's vector.
 template <class T>
-HWY_NOINLINE std::array<Vector<T>, Tile::max_groups> spread_over_rows(const Tile& tile, const T* values) {
+HWY_NOINLINE PerGroup<T> spread_over_rows(const Tile& tile, const T* values) {
   constexpr hn::ScalableTag<T> d;
   const auto to_all_rows = Shuffle<T>::from(Packing<T>(tile.columns).column);
   const FirstLanes<hn::ScalableTag<T>> one_row(tile.columns);
-  std::array<Vector<T>, Tile::max_groups> vectors;
+  PerGroup<T> spread;
   for (std::int64_t i = 0; i < tile.groups; ++i)
-    vectors.data()[i] = tile.columns == 1 ? Set(d, values[i]) : to_all_rows(one_row.load(values + i * tile.columns));
-  return vectors;
+    spread.vectors[i] = tile.columns == 1 ? Set(d, values[i]) : to_all_rows(one_row.load(values + i * tile.columns));
+  return spread;
 }
 
 template <Combine How, class T, class Results, class Body, class... Inputs>
@@ -189,8 +196,7 @@ HWY_INLINE void fold_packed(const Tile tile, Results results, const Body body, c
     return body(Place<T, Access>{access, offset, packing.row + Set(D(), static_cast<T>(step * packing.rows))},
                 values...);
   };
-  std::array<Vector<T>, Tile::max_groups> storage;
-  Vector<T>* totals = storage.data();
+  Vector<T> totals[Tile::max_groups];
 
   if (left_over == 0) {
     std::fill_n(totals, tile.groups, identity);
@@ -252,7 +258,7 @@ HWY_INLINE void fold_columns(const Tile tile, Results results, const Body body, 
 template <Combine How, class T, class Results, class Body, class... Inputs>
 HWY_NOINLINE void fold(const Tile& tile, Results results, const Body body, const Inputs*... inputs) {
   if (Packing<T>::suits(tile))
-    return fold_packed<How, T>(tile, results, body, spread_over_rows(tile, inputs).data()...);
+    return fold_packed<How, T>(tile, results, body, spread_over_rows(tile, inputs).vectors...);
   fold_columns<How, T>(tile, results, body, inputs...);
 }
 

@@ -13,8 +13,7 @@ namespace {
 
 // Sets y[i] = step(total, i, is_first_row) along each line of the tile, where `step` updates the line's total.
 template <class T, class Total, class Step>
-HWY_INLINE void walk_in_order(const Tile tile, bool reverse, Total* HWY_RESTRICT totals, T* HWY_RESTRICT y,
-                              const Step step) {
+void walk_in_order(const Tile tile, bool reverse, Total* HWY_RESTRICT totals, T* HWY_RESTRICT y, const Step step) {
   const std::int64_t start = tile.offset + (reverse ? (tile.rows - 1) * tile.stride : 0);
   const std::int64_t stride = reverse ? -tile.stride : tile.stride;
   for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
@@ -139,7 +138,7 @@ class PackedSums {
 
   axis::Packing<double> packing_;
   std::array<Shuffle, rounds> shifts_;
-  std::array<hn::Mask<D>, rounds> has_source_;
+  hn::Mask<D> has_source_[std::max<std::size_t>(rounds, 1)];
   Shuffle from_last_row_;
   std::int64_t columns_;
   bool reverse_, exclusive_;

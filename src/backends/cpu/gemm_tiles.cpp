@@ -194,7 +194,8 @@ HWY_INLINE void transpose_strip(const Matrix<const T>& from, const Matrix<T>& to
   Vector<T> square[side];
   TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) square[j] = load_blocks(d, from, j, columns - 1);
   // Each round rotates the bits of an element's index by one place.
-  TENON_UNROLLED for (int round = 0; round < std::countr_zero(std::size_t{side}); ++round) {
+  constexpr int rounds = std::countr_zero(std::size_t{side});
+  TENON_UNROLLED for (int round = 0; round < rounds; ++round) {
     Vector<T> next[side];
     TENON_UNROLLED for (std::int64_t j = 0; j < side / 2; ++j) {
       next[2 * j] = hn::InterleaveLower(d, square[j], square[j + side / 2]);

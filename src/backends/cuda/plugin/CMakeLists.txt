@@ -31,6 +31,8 @@ target_link_libraries(tenon_nvrtc PUBLIC CUDA::nvrtc fmt::fmt)
 target_link_libraries(tenon_cuda PRIVATE tenon_nvrtc tenon_cub CUDA::cublas CUDA::cudart ${TENON_CUDNN})
 target_include_directories(tenon_cuda SYSTEM PRIVATE ${TENON_CUDNN_INCLUDE})
 target_link_options(tenon_cuda PRIVATE $<$<NOT:$<BOOL:${TENON_SANITIZE}>>:LINKER:--no-undefined>)
+# CMake adds the driver's library to NVRTC's. Needing it would hide the runtime's clearer word that there is no driver.
+target_link_options(tenon_cuda PRIVATE LINKER:--as-needed)
 foreach(target tenon_nvrtc tenon_cub tenon_cuda)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_STANDARD 20 CUDA_RUNTIME_LIBRARY None)
