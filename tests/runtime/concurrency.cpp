@@ -40,6 +40,19 @@ TEST(Concurrency, BitsDoNotDependOnTheThreadCount) {
   EXPECT_EQ(trained(1), trained(5));
 }
 
+TEST(Concurrency, AScatterWritesEachPlaceInOrderWhetherOrNotItsRowsRepeat) {
+  set_num_threads(2);
+  const Var columns = fed(labels({200, 100}, 30, 1)), values = fed(noise({200, 100}, 2));
+  for (const Var& rows : {arange(200), mod(arange(200), 100), 199 - arange(200)}) {
+    const Var y = set_at(zeros({200, 30}), {expand_dims(fed(eval(rows)), 1), columns}, values);
+    std::vector<float> expected(6000);
+    const auto row = eval(rows).to_vector<std::size_t>(), column = value_of(columns).to_vector<std::size_t>();
+    const std::vector<float> written = value_of(values).to_vector<float>();
+    for (std::size_t i = 0; i < written.size(); ++i) expected[row[i / 100] * 30 + column[i]] = written[i];
+    EXPECT_EQ(value_of(y).to_vector<float>(), expected);
+  }
+}
+
 TEST(Concurrency, ASnapshotIsNeverHalfWritten) {
   const Var w = shared(Tensor::zeros({50'000}));
   const Function count = compile({}, {}, {.updates = {{w, w + 1}}});

@@ -26,6 +26,17 @@ class Places {
   std::int64_t count() const { return room() == 0 ? 0 : count_of(walk_.extents); }
   std::size_t axes() const { return array_strides_.size(); }
 
+  // Into how many equal runs the places fall that share none. Those of pooling and take_along_axis have one for each
+  // row.
+  std::int64_t separate_runs(const Launch& launch) const {
+    const Extents& steps = walk_.strides[0];
+    if (std::count(steps.begin() + 1, steps.end(), 0) + 1 < std::ssize(steps)) return 1;
+    const std::int64_t* rows = launch.operand<std::int64_t>(first_operand_);
+    for (std::int64_t i = 0, previous = -1; i < walk_.extents[0]; previous = rows[i++ * steps[0]])
+      if (rows[i * steps[0]] <= previous || rows[i * steps[0]] >= extents_[0]) return 1;
+    return walk_.extents[0];
+  }
+
   // Calls visit(i, offset of place i) for i in [first, last).
   void for_each(const Launch& launch, std::int64_t first, std::int64_t last, const auto& visit) const {
     constexpr std::int64_t batch = 256;
@@ -53,18 +64,30 @@ class Places {
   Extents array_strides_, extents_;
 };
 
-// Threads share out the columns, so each element sees its writes in order.
+// Threads share out separate runs of places, or else the columns, so each element sees its writes in order.
 template <class T>
 void write_in_order(const Launch& launch, const Places& places, std::int64_t size, bool adds) {
   const T* values = launch.operand<T>(1);
   T* y = launch.operand<T>(2 + places.axes());
   const std::int64_t count = places.count();
-  const auto write_columns = [&](std::int64_t first, std::int64_t last, std::byte*) {
-    const std::int64_t begin = first * columns_per_item, end = std::min(last * columns_per_item, size);
-    places.for_each(launch, 0, count, [&](std::int64_t i, std::int64_t to) {
-      const T* row = values + i * size;
-      for (std::int64_t j = begin; j < end; ++j) y[to + j] = adds ? scalar::wrapping_add(y[to + j], row[j]) : row[j];
+  if (count == 0) return;
+  const auto write = [&](std::int64_t first, std::int64_t last, std::int64_t begin, std::int64_t end) {
+    const auto put = [=](std::int64_t from, std::int64_t to) {
+      y[to] = adds ? scalar::wrapping_add(y[to], values[from]) : values[from];
+    };
+    if (size == 1) return places.for_each(launch, first, last, put);
+    places.for_each(launch, first, last, [&](std::int64_t i, std::int64_t to) {
+      for (std::int64_t j = begin; j < end; ++j) put(i * size + j, to + j);
     });
+  };
+  if (const std::int64_t runs = places.separate_runs(launch); runs > 1) {
+    const std::int64_t length = count / runs;
+    return parallel_ranges(
+        launch.workers, runs, length * (size + 4),
+        [&](std::int64_t first, std::int64_t last, std::byte*) { write(first * length, last * length, 0, size); });
+  }
+  const auto write_columns = [&](std::int64_t first, std::int64_t last, std::byte*) {
+    write(0, count, first * columns_per_item, std::min(last * columns_per_item, size));
   };
   parallel_ranges(launch.workers, ceil_div(size, columns_per_item), count * columns_per_item / 4, write_columns);
 }
