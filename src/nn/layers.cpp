@@ -92,14 +92,17 @@ void Mode::update(const Var& target, const std::function<Var(const Var&)>& chang
   Updates& updates = in_training().updates;
   if (!DrawIndex::enclosing().empty() || InBranch::now())
     fail<GraphError>("{} cannot be updated from inside a loop, cond or vmap", describe(target));
-  // Sought twice, since `change` may add updates of its own.
-  const auto is_earlier = [&](const Update& other) { return other.target.is(target); };
-  const auto earlier = std::ranges::find_if(updates, is_earlier);
-  const Var changed = change(Var(earlier == updates.end() ? target : earlier->value));
-  if (const auto found = std::ranges::find_if(updates, is_earlier); found == updates.end()) {
-    updates.push_back({target, changed});
+  // Sought anew each time, since `change` may add updates of its own.
+  const auto find = [&] {
+    return std::ranges::find_if(updates, [&](const Update& other) { return other.target.is(target); });
+  };
+  const auto latest = [&] { return find() == updates.end() ? target : find()->value; };
+  const Var before = latest(), after = change(before);
+  if (!latest().is(before)) fail<GraphError>("{} cannot be updated from inside its own update", describe(target));
+  if (find() == updates.end()) {
+    updates.push_back({target, after});
   } else {
-    found->value = changed;
+    find()->value = after;
   }
 }
 

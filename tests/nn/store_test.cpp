@@ -86,7 +86,7 @@ TEST(Modes, ChainUpdatesAndRefuseThoseThatMightNotRun) {
     return Vars{a};
   };
   EXPECT_ERROR(GraphError, "inside a loop, cond or vmap", cond(a > 0, side, side));
-  EXPECT_NO_THROW(side());
+  EXPECT_ERROR(GraphError, "inside its own update", mode.update(a, [&](const Var&) { return side()[0]; }));
 }
 
 }  // namespace

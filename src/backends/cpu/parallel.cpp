@@ -36,11 +36,10 @@ void set_float_mode(std::uint64_t) {}
 #endif
 
 // OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever.
-bool has_lost_its_threads() {
-  static std::atomic<bool> is_child = false;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { is_child = true; });
-  return is_child;
-}
+// The handler is set at the start, since the program's own use of OpenMP may have made those threads.
+std::atomic<bool> has_lost_its_threads = false;
+void note_fork() { has_lost_its_threads = true; }
+[[gnu::constructor]] void watch_for_forks() { pthread_atfork(nullptr, nullptr, note_fork); }
 
 // A run of tasks for each worker. Cores differ in speed, so one that finishes its own helps with the others.
 class TaskRuns {
@@ -83,7 +82,7 @@ void parallel_for(const Workers& workers, std::int64_t tasks, FunctionRef<void(s
   const auto run_alone = [&] {
     for (std::int64_t task = 0; task < tasks; ++task) body(task, workers.scratch);
   };
-  if (tasks <= 1 || workers.count == 1 || has_lost_its_threads()) return run_alone();
+  if (tasks <= 1 || workers.count == 1 || has_lost_its_threads) return run_alone();
   thread_local Crowding crowding;
   const Clock::time_point start = Clock::now();
   if (crowding.calls_for_one_thread(start)) return run_alone();
