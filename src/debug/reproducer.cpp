@@ -26,7 +26,7 @@ std::string argument_key(std::size_t number) { return fmt::format("arr_{}", numb
 // What one firing did, with wildcards for the inputs, loops and branches under it.
 Graph as_pattern(const RewriteEvent& event) {
   const auto is_opaque = [](const Var& value) {
-    return made_by<Input>(value) != nullptr || !bodies_of(op_of(value)).empty();
+    return made_by<Input>(value) != nullptr || holds_bodies(node_of(value));
   };
   Vars hidden, wildcards;
   ValueMap<bool> listed;

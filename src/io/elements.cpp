@@ -97,9 +97,6 @@ void write_elements(Sink out, const Tensor& tensor, std::endian order) {
   }
 }
 
-Tensor dense_on_cpu(const Tensor& tensor) {
-  const Tensor here = tensor.to(Device::cpu());
-  return as_dense(here);
-}
+Tensor dense_on_cpu(const Tensor& tensor) { return as_dense(tensor.to(Device::cpu())); }
 
 }  // namespace tenon::io

@@ -92,17 +92,19 @@ void Mode::update(const Var& target, const std::function<Var(const Var&)>& chang
   Updates& updates = in_training().updates;
   if (!DrawIndex::enclosing().empty() || InBranch::now())
     fail<GraphError>("{} cannot be updated from inside a loop, cond or vmap", describe(target));
-  // Sought anew each time, since `change` may add updates of its own.
+  // Sought twice, since `change` may add updates of its own.
   const auto find = [&] {
     return std::ranges::find_if(updates, [&](const Update& other) { return other.target.is(target); });
   };
-  const auto latest = [&] { return find() == updates.end() ? target : find()->value; };
-  const Var before = latest(), after = change(before);
-  if (!latest().is(before)) fail<GraphError>("{} cannot be updated from inside its own update", describe(target));
-  if (find() == updates.end()) {
+  const auto value_at = [&](Updates::iterator entry) { return entry == updates.end() ? target : entry->value; };
+  const Var before = value_at(find()), after = change(before);
+  const auto entry = find();
+  if (!value_at(entry).is(before))
+    fail<GraphError>("{} cannot be updated from inside its own update", describe(target));
+  if (entry == updates.end()) {
     updates.push_back({target, after});
   } else {
-    find()->value = after;
+    entry->value = after;
   }
 }
 

@@ -192,7 +192,7 @@ bool better_across_channels(const ConvShape& shape, std::int64_t lanes, ConvResu
     return 0.15 + (0.5 + transposing / depth) * double(ceil_div(shape.outputs, lanes));
   };
   // Long windows are unfolded a part at a time, and each part updates the response.
-  const double multiplying = shape.inputs * y.taps * x.taps > 32 ? 0.75 : 0.55;
+  const double multiplying = shape.inputs * y.taps * x.taps > unfolded_depth ? 0.75 : 0.55;
   if (result == ConvResult::response) return across_outputs(12) < across_positions(1, multiplying);
   if (result == ConvResult::filter) return across_outputs(6) < across_positions(1, 1.3);
   const std::int64_t run = taps_per_run(shape) * shape.inputs;

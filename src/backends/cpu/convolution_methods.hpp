@@ -126,6 +126,9 @@ inline bool suits_stencils(const ConvShape& shape, ConvResult result) {
          shape.height.taps * shape.width.taps <= 512;
 }
 
+// How many inputs and taps of a window are unfolded at once.
+inline constexpr std::int64_t unfolded_depth = 32;
+
 // Vectors run across positions, for groups with too few channels to fill them. Unless stencils suit, a patch's windows
 // are unfolded into scratch, as [input and tap, position], a little at a time so that they stay in the L1 cache.
 template <class T>
@@ -133,7 +136,7 @@ class AcrossPositions {
  public:
   AcrossPositions(const ConvShape& shape, const GemmTiles<T>& tiles, ConvResult result)
       : plan(shape, tiles, max_positions(shape.height.taps * shape.width.taps),
-             32 / (shape.height.taps * shape.width.taps), tiles.max_depth),
+             unfolded_depth / (shape.height.taps * shape.width.taps), tiles.max_depth),
         stencils_(stencils<T>()),
         direct_(suits_stencils(shape, result)),
         row_(round_up(plan.patch_positions, tiles.lanes)),

@@ -32,8 +32,11 @@ class Places {
     const Extents& steps = walk_.strides[0];
     if (std::count(steps.begin() + 1, steps.end(), 0) + 1 < std::ssize(steps)) return 1;
     const std::int64_t* rows = launch.operand<std::int64_t>(first_operand_);
-    for (std::int64_t i = 0, previous = -1; i < walk_.extents[0]; previous = rows[i++ * steps[0]])
-      if (rows[i * steps[0]] <= previous || rows[i * steps[0]] >= extents_[0]) return 1;
+    for (std::int64_t i = 0, previous = -1; i < walk_.extents[0]; ++i) {
+      const std::int64_t row = rows[i * steps[0]];
+      if (row <= previous || row >= extents_[0]) return 1;
+      previous = row;
+    }
     return walk_.extents[0];
   }
 

@@ -65,13 +65,15 @@ class Softmax {
         const T* x = launch.operand<T>(0) + offset;
         T* y = launch.operand<T>(1) + offset;
         // One line is scaled on its way out, which costs nothing while the stores wait for memory.
-        T peak = 0, total = 0;
+        T factor = 1;
         if (form_ == SoftmaxForm::softmax && tile.lines() == 1) {
+          T peak = 0, total = 0;
           measure(tile, x, &peak, &total, results, ahead);
+          if (total != 0) factor = 1 / total;
         } else {
           run_tile(tile, x, results, ahead);
         }
-        scale_past_cache(results, tile.elements(), total == 0 ? 1 : 1 / total, y);
+        scale_past_cache(results, tile.elements(), factor, y);
       }
       hwy::FlushStream();
     });
