@@ -44,7 +44,7 @@ class Linearisation {
     ValueMap<bool> droppable = droppable_values(order);
     for (const NodePtr& node : order) {
       if (!moves(*node)) continue;
-      const Site site(Origin{node->origin.function, node->origin.where, true}, &node->operands);
+      const Site site(Origin{node->origin.function, node->origin.where, true}, node->operands);
       const std::uint64_t newest = latest_id();
       const Var value = output_of(node), stable = stabilised(value);
       if (stable.is(value)) {
@@ -63,7 +63,7 @@ class Linearisation {
   }
 
   void propagate(const Node& node, const Vars& y, bool absorbing) {
-    const Vars dy = node.op->jvp({node.operands, y, tangent_[node.operands], absorbing, transforms});
+    const Vars dy = node.op->jvp({to_vars(node.operands), y, tangent_[node.operands], absorbing, transforms});
     for (std::size_t i = 0; i < y.size(); ++i)
       if (is_set(dy[i])) tangent_[y[i]] = sum_of(tangent_[y[i]], conformed(dy[i], type_of(y[i])));
   }

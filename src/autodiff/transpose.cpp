@@ -21,8 +21,8 @@ Vars transpose_linear(const Vars& outputs, const Vars& cotangents, const Vars& l
     const Node& node = **next;
     const Vars incoming = cotangent[outputs_of(*next)];
     if (node.operands.empty() || std::ranges::none_of(incoming, is_set)) continue;
-    const Site site(Origin{node.origin.function, node.origin.where, true}, &node.operands);
-    const Vars outgoing = node.op->transpose({node.operands, is_linear[node.operands], incoming, transforms});
+    const Site site(Origin{node.origin.function, node.origin.where, true}, node.operands);
+    const Vars outgoing = node.op->transpose({to_vars(node.operands), is_linear[node.operands], incoming, transforms});
     for (std::size_t i = 0; i < outgoing.size(); ++i)
       if (const Var& operand = node.operands[i]; is_linear[operand])
         cotangent[operand] = sum_of(cotangent[operand], outgoing[i]);

@@ -8,14 +8,13 @@
 #include "ops/primitives/loop.hpp"
 #include "ops/separate.hpp"
 #include "ops/tracing.hpp"
-#include "optim/clusters.hpp"
 
 namespace tenon::curvature {
 namespace {
 
 // Views cost nothing, and gathered matrices are better never formed.
 bool is_better_repeated(const Var& value) {
-  const Vars& x = operands_of(value);
+  const VarSpan x = operands_of(value);
   if (made_by<Gather>(value) != nullptr) return value.rank() - x[1].rank() >= 2;
   return op_of(value).traits().view || (x.empty() && !op_of(value).traits().opaque);
 }
@@ -34,7 +33,7 @@ Vars values_to_keep(const Vars& product, const Vars& vector) {
 
 // An R-op's loop carries values beside their tangents. Its transpose has a loop for each, and is the same matrix.
 Vars with_linear_loops(const Vars& product, const Vars& vector) {
-  if (!uses<Loop>(product)) return product;
+  if (!SortedGraph(product).uses<Loop>()) return product;
   Vars transposed = transforms.transpose(separated(product, vector), vector, vector);
   for (std::size_t i = 0; i < vector.size(); ++i) transposed[i] = or_zeros(transposed[i], type_of(vector[i]));
   return transposed;

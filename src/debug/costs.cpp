@@ -27,7 +27,7 @@ double flops_in(const Body& body) {
 
 double flops_of(const Node& node) {
   const Op& op = *node.op;
-  const Vars& x = node.operands;
+  const VarSpan x = node.operands;
   if (const auto* fused = op.as<Fused>()) return flops_in(fused->body);
   if (const auto* rows = op.as<FusedRows>())
     return flops_in(bind_extents(rows->body, FusedRows::bindings_for(rows->extents)));

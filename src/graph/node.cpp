@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/strides.hpp"
+#include "graph/node_memory.hpp"
 
 namespace tenon {
 namespace {
@@ -22,23 +23,31 @@ void check_limits(const Type& type) {
   }
 }
 
+VarSpan moved_to_node_memory(Vars& vars) {
+  if (vars.empty()) return {};
+  Var* first = NodeAllocator<Var>::allocate(vars.size());
+  return {first, std::uninitialized_move(vars.begin(), vars.end(), first)};
+}
+
+// A dying node is taken apart.
+std::span<Var> own_operands(const Node& node) { return {const_cast<Var*>(node.operands.data()), node.operands.size()}; }
+
 }  // namespace
 
-Node::Node(OpPtr primitive, Vars arguments, bool weakly_typed)
-    : op(std::move(primitive)),
-      operands(std::move(arguments)),
-      types(op->infer(operands)),
+Node::Node(OpPtr primitive, Vars arguments, std::shared_ptr<const Types> inferred, bool weakly_typed)
+    : id(last_id.fetch_add(std::max<std::size_t>(inferred->size(), 1)) + 1),
+      operands(moved_to_node_memory(arguments)),
+      op(std::move(primitive)),
+      types(*inferred),
       origin(Site::origin()),
-      id(last_id.fetch_add(std::max<std::size_t>(types.size(), 1)) + 1),
-      weak(weakly_typed) {
-  for (const Type& type : types) check_limits(type);
-}
+      weak(weakly_typed),
+      types_(std::move(inferred)) {}
 
 // A chain of any length dies without recursion, and without allocating.
 Node::~Node() {
   NodePtr doomed;
   const auto release_operands = [&doomed](const Node& node) {
-    for (Var& operand : node.operands) {
+    for (Var& operand : own_operands(node)) {
       NodePtr held = std::move(Access::node(operand));
       if (held.use_count() != 1) continue;
       std::atomic_thread_fence(std::memory_order_acquire);  // use_count does not wait for a former owner's reads.
@@ -52,17 +61,22 @@ Node::~Node() {
     doomed = std::move(node->next_to_free_);
     release_operands(*node);
   }
+  std::ranges::destroy(own_operands(*this));
+  if (!operands.empty()) give_back_node_memory(own_operands(*this).data());
 }
 
 NodePtr make_node(OpPtr op, Vars operands, Typing typing) {
   const auto weak_operands = std::ranges::count_if(operands, is_weak);
   const bool inherits_weakness = !operands.empty() && weak_operands == std::ssize(operands);
   const bool weak = typing == Typing::weak || (typing == Typing::inherited && inherits_weakness);
-  return std::make_shared<const Node>(std::move(op), std::move(operands), weak);
+  Types types = op->infer(operands);
+  for (const Type& type : types) check_limits(type);
+  return std::allocate_shared<Node>(NodeAllocator<Node>(), shared_op(std::move(op)), std::move(operands),
+                                    shared_types(std::move(types)), weak);
 }
 
 NodePtr remake_node(const Node& node, Vars operands) {
-  const Site site(node.origin, &node.operands);
+  const Site site(node.origin, node.operands);
   return make_node(node.op, std::move(operands), node.weak ? Typing::inherited : Typing::strong);
 }
 
@@ -87,13 +101,13 @@ Var same_op(const Var& value, Vars operands) {
   return output_of(make_node(node_of(value)->op, std::move(operands)), Access::index(value));
 }
 
-Types types_of(const Vars& vars) {
+Types types_of(VarSpan vars) {
   Types types(vars.size());
   std::ranges::transform(vars, types.begin(), type_of);
   return types;
 }
 
-bool same_values(const Vars& a, const Vars& b) { return std::ranges::equal(a, b, &Var::is); }
+bool same_values(VarSpan a, VarSpan b) { return std::ranges::equal(a, b, &Var::is); }
 
 std::string describe(const Var& var) {
   if (!var.name().empty()) return '"' + var.name() + '"';

@@ -10,19 +10,20 @@
 namespace tenon {
 
 struct detail::Node {
-  Node(OpPtr primitive, Vars arguments, bool weakly_typed);
+  Node(OpPtr primitive, Vars arguments, std::shared_ptr<const Types> inferred, bool weakly_typed);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
 
-  OpPtr op;
-  mutable Vars operands;  // Mutable only so that a dying node can be taken apart.
-  Types types;
-  Origin origin;
   std::uint64_t id;  // Of its first output; the others follow. Later nodes have greater ids.
-  bool weak;         // Made of plain numbers and Dims alone.
+  VarSpan operands;
+  OpPtr op;
+  const Types& types;
+  Origin origin;
+  bool weak;  // Made of plain numbers and Dims alone.
 
  private:
+  std::shared_ptr<const Types> types_;
   mutable std::shared_ptr<const Node> next_to_free_;
 };
 using detail::Node;
@@ -47,7 +48,7 @@ inline const NodePtr& node_of(const Var& var) {
 inline std::uint64_t id_of(const Var& var) { return node_of(var)->id + Access::index(var); }
 inline const Type& type_of(const Var& var) { return node_of(var)->types[Access::index(var)]; }
 inline const Op& op_of(const Var& var) { return *node_of(var)->op; }
-inline const Vars& operands_of(const Var& var) { return node_of(var)->operands; }
+inline VarSpan operands_of(const Var& var) { return node_of(var)->operands; }
 inline bool is_weak(const Var& var) { return node_of(var)->weak; }
 
 template <class T>
@@ -59,8 +60,9 @@ Var output_of(NodePtr node, std::size_t index = 0);
 Vars outputs_of(const NodePtr& node);
 // The op that made `value`, on other operands.
 Var same_op(const Var& value, Vars operands);
-Types types_of(const Vars& vars);
-bool same_values(const Vars& a, const Vars& b);
+inline Vars to_vars(VarSpan vars) { return {vars.begin(), vars.end()}; }
+Types types_of(VarSpan vars);
+bool same_values(VarSpan a, VarSpan b);
 
 // For messages: the name in quotes, or else what made the value and where.
 std::string describe(const Var& var);

@@ -61,9 +61,12 @@ bool Op::equals(const Op& other) const {
 }
 
 std::size_t Op::hash() const {
-  std::size_t total = mix_hash(std::hash<std::string_view>()(name()), hash_of(identity_));
+  std::size_t total = hash_.load(std::memory_order_relaxed);
+  if (total != 0) return total;
+  total = mix_hash(std::hash<std::string_view>()(name()), hash_of(identity_));
   for (const Field& field : fields_)
     total = mix_hash(total, std::visit([](const auto* value) { return hash_of(*value); }, field.value));
+  hash_.store(total, std::memory_order_relaxed);
   return total;
 }
 

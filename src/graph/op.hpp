@@ -3,12 +3,15 @@
 
 #include <tenon/var.hpp>
 
+#include <atomic>
+#include <span>
 #include <variant>
 
 namespace tenon {
 
 using Type = TensorType;
 using Types = std::vector<Type>;
+using VarSpan = std::span<const Var>;
 
 // A closed graph: its results depend on no input or shared variable but its parameters.
 struct Body {
@@ -118,6 +121,7 @@ class Op {
   const void* identity_ = nullptr;  // What sets apart ops whose fields are equal.
   Fields fields_;
   Traits traits_;
+  mutable std::atomic<std::size_t> hash_ = 0;  // Once asked for.
 };
 using OpPtr = std::shared_ptr<const Op>;
 

@@ -41,7 +41,7 @@ class Matcher {
       if (!is_set(inside) || !is_like(*goal.part, inside) || !takes_dtype(match, *goal.part, inside))
         return refuse(goal, met);
       if (!op_of(inside).fields().empty() || op_of(inside).traits().is_users) match.ops.push_back({goal.part, inside});
-      const Vars &parts = operands_of(*goal.part), &values = operands_of(inside);
+      const VarSpan parts = operands_of(*goal.part), values = operands_of(inside);
       if (!op_of(inside).traits().commutative) {
         for (std::size_t i = 0; i < parts.size(); ++i) match.goals.push_back({&parts[i], values[i]});
         continue;

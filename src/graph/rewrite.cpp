@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "graph/leaves.hpp"
 #include "graph/value_map.hpp"
 
 namespace tenon {
@@ -13,46 +15,41 @@ constexpr std::size_t most_nested_firings = 2000;
 
 thread_local const Hearing* current_hearing = nullptr;
 
-// The first node seen with each op and operands, in an open-addressed table.
+struct AreEqual {
+  bool operator()(const NodePtr& a, const NodePtr& b) const {
+    const VarSpan x = a->operands, y = b->operands;
+    const auto are_swapped = [&] { return a->op->traits().commutative && x[0].is(y[1]) && x[1].is(y[0]); };
+    return a->op->equals(*b->op) && (same_values(x, y) || are_swapped());
+  }
+};
+
+struct HashOfNode {
+  std::size_t operator()(const NodePtr& node) const {
+    const bool commutes = node->op->traits().commutative;
+    std::size_t operands = 0;
+    for (const Var& operand : node->operands)
+      operands = commutes ? operands + mix_hash(1, id_of(operand)) : mix_hash(operands, id_of(operand));
+    return mix_hash(node->op->hash(), operands);
+  }
+};
+
+// The first node seen with each op and operands. Most are kept by their newest operand, which is still in cache where a
+// large hash table would not be.
 class Interner {
  public:
   const NodePtr& intern(const NodePtr& node) {
-    if (2 * ++count_ > slots_.size()) grow();
-    std::size_t hash = node->op->hash(), operands = 0;
-    for (const Var& operand : node->operands)
-      operands =
-          node->op->traits().commutative ? operands + mix_hash(1, id_of(operand)) : mix_hash(operands, id_of(operand));
-    hash = mix_hash(hash, operands);
-    for (std::size_t at = hash;; ++at) {
-      Slot& slot = slots_[at & (slots_.size() - 1)];
-      if (!slot.node) slot = {hash, node};
-      if (slot.hash == hash && (slot.node == node || are_equal(*slot.node, *node))) return slot.node;
-    }
+    if (node->op->is<Input>()) return node;
+    if (!node->operands.empty())
+      for (NodePtr& user : first_users_[*std::ranges::max_element(node->operands, {}, id_of)]) {
+        if (!user) user = node;
+        if (user == node || AreEqual()(user, node)) return user;
+      }
+    return *others_.insert(node).first;
   }
 
  private:
-  struct Slot {
-    std::size_t hash = 0;
-    NodePtr node;
-  };
-
-  static bool are_equal(const Node& a, const Node& b) {
-    if (!a.op->equals(*b.op)) return false;
-    return same_values(a.operands, b.operands) ||
-           (a.op->traits().commutative && a.operands[0].is(b.operands[1]) && a.operands[1].is(b.operands[0]));
-  }
-
-  void grow() {
-    for (Slot& slot : std::exchange(slots_, std::vector<Slot>(slots_.size() * 4))) {
-      if (!slot.node) continue;
-      std::size_t at = slot.hash;
-      while (slots_[at & (slots_.size() - 1)].node) ++at;
-      slots_[at & (slots_.size() - 1)] = std::move(slot);
-    }
-  }
-
-  std::vector<Slot> slots_ = std::vector<Slot>(64);
-  std::size_t count_ = 0;
+  ValueMap<std::array<NodePtr, 3>> first_users_;
+  std::unordered_set<NodePtr, HashOfNode, AreEqual> others_;
 };
 
 class Rewriter {
@@ -89,7 +86,7 @@ class Rewriter {
 
   void advance() {
     Visit& visit = path_.back();
-    const Vars& awaited = visit.rebuilt ? visit.replacement : visit.node->operands;
+    const VarSpan awaited = visit.rebuilt ? visit.replacement : visit.node->operands;
     if (visit.next < awaited.size()) return descend(awaited[visit.next++]);
     Vars ready(awaited.size());
     std::ranges::transform(awaited, ready.begin(), [&](const Var& value) { return lookup(value); });
@@ -117,7 +114,7 @@ class Rewriter {
   // Replaces `value` by what the first matching rule makes of it.
   bool fire(Var& value) {
     const NodePtr node = node_of(value);
-    const Site site(node->origin, &node->operands);
+    const Site site(node->origin, node->operands);
     for (const Rewrite* rule : rules_for(value.op_name())) {
       const Var replacement = rule->apply(value, [](const Var& operand) { return operand; });
       if (!is_set(replacement) || replacement.is(value)) continue;

@@ -28,17 +28,17 @@ Site::Site(const char* function, std::initializer_list<Role> roles) : outer_(cur
     roles_.push_back(role.name);
     own_operands_.push_back(*role.operand);
   }
+  operands_ = own_operands_;
   current = this;
 }
 
 Site::Site(const char* function, Location where, const Vars& operands) : outer_(current) {
   if (!open(function, where)) return;
-  own_operands_ = operands;
+  operands_ = own_operands_ = operands;
   current = this;
 }
 
-Site::Site(const Origin& origin, const Vars* operands) : outer_(current), origin_(origin) {
-  if (operands != nullptr) operands_ = operands;
+Site::Site(const Origin& origin, VarSpan operands) : outer_(current), origin_(origin), operands_(operands) {
   current = this;
 }
 
@@ -49,7 +49,7 @@ Origin Site::origin() { return current != nullptr ? current->origin_ : Origin{};
 std::string Site::describe(std::string_view fault) {
   const Origin from = origin();
   if (from.function == nullptr) return std::string(fault);
-  const Vars& operands = *current->operands_;
+  const VarSpan operands = current->operands_;
   const std::size_t listed = std::min(operands.size(), most_operands_listed);
   std::vector<std::string> roles, names;
   std::size_t role_width = 0, name_width = 0;

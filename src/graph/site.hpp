@@ -3,7 +3,8 @@
 
 #include <fmt/core.h>
 #include <tenon/error.hpp>
-#include <tenon/var.hpp>
+
+#include "graph/op.hpp"
 
 namespace tenon {
 
@@ -29,7 +30,7 @@ class Site {
   Site(const char* function, const Operand& a, const Operand& b) : Site(function, {{"left", a}, {"right", b}}) {}
   Site(const char* function, Location where, const Vars& operands = {});
   // Takes over from any open site, for work done on behalf of an existing node.
-  explicit Site(const Origin& origin, const Vars* operands = nullptr);
+  explicit Site(const Origin& origin, VarSpan operands = {});
   // Hands back to the user, whose callback is about to run.
   static Site callback() { return Site(Origin{}); }
 
@@ -47,7 +48,7 @@ class Site {
   Origin origin_;
   std::vector<const char*> roles_;
   Vars own_operands_;
-  const Vars* operands_ = &own_operands_;
+  VarSpan operands_;
 };
 
 template <class Kind, class... Args>

@@ -97,7 +97,7 @@ class Printer {
 
     // Names live on handles, so they are found where values are used.
     Scope scope;
-    const auto note_names = [&](const Vars& handles) {
+    const auto note_names = [&](VarSpan handles) {
       for (const Var& handle : handles)
         if (scope[handle].name.empty()) scope[handle].name = handle.name();
     };
@@ -115,7 +115,7 @@ class Printer {
            depth,
            {},
            "update " + scope[target].name},
-          {value}, scope);
+          Vars{value}, scope);
     add({"return " + joined(graph.outputs, name_of_value), depth, {}, "return"}, graph.outputs, scope);
   }
 
@@ -143,7 +143,7 @@ class Printer {
         node->operands, scope);
   }
 
-  void add(Line line, const Vars& reads, Scope& scope) {
+  void add(Line line, VarSpan reads, Scope& scope) {
     for (const Var& value : reads) line.reads.push_back(scope[value].line);
     listing_.lines.push_back(std::move(line));
   }

@@ -38,6 +38,24 @@ OpPtr with_fields(const OpPtr& op, const auto& change) {
   return changed;
 }
 
+// Under the names of the old ones, where those have any.
+Vars new_values(ValueMap<Var>& rebuilt, VarSpan old_values) {
+  Vars values = rebuilt[old_values];
+  for (std::size_t i = 0; i < values.size(); ++i)
+    if (Access::name(old_values[i])) Access::name(values[i]) = Access::name(old_values[i]);
+  return values;
+}
+
+// `rebuilt` has the values that are given.
+Vars rebuild_in_order(const Vars& outputs, const Nodes& order, ValueMap<Var> rebuilt, Remake remake) {
+  for (const NodePtr& node : order) {
+    Vars remade = remake(node, new_values(rebuilt, node->operands));
+    for (std::size_t i = 0; i < remade.size(); ++i)
+      if (Var& entry = rebuilt[output_of(node, i)]; !is_set(entry)) entry = std::move(remade[i]);
+  }
+  return new_values(rebuilt, outputs);
+}
+
 }  // namespace
 
 Nodes topological_order(const Vars& outputs, FunctionRef<bool(const Var&)> stop) {
@@ -81,23 +99,23 @@ Vars remake_if_changed(const NodePtr& node, Vars operands) {
 Vars rebuild(const Vars& outputs, const Vars& from, const Vars& to, Remake remake) {
   ValueMap<Var> rebuilt;
   rebuilt.set(from, to);
-  const auto lookup = [&](const Vars& vars) {
-    Vars found = rebuilt[vars];
-    for (std::size_t i = 0; i < vars.size(); ++i)
-      if (Access::name(vars[i])) Access::name(found[i]) = Access::name(vars[i]);
-    return found;
-  };
-  for (const NodePtr& node : topological_order(outputs, [&](const Var& var) { return is_set(rebuilt[var]); })) {
-    Vars remade = remake(node, lookup(node->operands));
-    for (std::size_t i = 0; i < remade.size(); ++i)
-      if (Var& entry = rebuilt[output_of(node, i)]; !is_set(entry)) entry = std::move(remade[i]);
-  }
-  return lookup(outputs);
+  const Nodes order = topological_order(outputs, [&](const Var& var) { return is_set(rebuilt[var]); });
+  return rebuild_in_order(outputs, order, std::move(rebuilt), remake);
 }
 
 Vars substitute(const Vars& outputs, const Vars& from, const Vars& to) {
   return rebuild(outputs, from, to, &remake_if_changed);
 }
+
+ValueMap<int> SortedGraph::count_users() const {
+  ValueMap<int> users;
+  for (const Var& output : outputs) ++users[output];
+  for (const NodePtr& node : order)
+    for (const Var& operand : node->operands) ++users[operand];
+  return users;
+}
+
+Vars SortedGraph::rebuilt(Remake remake) const { return rebuild_in_order(outputs, order, {}, remake); }
 
 std::vector<const Body*> bodies_of(const Op& op) {
   std::vector<const Body*> bodies;
@@ -119,7 +137,7 @@ OpPtr with_bodies(const OpPtr& op, FunctionRef<Body(const Body&)> change) {
 
 Body with_ops(const Body& body, FunctionRef<OpPtr(const OpPtr&)> change) {
   const auto remake = [&](const NodePtr& node, Vars operands) {
-    const Site site(node->origin, &operands);
+    const Site site(node->origin, operands);
     const OpPtr op = change(node->op);
     if (op == node->op && !node->weak) return remake_if_changed(node, operands);
     return outputs_of(make_node(op, operands, Typing::strong));
@@ -160,10 +178,10 @@ void verify(const Body& body) {
     if (made_by<Input>(parameter) == nullptr || std::exchange(is_parameter[parameter], true))
       throw GraphError(fmt::format("verify: {} is not an input, or is a parameter twice", describe(parameter)));
   for (const NodePtr& node : topological_order(body.results)) {
-    const Site site(node->origin, &node->operands);
+    const Site site(node->origin, node->operands);
     if ((node->op->as<Input>() != nullptr || node->op->as<Shared>() != nullptr) && !is_parameter[*node])
       fail<GraphError>("{} is not a parameter of the body that uses it", describe(output_of(node)));
-    if (node->op->infer(node->operands) != node->types)
+    if (node->op->infer(to_vars(node->operands)) != node->types)
       fail<GraphError>("the types of {} have changed", node->op->name());
     for (const Body* inner : bodies_of(*node->op)) verify(*inner);
   }

@@ -1,6 +1,8 @@
 // Walking and rebuilding graphs. Nothing here recurses over a graph's depth.
 #pragma once
 
+#include <algorithm>
+
 #include "core/function_ref.hpp"
 #include "graph/value_map.hpp"
 
@@ -22,6 +24,24 @@ Vars remake_if_changed(const NodePtr& node, Vars operands);
 // The outputs with `from` replaced by `to`, and every other node passed through `remake`.
 Vars rebuild(const Vars& outputs, const Vars& from, const Vars& to, Remake remake);
 Vars substitute(const Vars& outputs, const Vars& from, const Vars& to);
+
+// A graph with its nodes listed, so that a pass can go over it several times and walk it only once.
+struct SortedGraph {
+  explicit SortedGraph(Vars roots) : outputs(std::move(roots)), order(topological_order(outputs)) {}
+
+  // Whether it has such a node, outside its bodies.
+  template <class T>
+  bool uses() const {
+    return std::ranges::any_of(order, [](const NodePtr& node) { return node->op->is<T>(); });
+  }
+  // How often each value is an operand or an output.
+  ValueMap<int> count_users() const;
+  // The outputs, with every node passed through `remake`.
+  Vars rebuilt(Remake remake) const;
+
+  const Vars outputs;
+  const Nodes order;
+};
 
 // Each of a node's bodies.
 std::vector<const Body*> bodies_of(const Op& op);

@@ -25,7 +25,7 @@ DType Var::dtype() const { return type_of(*this).dtype; }
 const Shape& Var::shape() const { return type_of(*this).shape; }
 int Var::rank() const { return static_cast<int>(shape().size()); }
 std::string_view Var::op_name() const { return op_of(*this).name(); }
-Vars Var::operands() const { return operands_of(*this); }
+Vars Var::operands() const { return to_vars(operands_of(*this)); }
 
 Dim Var::dim(int axis) const {
   if (axis < -rank() || axis >= rank())

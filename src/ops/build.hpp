@@ -66,6 +66,11 @@ List part_of(const List& list, std::size_t first, std::size_t count = std::numer
   const auto begin = list.begin() + static_cast<std::ptrdiff_t>(first);
   return List(begin, begin + static_cast<std::ptrdiff_t>(std::min(count, list.size() - first)));
 }
+// From a node's operands these make lists of their own.
+inline Vars with_item(VarSpan vars, int position, const Var& item) { return with_item(to_vars(vars), position, item); }
+inline Vars part_of(VarSpan vars, std::size_t first, std::size_t count = std::numeric_limits<std::size_t>::max()) {
+  return to_vars(part_of<VarSpan>(vars, first, count));
+}
 
 // Where extents clamp or divide, two forms may have one value. These take them as equal, to be checked once bound.
 Dim simpler_extent(const Dim& a, const Dim& b);

@@ -9,8 +9,8 @@ namespace {
 
 class Clusters {
  public:
-  Clusters(const Vars& outputs, const Clustering& clustering)
-      : outputs_(outputs), clustering_(clustering), order_(topological_order(outputs)), facts_(order_.size()) {
+  Clusters(const SortedGraph& graph, const Clustering& clustering)
+      : outputs_(graph.outputs), clustering_(clustering), order_(graph.order), facts_(order_.size()) {
     for (std::size_t i = 0; i < order_.size(); ++i) position_[*order_[i]] = facts_[i].parent = i;
     join_stages();
     if (clustering.eager) pull_forward();
@@ -121,8 +121,8 @@ class Clusters {
 
   Cluster cluster_at(std::size_t root) {
     const Facts& facts = facts_[root];
-    if (facts.members.size() == 1) return {{order_[root]}, nullptr, order_[root]->operands, {}};
-    Cluster cluster{{}, facts.guest, facts.guest != nullptr ? facts.guest->operands : Vars(), {}};
+    if (facts.members.size() == 1) return {{order_[root]}, nullptr, to_vars(order_[root]->operands), {}};
+    Cluster cluster{{}, facts.guest, facts.guest != nullptr ? to_vars(facts.guest->operands) : Vars(), {}};
     ValueMap<bool> listed;
     for (const std::size_t i : facts.members) {
       const NodePtr& member = cluster.members.emplace_back(order_[i]);
@@ -153,7 +153,7 @@ class Clusters {
 
   const Vars& outputs_;
   const Clustering& clustering_;
-  Nodes order_;
+  const Nodes& order_;
   std::vector<Facts> facts_;
   ValueMap<std::size_t> position_;
   ValueMap<Var> new_value_;
@@ -175,16 +175,8 @@ Body Cluster::body_over(const Vars& parameters, Remake remake) const {
   return {parameters, inner[escaping]};
 }
 
-Vars rebuild_clusters(const Vars& outputs, const Clustering& clustering) {
-  return Clusters(outputs, clustering).rebuilt();
-}
-
-ValueMap<int> count_users(const Vars& outputs) {
-  ValueMap<int> users;
-  for (const Var& output : outputs) ++users[output];
-  for (const NodePtr& node : topological_order(outputs))
-    for (const Var& operand : node->operands) ++users[operand];
-  return users;
+Vars rebuild_clusters(const SortedGraph& graph, const Clustering& clustering) {
+  return Clusters(graph, clustering).rebuilt();
 }
 
 }  // namespace tenon

@@ -1,8 +1,6 @@
 // Finding groups of nodes that can become one, without making a cycle.
 #pragma once
 
-#include <algorithm>
-
 #include "graph/traverse.hpp"
 
 namespace tenon {
@@ -28,16 +26,6 @@ struct Clustering {
   bool eager = false;
 };
 
-Vars rebuild_clusters(const Vars& outputs, const Clustering& clustering);
-
-// Whether the graph has such a node, outside its bodies.
-template <class T>
-bool uses(const Vars& outputs) {
-  return std::ranges::any_of(topological_order(outputs),
-                             [](const NodePtr& node) { return node->op->as<T>() != nullptr; });
-}
-
-// How often each value is an operand or an output.
-ValueMap<int> count_users(const Vars& outputs);
+Vars rebuild_clusters(const SortedGraph& graph, const Clustering& clustering);
 
 }  // namespace tenon

@@ -58,7 +58,7 @@ bool reshapes_behind(const Var& value, std::size_t rows) {
 // The table and the index of w[index], also where the matrices are stored flat and reshaped afterwards.
 Vars as_lookup(const Var& value) {
   const Var& gather = made_by<Reshape>(value) != nullptr ? operands_of(value)[0] : value;
-  const Vars& x = operands_of(gather);
+  const VarSpan x = operands_of(gather);
   if (made_by<Gather>(gather) == nullptr || x.size() != 2) return {};
   const std::size_t rows = x[1].shape().size();
   if (!gather.is(value) && !reshapes_behind(value, rows)) return {};
@@ -126,7 +126,7 @@ Var gathered_product(const Var& value, Lens) {
 
 // A matrix for each row, added into the one that its index names.
 Var scattered_product(const Var& value, Lens) {
-  const Vars& x = operands_of(value);
+  const VarSpan x = operands_of(value);
   if (!made_by<Scatter>(value)->adds || x.size() != 3 || x[2].rank() == 0) return {};
   const std::size_t row_axes = x[2].shape().size();
   const Var& matrices = reshapes_behind(x[1], row_axes) ? operands_of(x[1])[0] : x[1];

@@ -32,11 +32,11 @@ Sum scaled(Sum sum, const Scaling& scaling) {
 }
 
 Sum as_sum(const Var& value, ValueMap<int>& users, int most_levels) {
-  const Vars& x = operands_of(value);
+  const VarSpan x = operands_of(value);
   const auto part = [&](const Var& term) {
     return users[term] <= 1 ? as_sum(term, users, most_levels - 1) : Sum{{}, term};
   };
-  if (made_by<MatMul>(value) != nullptr) return {x, {}, 1};
+  if (made_by<MatMul>(value) != nullptr) return {to_vars(x), {}, 1};
   Sum sum;
   if (const std::optional<Scaling> scaling = most_levels >= 0 ? as_scaling(value) : std::nullopt) {
     sum = scaled(part(scaling->inner), *scaling);
@@ -57,16 +57,15 @@ void Fused::reference(const Tensors& x, const Tensors& y) const {
   for (std::size_t i = 0; i < y.size(); ++i) copy_elements(y[i], results[i]);
 }
 
-Vars unfused(const Vars& outputs) {
-  if (std::ranges::none_of(topological_order(outputs), holds_bodies)) return outputs;
-  return rebuild(outputs, {}, {}, [](const NodePtr& node, Vars operands) {
+Vars unfused(const Vars& outputs, const Vars& from, const Vars& to) {
+  return rebuild(outputs, from, to, [](const NodePtr& node, Vars operands) {
     const std::vector<const Body*> bodies = bodies_of(*node->op);
     if (bodies.empty()) return remake_if_changed(node, std::move(operands));
     const Site site(node->origin);
     const auto* rows = node->op->as<FusedRows>();
     if (rows != nullptr || node->op->as<Fused>() != nullptr) {
       const Body body = rows != nullptr ? bind_extents(*bodies[0], FusedRows::bindings_for(rows->extents)) : *bodies[0];
-      return substitute(unfused(body.results), body.parameters, operands);
+      return unfused(body.results, body.parameters, operands);
     }
     const OpPtr op =
         with_bodies(node->op, [](const Body& body) { return Body{body.parameters, unfused(body.results)}; });
@@ -75,9 +74,10 @@ Vars unfused(const Vars& outputs) {
 }
 
 Vars accumulate_products(const Vars& outputs, const RewriteContext& context) {
-  if (!context.allows("accumulate-products") || !uses<MatMul>(outputs)) return outputs;
-  ValueMap<int> users = count_users(outputs);
-  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+  const SortedGraph graph(outputs);
+  if (!context.allows("accumulate-products") || !graph.uses<MatMul>()) return outputs;
+  ValueMap<int> users = graph.count_users();
+  return graph.rebuilt([&](const NodePtr& node, Vars operands) {
     Vars values = remake_if_changed(node, std::move(operands));
     const Site site(node->origin);
     const Sum sum = adds_up(*node->op) ? as_sum(values[0], users, 2) : Sum();
@@ -108,7 +108,7 @@ Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context) {
     const std::string_view rule = has_product ? "fuse-epilogue" : "fuse-elementwise";
     return context.accepts(rule, cluster.escaping.back(), made.back()) ? made : Vars();
   };
-  Vars fused = rebuild_clusters(outputs, {fuses, invites, make});
+  Vars fused = rebuild_clusters(SortedGraph(outputs), {fuses, invites, make});
   for (const NodePtr& node : Hearing::is_open() ? topological_order(fused) : Nodes()) {
     const Site site(node->origin);
     if (node->op->as<MatMul>() != nullptr)

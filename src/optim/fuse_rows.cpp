@@ -22,6 +22,8 @@ AxisList axes_worked_along(const Op& op) {
   return {};
 }
 
+bool reduces(const NodePtr& node) { return !axes_worked_along(*node->op).empty(); }
+
 // Beyond this no cache holds a block, and each thread would need that much scratch for nothing.
 constexpr std::int64_t largest_block = std::int64_t{1} << 20;
 
@@ -31,8 +33,8 @@ std::int64_t least_block(const Extents& wide, const Extents& narrow) {
 
 class Frames {
  public:
-  explicit Frames(const Vars& outputs) {
-    const Nodes order = topological_order(outputs);
+  explicit Frames(const SortedGraph& graph) {
+    const auto& [outputs, order] = graph;
     for (const NodePtr& node : order) frame_[*node] = from_operands(*node);
     for (auto user = order.rbegin(); user != order.rend(); ++user)
       for (const Var& operand : (*user)->operands)
@@ -62,7 +64,7 @@ class Frames {
       const Frame* frame = frame_[node.operands[0]];
       return frame != nullptr && node.types[0].shape == frame->first ? frame : nullptr;
     }
-    for (const Var& operand : node.op->traits().elementwise ? node.operands : Vars())
+    for (const Var& operand : node.op->traits().elementwise ? node.operands : VarSpan())
       if (frame_[operand] != nullptr) return frame_[operand];
     return nullptr;
   }
@@ -78,13 +80,13 @@ class Frames {
   ValueMap<const Frame*> frame_;
 };
 
-Vars with_own_broadcasts(const Vars& outputs) {
+Vars with_own_broadcasts(const SortedGraph& graph) {
   ValueMap<bool> taken;
-  taken.fill(outputs, true);
-  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+  taken.fill(graph.outputs, true);
+  return graph.rebuilt([&](const NodePtr& node, Vars operands) {
     for (std::size_t i = 0; i < operands.size(); ++i)
       if (made_by<Broadcast>(operands[i]) != nullptr && std::exchange(taken[node->operands[i]], true))
-        operands[i] = output_of(remake_node(*node_of(operands[i]), operands_of(operands[i])));
+        operands[i] = output_of(remake_node(*node_of(operands[i]), operands[i].operands()));
     return remake_if_changed(node, std::move(operands));
   });
 }
@@ -93,7 +95,6 @@ Vars with_own_broadcasts(const Vars& outputs) {
 bool is_worth_fusing(const Cluster& cluster, const Frame& frame) {
   ValueMap<bool> escapes;
   escapes.fill(cluster.escaping, true);
-  const auto reduces = [](const NodePtr& node) { return !axes_worked_along(*node->op).empty(); };
   const auto stays_in_cache = [&](const NodePtr& node) {
     return node->types[0].shape == frame.first && !escapes[*node];
   };
@@ -136,9 +137,9 @@ void FusedRows::reference(const Tensors& x, const Tensors& y) const {
 }
 
 Vars fuse_rows(const Vars& outputs, const RewriteContext& context) {
-  const auto reduces = [](const NodePtr& node) { return !axes_worked_along(*node->op).empty(); };
-  if (!context.allows("fuse-rows") || std::ranges::none_of(topological_order(outputs), reduces)) return outputs;
-  const Vars separate = with_own_broadcasts(outputs);
+  const SortedGraph graph(outputs);
+  if (!context.allows("fuse-rows") || std::ranges::none_of(graph.order, reduces)) return outputs;
+  const SortedGraph separate(with_own_broadcasts(graph));
   Frames frames(separate);
   const auto fuses = [&](const Node& user, const Node& operand) {
     return frames.of(user) != nullptr && frames.of(user) == frames.of(operand);

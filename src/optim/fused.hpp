@@ -36,7 +36,7 @@ struct FusedRows {
   static Bindings bindings_for(const Extents& block);
 };
 
-// With the bodies of both in their place, so that a plan can be compiled again.
-Vars unfused(const Vars& outputs);
+// With the bodies of both in their place, so that a plan can be compiled again; and with `from` replaced by `to`.
+Vars unfused(const Vars& outputs, const Vars& from = {}, const Vars& to = {});
 
 }  // namespace tenon

@@ -54,7 +54,7 @@ Var gather_as_mask(const Var& picked, Lens) {
 }
 
 Var scatter_as_mask(const Var& value, Lens) {
-  const Vars& x = operands_of(value);
+  const VarSpan x = operands_of(value);
   if (uniform_value(x[0]) != 0 || !is_float(value.dtype())) return declined("it does not scatter floats into zeros");
   const std::optional<Mask> mask = as_mask(value.shape(), part_of(x, 2));
   if (!mask) return declined("it does not write once to each row");

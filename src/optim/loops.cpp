@@ -1,10 +1,10 @@
 // Work that needs no carry leaves a loop, where one large kernel does what many small ones did.
+#include "graph/traverse.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/clusters.hpp"
 #include "optim/passes.hpp"
 #include "optim/products.hpp"
 
@@ -25,7 +25,7 @@ bool can_stack(const Var& value, const LoopParts& loop) {
 
 // A product can take these as they are written; moved out, they would have to be formed.
 bool is_best_left_unformed(const Var& value) {
-  const Vars& x = operands_of(value);
+  const VarSpan x = operands_of(value);
   if (made_by<Gather>(value) != nullptr) return x[1].rank() > 0 && value.rank() - x[1].rank() >= 2;
   const std::optional<Product> product = as_product(value);
   return product && std::max(product->left.labels.size(), product->right.labels.size()) < product->result.size() &&
@@ -70,7 +70,7 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
 // Carries that only add up contractions or scatters, as weight gradients do, become one of those over all steps.
 class Sinking {
  public:
-  explicit Sinking(LoopParts& loop) : loop_(loop), users_(count_users(loop.results())) {
+  explicit Sinking(LoopParts& loop) : loop_(loop), users_(SortedGraph(loop.results()).count_users()) {
     for (LoopParts::Link& carry : loop.carries) totals_.push_back(sunk(carry));
   }
 
@@ -102,7 +102,7 @@ class Sinking {
     budget_ = most_terms;
     // Derivatives add each term on one side or the other of the running total.
     while (!rest.is(carry.parameter) && users_[rest] == 1 && is_function(op_of(rest), Fn::add)) {
-      const Vars& x = operands_of(rest);
+      const VarSpan x = operands_of(rest);
       Var term = total_of(x[1]);
       const std::size_t other = is_set(term) ? 0 : 1;
       if (!is_set(term)) term = total_of(x[0]);
@@ -122,7 +122,7 @@ class Sinking {
   // A term's sum over all steps, or an empty Var.
   Var total_of(const Var& term) {
     const Op& op = op_of(term);
-    const Vars& x = operands_of(term);
+    const VarSpan x = operands_of(term);
     if (--budget_ < 0 || users_[term] != 1) return {};
     if (const auto* product = op.as<Contract>())
       return over_steps({{x[0], product->left}, {x[1], product->right}, product->result}, false);
@@ -141,7 +141,7 @@ class Sinking {
   }
 
   Var scattered_total(const Var& term) {
-    const Vars& x = operands_of(term);
+    const VarSpan x = operands_of(term);
     const std::vector<Product> products = as_sum_of_products(x[1]);
     Vars operands{uniform_value(x[0]) == 0 ? x[0] : total_of(x[0]), products.empty() ? stack_of(x[1]) : Var()};
     for (const Product& product : products) {
@@ -192,8 +192,9 @@ class Sinking {
 using LoopRule = FunctionRef<std::optional<LoopParts::Outputs>(LoopParts&)>;
 
 Vars change_loops(const Vars& outputs, const RewriteContext& context, std::string_view rule, LoopRule change) {
-  if (!context.allows(rule) || !uses<Loop>(outputs)) return outputs;
-  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+  const SortedGraph graph(outputs);
+  if (!context.allows(rule) || !graph.uses<Loop>()) return outputs;
+  return graph.rebuilt([&](const NodePtr& node, Vars operands) {
     Vars unchanged = remake_if_changed(node, operands);
     const Loop* op = node->op->as<Loop>();
     if (op == nullptr || op->length == 0) return unchanged;

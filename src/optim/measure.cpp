@@ -29,7 +29,7 @@ bool is_rearranged(Var value) {
 }
 
 Candidates layouts_of(const Var& product) {
-  const Vars& x = operands_of(product);
+  const VarSpan x = operands_of(product);
   Candidates candidates{{"strided", product}};
   for (int i = 0; i < std::ssize(x); ++i)
     if (is_rearranged(at(x, i)))
@@ -69,7 +69,7 @@ Body trial_of(const Var& candidate, const Node& original) {
 
 Vars choose_by_measuring(const Vars& outputs, const RewriteContext& context) {
   if (!context.stopwatch) return outputs;
-  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+  return SortedGraph(outputs).rebuilt([&](const NodePtr& node, Vars operands) {
     Vars values = remake_if_changed(node, std::move(operands));
     const auto* grouped = node->op->as<GroupedMatMul>();
     const std::string_view rule = grouped != nullptr ? "measure-grouping" : "measure-layout";

@@ -46,10 +46,11 @@ Vars merge_loops(const Vars& outputs, const RewriteContext& context) {
   };
   std::deque<Host> hosts;
   std::unordered_map<const Node*, Guest> guests;
-  for (const NodePtr& node : topological_order(outputs)) {
+  const SortedGraph graph(outputs);
+  for (const NodePtr& node : graph.order) {
     const Loop* op = node->op->as<Loop>();
     if (op == nullptr) continue;
-    const LoopParts loop(*op, node->operands);
+    const LoopParts loop(*op, to_vars(node->operands));
     for (std::size_t back = 1; back <= std::min(hosts.size(), most_candidates) && !guests.contains(node.get());
          ++back) {
       Host& host = hosts[hosts.size() - back];
@@ -63,7 +64,7 @@ Vars merge_loops(const Vars& outputs, const RewriteContext& context) {
   if (guests.size() == hosts.size()) return outputs;
 
   // A host comes before its guests in this order too.
-  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+  return graph.rebuilt([&](const NodePtr& node, Vars operands) {
     const auto guest = guests.find(node.get());
     if (guest == guests.end()) return remake_if_changed(node, std::move(operands));
     auto& [loop, merged] = *guest->second.host;

@@ -1,7 +1,7 @@
 // Only the part of a product that is used gets computed; and in derivatives, only the part that is not zero.
+#include "graph/traverse.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/clusters.hpp"
 #include "optim/passes.hpp"
 #include "optim/products.hpp"
 
@@ -58,7 +58,7 @@ struct Picks {
 
 // A contraction with values that were embedded or scattered into zeros.
 Var without_zeros(const Labelled& sparse, const Labelled& other, const Labelled& result) {
-  const Vars& x = operands_of(sparse.value);
+  const VarSpan x = operands_of(sparse.value);
   if (const auto* embed = made_by<Embed>(sparse.value); embed != nullptr && is_small_part(x[0], sparse.value)) {
     const Var part = contracted({x[0], sparse.labels}, sliced(other, embed->region, sparse.labels), result.labels);
     const Shape& shape = result.value.shape();
@@ -78,7 +78,7 @@ Var without_zeros(const Labelled& sparse, const Labelled& other, const Labelled&
 
 class Narrowing {
  public:
-  Narrowing(const Vars& outputs, const RewriteContext& context) : context_(context), users_(count_users(outputs)) {}
+  Narrowing(const SortedGraph& graph, const RewriteContext& context) : context_(context), users_(graph.count_users()) {}
 
   Vars remade(const NodePtr& node, Vars operands) {
     Vars outputs = remake_if_changed(node, std::move(operands));
@@ -185,10 +185,10 @@ class Narrowing {
 }  // namespace
 
 Vars narrow_products(const Vars& outputs, const RewriteContext& context) {
-  if (!uses<Contract>(outputs)) return outputs;
-  Narrowing narrowing(outputs, context);
-  return rebuild(outputs, {}, {},
-                 [&](const NodePtr& node, Vars operands) { return narrowing.remade(node, std::move(operands)); });
+  const SortedGraph graph(outputs);
+  if (!graph.uses<Contract>()) return outputs;
+  Narrowing narrowing(graph, context);
+  return graph.rebuilt([&](const NodePtr& node, Vars operands) { return narrowing.remade(node, std::move(operands)); });
 }
 
 }  // namespace tenon

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "core/strides.hpp"
+#include "graph/traverse.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/clusters.hpp"
 #include "optim/passes.hpp"
 #include "optim/products.hpp"
 
@@ -115,10 +115,10 @@ class Network {
 
 class Ordering {
  public:
-  Ordering(const Vars& outputs, const RewriteContext& context) : context_(context), users_(count_users(outputs)) {
+  Ordering(const SortedGraph& graph, const RewriteContext& context) : context_(context), users_(graph.count_users()) {
     // A chain too long for one network is ordered in pieces.
     ValueMap<std::size_t> length;
-    for (const NodePtr& node : topological_order(outputs)) {
+    for (const NodePtr& node : graph.order) {
       if (node->op->as<Contract>() == nullptr) continue;
       for (const Var& operand : node->operands) {
         if (!is_private(operand) || length[operand] + 2 >= most_factors) continue;
@@ -174,7 +174,7 @@ class Ordering {
     const auto open = [&](const Var& inner, const Labels& labels) {
       return expand({inner, labels}, state, is_saved && is_private(inner));
     };
-    const Vars& operands = operands_of(value);
+    const VarSpan operands = operands_of(value);
     if (const auto* view = made_by<Transpose>(value))
       return open(operands[0], picked(x.labels, Transpose::inverse(view->order)));
     const std::optional<Product> product = as_factors(value);
@@ -236,10 +236,10 @@ class Ordering {
 }  // namespace
 
 Vars order_contractions(const Vars& outputs, const RewriteContext& context) {
-  if (!context.allows("order-contractions") || !uses<Contract>(outputs)) return outputs;
-  Ordering ordering(outputs, context);
-  return rebuild(outputs, {}, {},
-                 [&](const NodePtr& node, Vars operands) { return ordering.remade(node, std::move(operands)); });
+  const SortedGraph graph(outputs);
+  if (!context.allows("order-contractions") || !graph.uses<Contract>()) return outputs;
+  Ordering ordering(graph, context);
+  return graph.rebuilt([&](const NodePtr& node, Vars operands) { return ordering.remade(node, std::move(operands)); });
 }
 
 }  // namespace tenon

@@ -175,7 +175,7 @@ bool Pipeline::runs(std::string_view pass) const {
 Body Pipeline::run_stage(const Stage& stage, const Body& body, bool has_bodies, const RewriteContext& context) {
   const auto inside = [&](const Vars& results) {
     if (!has_bodies) return results;
-    return rebuild(results, {}, {}, [&](const NodePtr& node, Vars operands) {
+    return SortedGraph(results).rebuilt([&](const NodePtr& node, Vars operands) {
       const OpPtr op = with_bodies(node->op, [&](const Body& inner) { return run_stage(stage, inner, true, context); });
       if (op == node->op) return remake_if_changed(node, std::move(operands));
       const Site site(node->origin);

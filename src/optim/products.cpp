@@ -59,7 +59,7 @@ Labelled before_transposes(Labelled x) {
 std::optional<Product> as_product(const Var& value) {
   const auto [inner, places] = before_transposes({value, axis_range(0, value.rank())});
   const AxisList order = Transpose::inverse(places);
-  const Vars& x = operands_of(inner);
+  const VarSpan x = operands_of(inner);
   if (const auto* op = made_by<Contract>(inner))
     return Product{before_transposes({x[0], op->left}), before_transposes({x[1], op->right}),
                    picked(op->result, order)};
@@ -76,7 +76,7 @@ Var Scaling::of(const Var& x) const { return uniform_value(scale) == -1 ? -x : d
 
 std::optional<Scaling> as_scaling(const Var& value) {
   const Op& op = op_of(value);
-  const Vars& x = operands_of(value);
+  const VarSpan x = operands_of(value);
   if (!is_float(value.dtype())) return std::nullopt;
   if (is_function(op, Fn::negative)) return Scaling::negation(value.dtype(), x[0]);
   for (const std::size_t i : {0U, 1U}) {

@@ -77,11 +77,11 @@ OpPtr pruned(const Op& op, const Kept& kept) {
 
 Vars prune(const Vars& outputs, const RewriteContext& context) {
   if (!context.allows("prune-outputs")) return outputs;
-  const Nodes order = topological_order(outputs);
+  const SortedGraph graph(outputs);
   ValueMap<bool> used;
   used.fill(outputs, true);
   std::unordered_map<const Node*, Kept> changes;
-  for (auto next = order.rbegin(); next != order.rend(); ++next) {
+  for (auto next = graph.order.rbegin(); next != graph.order.rend(); ++next) {
     const Node& node = **next;
     const Flags wanted = used[outputs_of(*next)];
     if (std::ranges::count(wanted, true) == 0) continue;
@@ -92,13 +92,13 @@ Vars prune(const Vars& outputs, const RewriteContext& context) {
       continue;
     }
     const Kept kept = loop != nullptr ? kept_of(*loop, wanted) : kept_of(*branch, wanted);
-    used.fill(flagged(node.operands, kept.operands), true);
+    used.fill(flagged(to_vars(node.operands), kept.operands), true);
     if (std::ranges::count(joined(kept.outputs, kept.operands), false) > 0) changes.emplace(&node, kept);
   }
   if (changes.empty()) return outputs;
 
   // A dropped output keeps its old value, which only dead nodes will see.
-  return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+  return graph.rebuilt([&](const NodePtr& node, Vars operands) {
     const auto change = changes.find(node.get());
     if (change == changes.end()) return remake_if_changed(node, std::move(operands));
     const Kept& kept = change->second;

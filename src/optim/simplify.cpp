@@ -15,20 +15,20 @@ Var operand_if_same_type(const Var& value, Lens) {
 }
 
 Var known_side(const Var& choice, Lens) {
-  const Vars& x = operands_of(choice);
+  const VarSpan x = operands_of(choice);
   const std::optional<double> condition = uniform_value(x[0]);
   return condition ? x[*condition != 0 ? 1 : 2] : Var();
 }
 
 Var other_than_false(const Var& either, Lens) {
-  const Vars& x = operands_of(either);
+  const VarSpan x = operands_of(either);
   return uniform_value(x[1]) == 0 ? x[0] : uniform_value(x[0]) == 0 ? x[1] : Var();
 }
 
 // A finite factor other than zero has nothing to absorb, and nothing that could be absorbed.
 Var plain_product(const Var& product, Lens) {
   const auto is_ordinary = [](const Var& factor) { return std::isnormal(uniform_value(factor).value_or(0)); };
-  const Vars& x = operands_of(product);
+  const VarSpan x = operands_of(product);
   return std::ranges::any_of(x, is_ordinary) ? x[0] * x[1] : Var();
 }
 
@@ -55,7 +55,7 @@ Var broadcast_last(const Var& value, Lens) {
 template <class T>
 Var skip_first(const Var& value, Lens) {
   const Var& first = operands_of(value)[0];
-  return made_by<T>(first) != nullptr ? emit(T{value.shape()}, operands_of(first)) : Var();
+  return made_by<T>(first) != nullptr ? emit(T{value.shape()}, first.operands()) : Var();
 }
 
 Var one_transpose(const Var& value, Lens) {
@@ -96,7 +96,7 @@ Var in_shape(const Var& operand, const Shape& shape, bool may_add_view) {
 // f(reshape(x)) is reshape(f(x)). So that this cannot go in circles, other operands are reshaped only
 // towards a matmul or a lower rank, and never a matmul itself.
 Var reshape_last(const Var& value, Lens) {
-  const Vars& x = operands_of(value);
+  const VarSpan x = operands_of(value);
   const auto anchor = std::ranges::find_if(x, made_by<Reshape>);
   if (!op_of(value).traits().elementwise || anchor == x.end()) return {};
   const Var& source = operands_of(*anchor)[0];

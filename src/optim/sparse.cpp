@@ -21,7 +21,7 @@ Var negated(const Var& x) { return -x; }
 
 Scatters as_rows(const Var& value, int& budget) {
   const Op& op = op_of(value);
-  const Vars& x = operands_of(value);
+  const VarSpan x = operands_of(value);
   if (--budget < 0) return {};
   if (const auto* scatter = op.as<Scatter>(); scatter != nullptr && scatter->adds) {
     const Scatters earlier = as_rows(x[0], budget);
@@ -58,7 +58,7 @@ Var scattered_into(Var base, const Scatters& all) {
 }
 
 Var add_rows(const Var& total, Lens) {
-  const Vars& x = operands_of(total);
+  const VarSpan x = operands_of(total);
   const Var scattered = scattered_into(x[0], as_rows(x[1]));
   return is_set(scattered) ? scattered : scattered_into(x[1], as_rows(x[0]));
 }

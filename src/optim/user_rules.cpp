@@ -96,7 +96,7 @@ std::optional<Tensor> constant_value(const Var& value) {
 
 Var with_operands(const Var& value, const Vars& operands) {
   const Node& node = *node_of(value);
-  const Site site(node.origin, &operands);
+  const Site site(node.origin, operands);
   if (operands.size() != node.operands.size())
     fail<GraphError>("{} takes {} operands here, not {}", value.op_name(), node.operands.size(), operands.size());
   if (same_values(operands, node.operands)) return value;

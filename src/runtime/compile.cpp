@@ -93,7 +93,7 @@ Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions
     uses_.push_back({&storage, is_set(next[variable])});
     body_.parameters.push_back(placeholder(type_of(variable), variable.name()));
   }
-  body_.results = substitute(unfused(results), state_, part_of(body_.parameters, inputs.size()));
+  body_.results = unfused(results, state_, part_of(body_.parameters, inputs.size()));
   std::ranges::sort(uses_, {}, &Use::variable);
 }
 

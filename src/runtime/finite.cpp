@@ -32,7 +32,7 @@ const char* kind_of(double x) { return std::isnan(x) ? "a NaN" : "an infinity"; 
 bool tests_for_faults(const Node& node) {
   if (node.types[0].dtype != boolean || node.operands.size() != 2 || !is_float(node.operands[0].dtype())) return false;
   const auto* bound = made_by<Full>(node.operands[1]);
-  return same_values({node.operands[0]}, {node.operands[1]}) || (bound != nullptr && !is_finite(bound->element()));
+  return node.operands[0].is(node.operands[1]) || (bound != nullptr && !is_finite(bound->element()));
 }
 
 class Checker final : public Evaluator {

@@ -144,8 +144,8 @@ class Planner {
   }
 
   void add_step(const NodePtr& node, std::size_t step) {
-    const Site site(node->origin, &node->operands);
-    const Vars outputs = outputs_of(node), touched = joined(node->operands, outputs);
+    const Site site(node->origin, node->operands);
+    const Vars outputs = outputs_of(node), touched = joined(to_vars(node->operands), outputs);
     KernelRequest request{*node, {}, {}, storage_[*node].commits};
     for (const Var& output : outputs) {
       if (bytes_of(output) > memory_limit())

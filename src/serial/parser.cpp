@@ -304,7 +304,7 @@ class Parser {
     const OpPtr op = op_of_statement(statement, depth);
     Vars outputs;
     statement.at_op.blame([&] {
-      const Site site(statement.origin, &statement.operands);
+      const Site site(statement.origin, statement.operands);
       require_well_formed(*op, statement.operands);
       const auto* check = op->as<CheckIndex>();
       outputs = check != nullptr ? Vars{checked_positions(statement.operands[0], check->extent, check->wraps)}

@@ -5,7 +5,6 @@
 #include "core/array.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/elementwise.hpp"
-#include "optim/clusters.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -31,12 +30,13 @@ struct Work {
 
 // A node takes in an operand that nothing else reads, if there is an instruction for the pair.
 std::vector<Work> work_for(const Body& body) {
-  ValueMap<int> users = count_users(body.results);
+  const SortedGraph graph(body.results);
+  ValueMap<int> users = graph.count_users();
   ValueMap<bool> is_pair, is_taken;
   std::vector<Work> all;
-  for (const NodePtr& node : topological_order(body.results)) {
-    const Vars& x = node->operands;
-    Work& work = all.emplace_back(Work{node, x.empty() ? nullptr : instruction_of(*node), x});
+  for (const NodePtr& node : graph.order) {
+    const VarSpan x = node->operands;
+    Work& work = all.emplace_back(Work{node, x.empty() ? nullptr : instruction_of(*node), to_vars(x)});
     const auto* outer = node->op->as<Apply>();
     for (std::size_t i = 0; outer != nullptr && x.size() == 2 && i < 2 && !is_pair[*node]; ++i) {
       const Apply* inner = users[x[i]] == 1 && !is_pair[x[i]] ? made_by<Apply>(x[i]) : nullptr;

@@ -223,7 +223,7 @@ void add_rows(Sequence& work) {
     body.results = outputs_of(remake_node(node, body.parameters));
     if (const auto* op = node.op->as<Softmax>()) at(narrow, op->axis) = 1;
   }
-  body.results = rebuild(unfused(body.results), {}, {}, [](const NodePtr& member, Vars operands) {
+  body.results = SortedGraph(unfused(body.results)).rebuilt([](const NodePtr& member, Vars operands) {
     const auto* op = member->op->as<Softmax>();
     return op != nullptr ? Vars{spelled_out(*op, operands[0])} : remake_if_changed(member, std::move(operands));
   });

@@ -13,7 +13,7 @@ std::string source_of(const Var& positions) {
   Vars nearby{positions};
   for (std::size_t i = 0; i < std::min(nearby.size(), most_searched); ++i) {
     if (!nearby[i].name().empty()) return " in " + describe(nearby[i]);
-    nearby = joined(nearby, operands_of(nearby[i]));
+    nearby = joined(nearby, nearby[i].operands());
   }
   return {};
 }
