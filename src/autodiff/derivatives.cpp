@@ -16,7 +16,7 @@ void check_wrt(const Vars& outputs, const Vars& wrt, Disconnected disconnected) 
   if (disconnected == Disconnected::zero) return;
   ValueMap<bool> used;
   used.fill(outputs, true);
-  for (const NodePtr& node : topological_order(outputs)) used.fill(node->operands, true);
+  for (const NodePtr& node : nodes_since(wrt, outputs)) used.fill(node->operands, true);
   for (const Var& value : wrt)
     if (!used[value])
       fail<GraphError>("the result does not depend on {}; pass Disconnected::zero to get zeros", describe(value));

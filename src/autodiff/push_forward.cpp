@@ -39,8 +39,8 @@ class Linearisation {
     }
   }
 
-  Vars tangents_of(const Vars& outputs) {
-    const Nodes order = topological_order(outputs);
+  // `order` has every node on the way from a `wrt` to the outputs.
+  Vars tangents_of(const Vars& outputs, const Nodes& order) {
     ValueMap<bool> droppable = droppable_values(order);
     for (const NodePtr& node : order) {
       if (!moves(*node)) continue;
@@ -102,7 +102,7 @@ class Linearisation {
 }  // namespace
 
 Vars push_forward(const Vars& outputs, const Vars& wrt, const Vars& tangents) {
-  return Linearisation(wrt, tangents).tangents_of(outputs);
+  return Linearisation(wrt, tangents).tangents_of(outputs, nodes_since(wrt, outputs));
 }
 
 }  // namespace tenon

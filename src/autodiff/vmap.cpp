@@ -9,7 +9,7 @@
 namespace tenon {
 
 Vars add_lanes(const Vars& outputs, const Vars& inputs, const Vars& arguments, const Dim& lanes) {
-  return rebuild(outputs, inputs, arguments, [&](const NodePtr& node, Vars operands) {
+  return rebuild_dependents(outputs, inputs, arguments, [&](const NodePtr& node, Vars operands) {
     std::vector<bool> batched(operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i) batched[i] = operands[i].rank() > node->operands[i].rank();
     if (std::ranges::count(batched, true) == 0) return remake_if_changed(node, std::move(operands));

@@ -53,7 +53,7 @@ class Checker {
 
   void require_within(const Var& error, const Var& allowed, const std::string& what) const {
     // Shared variables become constants, so that no generator advances.
-    const Vars frozen = rebuild({error, allowed}, {}, {}, [](const NodePtr& node, Vars operands) {
+    const Vars frozen = SortedGraph({error, allowed}).rebuilt([](const NodePtr& node, Vars operands) {
       return node->op->as<Shared>() != nullptr ? Vars{constant(output_of(node).value())}
                                                : remake_if_changed(node, std::move(operands));
     });

@@ -56,6 +56,24 @@ Vars rebuild_in_order(const Vars& outputs, const Nodes& order, ValueMap<Var> reb
   return new_values(rebuilt, outputs);
 }
 
+// Values older than `oldest` stay as they are.
+Vars rebuild_since(std::uint64_t oldest, const Vars& outputs, const Vars& from, const Vars& to, Remake remake) {
+  ValueMap<Var> rebuilt;
+  rebuilt.set(from, to);
+  const Nodes order = topological_order(outputs, [&](const Var& var) {
+    if (id_of(var) < oldest) rebuilt[var] = output_of(node_of(var), Access::index(var));
+    return is_set(rebuilt[var]);
+  });
+  return rebuild_in_order(outputs, order, std::move(rebuilt), remake);
+}
+
+std::uint64_t oldest_id(const Vars& vars) {
+  std::uint64_t oldest = latest_id() + 1;
+  for (const Var& var : vars)
+    if (is_set(var)) oldest = std::min(oldest, id_of(var));
+  return oldest;
+}
+
 }  // namespace
 
 Nodes topological_order(const Vars& outputs, FunctionRef<bool(const Var&)> stop) {
@@ -82,10 +100,14 @@ Nodes topological_order(const Vars& outputs, FunctionRef<bool(const Var&)> stop)
   return order;
 }
 
+Nodes nodes_since(const Vars& sources, const Vars& outputs) {
+  return topological_order(outputs, [oldest = oldest_id(sources)](const Var& var) { return id_of(var) < oldest; });
+}
+
 ValueMap<bool> dependents(const Vars& outputs, const Vars& sources) {
   ValueMap<bool> depends;
   depends.fill(sources, true);
-  for (const NodePtr& node : topological_order(outputs))
+  for (const NodePtr& node : nodes_since(sources, outputs))
     if (std::ranges::any_of(node->operands, [&](const Var& operand) { return depends[operand]; }))
       depends.fill(outputs_of(node), true);
   return depends;
@@ -97,14 +119,15 @@ Vars remake_if_changed(const NodePtr& node, Vars operands) {
 }
 
 Vars rebuild(const Vars& outputs, const Vars& from, const Vars& to, Remake remake) {
-  ValueMap<Var> rebuilt;
-  rebuilt.set(from, to);
-  const Nodes order = topological_order(outputs, [&](const Var& var) { return is_set(rebuilt[var]); });
-  return rebuild_in_order(outputs, order, std::move(rebuilt), remake);
+  return rebuild_since(0, outputs, from, to, remake);
+}
+
+Vars rebuild_dependents(const Vars& outputs, const Vars& from, const Vars& to, Remake remake) {
+  return rebuild_since(oldest_id(from), outputs, from, to, remake);
 }
 
 Vars substitute(const Vars& outputs, const Vars& from, const Vars& to) {
-  return rebuild(outputs, from, to, &remake_if_changed);
+  return rebuild_dependents(outputs, from, to, &remake_if_changed);
 }
 
 ValueMap<int> SortedGraph::count_users() const {

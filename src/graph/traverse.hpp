@@ -13,6 +13,10 @@ using Nodes = std::vector<NodePtr>;
 // The nodes that `outputs` need, operands first. The walk does not enter bodies, nor values for which `stop` holds.
 Nodes topological_order(const Vars& outputs, FunctionRef<bool(const Var&)> stop = {});
 
+// The same without the nodes made before all of `sources`, which cannot depend on them. So a transform of one layer
+// costs no more for the layers before it. Empty sources are ignored.
+Nodes nodes_since(const Vars& sources, const Vars& outputs);
+
 // For each value that `outputs` need, whether any of `sources` flows into it.
 ValueMap<bool> dependents(const Vars& outputs, const Vars& sources);
 
@@ -23,6 +27,8 @@ Vars remake_if_changed(const NodePtr& node, Vars operands);
 
 // The outputs with `from` replaced by `to`, and every other node passed through `remake`.
 Vars rebuild(const Vars& outputs, const Vars& from, const Vars& to, Remake remake);
+// The same, for a `remake` that changes only what depends on `from`.
+Vars rebuild_dependents(const Vars& outputs, const Vars& from, const Vars& to, Remake remake);
 Vars substitute(const Vars& outputs, const Vars& from, const Vars& to);
 
 // A graph with its nodes listed, so that a pass can go over it several times and walk it only once.

@@ -71,24 +71,30 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
 class Sinking {
  public:
   explicit Sinking(LoopParts& loop) : loop_(loop), users_(SortedGraph(loop.results()).count_users()) {
-    for (LoopParts::Link& carry : loop.carries) totals_.push_back(sunk(carry));
+    outer_sequence_.set(parameters_of(loop.sequences), operands_of(loop.sequences));
+    outer_captured_.set(parameters_of(loop.captured), operands_of(loop.captured));
+    for (std::size_t i = 0; i < loop.carries.size(); ++i)
+      if (const Var total = sunk(loop.carries[i]); is_set(total)) {
+        sunk_carries_.push_back(i);
+        totals_.push_back(total);
+      }
   }
 
-  bool changes_loop() const { return std::ranges::any_of(totals_, is_set); }
+  bool changes_loop() const { return !totals_.empty(); }
 
   LoopParts::Outputs emit() {
+    ValueMap<std::optional<int>> place_of;
+    for (int i = 0; i < std::ssize(loop_.outputs); ++i) place_of[at(loop_.outputs, i)] = i;
     AxisList places;
     for (const Var& row : rows_) {
-      places.push_back(static_cast<int>(std::ranges::find_if(loop_.outputs, [&](const Var& x) { return x.is(row); }) -
-                                        loop_.outputs.begin()));
-      if (places.back() == std::ssize(loop_.outputs)) loop_.outputs.push_back(row);
+      places.push_back(place_of[row].value_or(static_cast<int>(loop_.outputs.size())));
+      if (!place_of[row]) loop_.outputs.push_back(row);
     }
     LoopParts::Outputs made = loop_.emit();
-    const Vars stacks = picked(made.stacked, places);
-    for (std::size_t i = 0; i < totals_.size(); ++i) {
-      if (!is_set(totals_[i])) continue;
-      const Var total = substitute({totals_[i]}, stand_ins_, stacks)[0], &initial = loop_.carries[i].operand;
-      made.carries[i] = uniform_value(initial) == 0 ? total : initial + total;
+    const Vars totals = substitute(totals_, stand_in_[rows_], picked(made.stacked, places));
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      const Var& initial = loop_.carries[sunk_carries_[i]].operand;
+      made.carries[sunk_carries_[i]] = uniform_value(initial) == 0 ? totals[i] : initial + totals[i];
     }
     return made;
   }
@@ -114,8 +120,8 @@ class Sinking {
       carry.next = carry.parameter;
       return total;
     }
+    stand_in_.fill(part_of(rows_, stacked_before), Var());
     rows_.resize(stacked_before);
-    stand_ins_.resize(stacked_before);
     return {};
   }
 
@@ -162,29 +168,27 @@ class Sinking {
   }
 
   // A number or a captured value, as it is outside the loop.
-  Var from_outside(const Var& value) const {
-    for (const LoopParts::Link& link : loop_.captured)
-      if (link.parameter.is(value)) return link.operand;
-    return made_by<Full>(value) != nullptr ? value : Var();
-  }
+  Var from_outside(const Var& value) { return made_by<Full>(value) != nullptr ? value : outer_captured_[value]; }
 
   // What stands for the value at every step. Empty if that is too large.
   Var stack_of(const Var& value) {
-    for (const LoopParts::Link& link : loop_.sequences)
-      if (link.parameter.is(value)) return link.operand;
-    if (!can_stack(value, loop_)) return {};
-    for (std::size_t i = 0; i < rows_.size(); ++i)
-      if (rows_[i].is(value)) return stand_ins_[i];
-    rows_.push_back(value);
-    return stand_ins_.emplace_back(placeholder({value.dtype(), joined(Shape{loop_.length}, value.shape())}));
+    if (is_set(outer_sequence_[value])) return outer_sequence_[value];
+    if (can_stack(value, loop_) && !is_set(stand_in_[value])) {
+      rows_.push_back(value);
+      stand_in_[value] = placeholder({value.dtype(), joined(Shape{loop_.length}, value.shape())});
+    }
+    return stand_in_[value];
   }
 
   static constexpr int most_terms = 256;
 
   LoopParts& loop_;
   ValueMap<int> users_;
-  Vars totals_;            // For each carry.
-  Vars rows_, stand_ins_;  // What the loop must now stack, and what the totals call those stacks.
+  ValueMap<Var> outer_sequence_, outer_captured_;  // The operand behind each such parameter.
+  std::vector<std::size_t> sunk_carries_;
+  Vars totals_;             // For each of those.
+  Vars rows_;               // What the loop must now stack.
+  ValueMap<Var> stand_in_;  // What the totals call a row's stack.
   int budget_ = 0;
 };
 

@@ -18,13 +18,13 @@ std::optional<Vars> outputs_within(const LoopParts& earlier, const LoopParts& la
       !same_values(operands_of(earlier.carries), operands_of(later.carries)))
     return std::nullopt;
   Vars parameters = parameters_of(earlier.carries);
-  for (const auto group : {&LoopParts::sequences, &LoopParts::captured})
-    for (const LoopParts::Link& link : later.*group) {
-      const auto same =
-          std::ranges::find_if(earlier.*group, [&](const auto& other) { return other.operand.is(link.operand); });
-      if (same == (earlier.*group).end()) return std::nullopt;
-      parameters.push_back(same->parameter);
-    }
+  for (const auto group : {&LoopParts::sequences, &LoopParts::captured}) {
+    ValueMap<Var> parameter_for;
+    for (const LoopParts::Link& link : earlier.*group)
+      if (!is_set(parameter_for[link.operand])) parameter_for[link.operand] = link.parameter;
+    parameters = joined(std::move(parameters), parameter_for[operands_of(later.*group)]);
+  }
+  if (!std::ranges::all_of(parameters, is_set)) return std::nullopt;
   const Vars theirs = substitute(later.results(), parameters_of(later.links()), parameters);
   const Vars both = rewrite(joined(earlier.results(), theirs), {}, context.unobserved());
   const std::size_t state = 1 + earlier.carries.size(), first = earlier.results().size();

@@ -79,6 +79,9 @@ std::optional<std::size_t> seam_between(const Region& first, const Region& secon
   return next.starts == second.starts && next.lengths == second.lengths ? std::optional(axis) : std::nullopt;
 }
 
+// No split into more parts than this is joined, and smaller blocks cost less to scatter than to add.
+constexpr int most_blocks = 16;
+
 // False if the sum has any other term, or too many to look at again for each addition.
 bool collect_blocks(const Var& value, Vars& blocks, int& budget) {
   if (--budget < 0) return false;
@@ -92,7 +95,7 @@ bool collect_blocks(const Var& value, Vars& blocks, int& budget) {
 
 Var join_blocks(const Var& total, Lens) {
   Vars blocks;
-  if (int budget = 32; !collect_blocks(total, blocks, budget)) return {};
+  if (int budget = 2 * most_blocks; !collect_blocks(total, blocks, budget)) return {};
   const auto region_of = [](const Var& block) { return made_by<Embed>(block)->region; };
   std::ranges::stable_sort(blocks, {}, [&](const Var& block) { return extents_of(region_of(block).starts); });
   const std::optional<std::size_t> axis = seam_between(region_of(blocks[0]), region_of(blocks[1]));
@@ -106,6 +109,30 @@ Var join_blocks(const Var& total, Lens) {
   return whole.shape() == total.shape() ? whole : Var();
 }
 
+// Empty unless `block` is a small part of a value whose zeros are worth saving.
+Var with_block_added(const Var& base, const Var& block) {
+  constexpr std::int64_t least_elements = 4096;
+  const auto* embed = made_by<Embed>(block);
+  if (embed == nullptr || !is_float(block.dtype()) || elements_in(block) < least_elements) return {};
+  const Var& part = operands_of(block)[0];
+  if (most_blocks * elements_in(part) >= elements_in(block)) return {};
+  const auto& [starts, lengths, steps] = embed->region;
+  int indexed = block.rank();
+  while (part.dim(indexed - 1) == block.dim(indexed - 1) && at(steps, indexed - 1) == 1) --indexed;
+  const Shape rows = part_of(lengths, 0, static_cast<std::size_t>(indexed));
+  Vars operands{base, part};
+  for (int axis = 0; axis < indexed; ++axis)
+    operands.push_back(positions_along(rows, axis) * at(steps, axis) + at(starts, axis));
+  return emit(Scatter{true}, operands);
+}
+
+// Otherwise the gradients of n slices would each fill the whole, as those of an unrolled loop's items do.
+Var add_block(const Var& total, Lens) {
+  const VarSpan x = operands_of(total);
+  const Var scattered = with_block_added(x[0], x[1]);
+  return is_set(scattered) ? scattered : with_block_added(x[1], x[0]);
+}
+
 }  // namespace
 
 const Rewrites& sparse_rules() {
@@ -113,6 +140,7 @@ const Rewrites& sparse_rules() {
       {"add-rows", Accuracy::rounding, "add", add_rows, "x + a scatter into zeros is a scatter into x"},
       {"join-blocks", Accuracy::rounding, "add", join_blocks,
        "a sum of blocks among zeros that fill it is their concatenation"},
+      {"add-block", Accuracy::rounding, "add", add_block, "x + a small block among zeros is a scatter into x"},
       {"subtract-rows", Accuracy::rounding, "subtract", subtract_rows, "x - a scatter into zeros is a scatter into x"},
   };
   return rules;

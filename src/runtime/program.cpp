@@ -54,9 +54,10 @@ class Planner {
   struct Storage {
     std::optional<Program::Address> address;
     std::optional<std::size_t> last_read;
-    Var target;                 // The parameter that this is the new value of, until that is written.
-    bool holds_memory = false;  // In the arena.
-    bool commits = false;       // Its kernel runs after all others.
+    std::size_t readers = 0, last_reader = 0;  // Among the operands of the step that is being planned.
+    Var target;                                // The parameter that this is the new value of, until that is written.
+    bool holds_memory = false;                 // In the arena.
+    bool commits = false;                      // Its kernel runs after all others.
   };
 
   const Var& owner_of(const Var& value) { return layout_.placements[value].owner; }
@@ -82,9 +83,11 @@ class Planner {
     ValueMap<bool> is_read;
     for (const NodePtr& node : order)
       for (const Var& operand : node->operands) is_read[*node_of(owner_of(operand))] = true;
+    ValueMap<bool> is_tried;
     for (const Var& update : updates_) {
       const Node& node = *node_of(update);
-      for (std::size_t i = 0; i < node.operands.size() && !is_read[node] && !storage_[node].commits; ++i)
+      if (is_read[node] || std::exchange(is_tried[node], true)) continue;
+      for (std::size_t i = 0; i < node.operands.size() && !storage_[node].commits; ++i)
         storage_[node].commits = backend_.may_overwrite(node, i);
     }
     std::ranges::stable_partition(order, [&](const NodePtr& node) { return !storage_[*node].commits; });
@@ -93,9 +96,8 @@ class Planner {
 
   // The operand through which alone a node reads `owner`, if the node can write `output` over it as it goes.
   std::optional<std::size_t> overwritable(const Node& node, const Var& owner, const Var& output) {
-    const auto reads_owner = [&](const Var& operand) { return owner_of(operand).is(owner); };
-    if (std::ranges::count_if(node.operands, reads_owner) != 1) return std::nullopt;
-    const auto i = static_cast<std::size_t>(std::ranges::find_if(node.operands, reads_owner) - node.operands.begin());
+    if (storage_[owner].readers != 1) return std::nullopt;
+    const std::size_t i = storage_[owner].last_reader;
     const Var& operand = node.operands[i];
     const bool alike = operand.shape() == output.shape() && size_of(operand.dtype()) == size_of(output.dtype());
     const bool can = backend_of(node).may_overwrite(node, i) && alike && layout_.fills_owner(operand);
@@ -147,6 +149,11 @@ class Planner {
     const Site site(node->origin, node->operands);
     const Vars outputs = outputs_of(node), touched = joined(to_vars(node->operands), outputs);
     KernelRequest request{*node, {}, {}, storage_[*node].commits};
+    for (std::size_t i = 0; i < node->operands.size(); ++i) {
+      Storage& read = storage_of(node->operands[i]);
+      ++read.readers;
+      read.last_reader = i;
+    }
     for (const Var& output : outputs) {
       if (bytes_of(output) > memory_limit())
         fail<LimitError>("{} needs {} bytes, but the memory limit is {}", str(type_of(output)), bytes_of(output),
@@ -160,6 +167,7 @@ class Planner {
 
     for (const Var& value : touched) {
       Storage& done = storage_of(value);
+      done.readers = 0;
       if (done.last_read <= step && !is_set(done.target) && std::exchange(done.holds_memory, false))
         arena_of(value).give_back(address_of(owner_of(value)).offset, bytes_of(owner_of(value)));
     }
