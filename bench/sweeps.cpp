@@ -1,6 +1,6 @@
 // Looks for cliffs: each kernel at neighbouring and larger sizes, in both float types, on one thread and on two.
-// Also times what the race leaves out: a call of one op, a new batch size, and compiling ever larger graphs.
-// usage: sweeps [PART ...], where a part is a kernel's name, `latency` or `compiling`
+// Also times a call of one op.
+// usage: sweeps [PART ...], where a part is a kernel's name or `latency`
 #include <tenon/tenon.hpp>
 
 #include <algorithm>
@@ -88,17 +88,6 @@ void run(const Sweep& sweep) {
   std::printf("\n");
 }
 
-Function deep_training_step(int layers) {
-  const Var x = input("x", f32, {"batch", 16});
-  Var h = x;
-  Vars p;
-  for (int i = 0; i < layers; ++i) {
-    p.insert(p.end(), {shared(Tensor::zeros({16, 16})), shared(Tensor::zeros({16}))});
-    h = tanh(matmul(h, p[p.size() - 2]) + p.back());
-  }
-  return compile({x}, {h}, {.updates = train::adam(p, grad(mean(square(h)), p))});
-}
-
 void time_latency() {
   const Var x = input("x", f32, {4});
   const Function one_op = compile({x}, {-x});
@@ -110,34 +99,12 @@ void time_latency() {
   std::printf("a warm call of one op: %.2f us\n", million_calls);
 }
 
-// Ten small graphs take about as long as a large one, so noise falls on both alike.
-void time_compiling() {
-  const auto compile_many = [](int count, int layers) {
-    double taken = 0;
-    for (int i = 0; i < count; ++i) {
-      Function step;
-      taken += seconds_of([&] { (step = deep_training_step(layers))(Tensor::zeros({8, 16})); });
-    }
-    return taken / count;
-  };
-  for (const int layers : {10, 100}) {
-    double small = 0, large = 0;
-    for (int round = 0; round < 7; ++round) {
-      small += compile_many(10, layers) / 7;
-      large += compile_many(1, 10 * layers) / 7;
-    }
-    std::printf("compiling %d layers: %.0f ms; ten times as many take %.1f times as long\n", layers, 1e3 * small,
-                large / small);
-  }
-}
-
 }  // namespace
 
 int main(int argc, char** argv) try {
   std::set<std::string> parts(argv + 1, argv + argc);
   const auto is_wanted = [&](const char* part) { return argc == 1 || parts.erase(part) > 0; };
   if (is_wanted("latency")) time_latency();
-  if (is_wanted("compiling")) time_compiling();
   for (const Sweep& sweep : sweeps())
     if (is_wanted(sweep.name)) run(sweep);
   if (!parts.empty()) throw Error("there is no part called " + *parts.begin());

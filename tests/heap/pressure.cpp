@@ -6,12 +6,14 @@
 #include <atomic>
 #include <cstdlib>
 #include <new>
+#include <thread>
 
+#include "support/large_graphs.hpp"
 #include "support/noise.hpp"
 
 namespace {
 
-std::atomic<std::int64_t> live_bytes = 0;
+std::atomic<std::int64_t> live_bytes = 0, bytes_ever_taken = 0;
 // Negative for no limit. Once it reaches zero, every allocation fails.
 std::atomic<std::int64_t> allocations_left = -1;
 
@@ -21,6 +23,7 @@ void* take(std::size_t bytes, std::align_val_t alignment = std::align_val_t{alig
   void* memory = nullptr;
   if (posix_memalign(&memory, static_cast<std::size_t>(alignment), bytes) != 0) return nullptr;
   live_bytes += static_cast<std::int64_t>(malloc_usable_size(memory));
+  bytes_ever_taken += static_cast<std::int64_t>(bytes);
   return memory;
 }
 
@@ -128,6 +131,37 @@ TEST(Memory, DoesNotGrowOverTenThousandBatchSizes) {
   }
   EXPECT_GT(full_cache, cold) << "the counter does not see the heap";
   EXPECT_LE(live_bytes, full_cache);
+}
+
+// Every walk over a graph allocates, so this counts work without a clock.
+TEST(Memory, TakenToCompileIsLinearInTheGraph) {
+  for (const LargeGraph::Family& family : LargeGraph::families()) {
+    const auto taken_for = [&](int size) {
+      const std::int64_t before = bytes_ever_taken;
+      LargeGraph::compiled(family, size);
+      return bytes_ever_taken - before;
+    };
+    taken_for(2);
+    EXPECT_LE(taken_for(400), 12 * taken_for(40)) << family.name;
+  }
+}
+
+TEST(Memory, OfAGraphGoesWithItEvenIfItsThreadWentFirst) {
+  const auto make_on_a_thread = [] {
+    Vars made;
+    std::thread([&] {
+      made.push_back(constant(Tensor::zeros({100'000})));
+      for (int i = 0; i < 10'000; ++i) made.push_back(sin(made.back()) + i);
+      made.push_back(concatenate(made));
+    }).join();
+    return made.back();
+  };
+  static_cast<void>(make_on_a_thread());
+  const std::int64_t before = live_bytes;
+  Var graph = make_on_a_thread();
+  EXPECT_GT(live_bytes, before + 1'000'000);
+  graph = Var();
+  EXPECT_EQ(live_bytes, before);
 }
 
 }  // namespace

@@ -235,6 +235,22 @@ TEST(Plans, AnEmbeddingsUpdateTouchesOnlyItsRows) {
   expect_close(table.value(), expected, 1e-14);
 }
 
+TEST(Plans, TheGradientsOfManySlicesShareOneBuffer) {
+  const Var x = noisy({40, 40, 4}, 1);
+  const std::vector<Var (*)(const Var&, int)> slicings{
+      [](const Var& whole, int i) { return whole[i]; }, [](const Var& whole, int i) { return whole[{Slice{}, i}]; },
+      [](const Var& whole, int i) { return whole[Slice{i, i + 2}]; },
+      [](const Var& whole, int i) { return whole[{i / 2, Slice{{}, {}, -1}}]; },
+      [](const Var& whole, int i) { return whole[{Slice{i, {}, -7}, Slice{1, {}, 9}, i % 4}]; }};
+  for (const auto& slice : slicings) {
+    Var cost = sum(sin(slice(x, 0)));
+    for (int i = 1; i < 40; ++i) cost = sin(cost + sum(sin(slice(x, i))));
+    const Var gradient = grad(cost, x);
+    EXPECT_LT(Planned({gradient}).bytes(), 4 * 40 * 40 * 4 * 8) << Planned({gradient}).text();
+    expect_same(gradient, gradient);
+  }
+}
+
 TEST(Plans, MeasuringShowsItsCandidatesAndKeepsTheValues) {
   const Var w = noisy({3, 20, 30}, 1), y = einsum("kij,kj->ki", {w[fed(labels({50}, 3, 2))], noisy({50, 30}, 3)});
   const Var z = matmul(transpose(y), y);

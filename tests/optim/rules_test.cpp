@@ -3,6 +3,7 @@
 
 #include "autodiff/transforms.hpp"
 #include "graph/node.hpp"
+#include "ops/build.hpp"
 #include "optim/passes.hpp"
 #include "support/check.hpp"
 #include "support/plans.hpp"
@@ -27,7 +28,7 @@ std::vector<Example> examples() {
                              const Var& rows) {
     return scan([&](const Vars& h, const Vars& item) { return Step{{step(h[0], item[0])}}; }, {start}, {rows}).carry[0];
   };
-  const Var product = matmul(x, square_x);
+  const Var product = matmul(x, square_x), wide = noisy({64, 64}, 11);
   const Var recurrent = over_rows([&](const Var& h, const Var& item) { return tanh(dot(h, square_x) + item); }, row, y);
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
@@ -131,6 +132,10 @@ std::vector<Example> examples() {
        lop(concatenate({y[Slice{0, 1}], y[Slice{2, 3}], y[Slice{1, 2}]}), y, x),
        {},
        lop(concatenate({y[{Slice{0, 1}, Slice{{}, {}, -1}}], y[{Slice{1, 3}, Slice{{}, {}, -1}}]}), y, x)},
+      {"add-block",
+       wide + lop(wide[{Slice{}, 7}], wide, wide[{Slice{}, 0}]),
+       {},
+       wide + lop(wide[Slice{0, 4}], wide, wide[Slice{4, 8}])},
       {"add-rows", x + 2 * add_at(zeros_like(x), {labels}, y), add_at(x, {labels}, y * 2),
        x + y * add_at(zeros_like(x), {labels}, y)},
       {"subtract-rows", x - add_at(zeros_like(x), {labels}, y), add_at(x, {labels}, -y),
@@ -160,6 +165,14 @@ TEST(Rules, RewriteTheirExamplesAndKeepTheValues) {
     expect_same(before, before);
     expect_same(near_miss, near_miss);
   }
+}
+
+TEST(Rules, MergeHoweverManyUsersAValueHas) {
+  const Var older = noisy({3}, 1), x = noisy({3}, 2);
+  const Vars once{sin(x), cos(x), exp(x), tanh(x), x * older, x - older, older - x, x + older};
+  const Vars again{sin(x), cos(x), exp(x), tanh(x), older * x, x - older, older - x, older + x};
+  const Vars merged = Pipeline({}, transforms).run({{}, joined(once, again)}, {.passes = {"merge"}}).results;
+  EXPECT_TRUE(same_values(merged, joined(once, once)));
 }
 
 TEST(Rules, CanEachBeDisabled) {

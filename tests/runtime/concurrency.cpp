@@ -80,6 +80,19 @@ TEST(Concurrency, ThreadsDifferentiateCompileAndDropOneGraph) {
   });
 }
 
+TEST(Concurrency, AThreadsLastDestructorCanStillBuildAGraph) {
+  struct LastWords {
+    Var& said;
+    ~LastWords() { said = said * 2; }
+  };
+  Var value;
+  std::thread([&] {
+    thread_local const LastWords last_words{value};
+    value = arange(3) + 1;
+  }).join();
+  EXPECT_EQ(compile({}, {value})()[0].to_vector<int>(), (std::vector{2, 4, 6}));
+}
+
 TEST(Concurrency, CallsWithThreadsOfTheirOwnRunSideBySide) {
   set_num_threads(2);
   const Var x = input("x", f32, {"batch", 8, 20, 20}), filter = shared(noise({16, 8, 3, 3}, 1));
