@@ -80,12 +80,21 @@ class Frames {
   ValueMap<const Frame*> frame_;
 };
 
-Vars with_own_broadcasts(const SortedGraph& graph) {
+std::set<Extents> reduced_shapes(const SortedGraph& graph) {
+  std::set<Extents> shapes;
+  for (const NodePtr& node : graph.order)
+    if (reduces(node)) shapes.insert(extents_of(node->operands[0].shape()));
+  return shapes;
+}
+
+// Each user of a broadcast to one of these shapes gets its own, which can follow it into a cluster.
+Vars with_own_broadcasts(const SortedGraph& graph, const std::set<Extents>& shapes) {
   ValueMap<bool> taken;
   taken.fill(graph.outputs, true);
   return graph.rebuilt([&](const NodePtr& node, Vars operands) {
     for (std::size_t i = 0; i < operands.size(); ++i)
-      if (made_by<Broadcast>(operands[i]) != nullptr && std::exchange(taken[node->operands[i]], true))
+      if (made_by<Broadcast>(operands[i]) != nullptr && std::exchange(taken[node->operands[i]], true) &&
+          shapes.contains(extents_of(operands[i].shape())))
         operands[i] = output_of(remake_node(*node_of(operands[i]), operands[i].operands()));
     return remake_if_changed(node, std::move(operands));
   });
@@ -138,8 +147,9 @@ void FusedRows::reference(const Tensors& x, const Tensors& y) const {
 
 Vars fuse_rows(const Vars& outputs, const RewriteContext& context) {
   const SortedGraph graph(outputs);
-  if (!context.allows("fuse-rows") || std::ranges::none_of(graph.order, reduces)) return outputs;
-  const SortedGraph separate(with_own_broadcasts(graph));
+  const std::set<Extents> shapes = reduced_shapes(graph);
+  if (!context.allows("fuse-rows") || shapes.empty()) return outputs;
+  const SortedGraph separate(with_own_broadcasts(graph, shapes));
   Frames frames(separate);
   const auto fuses = [&](const Node& user, const Node& operand) {
     return frames.of(user) != nullptr && frames.of(user) == frames.of(operand);
@@ -155,7 +165,8 @@ Vars fuse_rows(const Vars& outputs, const RewriteContext& context) {
     Vars made = emit_all(FusedRows{body, frame.second}, operands);
     return context.accepts("fuse-rows", cluster.escaping.back(), made.back()) ? made : Vars();
   };
-  return rewrite(rebuild_clusters(separate, {fuses, {}, make, true}), {}, context.unobserved());
+  const Vars fused = rebuild_clusters(separate, {fuses, {}, make, true});
+  return same_values(fused, separate.outputs) ? outputs : rewrite(fused, {}, context.unobserved());
 }
 
 }  // namespace tenon

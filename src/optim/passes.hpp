@@ -36,7 +36,7 @@ class Pipeline {
   Pipeline(const CompileOptions& options, const Transforms& transforms, const RewriteContext::Timer& stopwatch = {});
 
   // The body's extents must be bound.
-  Body run(const Body& body, const Watch& watch = {}) const;
+  Body run(Body body, const Watch& watch = {}) const;
 
   struct Listed {
     std::string_view pass;

@@ -188,22 +188,20 @@ Body Pipeline::run_stage(const Stage& stage, const Body& body, bool has_bodies, 
   return {body.parameters, stage.name == "prune" ? inside(outside(body.results)) : outside(inside(body.results))};
 }
 
-Body Pipeline::run(const Body& body, const Watch& watch) const {
+Body Pipeline::run(Body body, const Watch& watch) const {
   const bool has_bodies = !user_rules_.empty() || !user_passes_.empty() ||
                           std::ranges::any_of(topological_order(body.results), holds_bodies);
   const RewriteContext::Observer observer = logging(watch.before_firing);
-  Body current = body;
   for (const Stage& stage : watch.passes.empty() ? stages(has_bodies) : stages_named(watch.passes)) {
     if (!runs(stage.name)) continue;
     const auto start = std::chrono::steady_clock::now();
-    current = run_stage(stage, current, has_bodies, {disabled_, transforms_, stage.name, observer, stopwatch_});
+    body = run_stage(stage, body, has_bodies, {disabled_, transforms_, stage.name, observer, stopwatch_});
     const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
     if (is_logged(LogLevel::debug))
-      log(LogLevel::debug,
-          fmt::format("{} left {} nodes in {:.3f} ms", stage.name, count_nodes(current), taken.count()));
-    if (watch.after_pass) watch.after_pass(stage.name, current);
+      log(LogLevel::debug, fmt::format("{} left {} nodes in {:.3f} ms", stage.name, count_nodes(body), taken.count()));
+    if (watch.after_pass) watch.after_pass(stage.name, body);
   }
-  return current;
+  return body;
 }
 
 }  // namespace tenon

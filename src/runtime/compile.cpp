@@ -120,12 +120,12 @@ std::vector<std::string> Compiled::result_names() const {
 Plan Compiled::make_plan(std::span<const Tensor> arguments) const {
   const auto start = std::chrono::steady_clock::now();
   Plan plan;
-  const Body bound = bound_for(arguments);
+  Body bound = bound_for(arguments);
   if (options_.check_finite) plan.unfused = bound;
   const auto keep_unfused = [&](std::string_view pass, const Body& after) {
     if (plan.unfused && pass != "fuse") plan.unfused = after;
   };
-  const Body body = pipeline_.run(bound, {.after_pass = keep_unfused});
+  const Body body = pipeline_.run(std::move(bound), {.after_pass = keep_unfused});
   verify(body);
   std::vector<Extents> strides;
   std::vector<std::size_t> on_host;
