@@ -15,7 +15,7 @@ ValueMap<bool> droppable_values(const Nodes& order) {
   ValueMap<bool> droppable;
   for (auto node = order.rbegin(); node != order.rend(); ++node) {
     const Op& op = *(*node)->op;
-    const bool drops = op.as<Where>() != nullptr || is_function(op, Fn::absorbing_multiply);
+    const bool drops = op.is<Where>() || is_function(op, Fn::absorbing_multiply);
     if (drops || (droppable[**node] && (op.traits().elementwise || op.traits().view)))
       droppable.fill((*node)->operands, true);
   }

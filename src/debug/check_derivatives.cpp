@@ -54,8 +54,8 @@ class Checker {
   void require_within(const Var& error, const Var& allowed, const std::string& what) const {
     // Shared variables become constants, so that no generator advances.
     const Vars frozen = SortedGraph({error, allowed}).rebuilt([](const NodePtr& node, Vars operands) {
-      return node->op->as<Shared>() != nullptr ? Vars{constant(output_of(node).value())}
-                                               : remake_if_changed(node, std::move(operands));
+      return node->op->is<Shared>() ? Vars{constant(output_of(node).value())}
+                                    : remake_if_changed(node, std::move(operands));
     });
     const Tensors found = compile(inputs_, frozen)(arguments_);
     if (!(found[0].item<double>() <= found[1].item<double>()))

@@ -33,25 +33,24 @@ double flops_of(const Node& node) {
     return flops_in(bind_extents(rows->body, FusedRows::bindings_for(rows->extents)));
   if (x.empty() || op.traits().opaque) return 0;
   const double results = count_of(node.types[0].shape), operand = count_of(x[0].shape());
-  if (op.as<MatMul>() != nullptr) {
+  if (op.is<MatMul>()) {
     double depth = 0;
     for (std::size_t i = 0; i < x.size(); i += 2) depth += count_of({x[i].dim(-1)});
     return 2 * results * depth;
   }
-  if (op.as<GroupedMatMul>() != nullptr) return 2 * operand * count_of({x[1].dim(2)});
+  if (op.is<GroupedMatMul>()) return 2 * operand * count_of({x[1].dim(2)});
   if (const auto* convolution = op.as<Convolve>()) {
     const std::vector<Shape> shapes =
         convolution->all_three(std::vector{x[0].shape(), x[1].shape()}, node.types[0].shape);
     return 2 * count_of(shapes[2]) * count_of(part_of(shapes[1], 1));
   }
-  if (op.as<Solve>() != nullptr) return 2 * (operand / 3 + results) * count_of({x[0].dim(-1)});
-  if (op.as<Cholesky>() != nullptr) return operand * count_of({x[0].dim(-1)}) / 3;
+  if (op.is<Solve>()) return 2 * (operand / 3 + results) * count_of({x[0].dim(-1)});
+  if (op.is<Cholesky>()) return operand * count_of({x[0].dim(-1)}) / 3;
   // The peak, the difference, the exp, the sum and the scaling.
-  if (op.as<Softmax>() != nullptr) return 5 * operand;
+  if (op.is<Softmax>()) return 5 * operand;
   if (const auto* scatter = op.as<Scatter>()) return scatter->adds ? count_of(x[1].shape()) : 0;
-  if (op.as<Recurrence>() != nullptr) return 2 * operand;
-  const bool visits_each =
-      op.as<Reduce>() != nullptr || op.as<ArgReduce>() != nullptr || op.as<Cumulative>() != nullptr;
+  if (op.is<Recurrence>()) return 2 * operand;
+  const bool visits_each = op.is<Reduce, ArgReduce, Cumulative>();
   return op.traits().elementwise || visits_each ? operand : 0;
 }
 
@@ -59,9 +58,9 @@ double bytes_moved_by(const Node& node) {
   if (runs_bodies(node)) return 0;
   double total = 0;
   for (const Type& type : node.types) total += bytes_of(type);
-  if (node.op->as<Transfer>() != nullptr) return total;
+  if (node.op->is<Transfer>()) return total;
   // A gather reads only what it takes.
-  const bool gathers = node.op->as<Gather>() != nullptr;
+  const bool gathers = node.op->is<Gather>();
   if (gathers) total *= 2;
   for (Var operand : part_of(node.operands, gathers ? 1 : 0)) {
     while (made_by<Broadcast>(operand) != nullptr) operand = Var(operands_of(operand)[0]);

@@ -120,7 +120,7 @@ class Reducer {
     for (const Var& value : cut) values_[stand_ins.emplace_back(placeholder(type_of(value)))] = values_[value];
     Trial trial{{{}, substitute(results, cut, stand_ins)}, {}};
     for (const NodePtr& node : topological_order(trial.body.results))
-      if (node->op->as<Input>() != nullptr) trial.body.parameters.push_back(output_of(node));
+      if (node->op->is<Input>()) trial.body.parameters.push_back(output_of(node));
     trial.arguments = values_[trial.body.parameters];
     return trial;
   }

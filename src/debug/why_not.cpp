@@ -14,11 +14,32 @@ namespace {
 
 using Listed = std::vector<Pipeline::Listed>;
 
+// Tracing a body makes its nodes anew, so in one a node is known by its op and its line.
+bool holds(const Vars& outputs, const Node& wanted, bool is_body) {
+  return std::ranges::any_of(topological_order(outputs), [&](const NodePtr& node) {
+    const bool is_copy =
+        is_body && node->op->name() == wanted.op->name() && source_of(node->origin) == source_of(wanted.origin);
+    return node.get() == &wanted || is_copy || std::ranges::any_of(bodies_of(*node->op), [&](const Body* body) {
+             return holds(body->results, wanted, true);
+           });
+  });
+}
+
+void require_in(const Graph& graph, const Var& value) {
+  Vars roots = graph.inputs;
+  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
+  for (const auto& [target, next] : graph.updates) roots.insert(roots.end(), {target, next});
+  if (!holds(roots, *node_of(value), false))
+    throw GraphError(
+        fmt::format("why_not: {} is not in the function's graph; an equal expression built again is another value",
+                    describe(value)));
+}
+
 // The value and what it is computed from, with a parameter for each input and shared variable.
 Body body_for(const Var& value, const Bindings& bindings) {
   Vars leaves, parameters;
   for (const NodePtr& node : topological_order({value})) {
-    if (node->op->as<Input>() == nullptr && node->op->as<Shared>() == nullptr) continue;
+    if (!node->op->is<Input, Shared>()) continue;
     leaves.push_back(output_of(node));
     parameters.push_back(placeholder(node->types[0], leaves.back().name()));
   }
@@ -107,6 +128,7 @@ Explanation why_not(const Function& function, const Tensors& arguments, const st
   const Compiled& compiled = compiled_of(function);
   const Pipeline& pipeline = compiled.pipeline();
   require_known(rule, pipeline.rule_names(), "rule");
+  require_in(compiled.graph(), value);
   Listed rules = pipeline.rules();
   std::erase_if(rules,
                 [&](const Pipeline::Listed& listed) { return listed.rule->name != rule || !pipeline.runs(listed); });

@@ -127,7 +127,7 @@ class Matcher {
 
 Rewrite pattern(std::string name, Accuracy accuracy, const Var& from, const Var& to) {
   const bool any_shape = std::ranges::all_of(topological_order({from, to}), [](const NodePtr& node) {
-    const bool is_leaf = node->op->as<Input>() != nullptr || node->op->as<Full>() != nullptr;
+    const bool is_leaf = node->op->is<Input, Full>();
     return (is_leaf || node->op->traits().elementwise) && node->types[0].shape.empty();
   });
   const auto apply = [from, to, any_shape](const Var& value, Lens lens) -> Var {

@@ -93,7 +93,7 @@ class Printer {
     roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
     for (const auto& [target, value] : graph.updates) roots.insert(roots.end(), {target, value});
     Nodes nodes = topological_order(roots);
-    std::ranges::stable_partition(nodes, [](const NodePtr& node) { return node->op->as<Input>() != nullptr; });
+    std::ranges::stable_partition(nodes, [](const NodePtr& node) { return node->op->is<Input>(); });
 
     // Names live on handles, so they are found where values are used.
     Scope scope;
@@ -128,7 +128,7 @@ class Printer {
       return fmt::format("@{}", listing_.data.size() - 1);
     };
     Words attributes = attributes_of(*node->op, shelve), items;
-    if (options_.state && node->op->as<Shared>() != nullptr)
+    if (options_.state && node->op->is<Shared>())
       attributes.push_back("value=" + shelve(outputs[0].value().to(Device::cpu())));
     for (const Var& operand : node->operands) items.push_back(scope[operand].name);
     items.insert(items.end(), attributes.begin(), attributes.end());

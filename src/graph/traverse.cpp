@@ -202,7 +202,7 @@ void verify(const Body& body) {
       throw GraphError(fmt::format("verify: {} is not an input, or is a parameter twice", describe(parameter)));
   for (const NodePtr& node : topological_order(body.results)) {
     const Site site(node->origin, node->operands);
-    if ((node->op->as<Input>() != nullptr || node->op->as<Shared>() != nullptr) && !is_parameter[*node])
+    if (node->op->is<Input, Shared>() && !is_parameter[*node])
       fail<GraphError>("{} is not a parameter of the body that uses it", describe(output_of(node)));
     if (node->op->infer(to_vars(node->operands)) != node->types)
       fail<GraphError>("the types of {} have changed", node->op->name());

@@ -63,7 +63,7 @@ Vars unfused(const Vars& outputs, const Vars& from, const Vars& to) {
     if (bodies.empty()) return remake_if_changed(node, std::move(operands));
     const Site site(node->origin);
     const auto* rows = node->op->as<FusedRows>();
-    if (rows != nullptr || node->op->as<Fused>() != nullptr) {
+    if (rows != nullptr || node->op->is<Fused>()) {
       const Body body = rows != nullptr ? bind_extents(*bodies[0], FusedRows::bindings_for(rows->extents)) : *bodies[0];
       return unfused(body.results, body.parameters, operands);
     }
@@ -96,7 +96,7 @@ Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context) {
     return joins && user.op->traits().elementwise && operand.op->traits().elementwise;
   };
   const auto invites = [&](const Node& member, const Node& candidate) {
-    return takes_products && member.op->traits().elementwise && candidate.op->as<MatMul>() != nullptr;
+    return takes_products && member.op->traits().elementwise && candidate.op->is<MatMul>();
   };
   const auto make = [&](const Cluster& cluster, const Vars& operands) {
     Vars parameters;
@@ -111,7 +111,7 @@ Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context) {
   Vars fused = rebuild_clusters(SortedGraph(outputs), {fuses, invites, make});
   for (const NodePtr& node : Hearing::is_open() ? topological_order(fused) : Nodes()) {
     const Site site(node->origin);
-    if (node->op->as<MatMul>() != nullptr)
+    if (node->op->is<MatMul>())
       decline_for("fuse-epilogue",
                   "the product is a result, or is read by more than one run of elementwise work, or by none");
   }

@@ -60,7 +60,7 @@ class Frames {
       const bool has_rows = product_of(narrow) != 1 && product_of(wide) != 0 && narrow != wide;
       return has_rows && least_block(wide, narrow) <= largest_block ? &*frames_.emplace(wide, narrow).first : nullptr;
     }
-    if (node.op->as<Broadcast>() != nullptr) {
+    if (node.op->is<Broadcast>()) {
       const Frame* frame = frame_[node.operands[0]];
       return frame != nullptr && node.types[0].shape == frame->first ? frame : nullptr;
     }
@@ -121,7 +121,7 @@ Body body_for_blocks(const Cluster& cluster, const Extents& rows) {
   return cluster.body_over(parameters, [&](const NodePtr& node, Vars operands) {
     const Site site(node->origin);
     if (const Full* number = node->op->as<Full>()) return Vars{full(number->value, for_block(node->types[0]))};
-    if (node->op->as<Broadcast>() != nullptr) return Vars{expanded(operands[0], for_block(node->types[0]).shape)};
+    if (node->op->is<Broadcast>()) return Vars{expanded(operands[0], for_block(node->types[0]).shape)};
     return remake_if_changed(node, std::move(operands));
   });
 }

@@ -45,7 +45,7 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
     const Traits& traits = node->op->traits();
     Facts own{.stays = (traits.can_fail && !may_move_failures) ||
                        (items && (traits.opaque || !(traits.view || can_stack(output_of(node), loop)))),
-              .is_worth_moving = items ? node->op->as<Contract>() != nullptr : !traits.view};
+              .is_worth_moving = items ? node->op->is<Contract>() : !traits.view};
     for (const Facts& operand : facts[node->operands])
       own = {own.stays || operand.stays, own.is_worth_moving || operand.is_worth_moving};
     facts.fill(outputs_of(node), own);
@@ -137,9 +137,7 @@ class Sinking {
       const Var scale = from_outside(scaling->scale), inner = is_set(scale) ? total_of(scaling->inner) : Var();
       return is_set(inner) ? Scaling{{}, scale, scaling->divides}.of(inner) : Var();
     }
-    if (op.as<Transpose>() == nullptr && op.as<Reshape>() == nullptr && !is_function(op, Fn::add) &&
-        !is_function(op, Fn::subtract))
-      return {};
+    if (!op.is<Transpose, Reshape>() && !is_function(op, Fn::add) && !is_function(op, Fn::subtract)) return {};
     Vars totals;
     for (const Var& operand : x)
       if (!is_set(totals.emplace_back(total_of(operand)))) return {};

@@ -73,7 +73,7 @@ Vars choose_by_measuring(const Vars& outputs, const RewriteContext& context) {
     Vars values = remake_if_changed(node, std::move(operands));
     const auto* grouped = node->op->as<GroupedMatMul>();
     const std::string_view rule = grouped != nullptr ? "measure-grouping" : "measure-layout";
-    const bool has_choices = grouped != nullptr ? !grouped->scatters : node->op->as<MatMul>() != nullptr;
+    const bool has_choices = grouped != nullptr ? !grouped->scatters : node->op->is<MatMul>();
     if (!has_choices || !context.allows(rule) || product_of(values[0].shape()) == 0) return values;
     const Site site(node->origin);
     const Candidates candidates = grouped != nullptr ? groupings_of(values[0]) : layouts_of(values[0]);

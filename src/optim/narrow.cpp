@@ -89,10 +89,9 @@ class Narrowing {
         outputs[0] = changed;
     };
     const Op& op = *node->op;
-    if (op.as<Contract>() != nullptr) apply("skip-zeros", skip_zeros);
-    if (op.as<Transpose>() != nullptr)
-      apply("transpose-product", [&](const Var& view) { return transposed(view, most_levels); });
-    if (op.as<Window>() != nullptr || op.as<Gather>() != nullptr)
+    if (op.is<Contract>()) apply("skip-zeros", skip_zeros);
+    if (op.is<Transpose>()) apply("transpose-product", [&](const Var& view) { return transposed(view, most_levels); });
+    if (op.is<Window, Gather>())
       apply("narrow-product", [&](const Var& part) { return narrowed_part(part, most_levels); });
 
     if (outputs.size() != 1) return outputs;

@@ -119,7 +119,7 @@ class Ordering {
     // A chain too long for one network is ordered in pieces.
     ValueMap<std::size_t> length;
     for (const NodePtr& node : graph.order) {
-      if (node->op->as<Contract>() == nullptr) continue;
+      if (!node->op->is<Contract>()) continue;
       for (const Var& operand : node->operands) {
         if (!is_private(operand) || length[operand] + 2 >= most_factors) continue;
         is_inner_[operand] = true;
@@ -132,7 +132,7 @@ class Ordering {
   Vars remade(const NodePtr& node, Vars operands) {
     Vars outputs = remake_if_changed(node, std::move(operands));
     const Site site(node->origin);
-    if (node->op->as<Contract>() != nullptr && !is_inner_[*node]) outputs[0] = reordered(outputs[0]);
+    if (node->op->is<Contract>() && !is_inner_[*node]) outputs[0] = reordered(outputs[0]);
     users_.set(outputs, users_[outputs_of(node)]);
     return outputs;
   }

@@ -29,7 +29,7 @@ Scatters as_rows(const Var& value, int& budget) {
   }
   if (const std::optional<Scaling> scaling = as_scaling(value))
     return scaled(as_rows(scaling->inner, budget), [&](const Var& rows) { return scaling->of(rows); });
-  if (op.as<Cast>() != nullptr && is_float(value.dtype()) && is_float(x[0].dtype()))
+  if (op.is<Cast>() && is_float(value.dtype()) && is_float(x[0].dtype()))
     return scaled(as_rows(x[0], budget), [&](const Var& rows) { return as_dtype(rows, value.dtype()); });
   return {};
 }

@@ -62,7 +62,7 @@ Rule pattern(std::string name, const Var& from, Operand to) {
   ValueMap<bool> is_matched;
   for (const NodePtr& node : topological_order({sides[0]})) is_matched[*node] = true;
   for (const NodePtr& node : topological_order({sides[1]}))
-    if (node->op->as<Input>() != nullptr && !is_matched[*node])
+    if (node->op->is<Input>() && !is_matched[*node])
       fail<GraphError>("the replacement in the rule \"{}\" has a wildcard that its pattern lacks", name);
   return {name, [rule = pattern(name, Accuracy::rounding, sides[0], sides[1])](const Var& value) {
             const Var replacement = rule.apply(value, [](const Var& operand) { return operand; });

@@ -126,7 +126,7 @@ class Checker final : public Evaluator {
     const Numbers y = result.to_vector<double>();
     const Tensor marks = Tensor::zeros(result.shape(), i32);
     const auto own = marks.data<std::int32_t>();
-    const bool chooses = op.as<Where>() != nullptr, absorbs = is_function(op, Fn::absorbing_multiply);
+    const bool chooses = op.is<Where>(), absorbs = is_function(op, Fn::absorbing_multiply);
     std::int32_t fresh = 0;
     for (std::size_t i = 0; i < y.size(); ++i) {
       bool had_infinity = false;

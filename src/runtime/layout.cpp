@@ -89,7 +89,7 @@ std::int64_t bytes_of(const Var& value) { return count_of(extents_of(value.shape
 
 bool is_computed(const Node& node) {
   const Op& op = *node.op;
-  return !op.traits().view && op.as<Input>() == nullptr && op.as<Constant>() == nullptr && op.as<Full>() == nullptr;
+  return !op.traits().view && !op.is<Input, Constant, Full>();
 }
 
 bool Layout::fills_owner(const Var& value) {

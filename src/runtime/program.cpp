@@ -70,7 +70,7 @@ class Planner {
   void hoist_host_work(Nodes& order) {
     ValueMap<bool> waits;
     for (const NodePtr& node : order)
-      waits[*node] = (layout_.placements[*node].on_gpu && node->op->as<Transfer>() == nullptr) ||
+      waits[*node] = (layout_.placements[*node].on_gpu && !node->op->is<Transfer>()) ||
                      std::ranges::any_of(node->operands, [&](const Var& x) { return waits[*node_of(owner_of(x))]; });
     std::ranges::stable_partition(order, [&](const NodePtr& node) { return !waits[*node]; });
   }

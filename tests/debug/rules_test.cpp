@@ -112,6 +112,15 @@ TEST(WhyNot, NamesThePartOfThePatternThatFailed) {
   EXPECT_ERROR(GraphError, "the nearest is \"log1p\"", why("logp1", x));
 }
 
+TEST(WhyNot, TakesOnlyValuesOfTheFunctionOrOfItsBodies) {
+  const Var x = noisy({3}, 1);
+  EXPECT_ERROR(GraphError, "is not in the function's graph", why("log1p", log(1 + x), {}, {log(1 + x)}));
+  Var inner;
+  const auto step = [&](const Vars& carry, const Vars&) { return Step{{inner = log(2 + carry[0] * x)}}; };
+  const Vars last = scan(step, {x}, {}, {.length = 3}).carry;
+  EXPECT_EQ(why("log1p", inner, {}, last), "the pattern has 1 where the graph has 2");
+}
+
 TEST(WhyNot, NamesTheFiringThatDestroyedTheMatch) {
   const Var a = wildcard(), x = noisy({3}, 1).named("x");
   const std::string story = why("expm1", exp(x) - 1, {.rules = {pattern("base-two", exp(a), pow(2, a * 1.442695))}});

@@ -96,7 +96,7 @@ Kernel products_kernel(const KernelRequest& request, std::size_t factors, std::o
 Kernel epilogue_kernel(const Body& body, std::size_t factors, const KernelRequest& request) {
   const Nodes nodes = topological_order(body.results);
   const Var product =
-      output_of(*std::ranges::find_if(nodes, [](const NodePtr& node) { return node->op->as<MatMul>() != nullptr; }));
+      output_of(*std::ranges::find_if(nodes, [](const NodePtr& node) { return node->op->is<MatMul>(); }));
   const Var stand_in = placeholder(type_of(product));
   const Body epilogue{joined(Vars{stand_in}, part_of(body.parameters, factors)),
                       substitute(body.results, {product}, {stand_in})};
@@ -129,7 +129,7 @@ Kernel epilogue_kernel(const Body& body, std::size_t factors, const KernelReques
 
 Kernel fused_kernel(const KernelRequest& request) {
   const Node& node = request.node;
-  if (node.op->as<MatMul>() != nullptr) return products_kernel(request, node.operands.size(), node.operands.size());
+  if (node.op->is<MatMul>()) return products_kernel(request, node.operands.size(), node.operands.size());
   if (const Fused* fused = node.op->as<Fused>())
     return fused->factors > 0 ? epilogue_kernel(fused->body, static_cast<std::size_t>(fused->factors), request)
                               : elementwise_kernel(fused->body, request);

@@ -31,8 +31,8 @@ Body alone(const Node& node) {
 std::string expression_for(const Node& node, const std::vector<std::string>& x) {
   const Op& op = *node.op;
   if (const Full* number = op.as<Full>()) return literal(number->element());
-  if (op.as<Where>() != nullptr) return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
-  if (op.as<Cast>() != nullptr) return fmt::format("tenon::convert<{}>({})", c_type(node.types[0].dtype), x[0]);
+  if (op.is<Where>()) return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
+  if (op.is<Cast>()) return fmt::format("tenon::convert<{}>({})", c_type(node.types[0].dtype), x[0]);
   return fmt::format("tenon::scalar::apply_{}({}, {})", op.name(), x.front(), x.back());
 }
 

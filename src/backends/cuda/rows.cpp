@@ -23,7 +23,7 @@ Var spelled_out(const Softmax& op, const Var& x) {
   return op.form == SoftmaxForm::softmax ? exps * (1 / total) : shifted - log(total);
 }
 
-bool reduces(const Node& node) { return node.op->as<Reduce>() != nullptr || node.op->as<ArgReduce>() != nullptr; }
+bool reduces(const Node& node) { return node.op->is<Reduce, ArgReduce>(); }
 
 std::string way_of(const Node& node, bool is_long) {
   const DType dtype = node.operands[0].dtype();
@@ -89,7 +89,7 @@ class RowPrinter {
                           teams_.per_block, rows, rows - 1);
     for (std::size_t i = 0; i < body_.parameters.size(); ++i) load(i);
     for (const NodePtr& node : topological_order(body_.results)) {
-      if (node->op->as<Input>() != nullptr) continue;
+      if (node->op->is<Input>()) continue;
       if (reduces(*node)) {
         reduce(*node);
       } else if (std::ranges::any_of(node->operands, [&](const Var& x) { return varies_[x]; })) {
@@ -118,7 +118,7 @@ class RowPrinter {
     for (const Var& operand : node.operands) operands.push_back(name_of(operand));
     if (names_[node].empty()) names_[node] = fmt::format("v{}", count_++);
     return fmt::format("const {} {} = {};\n", c_type(node.types[0].dtype), names_[node],
-                       node.op->as<Broadcast>() != nullptr ? operands[0] : expression_for(node, operands));
+                       node.op->is<Broadcast>() ? operands[0] : expression_for(node, operands));
   }
 
   // The statements see `j`, the position in the row, and these values at that position.
