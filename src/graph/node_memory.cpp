@@ -74,12 +74,12 @@ std::size_t hash_of(const Types& types) {
   return hash;
 }
 
-// Remembering any other op would keep the user's data or graphs alive.
+// Any other op holds the user's data or graphs, which must not be kept alive, or words of its own for its errors.
 bool is_plain(const Op& op) {
   const auto holds_data = [](const Field& field) {
     return std::holds_alternative<Tensor*>(field.value) || std::holds_alternative<Body*>(field.value);
   };
-  return !op.traits().opaque && std::ranges::none_of(op.fields(), holds_data);
+  return !op.traits().opaque && !op.traits().can_fail && std::ranges::none_of(op.fields(), holds_data);
 }
 
 }  // namespace

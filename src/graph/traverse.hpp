@@ -13,8 +13,7 @@ using Nodes = std::vector<NodePtr>;
 // The nodes that `outputs` need, operands first. The walk does not enter bodies, nor values for which `stop` holds.
 Nodes topological_order(const Vars& outputs, FunctionRef<bool(const Var&)> stop = {});
 
-// The same without the nodes made before all of `sources`, which cannot depend on them. So a transform of one layer
-// costs no more for the layers before it. Empty sources are ignored.
+// The same without the nodes made before all of `sources`, which cannot depend on them. Empty sources are ignored.
 Nodes nodes_since(const Vars& sources, const Vars& outputs);
 
 // For each value that `outputs` need, whether any of `sources` flows into it.

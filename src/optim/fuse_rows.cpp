@@ -27,6 +27,9 @@ bool reduces(const NodePtr& node) { return !axes_worked_along(*node->op).empty()
 // Beyond this no cache holds a block, and each thread would need that much scratch for nothing.
 constexpr std::int64_t largest_block = std::int64_t{1} << 20;
 
+// A GPU computes a chain again for each reduction along it, so longer ones are cut.
+constexpr int longest_chain = 128;
+
 std::int64_t least_block(const Extents& wide, const Extents& narrow) {
   return count_of(wide) / count_of(narrow) * std::min(narrow.back(), FusedRows::least_adjacent_rows);
 }
@@ -41,15 +44,25 @@ class Frames {
         if (const Frame* frame = frame_[**user];
             frame != nullptr && frame_[operand] == nullptr && can_precede(operand, *frame))
           frame_[operand] = frame;
-    // A broadcast is never stored: it goes where its user goes, or stays a view.
     for (const NodePtr& node : order)
       for (const Var& operand : node->operands)
-        if (made_by<Broadcast>(operand) != nullptr && frame_[operand] != frame_[*node]) frame_[operand] = nullptr;
+        if (frame_[*node] != nullptr && frame_[operand] == frame_[*node])
+          depth_[*node] = std::max(depth_[*node], depth_[operand] + 1);
+    // A broadcast is never stored: it goes where its user goes, or stays a view.
+    for (const NodePtr& node : order)
+      for (const Var& operand : node->operands) {
+        if (made_by<Broadcast>(operand) == nullptr) continue;
+        if (frame_[operand] != frame_[*node]) frame_[operand] = nullptr;
+        depth_[operand] = depth_[*node];
+      }
     for (const Var& output : outputs)
       if (made_by<Broadcast>(output) != nullptr) frame_[output] = nullptr;
   }
 
   const Frame* of(const Node& node) { return frame_[node]; }
+  bool belong_together(const Node& a, const Node& b) {
+    return of(a) != nullptr && of(a) == of(b) && depth_[a] / longest_chain == depth_[b] / longest_chain;
+  }
 
  private:
   const Frame* from_operands(const Node& node) {
@@ -78,6 +91,7 @@ class Frames {
 
   std::set<Frame> frames_;
   ValueMap<const Frame*> frame_;
+  ValueMap<int> depth_;  // The longest chain within its frame that leads to a node.
 };
 
 std::set<Extents> reduced_shapes(const SortedGraph& graph) {
@@ -151,9 +165,7 @@ Vars fuse_rows(const Vars& outputs, const RewriteContext& context) {
   if (!context.allows("fuse-rows") || shapes.empty()) return outputs;
   const SortedGraph separate(with_own_broadcasts(graph, shapes));
   Frames frames(separate);
-  const auto fuses = [&](const Node& user, const Node& operand) {
-    return frames.of(user) != nullptr && frames.of(user) == frames.of(operand);
-  };
+  const auto fuses = [&](const Node& user, const Node& operand) { return frames.belong_together(user, operand); };
   const auto make = [&](const Cluster& cluster, const Vars& operands) -> Vars {
     const Frame& frame = *frames.of(*cluster.members[0]);
     if (!is_worth_fusing(cluster, frame)) {

@@ -26,10 +26,11 @@ std::optional<Vars> outputs_within(const LoopParts& earlier, const LoopParts& la
   }
   if (!std::ranges::all_of(parameters, is_set)) return std::nullopt;
   const Vars theirs = substitute(later.results(), parameters_of(later.links()), parameters);
-  const Vars both = rewrite(joined(earlier.results(), theirs), {}, context.unobserved());
-  const std::size_t state = 1 + earlier.carries.size(), first = earlier.results().size();
-  if (!same_values(part_of(both, 0, state), part_of(both, first, state))) return std::nullopt;
-  return part_of(both, first + state);
+  const Vars ours = joined(Vars{earlier.keep_going}, nexts_of(earlier.carries));
+  const std::size_t state = ours.size();
+  const Vars both = rewrite(joined(ours, part_of(theirs, 0, state)), {}, context.unobserved());
+  if (!same_values(part_of(both, 0, state), part_of(both, state))) return std::nullopt;
+  return part_of(theirs, state);
 }
 
 }  // namespace
@@ -57,7 +58,7 @@ Vars merge_loops(const Vars& outputs, const RewriteContext& context) {
       const std::optional<Vars> extra = outputs_within(host.loop, loop, context);
       if (!extra) continue;
       guests.emplace(node.get(), Guest{&host, host.loop.outputs.size()});
-      host.loop.outputs = joined(host.loop.outputs, *extra);
+      host.loop.outputs = joined(std::move(host.loop.outputs), *extra);
     }
     if (!guests.contains(node.get())) guests.emplace(node.get(), Guest{&hosts.emplace_back(Host{loop}), 0});
   }
@@ -71,7 +72,7 @@ Vars merge_loops(const Vars& outputs, const RewriteContext& context) {
     if (merged.empty()) {
       const Site site(node->origin);
       Loop op = *node->op->as<Loop>();
-      op.body.results = loop.results();
+      op.body.results = rewrite(loop.results(), {}, context.unobserved());
       merged = emit_all(op, std::move(operands));
     } else if (!context.accepts("merge-loops", output_of(node), merged[0])) {
       return remake_if_changed(node, std::move(operands));

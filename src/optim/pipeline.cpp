@@ -113,6 +113,7 @@ std::vector<Pipeline::Stage> Pipeline::stages(bool for_bodies) const {
       {"order", described({"order-contractions"}), order_contractions},
       {"masks", all_of({&label_rules(), &folding_rules()})},
       {"gathers", all_of({&grouping_rules(), &sparse_rules(), &folding_rules()})},
+      {"blocks", all_of({&block_rules()})},
       {"lower", all_of({&lowering_rules()})},
       {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},
       {"measure", described({"measure-layout", "measure-grouping"}), choose_by_measuring},

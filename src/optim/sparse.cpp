@@ -1,5 +1,6 @@
 // An embedding's gradient is a scatter into zeros. Added to something, it need touch only its own rows.
 // A slice's gradient is a block among zeros, and those of a split's parts need no zeros at all.
+#include "core/array.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
@@ -79,9 +80,6 @@ std::optional<std::size_t> seam_between(const Region& first, const Region& secon
   return next.starts == second.starts && next.lengths == second.lengths ? std::optional(axis) : std::nullopt;
 }
 
-// No split into more parts than this is joined, and smaller blocks cost less to scatter than to add.
-constexpr int most_blocks = 16;
-
 // False if the sum has any other term, or too many to look at again for each addition.
 bool collect_blocks(const Var& value, Vars& blocks, int& budget) {
   if (--budget < 0) return false;
@@ -95,7 +93,7 @@ bool collect_blocks(const Var& value, Vars& blocks, int& budget) {
 
 Var join_blocks(const Var& total, Lens) {
   Vars blocks;
-  if (int budget = 2 * most_blocks; !collect_blocks(total, blocks, budget)) return {};
+  if (int budget = 32; !collect_blocks(total, blocks, budget)) return {};
   const auto region_of = [](const Var& block) { return made_by<Embed>(block)->region; };
   std::ranges::stable_sort(blocks, {}, [&](const Var& block) { return extents_of(region_of(block).starts); });
   const std::optional<std::size_t> axis = seam_between(region_of(blocks[0]), region_of(blocks[1]));
@@ -109,20 +107,30 @@ Var join_blocks(const Var& total, Lens) {
   return whole.shape() == total.shape() ? whole : Var();
 }
 
-// Empty unless `block` is a small part of a value whose zeros are worth saving.
+// The position along one axis of each row of a region, whose rows are counted by its leading axes.
+Var positions_in(const Region& region, const Extents& rows, int axis) {
+  const std::int64_t start = extent_of(at(region.starts, axis));
+  Tensor positions = allocate_tensor(rows, i64);
+  for_each_index(rows, [&](const Extents& row) {
+    element<std::int64_t>(positions, row) = start + at(region.steps, axis) * at(row, axis);
+  });
+  return emit(Constant{positions});
+}
+
+// Empty unless `block` is among zeros, and scattering it costs less than adding them all.
 Var with_block_added(const Var& base, const Var& block) {
-  constexpr std::int64_t least_elements = 4096;
+  constexpr std::int64_t per_scatter = 4096, per_row = 64, per_element = 8;  // In dense additions.
   const auto* embed = made_by<Embed>(block);
-  if (embed == nullptr || !is_float(block.dtype()) || elements_in(block) < least_elements) return {};
+  if (embed == nullptr || !is_float(block.dtype()) || block.rank() == 0) return {};
   const Var& part = operands_of(block)[0];
-  if (most_blocks * elements_in(part) >= elements_in(block)) return {};
-  const auto& [starts, lengths, steps] = embed->region;
-  int indexed = block.rank();
-  while (part.dim(indexed - 1) == block.dim(indexed - 1) && at(steps, indexed - 1) == 1) --indexed;
-  const Shape rows = part_of(lengths, 0, static_cast<std::size_t>(indexed));
+  Extents rows = extents_of(part.shape());
+  const auto is_whole = [&](int axis) {
+    return part.dim(axis) == block.dim(axis) && at(embed->region.steps, axis) == 1;
+  };
+  while (rows.size() > 1 && is_whole(static_cast<int>(rows.size()) - 1)) rows.pop_back();
+  if (per_scatter + per_row * count_of(rows) + per_element * elements_in(part) >= elements_in(block)) return {};
   Vars operands{base, part};
-  for (int axis = 0; axis < indexed; ++axis)
-    operands.push_back(positions_along(rows, axis) * at(steps, axis) + at(starts, axis));
+  for (int axis = 0; axis < std::ssize(rows); ++axis) operands.push_back(positions_in(embed->region, rows, axis));
   return emit(Scatter{true}, operands);
 }
 
@@ -140,8 +148,14 @@ const Rewrites& sparse_rules() {
       {"add-rows", Accuracy::rounding, "add", add_rows, "x + a scatter into zeros is a scatter into x"},
       {"join-blocks", Accuracy::rounding, "add", join_blocks,
        "a sum of blocks among zeros that fill it is their concatenation"},
-      {"add-block", Accuracy::rounding, "add", add_block, "x + a small block among zeros is a scatter into x"},
       {"subtract-rows", Accuracy::rounding, "subtract", subtract_rows, "x - a scatter into zeros is a scatter into x"},
+  };
+  return rules;
+}
+
+const Rewrites& block_rules() {
+  static const Rewrites rules{
+      {"add-block", Accuracy::rounding, "add", add_block, "x + a small block among zeros is a scatter into x"},
   };
   return rules;
 }

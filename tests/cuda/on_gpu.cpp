@@ -171,6 +171,12 @@ TEST(Indexing, GathersScattersSortsAndViews) {
   expect_right(all);
 }
 
+TEST(Indexing, TheGradientsOfSmallSlicesAreAddedInPlace) {
+  const Var x = sample({8, 64, 16}), cost = sum(sin(x[{Slice{}, 3}])) * sum(sin(x[{7, Slice{5, 2, -1}}]));
+  EXPECT_TRUE(Planned({grad(cost, x)}, {.device = Device::cuda()}).fires("add-block"));
+  expect_right({grad(cost, x)});
+}
+
 TEST(Calls, ABadIndexIsAnErrorThatLeavesTheStateWhole) {
   const Var w = shared(Tensor::zeros({3})), count = shared(Tensor::zeros({}, i64)), i = input("i", i64, {2});
   const Function step =

@@ -133,7 +133,7 @@ TEST(Memory, DoesNotGrowOverTenThousandBatchSizes) {
   EXPECT_LE(live_bytes, full_cache);
 }
 
-// Every walk over a graph allocates, so this counts work without a clock.
+// Every walk over a graph allocates, so this counts walks without a clock. Only bench/compiling sees a slow search.
 TEST(Memory, TakenToCompileIsLinearInTheGraph) {
   for (const LargeGraph::Family& family : LargeGraph::families()) {
     const auto taken_for = [&](int size) {

@@ -28,6 +28,7 @@ TEST(Errors, AtRunTimeStillGiveTheLine) {
   const Var row = floats({1, 2, 3})[integers({3}).named("row")];
   EXPECT_ERROR(IndexError, at_line(__LINE__ - 1), value_of(row * 2));
   EXPECT_ERROR(IndexError, "index 3 in \"row\" is out of range for an extent of 3", value_of(row));
+  EXPECT_ERROR(IndexError, "index 3 in \"other\"", value_of(floats({1, 2, 3})[integers({3}).named("other")]));
 }
 
 TEST(Errors, EinsumPointsAtTheCharacter) {

@@ -236,7 +236,7 @@ TEST(Plans, AnEmbeddingsUpdateTouchesOnlyItsRows) {
 }
 
 TEST(Plans, TheGradientsOfManySlicesShareOneBuffer) {
-  const Var x = noisy({40, 40, 4}, 1);
+  const Var x = noisy({40, 40, 8}, 1);
   const std::vector<Var (*)(const Var&, int)> slicings{
       [](const Var& whole, int i) { return whole[i]; }, [](const Var& whole, int i) { return whole[{Slice{}, i}]; },
       [](const Var& whole, int i) { return whole[Slice{i, i + 2}]; },
@@ -246,9 +246,30 @@ TEST(Plans, TheGradientsOfManySlicesShareOneBuffer) {
     Var cost = sum(sin(slice(x, 0)));
     for (int i = 1; i < 40; ++i) cost = sin(cost + sum(sin(slice(x, i))));
     const Var gradient = grad(cost, x);
-    EXPECT_LT(Planned({gradient}).bytes(), 4 * 40 * 40 * 4 * 8) << Planned({gradient}).text();
+    EXPECT_LT(Planned({gradient}).bytes(), 4 * 40 * 40 * 8 * 8) << Planned({gradient}).text();
     expect_same(gradient, gradient);
   }
+}
+
+TEST(Plans, TheGradientOfAnUnevenSplitIsAConcatenation) {
+  const Var x = noisy({256, 64}, 1);
+  for (const auto& [first, second] : {std::pair(1, 128), {127, 128}, {128, 255}}) {
+    const Var cost =
+        sum(sin(x[Slice{0, first}])) * sum(cos(x[Slice{first, second}])) * sum(tanh(x[Slice{second, 256}]));
+    const Planned planned({grad(cost, x)});
+    EXPECT_EQ(planned.count("concatenate"), 1) << planned.text();
+    EXPECT_EQ(planned.count("scatter") + planned.count("embed"), 0) << planned.text();
+  }
+}
+
+TEST(Plans, ALongChainOfRowWorkIsCut) {
+  const Var x = noisy({6, 5}, 1);
+  Var y = x;
+  for (int i = 0; i < 60; ++i) y = sin(y - mean(y, 1, keepdims)) + x;
+  EXPECT_EQ(Planned({y}).kernels(), Planned({y}).count("fused_rows"));
+  EXPECT_THAT(Planned({y}).count("fused_rows"), ::testing::AllOf(::testing::Ge(2), ::testing::Le(4)));
+  expect_same(y, y);
+  expect_same(grad(sum(y), x), grad(sum(y), x));
 }
 
 TEST(Plans, MeasuringShowsItsCandidatesAndKeepsTheValues) {

@@ -28,7 +28,7 @@ std::vector<Example> examples() {
                              const Var& rows) {
     return scan([&](const Vars& h, const Vars& item) { return Step{{step(h[0], item[0])}}; }, {start}, {rows}).carry[0];
   };
-  const Var product = matmul(x, square_x), wide = noisy({64, 64}, 11);
+  const Var product = matmul(x, square_x), wide = noisy({128, 128}, 11);
   const Var recurrent = over_rows([&](const Var& h, const Var& item) { return tanh(dot(h, square_x) + item); }, row, y);
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
@@ -133,9 +133,9 @@ std::vector<Example> examples() {
        {},
        lop(concatenate({y[{Slice{0, 1}, Slice{{}, {}, -1}}], y[{Slice{1, 3}, Slice{{}, {}, -1}}]}), y, x)},
       {"add-block",
-       wide + lop(wide[{Slice{}, 7}], wide, wide[{Slice{}, 0}]),
+       wide + lop(wide[7], wide, wide[0]),
        {},
-       wide + lop(wide[Slice{0, 4}], wide, wide[Slice{4, 8}])},
+       wide + lop(wide[{Slice{}, Slice{0, 2}}], wide, wide[{Slice{}, Slice{2, 4}}])},
       {"add-rows", x + 2 * add_at(zeros_like(x), {labels}, y), add_at(x, {labels}, y * 2),
        x + y * add_at(zeros_like(x), {labels}, y)},
       {"subtract-rows", x - add_at(zeros_like(x), {labels}, y), add_at(x, {labels}, -y),

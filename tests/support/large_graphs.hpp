@@ -15,11 +15,11 @@ class LargeGraph {
   };
 
   static std::vector<Family> families() {
-    return {{"layers", &LargeGraph::layers},       {"branches", &LargeGraph::branches},
-            {"sum", &LargeGraph::sum_of_products}, {"rows", &LargeGraph::rows},
-            {"slices", &LargeGraph::slices},       {"loops", &LargeGraph::loops},
-            {"body", &LargeGraph::long_body},      {"carries", &LargeGraph::carries},
-            {"grads", &LargeGraph::grads},         {"vmaps", &LargeGraph::vmaps}};
+    return {
+        {"layers", &LargeGraph::layers},  {"branches", &LargeGraph::branches}, {"sum", &LargeGraph::sum_of_products},
+        {"rows", &LargeGraph::rows},      {"slices", &LargeGraph::slices},     {"loops", &LargeGraph::loops},
+        {"body", &LargeGraph::long_body}, {"carries", &LargeGraph::carries},   {"grads", &LargeGraph::grads},
+        {"vmaps", &LargeGraph::vmaps},    {"heads", &LargeGraph::heads},       {"lookups", &LargeGraph::lookups}};
   }
 
   // The function, after its first call.
@@ -105,6 +105,25 @@ class LargeGraph {
     const Var scale = weight({16});
     for (int i = 0; i < 2 * size; ++i)
       x = vmap([&, total = sum(x, 0)](const Vars& row) { return Vars{tanh(row[0] * scale + total)}; }, {x})[0];
+    return x;
+  }
+
+  Var heads(Var x, int size) {
+    const Var items = x * weight({16});
+    for (int i = 0; i < size; i += 2) {
+      const auto step = [&](const Vars& carry, const Vars& item) {
+        return Step{{tanh(carry[0] + item[0])}, {sin(carry[0] + i)}};
+      };
+      x = x + scan(step, {zeros({16})}, {items}).outputs[0];
+    }
+    return x;
+  }
+
+  Var lookups(Var x, int size) {
+    Vars lists;
+    for (int i = 0; i < 2 * size; ++i) lists.push_back(mod(argmax(x, 1) + i, 16));
+    const Var table = weight(), rows = stack(lists);
+    for (int i = 0; i < 2 * size; ++i) x = tanh(x + table[rows[i]]);
     return x;
   }
 

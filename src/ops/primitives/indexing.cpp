@@ -11,9 +11,10 @@ namespace {
 std::string source_of(const Var& positions) {
   constexpr std::size_t most_searched = 64;
   Vars nearby{positions};
-  for (std::size_t i = 0; i < std::min(nearby.size(), most_searched); ++i) {
+  for (std::size_t i = 0; i < nearby.size(); ++i) {
     if (!nearby[i].name().empty()) return " in " + describe(nearby[i]);
-    nearby = joined(nearby, nearby[i].operands());
+    for (const Var& operand : part_of(operands_of(nearby[i]), 0, most_searched - nearby.size()))
+      nearby.push_back(operand);
   }
   return {};
 }
