@@ -19,7 +19,7 @@ constexpr std::size_t block_bytes = std::size_t{32} << 10;
 // Pieces follow this header, each behind a pointer to it. None is used twice: the block is freed with the last.
 class Block {
  public:
-  static Block* make(std::size_t room) { return new (operator new(sizeof(Block) + room)) Block(room); }
+  static Block* make(std::size_t room) { return new (operator new(sizeof(Block) + room)) Block(words_for(room)); }
   static std::size_t room_for(std::size_t bytes) { return (words_for(bytes) + 1) * sizeof(Block*); }
   static Block* holding(void* piece) { return static_cast<Block**>(piece)[-1]; }
 
@@ -28,7 +28,7 @@ class Block {
   void* take(std::size_t bytes) {
     holders_.fetch_add(1, std::memory_order_relaxed);
     *next_++ = this;
-    return std::exchange(next_, next_ + words_for(bytes));
+    return static_cast<void*>(std::exchange(next_, next_ + words_for(bytes)));
   }
 
   void release() {
@@ -36,7 +36,7 @@ class Block {
   }
 
  private:
-  explicit Block(std::size_t room) : end_(next_ + room / sizeof(Block*)) {}
+  explicit Block(std::size_t words) : end_(next_ + words) {}
   static std::size_t words_for(std::size_t bytes) { return (bytes + sizeof(Block*) - 1) / sizeof(Block*); }
 
   std::atomic<std::size_t> holders_ = 1;  // The pieces, and whoever takes them.

@@ -37,7 +37,7 @@ struct HashOfNode {
 // large hash table would not be.
 class Interner {
  public:
-  const NodePtr& intern(const NodePtr& node) {
+  NodePtr intern(const NodePtr& node) {
     if (node->op->is<Input>()) return node;
     if (!node->operands.empty())
       for (NodePtr& user : first_users_[*std::ranges::max_element(node->operands, {}, id_of)]) {
