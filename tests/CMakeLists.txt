@@ -66,6 +66,12 @@ endif()
 
 tenon_add_test(layers ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
+# CI does not build these presets, which would take too long, but they must at least configure.
+foreach(preset debug sanitizers)
+  tenon_add_test(presets.${preset} ${CMAKE_COMMAND} -S ${PROJECT_SOURCE_DIR} --preset ${preset}
+                 -B ${CMAKE_CURRENT_BINARY_DIR}/presets/${preset} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
+endforeach()
+
 foreach(way installed packed fetched)
   tenon_add_test(package.${way} ${CMAKE_COMMAND} -DWAY=${way} -DTENON_BUILD=${PROJECT_BINARY_DIR} -DCONFIG=$<CONFIG>
                  -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package/${way} -DGENERATOR=${CMAKE_GENERATOR}
