@@ -40,7 +40,12 @@ std::string plugin_path() {
 
 Gpu* open_gpu(int index) {
   const std::string path = plugin_path();
+#ifdef __GLIBC__
+  // A sanitizer wraps dlopen, which then searches the wrapper's run path in place of the program's.
+  void* plugin = dlmopen(LM_ID_BASE, path.c_str(), RTLD_NOW | RTLD_LOCAL);
+#else
   void* plugin = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+#endif
   if (plugin == nullptr) throw DeviceError(fmt::format("the CUDA plug-in could not be loaded: {}", dlerror()));
   const auto version = reinterpret_cast<decltype(&tenon_cuda_version)>(dlsym(plugin, "tenon_cuda_version"));
   const auto open = reinterpret_cast<decltype(&tenon_cuda_open)>(dlsym(plugin, "tenon_cuda_open"));

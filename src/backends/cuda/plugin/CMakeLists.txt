@@ -34,7 +34,7 @@ if(NOT TENON_SANITIZE)
   target_link_options(tenon_cuda PRIVATE LINKER:--no-undefined)
 endif()
 # CMake adds the driver's library to NVRTC's. Needing it would hide the runtime's clearer word that there is no driver.
-target_link_options(tenon_cuda PRIVATE LINKER:--as-needed)
+target_link_options(tenon_nvrtc INTERFACE LINKER:--as-needed)
 foreach(target tenon_nvrtc tenon_cub tenon_cuda)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_STANDARD 20 CUDA_RUNTIME_LIBRARY None)
