@@ -62,14 +62,16 @@ void Convolve::reference(const Tensors& x, const Tensor& y) const {
   const Tensor totals = Tensor::zeros(y.shape(), f64);
   const Tensors arrays = all_three(Tensors{x[0].astype(f64), x[1].astype(f64)}, totals);
   const Extents &image = arrays[0].shape(), &filter = arrays[1].shape();
+  Extents pixel, weight;  // Reused, since allocating them for each product would take most of the time.
   for_each_index(arrays[2].shape(), [&](const Extents& place) {
     const std::int64_t first_channel = place[1] / (filter[0] / extent_of(groups)) * filter[1];
     for_each_index(part_of(filter, 1), [&](const Extents& tap) {
       const std::int64_t row = image_position(sliding, 0, place[2], tap[1]);
       const std::int64_t column = image_position(sliding, 1, place[3], tap[2]);
       if (!is_inside(row, image[2]) || !is_inside(column, image[3])) return;
-      const std::array tied{&element<double>(arrays[0], {place[0], first_channel + tap[0], row, column}),
-                            &element<double>(arrays[1], joined(Extents{place[1]}, tap)),
+      pixel = {place[0], first_channel + tap[0], row, column};
+      weight = {place[1], tap[0], tap[1], tap[2]};
+      const std::array tied{&element<double>(arrays[0], pixel), &element<double>(arrays[1], weight),
                             &element<double>(arrays[2], place)};
       const auto computed = static_cast<std::size_t>(result);
       *tied[computed] += *tied[(computed + 1) % 3] * *tied[(computed + 2) % 3];
