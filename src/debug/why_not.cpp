@@ -26,10 +26,7 @@ bool holds(const Vars& outputs, const Node& wanted, bool is_body) {
 }
 
 void require_in(const Graph& graph, const Var& value) {
-  Vars roots = graph.inputs;
-  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
-  for (const auto& [target, next] : graph.updates) roots.insert(roots.end(), {target, next});
-  if (!holds(roots, *node_of(value), false))
+  if (!holds(roots_of(graph), *node_of(value), false))
     throw GraphError(
         fmt::format("why_not: {} is not in the function's graph; an equal expression built again is another value",
                     describe(value)));

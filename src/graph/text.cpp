@@ -89,9 +89,7 @@ class Printer {
   using Scope = ValueMap<Definition>;
 
   void print_graph(const Graph& graph, int depth) {
-    Vars roots = graph.inputs;
-    roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
-    for (const auto& [target, value] : graph.updates) roots.insert(roots.end(), {target, value});
+    const Vars roots = roots_of(graph);
     Nodes nodes = topological_order(roots);
     std::ranges::stable_partition(nodes, [](const NodePtr& node) { return node->op->is<Input>(); });
 

@@ -76,6 +76,13 @@ std::uint64_t oldest_id(const Vars& vars) {
 
 }  // namespace
 
+Vars roots_of(const Graph& graph) {
+  Vars roots = graph.inputs;
+  roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
+  for (const auto& [target, value] : graph.updates) roots.insert(roots.end(), {target, value});
+  return roots;
+}
+
 Nodes topological_order(const Vars& outputs, FunctionRef<bool(const Var&)> stop) {
   struct Visit {
     const NodePtr* node;

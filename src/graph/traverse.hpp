@@ -1,6 +1,8 @@
 // Walking and rebuilding graphs. Nothing here recurses over a graph's depth.
 #pragma once
 
+#include <tenon/graph.hpp>
+
 #include <algorithm>
 
 #include "core/function_ref.hpp"
@@ -9,6 +11,9 @@
 namespace tenon {
 
 using Nodes = std::vector<NodePtr>;
+
+// Its inputs, its outputs, and each update's target and value.
+Vars roots_of(const Graph& graph);
 
 // The nodes that `outputs` need, operands first. The walk does not enter bodies, nor values for which `stop` holds.
 Nodes topological_order(const Vars& outputs, FunctionRef<bool(const Var&)> stop = {});
