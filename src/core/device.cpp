@@ -16,6 +16,7 @@
 #include "core/access.hpp"
 #include "core/gpu.hpp"
 #include "core/log.hpp"
+#include "core/never_destroyed.hpp"
 #include "core/threads.hpp"
 
 namespace tenon {
@@ -57,10 +58,9 @@ Gpu* open_gpu(int index) {
 }  // namespace
 
 Gpu& gpu_of(Device device) {
-  // Never destroyed, since tensors with static storage may outlive anything else.
-  static auto& opened = *new std::pair<std::mutex, std::map<int, Gpu*>>;
-  const std::scoped_lock lock(opened.first);
-  Gpu*& gpu = opened.second[Access::gpu(device)];
+  static const NeverDestroyed<std::pair<std::mutex, std::map<int, Gpu*>>> opened;
+  const std::scoped_lock lock(opened->first);
+  Gpu*& gpu = opened->second[Access::gpu(device)];
   if (gpu == nullptr) gpu = open_gpu(Access::gpu(device));
   return *gpu;
 }

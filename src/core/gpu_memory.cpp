@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/gpu.hpp"
+#include "core/never_destroyed.hpp"
 
 namespace tenon {
 namespace {
@@ -21,9 +22,8 @@ struct Pool {
   std::array<Block, 64> latest_first;
 };
 
-// Never destroyed, since tensors with static storage may outlive anything else.
 Pool& pool() {
-  static Pool& instance = *new Pool;
+  static const NeverDestroyed<Pool> instance;
   return instance;
 }
 

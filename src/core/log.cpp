@@ -5,18 +5,20 @@
 
 #include <cstdlib>
 
+#include "core/never_destroyed.hpp"
+
 namespace tenon {
 
 namespace {
 
 // Not in spdlog's registry, which belongs to the application.
 spdlog::logger& logger() {
-  static spdlog::logger instance = [] {
+  static const NeverDestroyed instance([] {
     spdlog::logger made("tenon", std::make_shared<spdlog::sinks::stderr_sink_mt>());
     const char* level = std::getenv("TENON_LOG");
     made.set_level(level == nullptr ? spdlog::level::off : spdlog::level::from_str(level));
     return made;
-  }();
+  }());
   return instance;
 }
 

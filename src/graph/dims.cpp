@@ -11,6 +11,7 @@
 
 #include "core/access.hpp"
 #include "core/dtypes.hpp"
+#include "core/never_destroyed.hpp"
 #include "graph/names.hpp"
 
 namespace tenon {
@@ -42,9 +43,9 @@ struct PolynomialTerms : detail::Terms {
 };
 
 const Polynomial& terms_of(const Dim& dim) {
-  static const Polynomial none;
+  static const NeverDestroyed<Polynomial> none;
   const auto& terms = Access::terms(dim);
-  return terms ? static_cast<const PolynomialTerms&>(*terms).coefficients : none;
+  return terms ? static_cast<const PolynomialTerms&>(*terms).coefficients : *none;
 }
 
 Polynomial expand(const Dim& dim) {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "core/never_destroyed.hpp"
 #include "io/encoding.hpp"
 
 namespace tenon {
@@ -32,15 +33,15 @@ std::string word_or_quoted(std::string_view name) {
 
 const char* interned(std::string_view text) {
   constexpr std::size_t most_bytes = 16 << 20;
-  static std::mutex mutex;
-  static auto& kept = *new std::set<std::string, std::less<>>;  // Nodes may outlive static objects.
-  const std::scoped_lock lock(mutex);
-  if (const auto found = kept.find(text); found != kept.end()) return found->c_str();
+  static const NeverDestroyed<std::mutex> mutex;
+  static const NeverDestroyed<std::set<std::string, std::less<>>> kept;
+  const std::scoped_lock lock(*mutex);
+  if (const auto found = kept->find(text); found != kept->end()) return found->c_str();
   static std::size_t bytes = 0;
   const std::size_t more = text.size() + sizeof(std::string);
   if (bytes + more > most_bytes) return "unknown";
   bytes += more;
-  return kept.emplace(text).first->c_str();
+  return kept->emplace(text).first->c_str();
 }
 
 }  // namespace tenon

@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "core/array.hpp"
+#include "core/never_destroyed.hpp"
 #include "graph/leaves.hpp"
 
 namespace tenon {
@@ -34,7 +35,7 @@ Dim Var::dim(int axis) const {
 }
 
 const std::string& Var::name() const {
-  static const std::string unnamed;
+  static const NeverDestroyed<std::string> unnamed;
   if (name_) return *name_;
   if (const auto* leaf = made_by<Input>(*this)) return leaf->label;
   if (const auto* leaf = made_by<Shared>(*this)) return leaf->variable->label;

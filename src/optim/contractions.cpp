@@ -1,5 +1,6 @@
 // Rules that find contractions, and the gathers and scatters that can join them.
 #include "core/array.hpp"
+#include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
@@ -167,13 +168,13 @@ void GroupedMatMul::reference(const Tensors& x, const Tensor& y) const {
 }
 
 const Rewrites& contraction_rules() {
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       {"sum-of-products", Accuracy::rounding, "sum", sum_of_products, "sum(a * b) with a broadcast is a contraction"}};
   return rules;
 }
 
 const Rewrites& grouping_rules() {
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       {"gathered-product", Accuracy::rounding, "contract", gathered_product,
        "a contraction with w[index] is a matmul grouped by the index"},
       {"scattered-product", Accuracy::rounding, "scatter", scattered_product,

@@ -1,4 +1,5 @@
 #include "core/array.hpp"
+#include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
 #include "optim/rules.hpp"
@@ -48,7 +49,7 @@ Var first_operand(const Var& value, Lens) { return operands_of(value)[0]; }
 }  // namespace
 
 const Rewrites& folding_rules() {
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       {"drop-stop-gradient", Accuracy::exact, "stop_gradient", first_operand, "stop_gradient(x) -> x"},
       {"drop-custom-rop", Accuracy::exact, "custom_rop", first_operand, "custom_rop(y, ...) -> y"},
       {"fold-uniform", Accuracy::exact, "", fold_uniform, "a view or an elementwise op of numbers is a number"},

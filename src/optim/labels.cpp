@@ -1,4 +1,5 @@
 // Picking one element of each row, by a label, is a mask. As a mask it fuses with the work on those rows.
+#include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/indexing.hpp"
@@ -64,7 +65,7 @@ Var scatter_as_mask(const Var& value, Lens) {
 }  // namespace
 
 const Rewrites& label_rules() {
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       {"gather-as-mask", Accuracy::rounding, "gather", gather_as_mask, "one label for each row of a softmax is a mask"},
       {"scatter-as-mask", Accuracy::rounding, "scatter", scatter_as_mask, "one value for each row of zeros is a mask"},
   };

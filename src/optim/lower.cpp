@@ -1,3 +1,4 @@
+#include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "optim/products.hpp"
 #include "optim/rules.hpp"
@@ -48,7 +49,7 @@ Var split_reduction(const Var& value, Lens) {
 }  // namespace
 
 const Rewrites& lowering_rules() {
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       {"lower-contraction", Accuracy::rounding, "contract", lower_contraction,
        "a contraction is transposes, reshapes and one matmul"},
       {"split-reduction", Accuracy::rounding, "", split_reduction,

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/log.hpp"
+#include "core/never_destroyed.hpp"
 #include "graph/text.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
@@ -40,7 +41,7 @@ std::vector<const Rewrite*> described(std::initializer_list<std::string_view> na
     return Rewrite{name, accuracy, "", {}, summary};
   };
   using enum Accuracy;
-  static const Rewrites all{
+  static const NeverDestroyed<Rewrites> all{
       rule("merge", exact, "two nodes with the same op, attributes and operands become one"),
       rule("prune-outputs", exact, "a loop or a branch loses the outputs, carries and operands that nothing uses"),
       rule("merge-loops", exact, "two loops with the same carries and operands become one"),
@@ -62,7 +63,7 @@ std::vector<const Rewrite*> described(std::initializer_list<std::string_view> na
   };
   std::vector<const Rewrite*> found;
   for (const std::string_view name : names)
-    found.push_back(&all.at(static_cast<std::size_t>(std::ranges::find(all, name, &Rewrite::name) - all.begin())));
+    found.push_back(&all->at(static_cast<std::size_t>(std::ranges::find(*all, name, &Rewrite::name) - all->begin())));
   return found;
 }
 
@@ -86,8 +87,8 @@ void require_known(const std::string& name, const std::vector<std::string>& know
 
 // Stabilising comes before simplifying, which could hide its patterns; and again with it, which could uncover them.
 std::vector<Pipeline::Stage> Pipeline::stages(bool for_bodies) const {
-  static const Rewrites none;
-  const Rewrites& stabilising = disabled_.contains("stabilise") ? none : stabilising_rules();
+  static const NeverDestroyed<Rewrites> none;
+  const Rewrites& stabilising = disabled_.contains("stabilise") ? *none : stabilising_rules();
   const Stage simplify{"simplify",
                        all_of({&user_rules_, &folding_rules(), &stabilising, &algebra_rules(), &view_rules()})};
   const Stage drop_unused{"prune", described({"prune-outputs"}), prune};

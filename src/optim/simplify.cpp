@@ -1,4 +1,5 @@
 // None of these changes a NaN, an infinity or a domain: x * 0 stays, and so does x + 0, which is not x at -0.
+#include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/elementwise.hpp"
@@ -113,7 +114,7 @@ Var reshape_last(const Var& value, Lens) {
 const Rewrites& algebra_rules() {
   static const Var x = placeholder({f64, {}}, "x"), y = placeholder({f64, {}}, "y");
   // clang-format off
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       exact   ("neg-neg",          -(-x),      x),
       exact   ("times-one",        x * 1,      x),
       exact   ("times-minus-one",  x * -1,     -x),
@@ -143,14 +144,14 @@ const Rewrites& algebra_rules() {
 }
 
 const Rewrites& view_sinking_rules() {
-  static const Rewrites rules{{"reshape-last", Accuracy::exact, "", reshape_last,
-                               "f(reshape(x)) -> reshape(f(x)), towards work that could fuse"}};
+  static const NeverDestroyed<Rewrites> rules{{"reshape-last", Accuracy::exact, "", reshape_last,
+                                               "f(reshape(x)) -> reshape(f(x)), towards work that could fuse"}};
   return rules;
 }
 
 const Rewrites& view_rules() {
   // clang-format off
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       {"same-reshape", Accuracy::exact, "reshape", operand_if_same_type,
        "a reshape to the same shape goes"},
       {"same-broadcast", Accuracy::exact, "broadcast", operand_if_same_type,

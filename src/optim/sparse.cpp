@@ -1,6 +1,7 @@
 // An embedding's gradient is a scatter into zeros. Added to something, it need touch only its own rows.
 // A slice's gradient is a block among zeros, and those of a split's parts need no zeros at all.
 #include "core/array.hpp"
+#include "core/never_destroyed.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
@@ -144,7 +145,7 @@ Var add_block(const Var& total, Lens) {
 }  // namespace
 
 const Rewrites& sparse_rules() {
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       {"add-rows", Accuracy::rounding, "add", add_rows, "x + a scatter into zeros is a scatter into x"},
       {"join-blocks", Accuracy::rounding, "add", join_blocks,
        "a sum of blocks among zeros that fill it is their concatenation"},
@@ -154,7 +155,7 @@ const Rewrites& sparse_rules() {
 }
 
 const Rewrites& block_rules() {
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       {"add-block", Accuracy::rounding, "add", add_block, "x + a small block among zeros is a scatter into x"},
   };
   return rules;

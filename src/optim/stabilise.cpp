@@ -1,3 +1,4 @@
+#include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
@@ -134,7 +135,7 @@ Var log_of_softmax(const Var& logarithm, Lens lens) { return log_of_probabilitie
 const Rewrites& stabilising_rules() {
   static const Var x = placeholder({f64, {}}, "x"), y = placeholder({f64, {}}, "y");
   // clang-format off
-  static const Rewrites rules{
+  static const NeverDestroyed<Rewrites> rules{
       stabilising("log1p",               log(1 + x),            log1p(x)),
       stabilising("log1p-negated",       log(1 - x),            log1p(-x)),
       stabilising("expm1",               exp(x) - 1,            expm1(x)),

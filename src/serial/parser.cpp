@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/array.hpp"
+#include "core/never_destroyed.hpp"
 #include "graph/names.hpp"
 #include "graph/text.hpp"
 #include "ops/catalog.hpp"
@@ -20,15 +21,15 @@ namespace {
 constexpr int most_lines = 4'000'000;
 
 OpPtr prototype_of(std::string_view name) {
-  static const std::vector<OpPtr> all = [] {
+  static const NeverDestroyed all([] {
     std::vector<OpPtr> ops{make_op(Fused{}), make_op(FusedRows{}), make_op(GroupedMatMul{false, 0})};
     for (const CatalogEntry& entry : primitive_catalog())
       if (!entry.prototype->traits().is_users) ops.push_back(entry.prototype);
     return ops;
-  }();
+  }());
   // Placement is decided anew when a plan is compiled again.
-  const auto found = std::ranges::find(all, name == "to_gpu" || name == "to_cpu" ? "copy" : name, &Op::name);
-  return found != all.end() ? *found : nullptr;
+  const auto found = std::ranges::find(*all, name == "to_gpu" || name == "to_cpu" ? "copy" : name, &Op::name);
+  return found != all->end() ? *found : nullptr;
 }
 
 struct Name {

@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/array.hpp"
+#include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/contraction.hpp"
@@ -124,8 +125,8 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 const Backend& backend() {
-  static const CpuBackend instance;
-  return instance;
+  static const NeverDestroyed<CpuBackend> instance;
+  return *instance;
 }
 
 }  // namespace tenon::cpu

@@ -1,5 +1,6 @@
 // Chooses each node's kernel.
 #include "backends/cuda/kernels.hpp"
+#include "core/never_destroyed.hpp"
 #include "core/strides.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
@@ -139,10 +140,9 @@ struct Opened {
 }  // namespace
 
 const Backend& backend(Device device, bool tf32, const Backend& host) {
-  // Never destroyed, since functions with static storage may outlive anything else.
-  static auto& all = *new std::pair<std::mutex, std::map<int, Opened>>;
-  const std::scoped_lock lock(all.first);
-  Opened& opened = all.second.try_emplace(Access::gpu(device), device, host).first->second;
+  static const NeverDestroyed<std::pair<std::mutex, std::map<int, Opened>>> all;
+  const std::scoped_lock lock(all->first);
+  Opened& opened = all->second.try_emplace(Access::gpu(device), device, host).first->second;
   return tf32 ? opened.fast : opened.exact;
 }
 

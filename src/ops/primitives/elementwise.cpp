@@ -1,6 +1,7 @@
 #include "ops/primitives/elementwise.hpp"
 
 #include "core/array.hpp"
+#include "core/never_destroyed.hpp"
 
 namespace tenon {
 namespace {
@@ -126,12 +127,12 @@ Var apply_function(Fn fn, const Vars& operands) {
   for (Var& x : alike) x = all_weak ? expanded(x, type.shape) : conformed(x, type);
 
   // Large graphs are mostly these, so each function has one Op.
-  static const auto ops = [] {
+  static const NeverDestroyed ops([] {
     std::array<OpPtr, scalar_functions.size()> made;
     for (std::size_t i = 0; i < made.size(); ++i) made[i] = make_op(Apply{static_cast<Fn>(i)});
     return made;
-  }();
-  return output_of(make_node(ops[static_cast<std::size_t>(fn)], std::move(alike)));
+  }());
+  return output_of(make_node((*ops)[static_cast<std::size_t>(fn)], std::move(alike)));
 }
 
 }  // namespace tenon
