@@ -29,7 +29,7 @@ struct Eigensystem {
   Var values;   ///< Ascending.
   Var vectors;  ///< One in each column, with its largest entry positive.
 };
-/// Of (a + a^T) / 2. Derivatives leave out rotations among eigenvectors whose values are equal.
+/// Of (a + a^T) / 2. An eigenvector whose value is repeated has no derivative, and gives NaN for it.
 Eigensystem eigh(Operand);
 
 }  // namespace tenon::linalg

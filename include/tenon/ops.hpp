@@ -29,19 +29,26 @@ enum class KeepDims : bool { no, yes };
 inline constexpr KeepDims keepdims = KeepDims::yes;
 
 // ---- Making values ----
+//
+// A float dtype that is left out is f32, but such a value is worked in f64 where it meets an f64.
+
+namespace detail {
+// NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): it stands for a dtype that was left out.
+inline constexpr DType default_float{0xFF};
+}  // namespace detail
 
 /// All zeros.
-Var zeros(Shape shape, DType dtype = f32, Location = Location::current());
+Var zeros(Shape shape, DType dtype = detail::default_float, Location = Location::current());
 /// All ones.
-Var ones(Shape shape, DType dtype = f32, Location = Location::current());
+Var ones(Shape shape, DType dtype = detail::default_float, Location = Location::current());
 /// With the operand's dtype and shape.
 Var zeros_like(Operand), ones_like(Operand);
 /// 0, 1, ..., stop - 1.
 Var arange(Dim stop, DType dtype = i64, Location = Location::current());
 /// The identity matrix.
-Var eye(Dim size, DType dtype = f32, Location = Location::current());
+Var eye(Dim size, DType dtype = detail::default_float, Location = Location::current());
 /// `count` evenly spaced values from start to stop, both included, along a new first axis.
-Var linspace(Operand start, Operand stop, Dim count, DType dtype = f32);
+Var linspace(Operand start, Operand stop, Dim count, DType dtype = detail::default_float);
 /// A cast to an integer saturates, and NaN gives 0.
 Var cast(Operand, DType);
 
@@ -193,7 +200,7 @@ Var add_at(Operand, const std::vector<Subscript>&, Operand values);
 /// Picks positions on one axis: the same for every line, or each line its own.
 Var take(Operand, Operand positions, int axis), take_along_axis(Operand, Operand positions, int axis);
 /// Adds a last axis. A label outside [0, classes) is an IndexError.
-Var one_hot(Operand labels, Dim classes, DType dtype = f32);
+Var one_hot(Operand labels, Dim classes, DType dtype = detail::default_float);
 
 // ---- Contractions ----
 

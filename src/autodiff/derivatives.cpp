@@ -1,6 +1,7 @@
 // The public derivatives.
 #include <tenon/autodiff.hpp>
 
+#include "autodiff/guards.hpp"
 #include "autodiff/transforms.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
@@ -36,6 +37,21 @@ void require_scalar(const Var& cost) {
   if (cost.rank() != 0) fail<ShapeError>("the cost must be a scalar; sum it, or use jacobian or lop");
 }
 
+Vars placeholders_like(const Vars& values) {
+  Vars made;
+  for (const Var& value : values) made.push_back(placeholder(type_of(value)));
+  return made;
+}
+
+// Reverse mode, from a seed that nothing else uses, for which `value` is then put.
+Vars pulled_back(const Var& f, const Vars& wrt, const Var& seed, const Var& value) {
+  const Vars tangents = placeholders_like(wrt);
+  const Vars cotangents = transpose_linear(push_forward({f}, wrt, tangents), {seed}, tangents);
+  Vars results = guarded(cotangents, {seed}, {value}, Direction::reverse);
+  for (std::size_t i = 0; i < wrt.size(); ++i) results[i] = or_zeros(results[i], type_of(wrt[i]));
+  return results;
+}
+
 // One tangent for each element of a value of this type; with `batch_axes`, each is shared by those leading axes.
 Var basis_of(const Type& type, std::size_t batch_axes = 0) {
   const Shape point = part_of(type.shape, batch_axes);
@@ -58,7 +74,8 @@ Vars rop(const Vars& fs, const Vars& wrt, const Vars& tangents, Disconnected dis
     fail<GraphError>("there are {} tangents for {} values", tangents.size(), wrt.size());
   Vars directions;
   for (std::size_t i = 0; i < wrt.size(); ++i) directions.push_back(checked_direction(tangents[i], wrt[i], "tangent"));
-  Vars results = push_forward(fs, wrt, directions);
+  const Vars seeds = placeholders_like(wrt);
+  Vars results = guarded(push_forward(fs, wrt, seeds), seeds, directions, Direction::forward);
   for (std::size_t i = 0; i < fs.size(); ++i) results[i] = or_zeros(results[i], derivative_type(fs[i]));
   return results;
 }
@@ -66,18 +83,16 @@ Vars rop(const Vars& fs, const Vars& wrt, const Vars& tangents, Disconnected dis
 Vars lop(Operand f, const Vars& wrt, const Var& cotangent, Disconnected disconnected) {
   const Site site("lop", f);
   check_wrt({*f}, wrt, disconnected);
-  const Var seed = checked_direction(cotangent, *f, "cotangent");
-  Vars tangents;
-  for (const Var& value : wrt) tangents.push_back(placeholder(type_of(value)));
-  Vars results = transpose_linear(push_forward({*f}, wrt, tangents), {seed}, tangents);
-  for (std::size_t i = 0; i < wrt.size(); ++i) results[i] = or_zeros(results[i], type_of(wrt[i]));
-  return results;
+  const Var value = checked_direction(cotangent, *f, "cotangent");
+  return pulled_back(*f, wrt, placeholder(type_of(value)), value);
 }
 
 Vars grad(Operand cost, const Vars& wrt, Disconnected disconnected) {
   const Site site("grad", {{"cost", cost}});
   require_scalar(*cost);
-  return lop(cost, wrt, full(1.0, derivative_type(*cost)), disconnected);
+  check_wrt({*cost}, wrt, disconnected);
+  const Var one = full(1.0, derivative_type(*cost));
+  return pulled_back(*cost, wrt, one, one);
 }
 
 Vars hvp(Operand cost, const Vars& wrt, const Vars& vectors, Disconnected disconnected) {

@@ -1,4 +1,5 @@
 // Forward mode.
+#include "autodiff/kinks.hpp"
 #include "autodiff/transforms.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/along_axis.hpp"
@@ -9,25 +10,19 @@
 namespace tenon {
 namespace {
 
-// The values that reach one side of a `where` through elementwise ops and views alone. Where that side is not chosen
-// they may be NaN, and must still add nothing. An absorbing product drops its operands in the same way.
-ValueMap<bool> droppable_values(const Nodes& order) {
-  ValueMap<bool> droppable;
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    const Op& op = *(*node)->op;
-    const bool drops = op.is<Where>() || is_function(op, Fn::absorbing_multiply);
-    if (drops || (droppable[**node] && (op.traits().elementwise || op.traits().view)))
-      droppable.fill((*node)->operands, true);
-  }
-  return droppable;
-}
-
 // vmap broadcasts the 1 of log(1 + x), and a pattern must still see it.
 Var as_literal(const Var& value) {
   Var source = value;
   while (made_by<Broadcast>(source) != nullptr) source = Var(operands_of(source)[0]);
   const Full* number = source.is(value) ? nullptr : made_by<Full>(source);
   return number != nullptr ? full(number->value, type_of(value)) : value;
+}
+
+// The slope of a sigmoid, y (1 - y), is quick but cancels in the upper tail. That of the formula as written does not.
+Var keeping_tails(const Var& stable) {
+  if (is_function(op_of(stable), Fn::sigmoid)) return times_sigmoid(1, operands_of(stable)[0]);
+  if (is_function(op_of(stable), Fn::silu)) return times_sigmoid(operands_of(stable)[0], operands_of(stable)[0]);
+  return stable;
 }
 
 class Linearisation {
@@ -41,16 +36,15 @@ class Linearisation {
 
   // `order` has every node on the way from a `wrt` to the outputs.
   Vars tangents_of(const Vars& outputs, const Nodes& order) {
-    ValueMap<bool> droppable = droppable_values(order);
     for (const NodePtr& node : order) {
       if (!moves(*node)) continue;
       const Site site(Origin{node->origin.function, node->origin.where, true}, node->operands);
       const std::uint64_t newest = latest_id();
       const Var value = output_of(node), stable = stabilised(value);
       if (stable.is(value)) {
-        propagate(*node, outputs_of(node), droppable[value]);
+        propagate(*node, outputs_of(node));
       } else {
-        propagate_stably(value, stable, newest, droppable[value]);
+        propagate_stably(value, stable, newest);
       }
     }
     return tangent_[outputs];
@@ -62,21 +56,26 @@ class Linearisation {
            std::ranges::any_of(node.operands, [&](const Var& operand) { return is_set(tangent_[operand]); });
   }
 
-  void propagate(const Node& node, const Vars& y, bool absorbing) {
-    const Vars dy = node.op->jvp({to_vars(node.operands), y, tangent_[node.operands], absorbing, transforms});
+  void propagate(const Node& node, const Vars& y) {
+    const Vars dx = tangent_[node.operands];
+    Vars dy = node.op->jvp({to_vars(node.operands), y, dx, transforms});
+    if (is_set(dy[0])) dy[0] = sum_of(dy[0], kinks_.visit(node, y[0], dx));
     for (std::size_t i = 0; i < y.size(); ++i)
       if (is_set(dy[i])) tangent_[y[i]] = sum_of(tangent_[y[i]], conformed(dy[i], type_of(y[i])));
   }
 
   // The stable form, whose nodes are those after `newest`, supplies the rule. Where that rule refers to its result, it
   // is given the user's own. Views and gathers never do: they only ask it for their op.
-  void propagate_stably(const Var& value, const Var& stable, std::uint64_t newest, bool absorbing) {
+  void propagate_stably(const Var& value, Var stable, std::uint64_t newest) {
     stable_form_[value] = stable;
+    stable = keeping_tails(stable);
     const bool uses_result = made_by<Apply>(stable) != nullptr || made_by<Softmax>(stable) != nullptr;
     for (const NodePtr& part : topological_order({stable}, [&](const Var& var) { return id_of(var) <= newest; }))
       if (moves(*part))
-        propagate(*part, uses_result && part == node_of(stable) ? Vars{value} : outputs_of(part), absorbing);
-    if (!uses_result) tangent_[value] = sum_of(tangent_[value], tangent_[stable]);
+        propagate(*part, uses_result && part == node_of(stable) ? Vars{value} : outputs_of(part));
+    if (uses_result) return;
+    tangent_[value] = sum_of(tangent_[value], tangent_[stable]);
+    kinks_.share(stable, value);
   }
 
   // A pattern may not reach across a `wrt` or a stop_gradient: the stable form would have neither.
@@ -97,6 +96,7 @@ class Linearisation {
 
   ValueMap<Var> tangent_, stable_form_;
   ValueMap<bool> is_wrt_;
+  Kinks kinks_;
 };
 
 }  // namespace

@@ -49,7 +49,9 @@ Var placeholder(const Type& type, std::string label) { return emit(Input{std::mo
 
 Var full(const Scalar& value, const Type& type, Typing typing) {
   const auto rounded = [&]<class T>(T) { return scalar_from(converted<T>(value)); };
-  return emit(Full{is_known(value) ? with_type(type.dtype, rounded) : value, type.dtype, type.shape}, {}, typing);
+  if (!is_known(value)) return emit(Full{value, type.dtype, type.shape}, {}, typing);
+  const OpPtr op = make_op(Full{with_type(type.dtype, rounded), type.dtype, type.shape});
+  return output_of(make_node(op, {}, typing, converted<double>(value)));
 }
 
 Scalar scalar_of(const Tensor& one_element) {

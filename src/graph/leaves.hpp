@@ -70,7 +70,7 @@ struct Full {
 Var placeholder(const Type& type, std::string label = {});
 Var make_shared_variable(const Tensor& initial, std::string name, bool generator);
 // The value is converted to the dtype.
-Var full(const Scalar& value, const Type& type, Typing typing = Typing::strong);
+Var full(const Scalar& value, const Type& type, Typing typing = Typing::by_default);
 Scalar scalar_of(const Tensor& one_element);
 // The number in every element of `var`, if it is a Full and that is known.
 std::optional<double> uniform_value(const Var& var);

@@ -34,13 +34,15 @@ std::span<Var> own_operands(const Node& node) { return {const_cast<Var*>(node.op
 
 }  // namespace
 
-Node::Node(OpPtr primitive, Vars arguments, std::shared_ptr<const Types> inferred, bool weakly_typed)
+Node::Node(OpPtr primitive, Vars arguments, std::shared_ptr<const Types> inferred, Typing typing, double number)
     : id(last_id.fetch_add(std::max<std::size_t>(inferred->size(), 1)) + 1),
       operands(moved_to_node_memory(arguments)),
       op(std::move(primitive)),
       types(*inferred),
       origin(Site::origin()),
-      weak(weakly_typed),
+      weak(typing == Typing::weak),
+      is_f32_by_default(typing == Typing::by_default && types[0].dtype == f32),
+      unrounded(number),
       types_(std::move(inferred)) {}
 
 // A chain of any length dies without recursion, and without allocating.
@@ -65,19 +67,20 @@ Node::~Node() {
   if (!operands.empty()) give_back_node_memory(own_operands(*this).data());
 }
 
-NodePtr make_node(OpPtr op, Vars operands, Typing typing) {
+NodePtr make_node(OpPtr op, Vars operands, Typing typing, double unrounded) {
   const auto weak_operands = std::ranges::count_if(operands, is_weak);
   const bool inherits_weakness = !operands.empty() && weak_operands == std::ssize(operands);
-  const bool weak = typing == Typing::weak || (typing == Typing::inherited && inherits_weakness);
+  if (typing == Typing::inherited && inherits_weakness) typing = Typing::weak;
   Types types = op->infer(operands);
   for (const Type& type : types) check_limits(type);
   return std::allocate_shared<Node>(NodeAllocator<Node>(), shared_op(std::move(op)), std::move(operands),
-                                    shared_types(std::move(types)), weak);
+                                    shared_types(std::move(types)), typing, unrounded);
 }
 
 NodePtr remake_node(const Node& node, Vars operands) {
   const Site site(node.origin, node.operands);
-  return make_node(node.op, std::move(operands), node.weak ? Typing::inherited : Typing::strong);
+  const Typing typing = node.weak ? Typing::inherited : node.is_f32_by_default ? Typing::by_default : Typing::strong;
+  return make_node(node.op, std::move(operands), typing, node.unrounded);
 }
 
 std::uint64_t latest_id() { return last_id; }

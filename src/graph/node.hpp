@@ -9,8 +9,16 @@
 
 namespace tenon {
 
+// How firm a node's dtype is.
+enum class Typing {
+  inherited,   // Weak if all its operands are.
+  weak,        // A plain number.
+  by_default,  // Strong; but if it is f32, nobody asked for that. See ops/default_floats.hpp.
+  strong,
+};
+
 struct detail::Node {
-  Node(OpPtr primitive, Vars arguments, std::shared_ptr<const Types> inferred, bool weakly_typed);
+  Node(OpPtr primitive, Vars arguments, std::shared_ptr<const Types> inferred, Typing typing, double number);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
@@ -21,6 +29,8 @@ struct detail::Node {
   const Types& types;
   Origin origin;
   bool weak;  // Made of plain numbers and Dims alone.
+  bool is_f32_by_default;
+  double unrounded;  // Of a Full: the number as it was given.
 
  private:
   std::shared_ptr<const Types> types_;
@@ -29,10 +39,8 @@ struct detail::Node {
 using detail::Node;
 using NodePtr = std::shared_ptr<const Node>;
 
-enum class Typing { inherited, weak, strong };
-
 // Checks the operands, and takes its origin from the open Site.
-NodePtr make_node(OpPtr op, Vars operands, Typing typing = Typing::inherited);
+NodePtr make_node(OpPtr op, Vars operands, Typing typing = Typing::inherited, double unrounded = 0);
 // The same op and origin on other operands.
 NodePtr remake_node(const Node& node, Vars operands);
 // Less than the id of any node made from now on, greater than or equal to all before.

@@ -47,7 +47,6 @@ struct Jvp {
   const Vars& x;
   const Vars& y;
   const Vars& dx;
-  bool absorbing;  // The result may be dropped by a `where`, so a zero tangent must beat NaN and infinity.
   const Transforms& transforms;
 };
 

@@ -74,7 +74,19 @@ std::uint64_t oldest_id(const Vars& vars) {
   return oldest;
 }
 
+bool are_equivalent(const Var& a, const Var& b, int& budget) {
+  if (a.is(b)) return true;
+  const auto are_alike = [&](const Var& x, const Var& y) { return are_equivalent(x, y, budget); };
+  return --budget >= 0 && Access::index(a) == Access::index(b) && !op_of(a).traits().opaque &&
+         op_of(a).equals(op_of(b)) && std::ranges::equal(operands_of(a), operands_of(b), are_alike);
+}
+
 }  // namespace
+
+bool are_equivalent(const Var& a, const Var& b) {
+  int budget = 32;
+  return are_equivalent(a, b, budget);
+}
 
 Vars roots_of(const Graph& graph) {
   Vars roots = graph.inputs;

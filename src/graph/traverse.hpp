@@ -24,6 +24,9 @@ Nodes nodes_since(const Vars& sources, const Vars& outputs);
 // For each value that `outputs` need, whether any of `sources` flows into it.
 ValueMap<bool> dependents(const Vars& outputs, const Vars& sources);
 
+// Whether two values are one, or the same few ops on the same values. Building merges no nodes.
+bool are_equivalent(const Var& a, const Var& b);
+
 // Gives a node's new outputs from its new operands.
 using Remake = FunctionRef<Vars(const NodePtr& node, Vars operands)>;
 // The node itself if its operands are unchanged.

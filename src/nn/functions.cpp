@@ -2,6 +2,7 @@
 #include <tenon/nn.hpp>
 
 #include "nn/parts.hpp"
+#include "ops/norms.hpp"
 #include "ops/primitives/indexing.hpp"
 
 namespace tenon::nn {
@@ -22,8 +23,8 @@ int class_axis(const Var& logits) {
 
 Var layer_norm(Operand x, double epsilon) {
   const Site site("layer_norm", x);
-  const Var centred = x - mean(x, -1, keepdims);
-  return centred * rsqrt(mean(square(centred), -1, keepdims) + epsilon);
+  const Standardised parts(as_float(*x), {axis_of(-1, *x)}, epsilon);
+  return parts.centred * parts.inverse_deviation;
 }
 
 Var attention_weights(const Var& query, const Var& key, const Var& value, const AttentionOptions& options) {

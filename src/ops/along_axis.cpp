@@ -30,9 +30,6 @@ Var mean_of(const Var& x, const AxisList& axes) {
 
 Var variance_of(const Var& x, const AxisList& axes) { return mean_of(square(x - mean_of(x, axes)), axes); }
 
-// With derivative 0 at 0.
-Var root_of(const Var& x) { return where(x == 0, 0, sqrt(x)); }
-
 // An axis that may be empty first gets one element that changes nothing.
 Var truth_of(Combine combine, Var x, const AxisList& axes) {
   x = x.dtype() == boolean ? x : x != 0;
@@ -87,17 +84,6 @@ Var any_true(Operand x, Axes axes, KeepDims keep) {
 
 Var all_true(Operand x, Axes axes, KeepDims keep) {
   return reduction("all_true", x, axes, keep, std::bind_front(truth_of, Combine::min));
-}
-
-Var l2_norm(Operand x, Axes axes, KeepDims keep) {
-  return reduction("l2_norm", x, axes, keep, [](const Var& values, const AxisList& list) {
-    return root_of(total_of(square(as_float(values)), list));
-  });
-}
-
-Var stddev(Operand x, Axes axes, KeepDims keep) {
-  return reduction("stddev", x, axes, keep,
-                   [](const Var& values, const AxisList& list) { return root_of(variance_of(values, list)); });
 }
 
 Var logsumexp(Operand x, Axes axes, KeepDims keep) {

@@ -45,19 +45,19 @@ Vars promoted(const Vars& operands, bool real) {
   const bool all_weak = std::ranges::all_of(operands, is_weak);
   Vars converted;
   for (const Var& x : operands)
-    converted.push_back(!all_weak ? as_dtype(x, dtype) : x.dtype() == dtype ? x : emit(Cast{dtype}, {x}));
+    converted.push_back(!all_weak ? promoted_to(x, {dtype, x.shape()}) : x.dtype() == dtype ? x : emit(Cast{dtype}, {x}));
   return converted;
 }
 
-Var conformed(const Var& x, const Type& type) {
+Var conformed(const Var& x, const Type& type, Typing typing) {
   const Full* number = is_weak(x) && x.rank() == 0 ? made_by<Full>(x) : nullptr;
-  if (number != nullptr) return full(number->value, type);
+  if (number != nullptr) return full(number->value, type, typing);
   const bool keeps = x.dtype() == type.dtype && !is_weak(x);
-  return expanded(keeps ? x : emit(Cast{type.dtype}, {x}, Typing::strong), type.shape);
+  return expanded(keeps ? x : emit(Cast{type.dtype}, {x}, typing), type.shape);
 }
 
 Var as_dtype(const Var& x, DType dtype) { return conformed(x, {dtype, x.shape()}); }
-Var hardened(const Var& x) { return is_weak(x) ? as_dtype(x, std::min(x.dtype(), f32)) : x; }
+Var hardened(const Var& x) { return is_weak(x) ? promoted_to(x, {std::min(x.dtype(), f32), x.shape()}) : x; }
 
 Vars hardened(const Vars& values) {
   Vars strong;

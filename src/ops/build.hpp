@@ -21,7 +21,13 @@ DType common_dtype(const Vars& operands, bool real = false);
 // Each in that dtype. They stay weak only if all are.
 Vars promoted(const Vars& operands, bool real = false);
 // Cast and broadcast. The result is not weak.
-Var conformed(const Var& x, const Type& type);
+Var conformed(const Var& x, const Type& type, Typing typing = Typing::strong);
+// The same, to a dtype that promotion chose.
+inline Var promoted_to(const Var& x, const Type& type) { return conformed(x, type, Typing::by_default); }
+// The same, to a dtype that a caller gave or else left to its default.
+inline Var as_asked(const Var& x, const Shape& shape, DType dtype) {
+  return dtype == detail::default_float ? promoted_to(x, {f32, shape}) : conformed(x, {dtype, shape});
+}
 Var as_dtype(const Var& x, DType dtype);
 inline Var as_float(const Var& x) { return promoted({x}, true)[0]; }
 // Weak floats become f32 and weak integers i64, for ops that do not promote.
@@ -98,6 +104,8 @@ inline Var or_zeros(const Var& x, const Type& type) { return is_set(x) ? x : zer
 Var sum_of(const Var& a, const Var& b);
 // A product in which zero absorbs NaN and infinity.
 Var absorbing_multiply(Operand a, Operand b);
+// a / (1 + exp(-b)). Unlike a * sigmoid(b), it and its derivatives keep their digits in both tails.
+Var times_sigmoid(Operand a, Operand b);
 
 // ---- Rules ----
 

@@ -9,6 +9,8 @@
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/loop.hpp"
+#include "ops/primitives/markers.hpp"
+#include "ops/primitives/norm.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
@@ -24,11 +26,12 @@ std::vector<CatalogEntry> primitive_catalog() {
   add(Where{}, Cast{});
 
   add(Broadcast{}, Reshape{}, Transpose{}, Window{}, Embed{}, Concatenate{}, StopGradient{}, Copy{});
+  add(Gate{}, Vanishing{false}, Vanishing{true});
   add(CheckIndex{0, false, {}}, Gather{}, Scatter{});
 
   for (const Combine combine : {Combine::sum, Combine::prod, Combine::max, Combine::min})
     add(Reduce{combine, {}}, Cumulative{combine, 0});
-  add(Cumulative{Combine::logaddexp, 0}, Recurrence{});
+  add(Cumulative{Combine::logaddexp, 0}, Recurrence{}, Norm{{}, false}, Norm{{}, true});
   add(ArgReduce{Combine::max, 0}, ArgReduce{Combine::min, 0}, ArgSort{0, false, 0});
   for (const SoftmaxForm form : {SoftmaxForm::softmax, SoftmaxForm::log_softmax, SoftmaxForm::logsumexp})
     add(Softmax{form, 0});
@@ -38,7 +41,7 @@ std::vector<CatalogEntry> primitive_catalog() {
     add(Convolve{result, {}, 1, {}});
 
   for (const Solve::Part part : {Solve::Part::whole, Solve::Part::lower, Solve::Part::upper}) add(Solve{part});
-  add(Cholesky{}, LogAbsDet{}, Eigh{});
+  add(Cholesky{}, LogAbsDet{}, Eigh{}, Resolvent{});
 
   add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CustomRop{}, UserOp{"primitive", {}});
   return entries;

@@ -14,7 +14,7 @@ namespace {
 
 // A plain number takes the dtype that is expected of it.
 Var adapted(const Var& value, const Var& like) {
-  return is_weak(value) && common_dtype({value, like}) == like.dtype() ? as_dtype(value, like.dtype())
+  return is_weak(value) && common_dtype({value, like}) == like.dtype() ? promoted_to(value, {like.dtype(), value.shape()})
                                                                        : hardened(value);
 }
 

@@ -1,6 +1,7 @@
 // The public elementwise functions, and those that make values.
 #include "ops/primitives/elementwise.hpp"
 
+#include "ops/primitives/markers.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
@@ -42,7 +43,7 @@ UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(log2) BINARY(logaddexp)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) BINARY(atan2)
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(lgamma)
 UNARY(sigmoid) UNARY(softplus) UNARY(gelu) UNARY(silu)
-BINARY(maximum) BINARY(minimum) BINARY(floor_divide) BINARY(mod) BINARY(absorbing_multiply)
+BINARY(maximum) BINARY(minimum) BINARY(floor_divide) BINARY(mod) BINARY(absorbing_multiply) BINARY(times_sigmoid)
 
 Var floor(Operand x) { return rounded("floor", Fn::floor, x); }
 // clang-format on
@@ -93,14 +94,14 @@ Var where(Operand condition, Operand then, Operand otherwise) {
     sides = promoted(sides);
     return emit(Where{}, {mask, expanded(sides[0], shape), expanded(sides[1], shape)});
   }
-  return emit(Where{}, {mask, conformed(sides[0], type), conformed(sides[1], type)});
+  return emit(Where{}, {mask, promoted_to(sides[0], type), promoted_to(sides[1], type)});
 }
 
 // Not maximum and minimum, whose ties would halve the derivative at the bounds.
 Var clip(Operand x, Operand low, Operand high) {
   const Site site("clip", {{"operand", x}, {"low", low}, {"high", high}});
-  const Var raised = where((x < low) | isnan(low), low, x);
-  return where((raised > high) | isnan(high), high, raised);
+  const Var raised = where(gate((x < low) | isnan(low)), low, x);
+  return where(gate((raised > high) | isnan(high)), high, raised);
 }
 
 Var cast(Operand x, DType dtype) {
@@ -110,12 +111,12 @@ Var cast(Operand x, DType dtype) {
 
 Var zeros(Shape shape, DType dtype, Location where) {
   const Site site("zeros", where);
-  return full(0.0, {dtype, std::move(shape)});
+  return as_asked(*Operand(0), shape, dtype);
 }
 
 Var ones(Shape shape, DType dtype, Location where) {
   const Site site("ones", where);
-  return full(1.0, {dtype, std::move(shape)});
+  return as_asked(*Operand(1), shape, dtype);
 }
 
 Var zeros_like(Operand x) {
@@ -135,7 +136,7 @@ Var arange(Dim stop, DType dtype, Location where) {
 
 Var eye(Dim size, DType dtype, Location where) {
   const Site site("eye", where);
-  return as_dtype(positions_along({size, size}, 0) == positions_along({size, size}, 1), dtype);
+  return as_asked(positions_along({size, size}, 0) == positions_along({size, size}, 1), {size, size}, dtype);
 }
 
 Var linspace(Operand start, Operand stop, Dim count, DType dtype) {
@@ -144,6 +145,7 @@ Var linspace(Operand start, Operand stop, Dim count, DType dtype) {
   const Var step = positions_along(joined(Shape{count}, Shape(span.shape().size(), 1)), 0);
   const Var between = first + as_dtype(step, f64) * (span / max_of(count - 1, 1));
   const Var values = where((step == count - 1) & (step > 0), last, between);
+  if (dtype == detail::default_float) return promoted_to(values, {f32, values.shape()});
   return cast(is_float(dtype) ? values : floor(values), dtype);
 }
 

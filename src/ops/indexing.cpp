@@ -125,7 +125,7 @@ class Selection {
     if (is_float(values.dtype()) && !is_float(type.dtype))
       fail<TypeError>("{} values do not fit in {}; cast them first", name_of(values.dtype()), name_of(type.dtype));
     while (values.shape().size() > type.shape.size() && values.dim(0) == 1) values = squeeze(values, 0);
-    return conformed(values, type);
+    return values.dtype() == f64 && !is_weak(values) ? conformed(values, type) : promoted_to(values, type);
   }
 
   Var viewed(const Var& x) const {
@@ -187,7 +187,8 @@ Var take_along_axis(Operand x, Operand positions, int axis) {
 
 Var one_hot(Operand labels, Dim classes, DType dtype) {
   const Site site("one_hot", {{"labels", labels}});
-  return as_dtype(expand_dims(checked_positions(*labels, classes, false), -1) == emit(Iota{classes}), dtype);
+  const Var is_label = expand_dims(checked_positions(*labels, classes, false), -1) == emit(Iota{classes});
+  return as_asked(is_label, is_label.shape(), dtype);
 }
 
 }  // namespace tenon

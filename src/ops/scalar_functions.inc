@@ -13,8 +13,8 @@ SCALAR(divide,         2, real,   quotient, a / b,                        d / b,
 SCALAR(absorbing_multiply, 2, real, product, ((a == 0) | (b == 0)) ? T{} : a * b, absorbing_multiply(d, b), absorbing_multiply(d, a))
 SCALAR(floor_divide,   2, number, plain,    floor_quotient_of(a, b),      zero, zero)
 SCALAR(mod,            2, number, plain,    floor_remainder_of(a, b),     d, d * -floor_divide(a, b))
-SCALAR(maximum,        2, any,    plain,    ((a > b) | is_nan(a)) ? a : b,  where(a > b, d, where(a == b, d * 0.5, 0)), where(b > a, d, where(a == b, d * 0.5, 0)))
-SCALAR(minimum,        2, any,    plain,    ((a < b) | is_nan(a)) ? a : b,  where(a < b, d, where(a == b, d * 0.5, 0)), where(b < a, d, where(a == b, d * 0.5, 0)))
+SCALAR(maximum,        2, any,    plain,    ((a > b) | is_nan(a)) ? a : b,  if_chosen(d, a > b, a == b), if_chosen(d, b > a, a == b))
+SCALAR(minimum,        2, any,    plain,    ((a < b) | is_nan(a)) ? a : b,  if_chosen(d, a < b, a == b), if_chosen(d, b < a, a == b))
 
 SCALAR(less,           2, test,   plain,    a < b,                        zero, zero)
 SCALAR(less_equal,     2, test,   plain,    a <= b,                       zero, zero)
@@ -28,7 +28,7 @@ SCALAR(sign,           1, number, plain,    sign_of(a),                   zero, 
 SCALAR(floor,          1, real,   plain,    std::floor(a),                zero, zero)
 SCALAR(ceil,           1, real,   plain,    std::ceil(a),                 zero, zero)
 SCALAR(round,          1, real,   plain,    std::nearbyint(a),            zero, zero)
-SCALAR(relu,           1, number, plain,    a <= 0 ? T{} : a,             where(y > 0, d, 0), zero)
+SCALAR(relu,           1, number, plain,    a <= 0 ? T{} : a,             where(gate(y > 0), d, 0), zero)
 
 SCALAR(square,         1, any,    plain,    wrapping_multiply(a, a),      d * (2 * a), zero)
 SCALAR(sqrt,           1, real,   plain,    std::sqrt(a),                 d / (2 * y), zero)
@@ -57,7 +57,8 @@ SCALAR(erfc,           1, real,   plain,    std::erfc(a),                 d * (-
 SCALAR(lgamma,         1, real,   plain,    log_gamma(a),                 d * polygamma(0, a), zero)
 SCALAR(polygamma,      2, real,   plain,    polygamma_of(a, b),           zero, d * polygamma(a + 1, b))
 SCALAR(sigmoid,        1, real,   plain,    logistic(a),                  d * (y * (1 - y)), zero)
-SCALAR(softplus,       1, real,   plain,    log_add_exp(a, T{}),          d * sigmoid(a), zero)
+SCALAR(times_sigmoid,  2, real,   plain,    a / (1 + std::exp(-b)),       d * times_sigmoid(1, b), d * times_sigmoid(y, -b))
+SCALAR(softplus,       1, real,   plain,    log_add_exp(a, T{}),          d * times_sigmoid(1, a), zero)
 SCALAR(gelu,           1, real,   plain,    gated(a, normal_cdf(a)),      d * (0.5 * erfc(a * (-1 / sqrt2)) + absorbing_multiply(a, inv_sqrtpi / sqrt2 * exp(-0.5 * square(a)))), zero)
 SCALAR(silu,           1, real,   plain,    gated(a, logistic(a)),        d * (sigmoid(a) + absorbing_multiply(y, 1 - sigmoid(a))), zero)
 

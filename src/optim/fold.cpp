@@ -52,10 +52,21 @@ const Rewrites& folding_rules() {
   static const NeverDestroyed<Rewrites> rules{
       {"drop-stop-gradient", Accuracy::exact, "stop_gradient", first_operand, "stop_gradient(x) -> x"},
       {"drop-custom-rop", Accuracy::exact, "custom_rop", first_operand, "custom_rop(y, ...) -> y"},
-      {"fold-uniform", Accuracy::exact, "", fold_uniform, "a view or an elementwise op of numbers is a number"},
+      {"drop-gate", Accuracy::exact, "gate", first_operand, "gate(x) -> x"},
+      {"drop-before-vanishing", Accuracy::exact, "before_vanishing", first_operand, "before_vanishing(x) -> x"},
+      // The C library rounds otherwise than the kernels do.
+      {"fold-uniform", Accuracy::rounding, "", fold_uniform, "a view or an elementwise op of numbers is a number"},
       {"fold-constant", Accuracy::rounding, "", fold_constant,
        "an op on constants of up to 1,024 elements is a constant"},
   };
+  return rules;
+}
+
+const Rewrites& vanishing_rules() {
+  // -0 is the zero that changes no sum.
+  const auto zeros = [](const Var& term, Lens) { return full(-0.0, type_of(term)); };
+  static const NeverDestroyed<Rewrites> rules{
+      {"drop-vanishing", Accuracy::rounding, "vanishing", zeros, "a term that only later derivatives need is zero"}};
   return rules;
 }
 

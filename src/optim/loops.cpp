@@ -23,15 +23,6 @@ bool can_stack(const Var& value, const LoopParts& loop) {
   return extent_of(product_of(value.shape())) <= most_stacked_elements / extent_of(loop.length);
 }
 
-// A product can take these as they are written; moved out, they would have to be formed.
-bool is_best_left_unformed(const Var& value) {
-  const VarSpan x = operands_of(value);
-  if (made_by<Gather>(value) != nullptr) return x[1].rank() > 0 && value.rank() - x[1].rank() >= 2;
-  const std::optional<Product> product = as_product(value);
-  return product && std::max(product->left.labels.size(), product->right.labels.size()) < product->result.size() &&
-         those_not_in(product->left.labels, product->result).empty();
-}
-
 // Moves out what depends on captured values alone and, with `items`, the contractions of items too.
 bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
   const bool may_move_failures = runs_every_step(loop);

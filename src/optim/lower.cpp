@@ -1,5 +1,7 @@
 #include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/linalg.hpp"
+#include "ops/primitives/norm.hpp"
 #include "optim/products.hpp"
 #include "optim/rules.hpp"
 
@@ -46,12 +48,22 @@ Var split_reduction(const Var& value, Lens) {
   return reduced(op->combine, partial, {gap + 1, op->axes.end()});
 }
 
+Var lower_norm(const Var& value, Lens) {
+  const Norm* op = made_by<Norm>(value);
+  return op != nullptr ? op->lowered(operands_of(value)[0]) : Var();
+}
+
+Var lower_resolvent(const Var& value, Lens) { return Resolvent::lowered(value.operands()); }
+
 }  // namespace
 
 const Rewrites& lowering_rules() {
   static const NeverDestroyed<Rewrites> rules{
       {"lower-contraction", Accuracy::rounding, "contract", lower_contraction,
        "a contraction is transposes, reshapes and one matmul"},
+      {"lower-norm", Accuracy::rounding, "", lower_norm, "a norm is the root of a sum of scaled squares"},
+      {"lower-resolvent", Accuracy::rounding, "resolvent", lower_resolvent,
+       "the motion of eigenvectors is two matmuls, weighted by the gaps between their values"},
       {"split-reduction", Accuracy::rounding, "", split_reduction,
        "a reduction over axes that are not neighbours is several"},
   };

@@ -57,7 +57,7 @@ std::vector<const Rewrite*> described(std::initializer_list<std::string_view> na
       rule("measure-layout", rounding, "with `measure`, a strided operand of a matmul is timed against a copy"),
       rule("measure-grouping", rounding, "with `measure`, a grouped matmul is timed against a dense one"),
       rule("accumulate-products", rounding, "a sum of matmuls with no other users accumulates in one output"),
-      rule("fuse-rows", exact, "reductions that leave an axis join the elementwise work around them"),
+      rule("fuse-rows", rounding, "reductions that leave an axis join the elementwise work around them"),
       rule("fuse-elementwise", exact, "elementwise ops of one shape become one kernel"),
       rule("fuse-epilogue", exact, "a matmul joins the elementwise work that alone reads it"),
   };
@@ -97,7 +97,7 @@ std::vector<Pipeline::Stage> Pipeline::stages(bool for_bodies) const {
     users.push_back({pass.name, {}, std::bind_front(run_users_pass, std::cref(pass))});
   const std::vector<Stage> first{
       {"merge", all_of({&user_rules_})},
-      {"fold", all_of({&folding_rules()})},
+      {"fold", all_of({&folding_rules(), &vanishing_rules()})},
       {"stabilise", all_of({&stabilising_rules()})},
       simplify,
   };
@@ -115,7 +115,7 @@ std::vector<Pipeline::Stage> Pipeline::stages(bool for_bodies) const {
       {"masks", all_of({&label_rules(), &folding_rules()})},
       {"gathers", all_of({&grouping_rules(), &sparse_rules(), &folding_rules()})},
       {"blocks", all_of({&block_rules()})},
-      {"lower", all_of({&lowering_rules()})},
+      {"lower", all_of({&lowering_rules(), &vanishing_rules()})},
       {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},
       {"measure", described({"measure-layout", "measure-grouping"}), choose_by_measuring},
       {"fuse", described({"accumulate-products", "fuse-rows", "fuse-elementwise", "fuse-epilogue"}), fuse},

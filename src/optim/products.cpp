@@ -1,6 +1,7 @@
 #include "optim/products.hpp"
 
 #include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
@@ -70,6 +71,14 @@ std::optional<Product> as_product(const Var& value) {
   Product product{left, before_transposes(before_broadcast(x[1])), order};
   const bool covers_result = those_not_in(order, joined(left.labels, product.right.labels)).empty();
   return covers_result ? std::optional(product) : std::nullopt;
+}
+
+bool is_best_left_unformed(const Var& value) {
+  const VarSpan x = operands_of(value);
+  if (made_by<Gather>(value) != nullptr) return x[1].rank() > 0 && value.rank() - x[1].rank() >= 2;
+  const std::optional<Product> product = as_product(value);
+  return product && std::max(product->left.labels.size(), product->right.labels.size()) < product->result.size() &&
+         those_not_in(product->left.labels, product->result).empty();
 }
 
 Var Scaling::of(const Var& x) const { return uniform_value(scale) == -1 ? -x : divides ? x / scale : x * scale; }

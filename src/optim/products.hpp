@@ -14,6 +14,9 @@ struct Product {
 // A contraction, or an elementwise product of broadcasts, with the transposes around either undone.
 std::optional<Product> as_product(const Var& value);
 
+// Gathered matrices and outer products. A product can take these as they are written, and never form them.
+bool is_best_left_unformed(const Var& value);
+
 // Floats, negated, or times or over a scalar that is not known to be 0, NaN or infinite.
 struct Scaling {
   Var inner, scale;

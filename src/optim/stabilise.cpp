@@ -2,6 +2,7 @@
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
+#include "ops/primitives/markers.hpp"
 #include "ops/primitives/views.hpp"
 #include "optim/rules.hpp"
 
@@ -87,24 +88,29 @@ Var softmax_of_product(const Var& product, Lens lens) {
   return declined("neither factor is 1 over a sum");
 }
 
-Var logsumexp_of(const Var& sum_of_exps, const Shape& shape, Lens lens) {
-  const Var total = seen_as<Reduce>(under_reshapes(sum_of_exps, lens), lens);
+Var log_of_sum(const Var& logarithm, Lens lens) {
+  const Var total = seen_as<Reduce>(under_reshapes(operands_of(logarithm)[0], lens), lens);
   const Var x = argument_of(Fn::exp, terms_of(Combine::sum, total), lens);
   if (!is_set(x)) return declined("the logarithm is not of a sum of exps");
-  return reshaped(logsumexp(x, made_by<Reduce>(total)->axes, keepdims), shape);
+  return reshaped(logsumexp(x, made_by<Reduce>(total)->axes, keepdims), logarithm.shape());
 }
 
-Var log_of_sum(const Var& logarithm, Lens lens) {
-  return logsumexp_of(operands_of(logarithm)[0], logarithm.shape(), lens);
-}
-
+// Not logsumexp(x) - log(n), which cancels where the result is near 0.
 Var log_of_mean(const Var& logarithm, Lens lens) {
   const Var mean = under_reshapes(operands_of(logarithm)[0], lens), count = argument_of(Fn::divide, mean, lens, 1);
   const Full* number = is_set(count) && is_set(lens(count)) ? made_by<Full>(lens(count)) : nullptr;
   if (number == nullptr || uniform_value(lens(count)).value_or(1) <= 0)
     return declined("the logarithm is not of a mean");
-  const Var total = logsumexp_of(argument_of(Fn::divide, mean, lens), logarithm.shape(), lens);
-  return is_set(total) ? total - log(full(number->value, type_of(logarithm))) : Var();
+  const Var total = seen_as<Reduce>(under_reshapes(argument_of(Fn::divide, mean, lens), lens), lens);
+  const Var x = argument_of(Fn::exp, terms_of(Combine::sum, total), lens);
+  if (!is_set(x)) return declined("the mean is not of exps");
+  const AxisList& axes = made_by<Reduce>(total)->axes;
+  // A whole multiple of this is taken from x. That leaves ordinary data as they are, and brings any other near to 0.
+  constexpr double stride = 32;
+  const Var rough = logsumexp(emit(StopGradient{}, {x}), axes, keepdims), n = full(number->value, type_of(rough));
+  const Var is_infinite = gate(abs(rough) == infinity), shift = stride * sign(rough) * floor(abs(rough) / stride);
+  const Var mean_of_exps = where(is_infinite, 1, sum(exp(x - shift), axes, keepdims) / n);
+  return reshaped(where(is_infinite, rough - log(n), shift + log(mean_of_exps)), logarithm.shape());
 }
 
 // x - logsumexp(x, axis)
@@ -147,8 +153,8 @@ const Rewrites& stabilising_rules() {
       stabilising("sigmoid-negated",     1 / (1 + exp(x)),      sigmoid(-x)),
       stabilising("sigmoid-of-ratio",    exp(x) / (1 + exp(x)), sigmoid(x)),
       stabilising("silu",                x / (1 + exp(-x)),     silu(x)),
-      stabilising("scaled-sigmoid",      y / (1 + exp(-x)),     y * sigmoid(x)),
-      stabilising("over-one-plus-exp",   y / (1 + exp(x)),      y * sigmoid(-x)),
+      stabilising("scaled-sigmoid",      y / (1 + exp(-x)),     times_sigmoid(y, x)),
+      stabilising("over-one-plus-exp",   y / (1 + exp(x)),      times_sigmoid(y, -x)),
       stabilising("sigmoid-of-power",    pow(1 + exp(x), -1),   sigmoid(-x)),
       stabilising("minus-softplus",      x - softplus(x),       -softplus(-x)),
       stabilising("log-sigmoid",         log(sigmoid(x)),       -softplus(-x)),
@@ -160,7 +166,7 @@ const Rewrites& stabilising_rules() {
       {"logsumexp", Accuracy::stabilising, "log", log_of_sum,
        "log(sum(exp(x))) -> logsumexp(x)"},
       {"logmeanexp", Accuracy::stabilising, "log", log_of_mean,
-       "log(mean(exp(x))) -> logsumexp(x) - log(n)"},
+       "log(mean(exp(x))) -> m + log(mean(exp(x - m)))"},
       {"log-softmax", Accuracy::stabilising, "log", log_of_softmax,
        "log(softmax(x)) -> log_softmax(x)"},
       {"log-softmax-of-difference", Accuracy::stabilising, "subtract", log_softmax_of_difference,

@@ -11,6 +11,8 @@
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/loop.hpp"
+#include "ops/primitives/markers.hpp"
+#include "ops/primitives/norm.hpp"
 #include "ops/primitives/views.hpp"
 #include "optim/fused.hpp"
 #include "optim/grouped.hpp"
@@ -40,7 +42,7 @@ class Checks {
         any_of<Input, Shared, Constant, Full, Iota, Apply, Where, Cast, Broadcast, Reshape, Transpose, Window, Embed,
                Concatenate, StopGradient, Copy, CheckIndex, Gather, Scatter, Reduce, ArgReduce, Softmax, Cumulative,
                Recurrence, ArgSort, Contract, MatMul, GroupedMatMul, Convolve, WindowArgmax, Solve, Cholesky, LogAbsDet,
-               Eigh, Loop, Branch, CustomRop, Fused, FusedRows>();
+               Eigh, Resolvent, Norm, Gate, Vanishing, Loop, Branch, CustomRop, Fused, FusedRows>();
     require(is_known, "a check of its form");
   }
 
@@ -126,6 +128,14 @@ class Checks {
   void check(const Gather&) const { positions_from(1); }
   void check(const Scatter&) const { positions_from(2); }
 
+  void check(const Gate&) const {
+    operands(1);
+    require(x_[0].dtype() == boolean, "booleans");
+  }
+  void check(const Norm& op) const {
+    check(Reduce{Combine::sum, op.axes});
+    floats();
+  }
   void check(const Reduce& op) const {
     operands(1);
     // einsum sums integers without widening them.
@@ -210,6 +220,12 @@ class Checks {
   void check(const Cholesky&) const { squares(1); }
   void check(const LogAbsDet&) const { squares(1); }
   void check(const Eigh&) const { squares(1); }
+  void check(const Resolvent&) const {
+    squares(4);
+    const Type& matrix = type_of(x_[0]);
+    require(types_of(x_) == joined(joined(Types{matrix}, Eigh::infer(x_)), {matrix}),
+            "a matrix, its values and vectors, and a right side of its type");
+  }
 
   void check(const Loop& op) const {
     const auto parameters = std::ssize(op.body.parameters);

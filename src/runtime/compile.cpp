@@ -5,6 +5,7 @@
 #include "core/log.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
+#include "ops/default_floats.hpp"
 #include "optim/fused.hpp"
 #include "runtime/arguments.hpp"
 #include "runtime/compiled.hpp"
@@ -93,7 +94,7 @@ Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions
     uses_.push_back({&storage, is_set(next[variable])});
     body_.parameters.push_back(placeholder(type_of(variable), variable.name()));
   }
-  body_.results = unfused(results, state_, part_of(body_.parameters, inputs.size()));
+  body_.results = unfused(with_defaults_widened(results), state_, part_of(body_.parameters, inputs.size()));
   std::ranges::sort(uses_, {}, &Use::variable);
 }
 

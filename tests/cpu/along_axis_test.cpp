@@ -143,7 +143,7 @@ Reference softmax_of(SoftmaxForm form) {
     if (form == SoftmaxForm::logsumexp) return Line{log_sum};
     for (double& x : line) {
       if (!std::isfinite(log_sum)) {
-        x = sum != 0 ? not_a_number : (form == SoftmaxForm::softmax ? 0 : -infinity);
+        x = std::isnan(sum) || x == infinity ? not_a_number : (form == SoftmaxForm::softmax ? 0 : -infinity);
       } else {
         x = form == SoftmaxForm::softmax ? std::exp(x) / static_cast<double>(sum) : x - log_sum;
       }

@@ -12,6 +12,9 @@
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
+#include "ops/primitives/linalg.hpp"
+#include "ops/primitives/markers.hpp"
+#include "ops/primitives/norm.hpp"
 #include "ops/primitives/views.hpp"
 #include "support/check.hpp"
 #include "support/noise.hpp"
@@ -107,6 +110,10 @@ class Cases {
         [](const Vars& x) { return Vars{apply_function(Fn::polygamma, x)}; });
     add(make_op(Apply{Fn::pow}), {i32, i64}, {{{3, 7}}, {{3, 7}}});
     add(make_op(Apply{Fn::lgamma}), float_dtypes(), {{{3, 7}, -1.8, -1.2}});
+    add(make_op(Gate{}), {boolean}, {{{3, 7}}});
+    add(make_op(Vanishing{false}), float_dtypes(), {{{3, 7}}});
+    // What it encloses must be zero.
+    add("vanishing", float_dtypes(), {{{3, 7}}}, [](const Vars& x) { return Vars{emit(Vanishing{true}, {x[0] * 0})}; });
     add(make_op(Where{}), all_dtypes(), {{{3, 7}, 0, 1, boolean}, {{3, 7}}, {{3, 7}}});
     for (const DType dtype : {boolean, u8, i32, i64, f64}) add(make_op(Cast{dtype}), all_dtypes(), {{{3, 7}, -99, 99}});
     // Finite differences cannot see through a rounding to f32.
@@ -159,6 +166,9 @@ class Cases {
   }
 
   void add_along_axes() {
+    for (const bool averages : {false, true})
+      for (const AxisList& axes : {AxisList{1}, AxisList{0, 2}})
+        add(make_op(Norm{axes, averages}), float_dtypes(), {{{2, 3, 4}}});
     const Sample block{{3, 5, 4}};
     const auto dtypes_for = [](Combine combine) {
       // The public sums and products widen integers first.
@@ -222,6 +232,10 @@ class Cases {
       add("eigh", float_dtypes(), {{a.shape}}, [](const Vars& x) {
         const auto [values, vectors] = linalg::eigh(x[0]);
         return Vars{values, vectors};
+      });
+      add("resolvent", float_dtypes(), {{a.shape}, {a.shape}}, [](const Vars& x) {
+        const auto [values, vectors] = linalg::eigh(x[0] + 3 * eye(3, x[0].dtype()) * arange(3));
+        return Vars{emit(Resolvent{}, {operands_of(values)[0], values, vectors, x[1]})};
       });
     }
   }

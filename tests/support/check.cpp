@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/traverse.hpp"
+#include "ops/default_floats.hpp"
 #include "support/noise.hpp"
 
 namespace tenon::testing {
@@ -78,7 +79,7 @@ Numbers numbers_of(const Var& output) { return value_of(output).to_vector<double
 
 Tensors reference_values_of(const Vars& outputs) {
   const Feed feed = feed_for(outputs);
-  return evaluate(bind_extents({feed.inputs, outputs}, bindings_of(feed.inputs)), feed.arguments);
+  return evaluate(bind_extents({feed.inputs, with_defaults_widened(outputs)}, bindings_of(feed.inputs)), feed.arguments);
 }
 
 void expect_close(const Tensor& actual, const Tensor& expected, double tolerance, Location where) {

@@ -87,7 +87,7 @@ struct VectorBody;
   template <>                                            \
   struct VectorBody<Fn::name> {                          \
     template <class D>                                   \
-    static HWY_INLINE hn::Vec<D> of(D d, hn::Vec<D> x) { \
+    static HWY_INLINE hn::Vec<D> of(D d, hn::Vec<D> x, hn::Vec<D>) { \
       return vector_math::name(d, x);                    \
     }                                                    \
   };
@@ -97,16 +97,24 @@ VECTOR_MATH(cos) VECTOR_MATH(tanh) VECTOR_MATH(erf) VECTOR_MATH(erfc) VECTOR_MAT
 VECTOR_MATH(gelu) VECTOR_MATH(silu)
 #undef VECTOR_MATH
 
-template <Fn F, class T>
-void each_vector(const Source& out, const Source& a, const Source&, const Source&, std::int64_t rows,
-                 std::int64_t columns) {
+template <>
+struct VectorBody<Fn::times_sigmoid> {
   // clang-format on
+  template <class D>
+  static HWY_INLINE hn::Vec<D> of(D d, hn::Vec<D> a, hn::Vec<D> b) {
+    return a / (Set(d, 1) + vector_math::exp(d, Neg(b)));
+  }
+};
+
+template <Fn F, class T>
+void each_vector(const Source& out, const Source& a, const Source& b, const Source&, std::int64_t rows,
+                 std::int64_t columns) {
   const hn::CappedTag<T, unit> d;
-  for (std::int64_t row = 0, mask = a.mask; row < rows; ++row) {
-    const T* x = row_of<T>(a, row);
+  for (std::int64_t row = 0, a_mask = a.mask, b_mask = b.mask; row < rows; ++row) {
+    const T *first = row_of<T>(a, row), *second = row_of<T>(b, row);
     T* y = row_of<T>(out, row);
     for (std::int64_t i = 0; i < columns; i += static_cast<std::int64_t>(Lanes(d)))
-      StoreU(VectorBody<F>::of(d, LoadU(d, x + (i & mask))), d, y + i);
+      StoreU(VectorBody<F>::of(d, LoadU(d, first + (i & a_mask)), LoadU(d, second + (i & b_mask))), d, y + i);
   }
 }
 

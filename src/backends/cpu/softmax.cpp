@@ -69,7 +69,7 @@ class Softmax {
         if (form_ == SoftmaxForm::softmax && tile.lines() == 1) {
           T peak = 0, total = 0;
           measure(tile, x, &peak, &total, results, ahead);
-          if (total != 0) factor = 1 / total;
+          if (total != 0 && peak != std::numeric_limits<T>::infinity()) factor = 1 / total;
         } else {
           run_tile(tile, x, results, ahead);
         }
@@ -137,13 +137,15 @@ class Softmax {
     totals[0] = static_cast<T>(total);
   }
 
-  // Sets results[line] to f(peak, total). Only a line of -inf has a total below 1, and 1 gives it the right results.
+  // Sets results[line] to f(peak, total). A line of -inf has a total of 0, and one that holds +inf a total of NaN.
+  // 1 gives both the right results.
   template <class F>
   static void for_lines(const Tile& tile, const T* peaks, const T* totals, T* results, const F& f) {
     for (std::int64_t line = 0; line < tile.lines(); line += axis::lanes_of<T>) {
       const axis::FirstLanes<D> lanes(std::min(axis::lanes_of<T>, tile.lines() - line));
-      const V total = lanes.load(totals + line);
-      lanes.store(f(lanes.load(peaks + line), IfThenElse(total == Zero(d), Set(d, 1), total)), results + line);
+      const V peak = lanes.load(peaks + line), total = lanes.load(totals + line);
+      const auto is_extreme = Or(total == Zero(d), peak == Inf(d));
+      lanes.store(f(peak, IfThenElse(is_extreme, Set(d, 1), total)), results + line);
     }
   }
 

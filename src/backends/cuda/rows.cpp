@@ -18,8 +18,8 @@ Var spelled_out(const Softmax& op, const Var& x) {
   if (x.dim(op.axis) == 0) return full(-infinity, {x.dtype(), with_item(x.shape(), op.axis, 1)});
   const Var peak = reduced(Combine::max, x, {op.axis}), is_masked = peak == -infinity;
   const Var shifted = x - where(is_masked, 0, peak), exps = exp(shifted);
-  const Var total = where(is_masked, 1, reduced(Combine::sum, exps, {op.axis}));
-  if (op.form == SoftmaxForm::logsumexp) return where(peak == infinity, peak, peak + log(total));
+  const Var total = where(abs(peak) == infinity, 1, reduced(Combine::sum, exps, {op.axis}));
+  if (op.form == SoftmaxForm::logsumexp) return peak + log(total);
   return op.form == SoftmaxForm::softmax ? exps * (1 / total) : shifted - log(total);
 }
 

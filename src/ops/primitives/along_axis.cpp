@@ -2,6 +2,7 @@
 #include "ops/primitives/along_axis.hpp"
 
 #include "ops/primitives/indexing.hpp"
+#include "ops/primitives/markers.hpp"
 
 namespace tenon {
 namespace {
@@ -57,7 +58,7 @@ Var Reduce::jvp(const Jvp& given) const {
     return dx;
   }
   // Ties share equally.
-  const Var chosen = x == given.y[0];
+  const Var chosen = gate(x == given.y[0]);
   const Var total = reduced(Combine::sum, where(chosen, dx, 0), axes);
   return total / reduced(Combine::sum, as_dtype(chosen, x.dtype()), axes);
 }

@@ -81,6 +81,7 @@ void Softmax::reference(const Tensors& x, const Tensor& y) const {
     const bool masked = peak == -infinity;
     for (const double value : line) total += std::exp(value - peak);
     if (form == SoftmaxForm::logsumexp) return Reals{std::isinf(peak) ? peak : peak + std::log(total)};
+    if (peak == infinity) total = 1;  // The finite elements have no share, and the infinite ones none that is known.
     for (double& value : line) {
       value = masked ? -infinity : value - peak - std::log(total);
       if (form == SoftmaxForm::softmax) value = std::exp(value);

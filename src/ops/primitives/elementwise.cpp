@@ -2,29 +2,24 @@
 
 #include "core/array.hpp"
 #include "core/never_destroyed.hpp"
+#include "ops/primitives/markers.hpp"
 
 namespace tenon {
 namespace {
 
-// A tangent that, where asked to, stays zero whatever it is scaled by.
-struct Tangent : Var {
-  bool absorbing;
-};
-Var operator*(const Tangent& d, const Var& factor) {
-  return d.absorbing ? absorbing_multiply(d, factor) : apply_function(Fn::multiply, {d, factor});
-}
-Var operator/(const Tangent& d, const Var& divisor) {
-  return d.absorbing ? absorbing_multiply(d, 1 / divisor) : apply_function(Fn::divide, {d, divisor});
+// The tangent of the greater or the lesser of two operands. Ties share equally.
+Var if_chosen(const Var& d, const Var& wins, const Var& ties) {
+  return where(gate(wins), d, where(gate(ties), d * 0.5, 0));
 }
 
 Var polygamma(Operand order, Operand x) { return apply_function(Fn::polygamma, {*order, *x}); }
 
 // exp(a) / (exp(a) + exp(b)). Equal infinities have no difference, and what is masked has no share.
 Var share_of_exps(const Var& a, const Var& b) {
-  return where(a == -infinity, 0, sigmoid(where((a == infinity) & (b == infinity), 0, a - b)));
+  return where(gate(a == -infinity), 0, times_sigmoid(1, where(gate((a == infinity) & (b == infinity)), 0, a - b)));
 }
 
-Var tangent_through(Fn fn, std::size_t operand, const Vars& x, const Var& y, const Tangent& d) {
+Var tangent_through(Fn fn, std::size_t operand, const Vars& x, const Var& y, const Var& d) {
   using std::numbers::inv_sqrtpi, std::numbers::ln2, std::numbers::sqrt2;
   const Var &a = x.front(), &b = x.back(), zero;
   // NOLINTBEGIN(bugprone-branch-clone,misc-redundant-expression): rows may have the same tangents.
@@ -76,7 +71,7 @@ Var Apply::jvp(const Jvp& given) const {
   if (fn == Fn::subtract && is_set(dx[0]) && is_set(dx[1])) return dx[0] - dx[1];
   Var total;
   for (std::size_t i = 0; i < dx.size(); ++i)
-    if (is_set(dx[i])) total = sum_of(total, tangent_through(fn, i, given.x, given.y[0], {dx[i], given.absorbing}));
+    if (is_set(dx[i])) total = sum_of(total, tangent_through(fn, i, given.x, given.y[0], dx[i]));
   return total;
 }
 
@@ -88,7 +83,7 @@ Vars Apply::transpose(const Transposing& given) const {
     fail_not_linear(name());
   Vars cotangents(given.x.size());
   for (std::size_t i = 0; i < cotangents.size(); ++i)
-    if (given.linear[i]) cotangents[i] = tangent_through(fn, i, given.x, {}, {given.cotangents[0], false});
+    if (given.linear[i]) cotangents[i] = tangent_through(fn, i, given.x, {}, given.cotangents[0]);
   return cotangents;
 }
 
@@ -124,7 +119,7 @@ Var apply_function(Fn fn, const Vars& operands) {
   const Type type{common_dtype(operands, real), broadcast_shapes(operands.front().shape(), operands.back().shape())};
   const bool all_weak = std::ranges::all_of(operands, is_weak);
   Vars alike = all_weak ? promoted(operands, real) : operands;
-  for (Var& x : alike) x = all_weak ? expanded(x, type.shape) : conformed(x, type);
+  for (Var& x : alike) x = all_weak ? expanded(x, type.shape) : promoted_to(x, type);
 
   // Large graphs are mostly these, so each function has one Op.
   static const NeverDestroyed ops([] {

@@ -3,6 +3,9 @@
 
 #include <cmath>
 
+#include "core/array.hpp"
+#include "graph/traverse.hpp"
+
 namespace tenon {
 namespace {
 
@@ -70,9 +73,43 @@ Types Eigh::infer(const Vars& x) {
 Vars Eigh::jvp(const Jvp& given) {
   const Var &values = given.y[0], &vectors = given.y[1];
   const Var moved = matmul(given.dx[0], vectors);
+  return {sum(vectors * moved, -2), emit(Resolvent{}, {given.x[0], values, vectors, moved})};
+}
+
+// Q ((Q^T B) / gaps), where gaps[i, j] = w[j] - w[i]. Values that differ by no more than their rounding are equal.
+Var Resolvent::lowered(const Vars& x) {
+  const Var &values = x[1], &vectors = x[2], &b = x[3];
+  if (product_of(b.shape()) == 0) return b;
+  constexpr double f64_epsilon = std::numeric_limits<double>::epsilon();
+  const double of_dtype = 16 * (b.dtype() == f32 ? double{std::numeric_limits<float>::epsilon()} : f64_epsilon);
+  const double of_factorising = 4 * static_cast<double>(extent_of(b.dim(-1))) * f64_epsilon;
+  const Var rounding = (of_dtype + of_factorising) * expand_dims(amax(abs(values), -1, keepdims), -1);
   const Var gaps = expand_dims(values, -2) - expand_dims(values, -1);
-  const Var rotation = matmul(matrix_transpose(vectors), moved) * where(gaps == 0, 0, 1 / gaps);
-  return {sum(vectors * moved, -2), matmul(vectors, rotation)};
+  const Var weights = where(identity_like(b), 0, where(abs(gaps) > rounding, 1 / gaps, NAN));
+  return matmul(vectors, matmul(matrix_transpose(vectors), b) * weights);
+}
+
+void Resolvent::reference(const Tensors& x, const Tensor& y) {
+  Vars operands;
+  for (const Tensor& operand : x) operands.push_back(placeholder({operand.dtype(), operand.shape()}));
+  copy_elements(y, evaluate({operands, {lowered(operands)}}, x)[0]);
+}
+
+// For one column, with S = (w - A)^+ and x = S b:   dx = S (db + (dA - dw) x - dq (q . b)) - q (dq . x).
+Var Resolvent::jvp(const Jvp& given) const {
+  const Var &q = given.x[2], &b = given.x[3], &x = given.y[0];
+  const Var &da = given.dx[0], &dw = given.dx[1], &dq = given.dx[2];
+  Var moved = given.dx[3];
+  if (is_set(da)) moved = sum_of(moved, matmul(da, x));
+  if (is_set(dw)) moved = sum_of(moved, -(expand_dims(dw, -2) * x));
+  if (is_set(dq)) moved = sum_of(moved, -(dq * sum(q * b, -2, keepdims)));
+  const Var across = emit(*this, with_item(given.x, 3, moved));
+  return is_set(dq) ? across - q * sum(dq * x, -2, keepdims) : across;
+}
+
+Vars Resolvent::transpose(const Transposing& given) const {
+  if (given.linear[0] || given.linear[1] || given.linear[2]) fail_not_linear(name());
+  return with_item(Vars(4), 3, emit(*this, with_item(given.x, 3, given.cotangents[0])));
 }
 
 }  // namespace tenon

@@ -56,4 +56,19 @@ struct Eigh {
   static constexpr double tie = 1 - 1e-9;
 };
 
+// Operands: a symmetric matrix A, its values w and vectors Q from Eigh, and a matrix B. Column j of the result is
+// (w[j] - A)^+ B[:, j], which is how eigenvector j moves. It is NaN where w[j] is not simple. A column's derivatives
+// use no other eigenvector, so those of a simple one exist at every order, whatever the rest of the spectrum.
+struct Resolvent {
+  static std::string_view name() { return "resolvent"; }
+  static Type infer(const Vars& x) { return type_of(x[3]); }
+  static void reference(const Tensors& x, const Tensor& y);
+  Var jvp(const Jvp& given) const;
+  Vars transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const { return emit(*this, all_with_lanes(given)); }
+
+  // The same value from other primitives. The extents must be bound.
+  static Var lowered(const Vars& x);
+};
+
 }  // namespace tenon

@@ -1,6 +1,7 @@
 // The one loop primitive, behind scan and while_loop.
 #pragma once
 
+#include "graph/value_map.hpp"
 #include "ops/build.hpp"
 
 namespace tenon {
@@ -55,6 +56,8 @@ struct LoopParts {
   Links links() const { return joined(joined(carries, sequences), captured); }
   Vars results() const;
   void set_results(const Vars& results);
+  // Which of the body's values are linear, given which operands are.
+  ValueMap<bool> linear_values(const std::vector<bool>& linear_operands) const;
   // Leaves out the sequences and captured values that the body does not use.
   Outputs emit() const;
 

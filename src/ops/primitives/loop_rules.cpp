@@ -24,21 +24,6 @@ Vars settle_tangents(const LoopParts& loop, Vars& moving, const Transforms& tran
   }
 }
 
-// Which of the body's values are linear, given which operands are.
-ValueMap<bool> linear_values(const LoopParts& loop, const std::vector<bool>& linear_operands) {
-  const Links links = loop.links();
-  Vars sources;
-  for (std::size_t i = 0; i < links.size(); ++i)
-    if (linear_operands[i + 1]) sources.push_back(links[i].parameter);
-  for (;;) {
-    ValueMap<bool> linear = dependents(loop.results(), sources);
-    const std::size_t known = sources.size();
-    for (const Link& carry : loop.carries)
-      if (linear[carry.next] && !linear[carry.parameter]) sources.push_back(carry.parameter);
-    if (sources.size() == known) return linear;
-  }
-}
-
 // What the backward body needs from the forward pass. Whatever needs no carry, and what is cheap, it makes again.
 Vars residuals_of(const Vars& backward_results, const Vars& backward_parameters, const Vars& forward_carries) {
   ValueMap<bool> is_backward = dependents(backward_results, backward_parameters);
@@ -107,6 +92,20 @@ LoopParts idling(LoopParts loop, const Dim& lanes) {
 
 }  // namespace
 
+ValueMap<bool> LoopParts::linear_values(const std::vector<bool>& linear_operands) const {
+  const Links all = links();
+  Vars sources;
+  for (std::size_t i = 0; i < all.size(); ++i)
+    if (linear_operands[i + 1]) sources.push_back(all[i].parameter);
+  for (;;) {
+    ValueMap<bool> linear = dependents(results(), sources);
+    const std::size_t known = sources.size();
+    for (const Link& carry : carries)
+      if (linear[carry.next] && !linear[carry.parameter]) sources.push_back(carry.parameter);
+    if (sources.size() == known) return linear;
+  }
+}
+
 // Tangents ride beside the carries, in a second loop, so forward mode keeps no history.
 Vars Loop::jvp(const Jvp& given) const {
   const LoopParts loop(*this, given.x);
@@ -142,7 +141,7 @@ Vars Loop::jvp(const Jvp& given) const {
 // The part that is not linear runs forwards and stacks what the rest needs; the rest runs transposed and backwards.
 Vars Loop::transpose(const Transposing& given) const {
   const LoopParts loop(*this, given.x);
-  ValueMap<bool> linear = linear_values(loop, given.linear);
+  ValueMap<bool> linear = loop.linear_values(given.linear);
   if (given.linear[0] || linear[loop.keep_going]) fail_not_linear("the condition of a loop");
   const auto is_linear = [&](const Link& link) { return linear[link.parameter]; };
   LoopParts forward = loop, backward(length, !reverse, loop.steps);

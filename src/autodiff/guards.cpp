@@ -1,0 +1,190 @@
+// The walk, and its rules for elementwise ops and for those that move elements.
+#include "autodiff/guards.hpp"
+
+#include "autodiff/masks.hpp"
+#include "graph/traverse.hpp"
+#include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/branch.hpp"
+#include "ops/primitives/convolution.hpp"
+#include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/indexing.hpp"
+#include "ops/primitives/linalg.hpp"
+#include "ops/primitives/loop.hpp"
+#include "ops/primitives/markers.hpp"
+#include "ops/primitives/views.hpp"
+
+namespace tenon {
+namespace {
+
+Var under_views(Var value) {
+  while (op_of(value).is<Broadcast, Reshape, Transpose>()) value = Var(operands_of(value)[0]);
+  return value;
+}
+
+// A pool or a sort chooses by value, as a gate does, and never passes over a NaN.
+bool chooses_by_value(const Node& scatter) {
+  const auto ranks = [](const Var& positions) { return op_of(under_views(positions)).is<WindowArgmax, ArgSort>(); };
+  return std::ranges::any_of(scatter.operands.subspan(2), ranks);
+}
+
+}  // namespace
+
+Vars guarded(const Vars& outputs, const Vars& seeds, const Vars& values, Direction direction) {
+  Guards guards(direction);
+  for (std::size_t i = 0; i < seeds.size(); ++i) guards.seed(seeds[i], values[i], {});
+  return guards.walk(outputs);
+}
+
+void Guards::seed(const Var& seed, const Var& value, const Support& support) {
+  seeds_.push_back(seed);
+  linear_[seed] = {value, support};
+}
+
+Vars Guards::walk(const Vars& outputs) {
+  Vars roots = outputs;
+  std::erase_if(roots, std::not_fn(is_set));
+  for (const NodePtr& node : nodes_since(seeds_, roots)) {
+    if (std::ranges::none_of(node->operands, [&](const Var& operand) { return is_linear(operand); })) continue;
+    const Site site(node->origin, node->operands);
+    if (node->op->is<Loop, Branch>()) {
+      linear_.set(*node, node->op->is<Loop>() ? visit_loop(node) : visit_branch(node));
+    } else if (node->types.size() == 1) {
+      linear_[*node] = visit(node);
+    } else {
+      const Vars values = remake_if_changed(node, settled(node->operands));
+      for (std::size_t i = 0; i < values.size(); ++i) linear_[output_of(node, i)] = {values[i], {}};
+    }
+  }
+  Vars results;
+  for (const Var& output : outputs) results.push_back(is_set(output) ? settled(output) : Var());
+  return results;
+}
+
+Support Guards::support_of(const Var& value) {
+  if (is_linear(value)) return linear_[value].support;
+  if (uniform_value(under_views(value)) != 0) return {};
+  const Var none = masks::none(value.rank());
+  return {direction_ == Direction::reverse ? none : Var(), none};
+}
+
+Var Guards::settled(const Var& value) {
+  if (!is_linear(value)) return value;
+  Linear& known = linear_[value];
+  const Site site(node_of(value)->origin);
+  known.value = masks::applied(mask_for(std::exchange(known.pending, Guard::none), known.support), known.value);
+  return known.value;
+}
+
+Vars Guards::settled(VarSpan values) {
+  Vars results;
+  for (const Var& value : values) results.push_back(settled(value));
+  return results;
+}
+
+Guards::Guard Guards::guard_for(Hazard hazard, Hazard least_for_active, const Support& support) {
+  if (hazard >= least_for_active && is_set(support.active)) return Guard::active;
+  return hazard != Hazard::none && is_set(support.read) ? Guard::read : Guard::none;
+}
+
+Var Guards::mask_for(Guard guard, const Support& support) {
+  return guard == Guard::none ? Var() : guard == Guard::read ? support.read : support.active;
+}
+
+// Forward mode needs no `read`: there a dropped tangent is dropped, NaN and all.
+Support Guards::mapped(VarSpan operands, FunctionRef<Var(const Vars&)> make) {
+  Vars read, active;
+  for (const Var& operand : operands) {
+    const Support support = is_float(operand.dtype()) ? support_of(operand) : Support();
+    read.push_back(support.read);
+    active.push_back(support.active);
+  }
+  const Var made = make(active);
+  if (direction_ == Direction::forward) return {{}, made};
+  return {same_values(read, active) ? made : make(read), made};
+}
+
+Guards::Linear Guards::visit(const NodePtr& node) {
+  const Op& op = *node->op;
+  const VarSpan x = node->operands;
+  const bool only_last_is_linear = std::ranges::none_of(x.first(x.size() - 1), [&](auto& v) { return is_linear(v); });
+  if (op.is<Apply, Cast>()) return visit_function(node);
+  if (op.is<Where>()) return visit_where(node);
+  if (op.is<Contract, Convolve>() && is_linear(x[0]) != is_linear(x[1])) {
+    const std::size_t operand = only_last_is_linear ? 1 : 0;
+    if (!support_of(x[operand]).is_everywhere())
+      return op.is<Contract>() ? visit_contraction(node, operand) : visit_convolution(node, operand);
+  }
+  if (op.is<Solve, Resolvent>() && only_last_is_linear) return visit_solve(node);
+  if (op.is<Recurrence>() && only_last_is_linear) return visit_recurrence(node);
+  return visit_movement(node);
+}
+
+Guards::Linear Guards::visit_function(const NodePtr& node) {
+  const VarSpan x = node->operands;
+  const Apply* function = node->op->as<Apply>();
+  if (function == nullptr ? is_float(node->types[0].dtype) : function->fn == Fn::negative) {
+    const Linear operand = linear_[x[0]];
+    return {remake_if_changed(node, {operand.value})[0], operand.support, operand.pending};
+  }
+  const Algebra algebra = function != nullptr ? info_of(function->fn).algebra : Algebra::plain;
+  if ((algebra == Algebra::product || algebra == Algebra::quotient) && !is_linear(x[1])) return visit_scaling(node, 0);
+  if (algebra == Algebra::product && !is_linear(x[0])) return visit_scaling(node, 1);
+  if (algebra != Algebra::sum && algebra != Algebra::linear) return {remake_if_changed(node, settled(x))[0], {}};
+
+  const Support support = mapped(x, [](const Vars& terms) { return masks::either(terms[0], terms[1]); });
+  const Linear &a = linear_[x[0]], &b = linear_[x[1]];
+  // Terms with one mask share one guard.
+  if (is_linear(x[0]) && is_linear(x[1]) && a.support.read.is(b.support.read) && a.support.active.is(b.support.active))
+    return {remake_if_changed(node, {a.value, b.value})[0], support, std::max(a.pending, b.pending)};
+  return {remake_if_changed(node, settled(x))[0], support};
+}
+
+Guards::Linear Guards::visit_scaling(const NodePtr& node, std::size_t operand) {
+  const Var &scaled = node->operands[operand], &factor = node->operands[1 - operand];
+  Linear result = linear_[scaled];
+  Vars operands = with_item(node->operands, static_cast<int>(operand), result.value);
+  if (is_function(*node->op, Fn::absorbing_multiply)) {
+    result.support.active = masks::both(result.support.active, factor != 0);
+  } else if (!result.support.is_everywhere()) {
+    const bool divides = is_function(*node->op, Fn::divide);
+    const Hazard hazard = divides ? hazard_of_divisor(factor) : hazard_of_factor(factor);
+    const Guard guard = guard_for(hazard, Hazard::argument, result.support);
+    // An outer product must stay one, for the optimiser to avoid forming it. So the guard goes on its small factor.
+    const bool is_outer = !divides && std::ranges::all_of(node->operands, made_by<Broadcast>);
+    if (is_outer && guard != Guard::none) {
+      const Var& own = operands_of(factor)[0];
+      const Var aligned = reshaped(own, joined(Shape(factor.shape().size() - own.shape().size(), 1), own.shape()));
+      AxisList stretched = axis_range(0, factor.rank());
+      std::erase_if(stretched, [&](int axis) { return aligned.dim(axis) != 1; });
+      const Var used = masks::any_along(mask_for(guard, result.support), stretched);
+      if (is_set(used)) operands[1 - operand] = expanded(masks::applied(used, aligned), factor.shape());
+    } else {
+      result.pending = std::max(result.pending, guard);
+    }
+  }
+  result.value = remake_if_changed(node, operands)[0];
+  return result;
+}
+
+Guards::Linear Guards::visit_where(const NodePtr& node) {
+  const Vars operands = settled(node->operands);
+  const Var chosen = masks::of_condition(operands[0]);
+  const Var other = masks::opposite(chosen, operands[0].rank());
+  const VarSpan sides = node->operands.subspan(1);
+  Support support = mapped(sides, [&](const Vars& of_sides) {
+    return masks::either(masks::both(of_sides[0], chosen), masks::both(of_sides[1], other));
+  });
+  if (made_by<Gate>(under_views(operands[0])) != nullptr)
+    support.read = masks::either(support_of(sides[0]).read, support_of(sides[1]).read);
+  return {remake_if_changed(node, operands)[0], support};
+}
+
+Guards::Linear Guards::visit_movement(const NodePtr& node) {
+  const Var value = remake_if_changed(node, settled(node->operands))[0];
+  Support support = mapped(node->operands, [&](const Vars& masks) { return masks::through(*node_of(value), masks); });
+  if (node->op->is<Scatter>() && chooses_by_value(*node) && !is_set(support_of(node->operands[1]).read))
+    support.read = Var();
+  return {value, support};
+}
+
+}  // namespace tenon

@@ -1,0 +1,71 @@
+#include "autodiff/kinks.hpp"
+
+#include "autodiff/transforms.hpp"
+#include "graph/traverse.hpp"
+#include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/indexing.hpp"
+#include "ops/primitives/markers.hpp"
+#include "ops/primitives/norm.hpp"
+
+namespace tenon {
+namespace {
+
+// These bound the work for each node. A formula in one distance is far shorter, but an unrolled simulation is not.
+constexpr int furthest = 16;
+constexpr std::size_t most_kinks = 3;
+
+}  // namespace
+
+Var Kinks::visit(const Node& node, const Var& result, const Vars& tangents) {
+  const Op& op = *node.op;
+  Var term;
+  if (has_any_ && op.traits().elementwise) term = visit_elementwise(node, result);
+  if (has_any_ && (op.traits().view || op.is<Gather>())) {
+    const auto moved = [&](const Var& part) { return output_of(make_node(node.op, with_item(node.operands, 0, part))); };
+    for (const Near& near : near_[node.operands[0]])
+      near_[result].push_back({moved(near.y), moved(near.x_dx), moved(near.value), moved(near.slope), near.distance});
+  }
+  if (const Norm* norm = op.as<Norm>(); norm != nullptr || is_function(op, Fn::abs)) {
+    const Var x_dx = node.operands[0] * emit(Vanishing{false}, {tangents[0]});
+    const Type& type = type_of(result);
+    near_[result].push_back({result, norm != nullptr ? norm->total_of(x_dx) : x_dx, zeros_of(type), full(1.0, type)});
+    has_any_ = true;
+  }
+  return term;
+}
+
+Var Kinks::visit_elementwise(const Node& node, const Var& result) {
+  std::vector<Near> kinks;
+  for (const Var& operand : node.operands)
+    for (const Near& near : near_[operand]) {
+      const auto is_same = [&](const Near& other) { return are_equivalent(near.y, other.y); };
+      if (near.distance < furthest && std::ranges::none_of(kinks, is_same)) kinks.push_back(near);
+    }
+  std::ranges::stable_sort(kinks, {}, &Near::distance);
+
+  Var term;
+  for (const Near& kink : part_of(kinks, 0, most_kinks)) {
+    // The op alone, on stand-ins for the operands that depend on this kink, is differentiated twice along their slopes.
+    Vars operands = to_vars(node.operands), stand_ins, values, slopes;
+    int distance = 0;
+    for (Var& operand : operands) {
+      const std::vector<Near>& nears = near_[operand];
+      const auto near = std::ranges::find_if(nears, [&](const Near& own) { return are_equivalent(own.y, kink.y); });
+      if (near == nears.end()) continue;
+      operand = stand_ins.emplace_back(placeholder(type_of(operand)));
+      values.push_back(near->value);
+      slopes.push_back(near->slope);
+      distance = std::max(distance, near->distance + 1);
+    }
+    const Var value = output_of(make_node(node.op, operands)), slope = push_forward({value}, stand_ins, slopes)[0];
+    if (!is_set(slope)) continue;
+    const Var curvature = push_forward({slope}, stand_ins, slopes)[0];
+    const Vars at_kink = substitute({value, slope, is_set(curvature) ? curvature : slope}, stand_ins, values);
+    near_[result].push_back({kink.y, kink.x_dx, at_kink[0], at_kink[1], distance});
+    if (!is_set(curvature)) continue;
+    term = sum_of(term, where(gate(kink.y == 0), at_kink[2], 0) * as_dtype(kink.x_dx, result.dtype()));
+  }
+  return is_set(term) ? emit(Vanishing{true}, {term}) : term;
+}
+
+}  // namespace tenon

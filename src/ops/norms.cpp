@@ -1,0 +1,83 @@
+// Norms, and deviations from a mean.
+#include "ops/norms.hpp"
+
+#include <cmath>
+
+#include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/norm.hpp"
+#include "ops/primitives/views.hpp"
+
+namespace tenon {
+namespace {
+
+// Like amax and amin, but an axis may be empty. Those that might be go last, when padding them copies the least.
+Var extreme_of(Combine combine, Var x, const AxisList& axes) {
+  AxisList filled, maybe_empty;
+  for (const int axis : axes) (is_nonnegative(x.dim(axis) - 1) ? filled : maybe_empty).push_back(axis);
+  x = reduced(combine, x, filled);
+  for (const int axis : maybe_empty)
+    x = emit(Concatenate{axis}, {x, full(identity_of(combine), {x.dtype(), with_item(x.shape(), axis, 1)})});
+  return reduced(combine, x, maybe_empty);
+}
+
+// A mean is rounded at the size of the data, which may dwarf their spread. So they are first moved to the origin, by
+// the point of their range that is nearest to it. That cannot overflow, and makes a constant exactly 0.
+struct Range {
+  Range(const Var& x, const AxisList& axes) {
+    const Var data = emit(StopGradient{}, {x});
+    const Var lowest = extreme_of(Combine::min, data, axes), highest = extreme_of(Combine::max, data, axes);
+    offset = minimum(maximum(lowest, 0), highest);
+    reach = maximum(highest - offset, offset - lowest);
+  }
+
+  Var offset;
+  Var reach;  // The furthest that an element is from the offset.
+};
+
+Var mean_along(const Var& x, const AxisList& axes) {
+  return reduced(Combine::sum, x, axes) / product_of(picked(x.shape(), axes));
+}
+
+Var norm_along(const Var& x, AxisList axes, bool averages) {
+  std::ranges::sort(axes);
+  return axes.empty() ? abs(x) : emit(Norm{std::move(axes), averages}, {x});
+}
+
+Var without_axes(const Var& kept, const AxisList& axes, KeepDims keep) {
+  return keep == keepdims ? kept : reshaped(kept, picked(kept.shape(), other_axes(axes, kept.rank())));
+}
+
+}  // namespace
+
+// The result depends on neither the offset nor the scale, so no derivative passes through them.
+Standardised::Standardised(const Var& x, const AxisList& axes, double epsilon) {
+  const Range range(x, axes);
+  const double root_of_epsilon = std::sqrt(std::abs(epsilon)), least = power_of_two(x.dtype(), -125);
+  const Var unit = minimum(maximum(range.reach, std::max(root_of_epsilon, least)), 1 / least), scale = 1 / unit;
+  const Var scaled = (x - range.offset) * scale, scaled_mean = mean_along(scaled, axes);
+  centred = scaled - scaled_mean;
+  const Var scaled_variance = mean_along(square(centred), axes);
+  inverse_deviation = rsqrt(scaled_variance + epsilon * scale * scale);
+  mean = range.offset + scaled_mean * unit;
+  variance = scaled_variance * unit * unit;
+}
+
+Var l2_norm(Operand x, Axes axes, KeepDims keep) {
+  const Site site("l2_norm", x);
+  const AxisList list = axes_of(axes, x->rank());
+  return without_axes(norm_along(as_float(*x), list, false), list, keep);
+}
+
+Var stddev(Operand x, Axes axes, KeepDims keep) {
+  const Site site("stddev", x);
+  const AxisList list = axes_of(axes, x->rank());
+  const Var values = as_float(*x);
+  const Range range(values, list);
+  // Huge values are scaled down, exactly, so that their sum cannot overflow.
+  const double huge = power_of_two(values.dtype(), 64);
+  const Var scale = where(range.reach > huge, 0x1p-40, ones_like(range.reach));
+  const Var scaled = (values - range.offset) * scale;
+  return without_axes(norm_along(scaled - mean_along(scaled, list), list, true) / scale, list, keep);
+}
+
+}  // namespace tenon

@@ -1,0 +1,36 @@
+// Primitives that compute nothing. They tell later derivatives something, and the optimiser drops them.
+#pragma once
+
+#include "ops/build.hpp"
+
+namespace tenon {
+
+// Marks the condition of a `where` as part of ordinary arithmetic, as in relu, clip and dropout. No NaN is meant to
+// hide behind it, so derivatives guard only against infinite slopes there, which costs most models nothing.
+struct Gate {
+  static std::string_view name() { return "gate"; }
+  static Traits traits() { return {.view = true}; }
+  static Type infer(const Vars& x) { return type_of(x[0]); }
+  static void reference(const Tensors& x, const Tensor& y);
+  static View view(const View& x, const Extents&) { return x; }
+  static Var jvp(const Jvp&) { return {}; }
+  Var batch(const Batching& given) const { return emit(*this, given.x); }
+};
+inline Var gate(const Var& condition) { return emit(Gate{}, {condition}); }
+
+// A pair of these encloses a term of a derivative that is zero, though its own derivative need not be. The one that
+// closes the term gives zeros, so nothing inside runs. Transposing reverses the term, and so swaps the two.
+struct Vanishing {
+  bool closes;
+
+  std::string_view name() const { return closes ? "vanishing" : "before_vanishing"; }
+  Traits traits() const { return {.view = !closes}; }
+  static Type infer(const Vars& x) { return type_of(x[0]); }
+  void reference(const Tensors& x, const Tensor& y) const;
+  std::optional<View> view(const View& x, const Extents&) const { return closes ? std::nullopt : std::optional(x); }
+  static Var jvp(const Jvp& given) { return given.dx[0]; }
+  Var transpose(const Transposing& given) const { return emit(Vanishing{!closes}, given.cotangents); }
+  Var batch(const Batching& given) const { return emit(*this, given.x); }
+};
+
+}  // namespace tenon

@@ -1,0 +1,30 @@
+// The primitive behind l2_norm and stddev.
+#pragma once
+
+#include "ops/build.hpp"
+
+namespace tenon {
+
+// The root of the sum of squares along some axes, which stay with extent 1. It is whole until it is lowered, so that
+// its derivatives need no squares, which could overflow, and can see its kink at zero.
+struct Norm {
+  AxisList axes;  // Ascending.
+  bool averages;  // The squares are averaged, not summed.
+
+  std::string_view name() const { return averages ? "root_mean_square" : "l2_norm"; }
+  Fields fields() { return {{"axes", &axes}}; }
+  Type infer(const Vars& x) const;
+  void reference(const Tensors& x, const Tensor& y) const;
+  Var jvp(const Jvp& given) const;
+  Var batch(const Batching& given) const { return emit(Norm{behind_lanes(axes), averages}, given.x); }
+
+  // The sum or the mean of terms of the operand's shape.
+  Var total_of(const Var& terms) const;
+  // The same value from other primitives. The extents must be bound.
+  Var lowered(const Var& x) const;
+};
+
+// 2 to a power that is given in 128ths of a float dtype's largest exponent, so that one figure serves f32 and f64.
+double power_of_two(DType dtype, int exponent_in_f32);
+
+}  // namespace tenon
