@@ -20,11 +20,20 @@ class Search {
     const Op& op = op_of(value);
     const VarSpan x = operands_of(value);
     if (!is_float(value.dtype())) return Hazard::none;
-    if (op.is<Full>()) return std::isfinite(uniform_value(value).value_or(0)) ? Hazard::none : Hazard::singular;
+    if (op.is<Full>()) {
+      const double number = uniform_value(value).value_or(0);
+      return std::isfinite(number) || (is_in_softmax_ && number < 0) ? Hazard::none : Hazard::singular;
+    }
     if (x.empty()) return op.is<Shared>() ? Hazard::remote : Hazard::argument;
     // The derivatives of an eigenvector are NaN where its value is repeated.
     if (op.is<Eigh, Resolvent>()) return Hazard::singular;
     if (--budget_ < 0) return Hazard::remote;
+    if (op.is<Softmax>()) {
+      const bool was_in_softmax = std::exchange(is_in_softmax_, true);
+      const Hazard of_logits = of(x[0]);
+      is_in_softmax_ = was_in_softmax;
+      return std::max(of_logits, Hazard::remote);
+    }
     if (const auto* function = op.as<Apply>()) {
       if (is_bounded(function->fn, x)) return Hazard::remote;
       if (has_pole(function->fn, x)) return Hazard::singular;
@@ -107,6 +116,7 @@ class Search {
   }
 
   int budget_ = 64;
+  bool is_in_softmax_ = false;  // There -inf is only a mask.
 };
 
 }  // namespace

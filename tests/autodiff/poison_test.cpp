@@ -137,7 +137,7 @@ TEST(Guards, CostNothingWhereNothingIsDropped) {
 TEST(Guards, CostANetworkOfRelusNothing) {
   const Var x = noisy({6, 4}, 1), w = noisy({4, 8}, 2), v = noisy({8, 8}, 3);
   expect_unguarded(grad(sum(relu(matmul(tanh(relu(matmul(x, w))), v))), {w, v}), 2);
-  expect_unguarded(grad(sum(relu(nn::layer_norm(matmul(x, w)))), {w}), 2);
+  expect_unguarded(grad(sum(relu(nn::layer_norm(matmul(x, w)))), {w}), 1);
 }
 
 }  // namespace

@@ -114,6 +114,8 @@ void sweep(const Formula& formula, DType dtype) {
       for (const Truth& moved : {formula.truth(xs[i] * (1 + epsilon), ys[i]), formula.truth(xs[i], ys[i] * (1 + epsilon))})
         allowed += std::fmax(std::abs(moved[part] - truth[part]), 0);
       if (part == 0 && (formula.truth == log_of_both || formula.truth == log_share_of_first)) allowed += epsilon;
+      // The slope of a share y is y - y * y in both.
+      if (part != 0 && formula.truth == share_of_first) allowed += epsilon * truth[0];
       ASSERT_LE(error, allowed) << "output " << output << " at " << xs[i] << ", " << ys[i] << ": " << found[output][i]
                                 << ", as written " << written[output][i] << ", truly " << truth[part];
     }
