@@ -86,7 +86,7 @@ enum class Which { greatest, least, greatest_in_size };
 struct LanczosOptions {
   ByName _ = {};
   Which which = Which::greatest;
-  int max_steps = 200;      ///< Each step keeps a vector, in f64.
+  int max_steps = 200;      ///< From each starting vector. Each step keeps a vector, in f64.
   double tolerance = 1e-4;  ///< On each residual, over its eigenvalue; or as near as rounding lets it come.
   std::uint64_t seed = 0;
 };
@@ -95,10 +95,11 @@ struct Eigenpairs {
   std::vector<double> values;  ///< The most extreme first.
   std::vector<Tensors> vectors;
   std::vector<double> residuals;  ///< |A v - value v|
-  bool converged = false;
-  int steps = 0;
+  bool converged = false;         ///< Whether each residual is within the tolerance, and no copy of a value is missing.
+  int steps = 0;                  ///< From all the starting vectors together.
 };
-/// Like any single-vector Lanczos, it may miss further copies of a repeated eigenvalue.
+/// A repeated eigenvalue comes as often as it is repeated, with orthogonal vectors. One starting vector shows one copy,
+/// so it starts again from new ones until no further copy appears.
 Eigenpairs lanczos(const Operator&, int count, const LanczosOptions& = {});
 
 /// Options of `spectral_density`.
@@ -150,7 +151,8 @@ class Problem {
   Vars parameters_;
 };
 
-/// A minimiser leaves the parameters at the best point that it has accepted, even if it throws.
+/// A minimiser leaves the parameters at the best point that it has accepted, even if it throws. It steps back from a
+/// trial point that gives a NaN, an infinity or a NumericError, such as that of a failed factorisation.
 struct Minimum {
   double cost = 0, gradient = 0;  ///< The second is the gradient's greatest element in size.
   bool converged = false;         ///< Whether that is within the tolerance.

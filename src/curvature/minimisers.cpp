@@ -10,6 +10,8 @@
 namespace tenon::curvature {
 namespace {
 
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
 struct Point {
   Vector x, gradient;
   double cost;
@@ -38,6 +40,10 @@ class Descent {
       Point point = evaluated(flattened(trial));
       set(accepted_);
       return point;
+    } catch (const NumericError&) {
+      // A matrix that cannot be factorised marks the edge of the cost's domain, just as a NaN does.
+      set(accepted_);
+      return {flattened(trial), Vector::Constant(step.size(), not_a_number), not_a_number};
     } catch (...) {
       set(accepted_);
       throw;
