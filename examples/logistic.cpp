@@ -57,9 +57,12 @@ int main(int argc, char** argv) try {
                  {"--penalty", &penalty, "The weight of the L2 penalty"},
                  {"--decimal", &decimal, "The decimal mark, if the file leaves it in doubt"},
                  {"--header", &header, "The first line has names, though they look like numbers"}});
-  const Data data = split_off(load_table(path, {.decimal = decimal.empty() ? std::nullopt : std::optional(decimal[0]),
-                                                .header = header ? std::optional(true) : std::nullopt}),
-                              label);
+  // In a file that is sorted by class, the row index would give the class away.
+  const Table table = load_table(path, {.decimal = decimal.empty() ? std::nullopt : std::optional(decimal[0]),
+                                        .header = header ? std::optional(true) : std::nullopt,
+                                        .drop_row_index = true});
+  if (table.has_row_index) std::printf("left out the row index, which is no feature\n");
+  const Data data = split_off(table, label);
   const std::int64_t rows = data.examples[1].size();
   const train::Batches parts(data.examples, {.size = rows - rows / 5});
   const Tensors training = parts.at(0), test = parts.at(1);

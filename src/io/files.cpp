@@ -1,27 +1,16 @@
 // Chooses the format for a file.
 #include <tenon/io.hpp>
 
+#include <cstdio>
+
 #include "io/errors.hpp"
+#include "io/extensions.hpp"
 #include "io/formats.hpp"
 
 namespace tenon {
 namespace {
 
 using namespace io;
-
-enum class Format { unknown, npy, idx, csv, tsv, npz, safetensors };
-
-Format format_named(const std::filesystem::path& path) {
-  const std::filesystem::path name = extension_of(path) == ".gz" ? path.stem() : path.filename();
-  const std::string extension = extension_of(name);
-  if (extension == ".npy") return Format::npy;
-  if (extension == ".csv") return Format::csv;
-  if (extension == ".tsv" || extension == ".tab") return Format::tsv;
-  if (extension == ".npz") return Format::npz;
-  if (extension == ".safetensors") return Format::safetensors;
-  if (extension == ".idx" || name.string().ends_with("-ubyte")) return Format::idx;
-  return Format::unknown;
-}
 
 // By its name, or failing that by its first bytes.
 Format format_of(const std::filesystem::path& path, Reader& reader) {
@@ -30,7 +19,27 @@ Format format_of(const std::filesystem::path& path, Reader& reader) {
   if (is_npz(reader)) return Format::npz;
   // Both may start with two zeros, but only IDX has a type code next.
   if (is_idx(reader) && !(is_safetensors(reader) && reader.peek(3)[2] < 8)) return Format::idx;
-  return is_safetensors(reader) ? Format::safetensors : Format::unknown;
+  // Text may have a brace in the same place, but not the zero byte of a header's length.
+  return is_safetensors(reader) && reader.peek(8).back() == '\0' ? Format::safetensors : Format::unknown;
+}
+
+// Text has no zero bytes, unless it starts with the byte-order mark of a wide encoding.
+bool may_be_text(Reader& reader) {
+  const std::string_view start = reader.peek(1024);
+  return start.find('\0') == std::string_view::npos || start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF");
+}
+
+NpzContents read_named(const std::filesystem::path& path) {
+  NpzContents contents;
+  read_file(path, [&](Reader& reader) {
+    switch (format_of(path, reader)) {
+      case Format::npz: contents = read_npz(reader); return;
+      case Format::safetensors: contents = {read_archive(reader).tensors}; return;
+      case Format::unknown: fail("it is not a .npz or safetensors file");
+      default: fail("it holds one tensor with no name; read it with load");
+    }
+  });
+  return contents;
 }
 
 }  // namespace
@@ -41,9 +50,11 @@ Tensor load(const std::filesystem::path& path) {
     switch (format_of(path, reader)) {
       case Format::npy: tensor = read_npy(reader); return reader.expect_end();
       case Format::idx: tensor = read_idx(reader); return;
+      case Format::unknown:
+        if (!may_be_text(reader)) fail("it is not a .npy or IDX file, nor a table");
+        [[fallthrough]];
       case Format::csv: tensor = read_table(reader, {}, false).values; return;
       case Format::tsv: tensor = read_table(reader, {}, true).values; return;
-      case Format::unknown: fail("it is not a .npy or IDX file; load_table reads a table under any name");
       default: fail("it holds named tensors; read it with load_named");
     }
   });
@@ -57,16 +68,30 @@ Table load_table(const std::filesystem::path& path, const TableOptions& options)
 }
 
 NamedTensors load_named(const std::filesystem::path& path) {
-  NamedTensors tensors;
-  read_file(path, [&](Reader& reader) {
-    switch (format_of(path, reader)) {
-      case Format::npz: tensors = read_npz(reader); return;
-      case Format::safetensors: tensors = read_archive(reader).tensors; return;
-      case Format::unknown: fail("it is not a .npz or safetensors file");
-      default: fail("it holds one tensor with no name; read it with load");
-    }
-  });
-  return tensors;
+  NpzContents contents = read_named(path);
+  for (const UnreadableMember& member : contents.unreadable)
+    if (member.is_damaged || contents.tensors.empty())
+      fail("{}: {}: {}{}", path.string(), excerpt(member.file_name), member.cause,
+           contents.tensors.empty() ? "" : "; load_readable reads the other members");
+  // The result has no room for what is left out, and that must not pass unseen.
+  for (const UnreadableMember& member : contents.unreadable)
+    std::fputs(fmt::format("tenon: {}: left out {}: {}\n", path.string(), excerpt(member.key), member.cause).c_str(),
+               stderr);
+  return std::move(contents.tensors);
+}
+
+ReadableTensors load_readable(const std::filesystem::path& path) {
+  NpzContents contents = read_named(path);
+  ReadableTensors readable{std::move(contents.tensors)};
+  for (const UnreadableMember& member : contents.unreadable) readable.unreadable[member.key] = member.cause;
+  return readable;
+}
+
+const Tensor& ReadableTensors::at(const std::string& name) const {
+  if (const auto found = tensors.find(name); found != tensors.end()) return found->second;
+  if (const auto found = unreadable.find(name); found != unreadable.end())
+    fail("{} could not be read: {}", excerpt(name), found->second);
+  fail("the file has no member called {}", excerpt(name));
 }
 
 void save(const std::filesystem::path& path, const Tensor& tensor) {

@@ -21,8 +21,16 @@ void write_npy(Sink out, const Tensor& tensor);
 Table read_table(Reader& reader, const TableOptions& options, bool is_named_tsv);
 void write_table(Sink out, const Tensor& tensor, char delimiter);
 
+struct UnreadableMember {
+  std::string key, file_name, cause;
+  bool is_damaged;  // If not, it is whole, but no tensor.
+};
+struct NpzContents {
+  NamedTensors tensors;
+  std::vector<UnreadableMember> unreadable = {};
+};
 bool is_npz(Reader& reader);
-NamedTensors read_npz(Reader& reader);
+NpzContents read_npz(Reader& reader);
 void write_npz(Sink out, const NamedTensors& tensors);
 
 bool is_safetensors(Reader& reader);

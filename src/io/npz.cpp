@@ -1,6 +1,7 @@
 // NumPy's .npz: a zip file of .npy files. It is read from front to back, so it may itself be gzipped, and members
 // cannot overlap. The directory at the end must then agree with what was read.
 #include <algorithm>
+#include <set>
 
 #include "core/array.hpp"
 #include "io/compression.hpp"
@@ -53,6 +54,7 @@ struct Member {
   std::string name;
   std::uint64_t flags, method;
   Checksum contents;
+  std::uint64_t packed_size;  // As it lies in the zip file.
   bool zip64;
 };
 
@@ -61,9 +63,12 @@ Member read_member_header(Reader& zip) {
   std::string name = read_sized(zip, record, 22, "a member's name");
   const std::string extras = read_sized(zip, record, 24, "a member's extra fields");
   const std::string_view wide = zip64_fields(extras);
-  std::uint64_t size = field(record, 18, 4);
+  std::uint64_t size = field(record, 18, 4), packed_size = field(record, 14, 4);
+  const std::size_t after_size = size == max32 ? 8 : 0;
   if (size == max32 && wide.size() >= 8) size = field(wide, 0, 8);
-  return {std::move(name), field(record, 2, 2), field(record, 4, 2), {field(record, 10, 4), size}, !wide.empty()};
+  if (packed_size == max32 && wide.size() >= after_size + 8) packed_size = field(wide, after_size, 8);
+  const Checksum contents{field(record, 10, 4), size};
+  return {std::move(name), field(record, 2, 2), field(record, 4, 2), contents, packed_size, !wide.empty()};
 }
 
 // A writer that cannot seek puts the checksum after the contents.
@@ -74,35 +79,94 @@ Checksum read_descriptor(Reader& zip, bool zip64) {
   return {field(record, 0, 4), field(record, 4 + width, width)};
 }
 
-Tensor read_member(Reader& zip, const Member& member) {
-  if (member.name.ends_with(".pkl")) fail("Tenon does not read pickles; from PyTorch, save as safetensors");
-  if ((member.flags & encrypted_flag) != 0) fail("it is encrypted");
-  if (member.method != stored && member.method != deflated)
-    fail("it is compressed by method {}, but Tenon reads only deflate", member.method);
-  const bool is_stored = member.method == stored;
-  const Source bytes = is_stored ? [&](std::span<char> into) { return zip.read_some(into); } : inflated(zip);
+void skip_rest(Reader& reader) {
+  while (!reader.peek_some().empty()) reader.skip(reader.peek_some().size());
+}
+
+// Where nothing else tells the length of stored bytes, they end at a descriptor that states their own checksum.
+void skip_to_descriptor(Reader& zip, Checksum& passed) {
+  for (;;) {
+    const std::string_view ahead = zip.peek_some(), before = ahead.substr(0, ahead.find(descriptor_mark[0], 1));
+    if (ahead.empty()) fail("it is cut short or corrupt");
+    const std::size_t count = before.size();
+    if (const std::string_view next = zip.peek(16); next.size() == 16 && next.starts_with(descriptor_mark) &&
+                                                    field(next, 4, 4) == passed.crc &&
+                                                    field(next, 8, 4) == (passed.size & max32))
+      return;
+    passed.add(zip.peek(count));
+    zip.skip(count);
+  }
+}
+
+// A member's tensor, or why it has none.
+struct Contents {
+  std::optional<Tensor> tensor = {};
+  std::string fault = {};
+  bool is_damaged = false;
+};
+
+// Throws if the member is damaged. One that only holds something else is read to its end, and has the right checksum.
+Contents unpack(Reader& packed, const Member& member, std::optional<std::int64_t> most_bytes) {
+  const bool is_stored = member.method == stored, has_descriptor = (member.flags & descriptor_flag) != 0;
+  const Source bytes = is_stored ? [&](std::span<char> into) { return packed.read_some(into); } : inflated(packed);
   Checksum found;
   const auto summed = [&](std::span<char> into) {
     const std::size_t got = bytes(into);
     found.add({into.data(), got});
     return got;
   };
-  Reader contents(summed, is_stored ? zip.remaining() : std::nullopt);
-  Tensor tensor = read_npy(contents);
-  if (!is_stored) contents.expect_end();
-  const Checksum stated = (member.flags & descriptor_flag) != 0
-                              ? read_descriptor(zip, member.zip64 || found.size >= max32)
-                              : member.contents;
+  Reader plain(summed, is_stored ? most_bytes : std::nullopt);
+  Contents contents;
+  try {
+    if (member.name.ends_with(".pkl")) fail("Tenon does not read pickles; from PyTorch, save as safetensors");
+    contents.tensor = read_npy(plain);
+  } catch (const FileError& error) {
+    contents.fault = error.what();
+    is_stored&& has_descriptor ? skip_to_descriptor(packed, found) : skip_rest(plain);
+  }
+  if (!is_stored) plain.expect_end();
+  const Checksum stated =
+      has_descriptor ? read_descriptor(packed, member.zip64 || found.size >= max32) : member.contents;
   if (found.size != stated.size) fail("its array takes {} bytes, but the zip file says {}", found.size, stated.size);
   if (found.crc != stated.crc) fail("it is corrupt: its checksum is wrong");
-  return tensor;
+  return contents;
+}
+
+// Empty if Tenon can unpack the member.
+std::string bar_to_unpacking(const Member& member) {
+  if ((member.flags & encrypted_flag) != 0) return "it is encrypted";
+  if (member.method == stored || member.method == deflated) return "";
+  return fmt::format("it is compressed by method {}, but Tenon reads only deflate", member.method);
+}
+
+// Throws only if the start of the next member cannot be found.
+Contents read_member(Reader& zip, const Member& member) {
+  Contents contents{.fault = bar_to_unpacking(member)};
+  if ((member.flags & descriptor_flag) != 0) {
+    if (!contents.fault.empty()) fail("{}", contents.fault);
+    return unpack(zip, member, zip.remaining());
+  }
+  std::uint64_t left = member.packed_size;
+  Reader packed([&](std::span<char> into) {
+    const std::size_t got = zip.read_some(into.first(std::min<std::uint64_t>(into.size(), left)));
+    left -= got;
+    return got;
+  });
+  try {
+    if (contents.fault.empty()) contents = unpack(packed, member, zip.remaining());
+  } catch (const FileError& error) {
+    contents = {.fault = error.what(), .is_damaged = true};
+  }
+  skip_rest(packed);
+  if (left > 0) fail("it ends after {} of its {} bytes", member.packed_size - left, member.packed_size);
+  return contents;
 }
 
 std::string key_for(std::string_view name) {
   return std::string(name.substr(0, name.size() - (name.ends_with(suffix) ? suffix.size() : 0)));
 }
 
-void read_directory(Reader& zip, NamedTensors unlisted) {
+void read_directory(Reader& zip, std::set<std::string> unlisted) {
   constexpr std::string_view what = "its zip directory";
   while (take(zip, listing_mark)) {
     const std::string record = zip.read(42, what), name = read_sized(zip, record, 24, what);
@@ -114,7 +178,7 @@ void read_directory(Reader& zip, NamedTensors unlisted) {
   if (take(zip, locator_mark)) zip.read(16, what);
   if (!take(zip, end_mark)) fail("{} is cut short or corrupt", what);
   read_sized(zip, zip.read(18, what), 16, what);  // A comment.
-  if (!unlisted.empty()) fail("{} does not list {}", what, excerpt(unlisted.begin()->first));
+  if (!unlisted.empty()) fail("{} does not list {}", what, excerpt(*unlisted.begin()));
   zip.expect_end();
 }
 
@@ -169,21 +233,33 @@ void write_end(Sink out, std::uint64_t count, std::uint64_t size, std::uint64_t 
 
 bool is_npz(Reader& reader) { return reader.peek(4) == member_mark || reader.peek(4) == end_mark; }
 
-NamedTensors read_npz(Reader& reader) {
+NpzContents read_npz(Reader& reader) {
   if (!is_npz(reader)) fail("it is not a .npz file");
-  NamedTensors tensors;
+  NpzContents npz;
+  std::set<std::string> keys;
   std::int64_t memory = 0;
   while (take(reader, member_mark)) {
     const Member member = read_member_header(reader);
     const std::string key = key_for(member.name);
-    if (tensors.contains(key)) fail("it holds {} twice", excerpt(key));
-    Tensor& tensor = tensors[key];
-    about(excerpt(member.name), [&] { tensor = read_member(reader, member); });
-    memory += tensor.size() * size_of(tensor.dtype());
-    require_memory(memory, "its tensors");
+    if (!keys.insert(key).second) fail("it holds {} twice", excerpt(key));
+    Contents contents;
+    about(excerpt(member.name), [&] { contents = read_member(reader, member); });
+    if (contents.tensor) {
+      memory += contents.tensor->size() * size_of(contents.tensor->dtype());
+      require_memory(memory, "its tensors");
+      npz.tensors[key] = *contents.tensor;
+    } else if (!member.name.ends_with('/')) {  // A folder holds nothing itself.
+      npz.unreadable.push_back({key, member.name, contents.fault, contents.is_damaged});
+    }
   }
-  read_directory(reader, tensors);
-  return tensors;
+  try {
+    read_directory(reader, std::move(keys));
+  } catch (const FileError& error) {
+    if (npz.unreadable.empty()) throw;
+    // What was passed over may be the better clue to what kind of file this is.
+    fail("{}: {}; and {}", excerpt(npz.unreadable[0].file_name), npz.unreadable[0].cause, error.what());
+  }
+  return npz;
 }
 
 void write_npz(Sink out, const NamedTensors& tensors) {

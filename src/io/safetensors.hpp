@@ -12,9 +12,9 @@ struct Archive {
   std::map<std::string, std::string> metadata = {};
 };
 
-// Both take any extension. Names and metadata must be UTF-8.
+// Under any extension.
 Archive read_safetensors(const std::filesystem::path& path);
-// Atomic.
+// Atomic, and under any extension but another format's. Names and metadata must be UTF-8.
 void write_safetensors(const std::filesystem::path& path, const Archive& archive);
 
 }  // namespace tenon

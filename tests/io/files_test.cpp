@@ -80,7 +80,7 @@ std::string replaced(std::string bytes, std::string_view from, std::string_view 
   return bytes.replace(bytes.find(from), from.size(), to);
 }
 
-class Files : public InFolder {
+class TensorFiles : public InFolder {
  protected:
   Tensor npy(std::string_view header, std::string_view elements = "") const {
     return load(written("x.npy", "\x93NUMPY\1\0"s + sized(header, 2) + std::string(elements)));
@@ -102,7 +102,7 @@ class Files : public InFolder {
   }
 };
 
-TEST_F(Files, ReadsNpyAsNumPyWritesIt) {
+TEST_F(TensorFiles, ReadsNpyAsNumPyWritesIt) {
   for (const char* name : {"version1.npy", "version2.npy", "version3.npy", "gzipped.npy.gz"})
     expect_equal(load(fixture(name)), matrix());
   const Tensor cube = load(fixture("fortran_big_endian.npy"));
@@ -111,12 +111,12 @@ TEST_F(Files, ReadsNpyAsNumPyWritesIt) {
   for (const int element : cube.data<int>()) EXPECT_EQ(element, expected++);
 }
 
-TEST_F(Files, ReadsNpyHeadersOfOtherWriters) {
+TEST_F(TensorFiles, ReadsNpyHeadersOfOtherWriters) {
   EXPECT_EQ(PrintToString(npy(R"({"shape":(1L,),"fortran_order":False,"descr":"<u1"})", "\7")), "u8[1] [7]");
   EXPECT_EQ(npy_of("'|b1'", "()", "\xFF").item<int>(), 1);
 }
 
-TEST_F(Files, ReadsNpzAsNumPyWritesIt) {
+TEST_F(TensorFiles, ReadsNpzAsNumPyWritesIt) {
   for (const char* name : {"little_endian.npz", "big_endian_compressed.npz"})
     expect_equal(load_named(fixture(name)), extremes());
   for (const char* name : {"piped.npz", "piped_compressed.npz"})
@@ -124,7 +124,7 @@ TEST_F(Files, ReadsNpzAsNumPyWritesIt) {
                  {{"arr_0", matrix()}, {"scalar", Tensor::scalar<double>(7)}, {"empty", Tensor::zeros({0, 3})}});
 }
 
-TEST_F(Files, ReadsSafetensorsWithTheirMetadata) {
+TEST_F(TensorFiles, ReadsSafetensorsWithTheirMetadata) {
   NamedTensors expected = extremes();
   expected["bf16"] = range_of<float>(-1.5, 0x1p100);
   expect_equal(load_named(fixture("types.safetensors")), expected);
@@ -132,7 +132,7 @@ TEST_F(Files, ReadsSafetensorsWithTheirMetadata) {
 }
 
 // To renew these fixtures, run with TENON_RENEW=1, and then run fixtures.py.
-TEST_F(Files, WritesTheBytesThatNumPyAndSafetensorsHaveRead) {
+TEST_F(TensorFiles, WritesTheBytesThatNumPyAndSafetensorsHaveRead) {
   save(at("by_tenon.npy"), matrix());
   save(at("by_tenon.npz"), assorted());
   write_safetensors(at("by_tenon.safetensors"), {assorted(), {{"note", std::string(note)}}});
@@ -143,7 +143,7 @@ TEST_F(Files, WritesTheBytesThatNumPyAndSafetensorsHaveRead) {
   EXPECT_EQ(contents_of(at("by_tenon.npy")), contents_of(fixture("version1.npy")));
 }
 
-TEST_F(Files, ReadsBackWhatItWrites) {
+TEST_F(TensorFiles, ReadsBackWhatItWrites) {
   for (const char* name : {"x.npz", "x.safetensors", "x.npz.gz", "X.SAFETENSORS.GZ"}) {
     for (const NamedTensors& tensors : {assorted(), extremes(), NamedTensors{}}) {
       save(at(name), tensors);
@@ -160,7 +160,7 @@ TEST_F(Files, ReadsBackWhatItWrites) {
   }
 }
 
-TEST_F(Files, KnowsAFormatByItsFirstBytes) {
+TEST_F(TensorFiles, KnowsAFormatByItsFirstBytes) {
   const auto unnamed = [&](const fs::path& path) { return written("data.bin", contents_of(path)); };
   expect_equal(load(unnamed(fixture("gzipped.npy.gz"))), matrix());
   expect_equal(load_named(unnamed(fixture("little_endian.npz"))), extremes());
@@ -169,7 +169,7 @@ TEST_F(Files, KnowsAFormatByItsFirstBytes) {
   expect_equal(load(unnamed(at("x.idx"))), matrix());
 }
 
-TEST_F(Files, NamesTheFunctionOrFormatThatFits) {
+TEST_F(TensorFiles, NamesTheFunctionOrFormatThatFits) {
   EXPECT_ERROR(FileError, "piped.npz: it holds named tensors; read it with load_named", load(fixture("piped.npz")));
   EXPECT_ERROR(FileError, "read it with load", load_named(fixture("version1.npy")));
   EXPECT_ERROR(FileError, "x.npz: one tensor is saved as .npy", save(at("x.npz"), matrix()));
@@ -184,7 +184,7 @@ TEST_F(Files, NamesTheFunctionOrFormatThatFits) {
   EXPECT_ERROR(FileError, "absent/x.npy: No such file", save(at("absent/x.npy"), matrix()));
 }
 
-TEST_F(Files, RefusesEveryTruncation) {
+TEST_F(TensorFiles, RefusesEveryTruncation) {
   save(at("x.idx"), matrix());
   for (const fs::path& path : {at("x.idx"), fixture("version3.npy"), fixture("gzipped.npy.gz"), fixture("piped.npz"),
                                fixture("piped_compressed.npz"), fixture("by_tenon.safetensors")}) {
@@ -198,7 +198,7 @@ TEST_F(Files, RefusesEveryTruncation) {
   }
 }
 
-TEST_F(Files, RefusesBrokenNpy) {
+TEST_F(TensorFiles, RefusesBrokenNpy) {
   EXPECT_ERROR(FileError, "x.npy: it is not a .npy file", load(written("x.npy", "1,2\n")));
   EXPECT_ERROR(FileError, "its version is 4.0", load(written("x.npy", "\x93NUMPY\4\0"s)));
   EXPECT_ERROR(FileError, "header of 4294967295 bytes", load(written("x.npy", "\x93NUMPY\2\0\xFF\xFF\xFF\xFF"s)));
@@ -214,7 +214,7 @@ TEST_F(Files, RefusesBrokenNpy) {
   EXPECT_ERROR(LimitError, "x.npy: the shape", npy_of("'<f4'", "(4294967296, 4294967296)"));
 }
 
-TEST_F(Files, RefusesBrokenNpz) {
+TEST_F(TensorFiles, RefusesBrokenNpz) {
   save(at("x.npz"), {{"a", matrix()}, {"b", matrix()}});
   const std::string good = contents_of(at("x.npz"));
   const auto npz = [&](std::string_view from, std::string_view to) {
@@ -227,7 +227,7 @@ TEST_F(Files, RefusesBrokenNpz) {
   EXPECT_ERROR(FileError, "does not read pickles", npz("a.npy", "a.pkl"));
 }
 
-TEST_F(Files, RefusesBrokenSafetensors) {
+TEST_F(TensorFiles, RefusesBrokenSafetensors) {
   EXPECT_EQ(safetensors_of("U8", "[4]", "[0,4]").at("w").size(), 4);
   EXPECT_ERROR(FileError, "not a safetensors file", load_named(written("x.safetensors", "version https:")));
   EXPECT_ERROR(FileError, "over the format's limit", load_named(written("x.safetensors", "12345678{}")));
@@ -243,7 +243,7 @@ TEST_F(Files, RefusesBrokenSafetensors) {
   EXPECT_ERROR(LimitError, "its tensors need", safetensors_of("U8", "[999999999999999]", "[0,999999999999999]"));
 }
 
-TEST_F(Files, KeepsSmallCompressedFilesWithinTheMemoryLimit) {
+TEST_F(TensorFiles, KeepsSmallCompressedFilesWithinTheMemoryLimit) {
   const Tensor zeros = Tensor::zeros({10'000});
   save(at("x.npy.gz"), zeros);
   for (const char* name : {"x.npz.gz", "x.safetensors.gz"}) save(at(name), {{"a", zeros}, {"b", zeros}});
@@ -254,7 +254,7 @@ TEST_F(Files, KeepsSmallCompressedFilesWithinTheMemoryLimit) {
   EXPECT_ERROR(LimitError, "x.npy.gz: its elements need 40000 bytes", load(at("x.npy.gz")));
 }
 
-TEST_F(Files, ReadsJoinedGzipStreamsButNotDamagedOnes) {
+TEST_F(TensorFiles, ReadsJoinedGzipStreamsButNotDamagedOnes) {
   const std::string plain = contents_of(fixture("version1.npy"));
   write_text(at("head.gz"), plain.substr(0, 50));
   write_text(at("tail.gz"), plain.substr(50));

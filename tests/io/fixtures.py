@@ -8,6 +8,7 @@ Needs numpy, safetensors and, for bf16, torch.
 import gzip
 import importlib
 import io
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,31 @@ def write_numpy() -> None:
         (FIXTURES / name).write_bytes(pipe.written)
 
 
+def write_mixed() -> None:
+    """Two tensors, between members that are none."""
+    arrays = {
+        "names": np.array(["PK\x07\x08", "b"]),
+        "raw": np.array([b"PK\x07\x08" * 5]),
+        "first": MATRIX,
+        "config": np.array({"rate": 0.1}),
+        "waves": np.array([1j]),
+        "records": np.zeros(2, [("a", "f4")]),
+        "huge": np.array([2**63, 1], "u8"),
+        "last": MATRIX,
+    }
+    for name, save in [("mixed", np.savez), ("mixed_compressed", np.savez_compressed)]:
+        pipe = Pipe()
+        save(pipe, **arrays)
+        (FIXTURES / f"{name}_piped.npz").write_bytes(pipe.written)
+        save(FIXTURES / f"{name}.npz", **arrays)
+    with zipfile.ZipFile(FIXTURES / "with_notes.npz", "w") as archive:
+        for name, method in [("folder/", zipfile.ZIP_STORED), ("meta.pkl", zipfile.ZIP_DEFLATED)]:
+            archive.writestr(zipfile.ZipInfo(name), "", method)
+        archive.writestr(zipfile.ZipInfo("notes.txt"), "Made up.")
+        archive.writestr(zipfile.ZipInfo("squeezed.npy"), (FIXTURES / "version1.npy").read_bytes(), zipfile.ZIP_BZIP2)
+        archive.writestr(zipfile.ZipInfo("last.npy"), (FIXTURES / "version1.npy").read_bytes())
+
+
 def write_safetensors() -> None:
     tensors = {code: torch.from_numpy(array) for code, array in extremes().items()}
     tensors["bf16"] = torch.tensor([-1.5, 2.0**100], dtype=torch.bfloat16)
@@ -80,5 +106,6 @@ def check_what_tenon_wrote() -> None:
 
 if __name__ == "__main__":
     write_numpy()
+    write_mixed()
     write_safetensors()
     check_what_tenon_wrote()
