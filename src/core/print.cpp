@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "core/array.hpp"
+#include "core/float_mode.hpp"
 
 namespace tenon {
 namespace {
@@ -41,6 +42,7 @@ std::string_view name_of(DType dtype) {
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+  const TrapsOff traps_off;
   out << tensor.dtype() << str(tensor.shape());
   if (tensor.device() != Device::cpu()) out << " on " << tensor.device();
   if (tensor.size() == 0) return out << " []";

@@ -6,6 +6,7 @@
 
 #include "core/access.hpp"
 #include "core/array.hpp"
+#include "core/float_mode.hpp"
 #include "core/gpu.hpp"
 #include "core/strided_copy.hpp"
 
@@ -115,6 +116,7 @@ Tensor Tensor::borrow_bytes(const void* data, DType dtype, Extents shape, Extent
 Tensor Tensor::zeros(Extents shape, DType dtype) { return full(std::move(shape), 0, dtype); }
 
 Tensor Tensor::full(Extents shape, double value, DType dtype) {
+  const TrapsOff traps_off;
   Tensor tensor = allocate_tensor(std::move(shape), dtype);
   with_type(dtype, [&]<class T>(T) { std::ranges::fill(tensor.data<T>(), convert<T>(value)); });
   return tensor;
@@ -181,6 +183,7 @@ Tensor Tensor::clone() const { return copy_on(device(), *this); }
 Tensor Tensor::astype(DType dtype) const {
   if (dtype == this->dtype()) return clone();
   if (device() != Device::cpu()) return to(Device::cpu()).astype(dtype).to(device());
+  const TrapsOff traps_off;
   const Tensor source = as_dense(*this);
   Tensor result = allocate_tensor(shape(), dtype);
   with_type(source.dtype(), [&]<class From>(From) {

@@ -65,6 +65,7 @@ const Types& Operator::types() const {
 }
 
 Tensors Operator::operator()(const Tensors& vector) const {
+  const TrapsOff traps_off;
   require_vector(vector, types(), "the vector");
   Tensors product = apply_(vector);
   require_vector(product, types_, "the product");

@@ -177,6 +177,7 @@ Problem::Problem(const Vars& inputs, Operand cost, const Vars& parameters, const
 }
 
 Minimum lbfgs(const Problem& problem, const Tensors& arguments, const LbfgsOptions& options) {
+  const TrapsOff traps_off;
   require_at_least("lbfgs: the history", options.history, 1);
   Descent descent(problem, arguments);
   std::deque<Secant> secants;
@@ -196,6 +197,7 @@ Minimum lbfgs(const Problem& problem, const Tensors& arguments, const LbfgsOptio
 
 Minimum newton_cg(const Problem& problem, const Matrix& matrix, const Tensors& arguments,
                   const NewtonOptions& options) {
+  const TrapsOff traps_off;
   require_at_least("newton_cg: max_products", options.max_products, 1);
   if (!std::isnormal(options.radius) || options.radius < 0)
     fail<Error>("newton_cg: the radius must be positive and finite, but is {}", options.radius);

@@ -4,6 +4,7 @@
 #include <numbers>
 #include <random>
 
+#include "core/never_destroyed.hpp"
 #include "curvature/flat.hpp"
 #include "ops/build.hpp"
 
@@ -53,17 +54,17 @@ class Krylov {
   }
 
   Ritz ritz() const {
-    static const Function eigensystem = [] {
+    static const NeverDestroyed eigensystem([] {
       const Var matrix = input("matrix", f64, {"n", "n"});
       const auto [values, vectors] = linalg::eigh(matrix);
       return compile({matrix}, {values, transpose(vectors)}, {.device = Device::cpu()});
-    }();
+    }());
     Eigen::MatrixXd matrix = Eigen::MatrixXd::Zero(steps(), steps());
     for (int i = 0; i < steps(); ++i) {
       matrix(i, i) = at(diagonal_, i);
       if (i > 0) matrix(i, i - 1) = matrix(i - 1, i) = at(beside_, i - 1);
     }
-    const Tensors found = eigensystem(Tensor::borrow(matrix.data(), {steps(), steps()}));
+    const Tensors found = (*eigensystem)(Tensor::borrow(matrix.data(), {steps(), steps()}));
     return {flattened({found[0]}), flattened({found[1]}).reshaped(steps(), steps())};
   }
 
@@ -177,6 +178,7 @@ Density spectral_density(const Operator& a, const DensityOptions& options) {
 }
 
 double Density::operator()(double x, double width) const {
+  const TrapsOff traps_off;
   if (!(width > 0) || values.size() != weights.size())
     fail<Error>("a density needs a positive width, and a weight for each value");
   double total = 0;

@@ -139,6 +139,7 @@ std::optional<Firing> find_culprit(const Trial& trial, const Pipeline& pipeline,
 }
 
 std::optional<Firing> bisect(const Function& function, const Tensors& arguments) {
+  const TrapsOff traps_off;
   const Compiled& compiled = compiled_of(function);
   return find_culprit({compiled.bound_for(arguments), compiled.with_state(arguments), compiled.result_names()},
                       compiled.pipeline(), compiled.backend());

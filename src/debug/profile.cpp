@@ -86,6 +86,7 @@ double billions_a_second(double amount, double seconds) { return seconds > 0 ? a
 }  // namespace
 
 Profile profile(const Function& function, const Tensors& arguments, int calls) {
+  const TrapsOff traps_off;
   if (calls < 1) fail<Error>("profile: the number of calls must be at least 1, but is {}", calls);
   Compiled& compiled = compiled_of(function);
   const Device device = compiled.backend().device();
@@ -116,6 +117,7 @@ Profile profile(const Function& function, const Tensors& arguments, int calls) {
 }
 
 std::ostream& operator<<(std::ostream& out, const Profile& profile) {
+  const TrapsOff traps_off;
   std::vector<KernelTime> rows = profile.kernels;
   std::ranges::stable_sort(rows, std::greater(), &KernelTime::seconds);
   out << fmt::format("{:>10} {:>6} {:>8} {:>8} {:>7}  kernel\n", "us", "%", "launches", "GFLOP/s", "GB/s");
@@ -128,6 +130,7 @@ std::ostream& operator<<(std::ostream& out, const Profile& profile) {
 }
 
 std::string Profile::chrome_trace() const {
+  const TrapsOff traps_off;
   const auto event = [&](const Launch& launch) {
     const KernelTime& row = kernels.at(launch.kernel);
     return fmt::format(

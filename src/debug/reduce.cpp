@@ -246,6 +246,7 @@ class Reducer {
 }  // namespace
 
 std::optional<Reproducer> reduce(const Function& function, const Tensors& arguments) {
+  const TrapsOff traps_off;
   const std::optional<Firing> culprit = bisect(function, arguments);
   if (!culprit) return std::nullopt;
   Compiled& compiled = compiled_of(function);

@@ -123,6 +123,7 @@ std::string json_of(const Program& program) {
 }  // namespace
 
 void save_report(const std::filesystem::path& path, const Function& function, const Tensors& arguments) {
+  const TrapsOff traps_off;
   Sources sources;
   const std::string passes = json_of(trace_passes(function, arguments), sources);
   // A report is most needed when the call fails.

@@ -90,6 +90,7 @@ std::string disabled_in(const CompileOptions& options) {
 }  // namespace
 
 void save_reproducer(const fs::path& directory, const Reproducer& reproducer) {
+  const TrapsOff traps_off;
   const std::vector<std::string> rules = users_rules_as_text(reproducer);
   std::error_code error;
   if (create_directories(directory, error); error) io::fail("{}: {}", directory.string(), error.message());
@@ -104,6 +105,7 @@ void save_reproducer(const fs::path& directory, const Reproducer& reproducer) {
 }
 
 Reproducer load_reproducer(const fs::path& directory, const std::vector<Primitive>& primitives) {
+  const TrapsOff traps_off;
   Reproducer reproducer{load_graph(directory / "graph.tenon", primitives), {}, {}, {}};
   const NamedTensors arguments = load_named(directory / "arguments.npz");
   for (std::size_t i = 0; i < reproducer.graph.inputs.size(); ++i) {
@@ -126,6 +128,7 @@ Reproducer load_reproducer(const fs::path& directory, const std::vector<Primitiv
 }
 
 Rule load_rule(const fs::path& path, const std::vector<Primitive>& primitives) {
+  const TrapsOff traps_off;
   const Graph graph = load_graph(path, primitives);
   if (graph.outputs.size() != 2)
     io::fail("{}: a rule returns two values, from and to, but this returns {}", path.string(), graph.outputs.size());

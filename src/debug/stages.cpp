@@ -34,12 +34,14 @@ std::int64_t first_bad(std::int64_t good, std::int64_t bad, FunctionRef<bool(std
 }
 
 std::vector<Firing> Function::trace(const Tensors& arguments) const {
+  const TrapsOff traps_off;
   const Compiled& compiled = compiled_of(*this);
   return firings_of(compiled.pipeline(), compiled.bound_for(arguments));
 }
 
 std::vector<PassTrace> trace_passes(const Function& function, const Tensors& arguments,
                                     const std::vector<std::string>& passes) {
+  const TrapsOff traps_off;
   using Clock = std::chrono::steady_clock;
   const Compiled& compiled = compiled_of(function);
   std::vector<PassTrace> traces;

@@ -122,6 +122,7 @@ Explanation explain_alone(const Pipeline& pipeline, const Body& body, const List
 }  // namespace
 
 Explanation why_not(const Function& function, const Tensors& arguments, const std::string& rule, const Var& value) {
+  const TrapsOff traps_off;
   const Compiled& compiled = compiled_of(function);
   const Pipeline& pipeline = compiled.pipeline();
   require_known(rule, pipeline.rule_names(), "rule");

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <tenon/error.hpp>
 
+#include "core/float_mode.hpp"
 #include "graph/op.hpp"
 
 namespace tenon {
@@ -18,6 +19,7 @@ std::string source_of(const Origin& origin);
 
 // The call that this thread is building nodes for. New nodes take its origin, and errors list its operands.
 // A public function opens one first; those that it calls in turn then open theirs to no effect.
+// Floating-point traps are off while one lives.
 class Site {
  public:
   struct Role {
@@ -44,6 +46,7 @@ class Site {
  private:
   bool open(const char* function, Location where);
 
+  TrapsOff traps_off_;
   const Site* outer_;
   Origin origin_;
   std::vector<const char*> roles_;

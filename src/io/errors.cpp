@@ -5,11 +5,14 @@
 #include <new>
 #include <system_error>
 
+#include "core/float_mode.hpp"
+
 namespace tenon::io {
 
 void fail_with_errno() { throw FileError(std::generic_category().message(errno)); }
 
 void about(std::string_view subject, FunctionRef<void()> action) {
+  const TrapsOff traps_off;
   try {
     action();
   } catch (const FileError& error) {

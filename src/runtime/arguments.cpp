@@ -69,6 +69,7 @@ Bindings match_arguments(const Vars& inputs, std::span<const Tensor> arguments) 
 }
 
 Tensor number_for(const Var& input, const Scalar& number) {
+  const TrapsOff traps_off;
   if (input.rank() != 0)
     fail<ShapeError>("the input {} is {}, but its argument is a plain number", describe(input), str(type_of(input)));
   Tensor value = Full{number, input.dtype(), {}}.element();

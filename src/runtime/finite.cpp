@@ -173,6 +173,7 @@ class Checker final : public Evaluator {
 }  // namespace
 
 void check_finite(const Body& body, const Tensors& arguments, const Backend& backend) {
+  const TrapsOff traps_off;
   Checker checker(backend);
   evaluate(body, arguments);
 }

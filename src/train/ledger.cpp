@@ -106,6 +106,7 @@ Ledger Ledger::restored(const NamedTensors& tensors) const {
 }
 
 void save_loss_curve(const std::filesystem::path& path, const History& history) {
+  const TrapsOff traps_off;
   std::vector<Series> curves{training_curve(history), {"validation", {}, {}}};
   for (std::size_t epoch = 0; epoch < history.validation.size(); ++epoch) {
     if (!history.validation[epoch].contains("loss")) continue;

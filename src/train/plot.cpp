@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/float_mode.hpp"
 #include "io/writer.hpp"
 
 namespace tenon {
@@ -162,6 +163,7 @@ std::string line(const Series& series, std::size_t number, const Axis& across, c
 }  // namespace
 
 void save_plot(const std::filesystem::path& path, const std::vector<Series>& all, const PlotOptions& options) {
+  const TrapsOff traps_off;
   std::vector<double> xs, ys;
   for (const Series& series : all) {
     if (series.x.size() != series.y.size())

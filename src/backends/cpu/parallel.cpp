@@ -36,10 +36,10 @@ void set_float_mode(std::uint64_t) {}
 #endif
 
 // OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever.
-// The handler is set at the start, since the program's own use of OpenMP may have made those threads.
+// The handler is set before any global is made, since the program's own use of OpenMP may have made those threads.
 std::atomic<bool> has_lost_its_threads = false;
 void note_fork() { has_lost_its_threads = true; }
-[[gnu::constructor]] void watch_for_forks() { pthread_atfork(nullptr, nullptr, note_fork); }
+[[gnu::constructor(101)]] void watch_for_forks() { pthread_atfork(nullptr, nullptr, note_fork); }
 
 // A run of tasks for each worker. Cores differ in speed, so one that finishes its own helps with the others.
 class TaskRuns {
@@ -89,6 +89,8 @@ void parallel_for(const Workers& workers, std::int64_t tasks, FunctionRef<void(s
 
   TaskRuns runs(tasks, workers.count);
   Clock::duration alone{};
+  // Threads start in their maker's mode, and the program's own parallel regions use the same ones.
+  const CallersFloatMode for_new_threads;
   // Always the whole team: OpenMP allocates when a team changes size.
 #pragma omp parallel num_threads(workers.count)
   {

@@ -1,6 +1,7 @@
 // Threads. Kernels cut their work into tasks by shape alone, so results do not depend on the thread count.
 #pragma once
 
+#include "core/float_mode.hpp"
 #include "core/function_ref.hpp"
 #include "runtime/kernel.hpp"
 
@@ -17,7 +18,7 @@ void parallel_for(const Workers& workers, std::int64_t tasks, FunctionRef<void(s
 void parallel_ranges(const Workers& workers, std::int64_t count, std::int64_t item_cost,
                      FunctionRef<void(std::int64_t, std::int64_t, std::byte*)> body);
 
-// While one lives, this thread treats denormal numbers as zero: they are a hundred times slower.
+// While one lives, this thread treats denormal numbers as zero: they are a hundred times slower. Nor does it trap.
 class FlushDenormals {
  public:
   FlushDenormals();
@@ -26,6 +27,7 @@ class FlushDenormals {
   ~FlushDenormals();
 
  private:
+  TrapsOff traps_off_;
   std::uint64_t saved_mode_;
 };
 
