@@ -62,7 +62,7 @@ struct CompileOptions {
 };
 
 /// A cheap handle on a compiled graph. Calls from several threads are safe and run side by side, except that calls
-/// which write a shared variable take turns with those that use it.
+/// which write a shared variable take turns with those that use it, in the order of their arrival.
 class Function {
  public:
   /// Results belong to the caller: no later call changes them. A plain number feeds a scalar input.

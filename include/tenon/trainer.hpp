@@ -56,7 +56,8 @@ class Trainer {
   /// A copy of the measurements so far.
   History history() const;
 
-  /// Writes a checkpoint with every shared variable in use, the position in the data and the history.
+  /// Writes a checkpoint with every shared variable in use, the position in the data and the history. Like
+  /// save_checkpoint, it throws a NumericError rather than replace a file with weights that are not finite.
   void save(const std::filesystem::path&) const;
   /// All or nothing, like load_checkpoint. The number of examples and the batches' options must be as they were.
   void load(const std::filesystem::path&);

@@ -29,7 +29,8 @@ bool is_known(const Scalar& value) { return std::holds_alternative<double>(value
 void Input::reference(const Tensors&, const Tensor&) const { fail<GraphError>("the input \"{}\" has no value", label); }
 
 void Shared::reference(const Tensors&, const Tensor& y) const {
-  const std::shared_lock lock(variable->mutex);
+  const VariableLock::Claim claim{variable.get(), FairMutex::Use::read};
+  const VariableLock lock({&claim, 1});
   copy_elements(y, variable->value);
 }
 
@@ -63,12 +64,22 @@ std::optional<double> uniform_value(const Var& var) {
 }
 
 Var make_shared_variable(const Tensor& initial, std::string name, bool generator) {
+  static std::atomic<std::uint64_t> variables_made = 0;
+  const std::uint64_t number = variables_made++;
   auto variable = std::make_shared<Variable>();
   variable->label = std::move(name);
   variable->type = {initial.dtype(), initial.shape()};
   variable->value = initial.clone();
   variable->generator = generator;
+  variable->seniority = {number, number};
+  variable->expected = non_finite_in(variable->value);
   return emit(Shared{std::move(variable)});
+}
+
+Variable& variable_of(const Var& var) {
+  const Shared* leaf = made_by<Shared>(var);
+  if (leaf == nullptr) fail<GraphError>("{} is not a shared variable", describe(var));
+  return *leaf->variable;
 }
 
 Var input(std::string name, DType dtype, Shape shape, Location where) {

@@ -1,9 +1,8 @@
 // The primitives without operands.
 #pragma once
 
-#include <shared_mutex>
-
 #include "graph/emit.hpp"
+#include "graph/variable.hpp"
 
 namespace tenon {
 
@@ -20,14 +19,6 @@ struct Input {
   const void* identity() const { return this; }
   Type infer(const Vars&) const { return {dtype, shape}; }
   [[noreturn]] void reference(const Tensors&, const Tensor&) const;
-};
-
-struct Variable {
-  std::string label;
-  Type type;
-  Tensor value;    // Dense, and guarded by the mutex. It moves to the device of each function that uses it.
-  bool generator;  // It is (seed, calls), and each call of a function that uses it counts one.
-  std::shared_mutex mutex;
 };
 
 struct Shared {
@@ -69,6 +60,8 @@ struct Full {
 
 Var placeholder(const Type& type, std::string label = {});
 Var make_shared_variable(const Tensor& initial, std::string name, bool generator);
+// A GraphError if it is not a shared variable.
+Variable& variable_of(const Var& var);
 // The value is converted to the dtype.
 Var full(const Scalar& value, const Type& type, Typing typing = Typing::strong);
 Scalar scalar_of(const Tensor& one_element);

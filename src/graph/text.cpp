@@ -1,6 +1,7 @@
 #include "graph/text.hpp"
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "core/array.hpp"
@@ -72,6 +73,28 @@ std::string text_of(const Origin& origin) {
                      in_quotes(origin.where.file), origin.where.line);
 }
 
+// A graph that is read back makes its variables in the order of their lines, and equal names get their suffixes in that
+// order too. So if a walk has met two of one name out of turn, all the variables move up front, by seniority.
+void keep_seniority(Nodes& nodes) {
+  const auto is_variable = [](const NodePtr& node) { return node->op->is<Shared>(); };
+  const auto seniority_of = [](const NodePtr& node) { return variable_of(output_of(node)).seniority; };
+  std::map<std::string, Nodes> namesakes;
+  for (const NodePtr& node : nodes)
+    if (is_variable(node)) namesakes[output_of(node).name()].push_back(node);
+  const auto is_in_turn = [&](const auto& group) { return std::ranges::is_sorted(group.second, {}, seniority_of); };
+  if (std::ranges::all_of(namesakes, is_in_turn)) return;
+  std::ranges::sort(nodes.begin(), std::ranges::stable_partition(nodes, is_variable).begin(), {}, seniority_of);
+}
+
+ValueMap<Tensor> values_of_variables(const Nodes& nodes) {
+  Vars variables;
+  for (const NodePtr& node : nodes)
+    if (node->op->is<Shared>()) variables.push_back(output_of(node));
+  ValueMap<Tensor> values;
+  values.set(variables, snapshot_of(variables));
+  return values;
+}
+
 class Printer {
  public:
   explicit Printer(const TextOptions& options) : options_(options) {}
@@ -91,6 +114,10 @@ class Printer {
   void print_graph(const Graph& graph, int depth) {
     const Vars roots = roots_of(graph);
     Nodes nodes = topological_order(roots);
+    if (options_.state && depth == 0) {
+      keep_seniority(nodes);
+      state_ = values_of_variables(nodes);
+    }
     std::ranges::stable_partition(nodes, [](const NodePtr& node) { return node->op->is<Input>(); });
 
     // Names live on handles, so they are found where values are used.
@@ -126,8 +153,7 @@ class Printer {
       return fmt::format("@{}", listing_.data.size() - 1);
     };
     Words attributes = attributes_of(*node->op, shelve), items;
-    if (options_.state && node->op->is<Shared>())
-      attributes.push_back("value=" + shelve(outputs[0].value().to(Device::cpu())));
+    if (options_.state && node->op->is<Shared>()) attributes.push_back("value=" + shelve(state_[outputs[0]]));
     for (const Var& operand : node->operands) items.push_back(scope[operand].name);
     items.insert(items.end(), attributes.begin(), attributes.end());
 
@@ -154,6 +180,7 @@ class Printer {
   }
 
   TextOptions options_;
+  ValueMap<Tensor> state_;
   Listing listing_;
   std::unordered_set<std::string> taken_;
   std::unordered_map<std::string, int> repeats_;
@@ -177,7 +204,10 @@ std::string expression(const Var& value, int depth) {
 
 }  // namespace
 
-Listing listing_of(const Graph& graph, TextOptions options) { return Printer(options).print(graph); }
+Listing listing_of(const Graph& graph, TextOptions options) {
+  const TrapsOff traps_off;
+  return Printer(options).print(graph);
+}
 
 std::string Listing::text() const {
   std::string whole = fmt::format("tenon {}\n", text_version);
@@ -186,6 +216,7 @@ std::string Listing::text() const {
 }
 
 std::string to_text(const Graph& graph, TextOptions options) {
+  const TrapsOff traps_off;
   const Listing listing = listing_of(graph, options);
   std::string text = listing.text();
   for (std::size_t i = 0; i < listing.data.size() && (options.constants || options.state); ++i)

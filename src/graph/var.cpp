@@ -1,18 +1,15 @@
 // The public handles on nodes.
-#include <mutex>
 #include <ostream>
 
-#include "core/array.hpp"
 #include "core/never_destroyed.hpp"
 #include "graph/leaves.hpp"
 
 namespace tenon {
 namespace {
 
-Variable& variable_of(const Var& var, std::string_view caller) {
-  const Shared* leaf = made_by<Shared>(var);
-  if (leaf == nullptr) throw GraphError(fmt::format("{}: {} is not a shared variable", caller, describe(var)));
-  return *leaf->variable;
+void require_shared(const Var& var, std::string_view caller) {
+  if (made_by<Shared>(var) == nullptr)
+    throw GraphError(fmt::format("{}: {} is not a shared variable", caller, describe(var)));
 }
 
 Var literal(const Scalar& value, DType dtype, Location where) {
@@ -49,13 +46,12 @@ Var Var::named(std::string name) const {
 }
 
 Tensor Var::value() const {
-  Variable& variable = variable_of(*this, "value");
-  const std::shared_lock lock(variable.mutex);
-  return copy_on(Device::cpu(), variable.value);
+  require_shared(*this, "value");
+  return snapshot_of({*this})[0];
 }
 
 void Var::set_value(const Tensor& value) const {
-  Variable& variable = variable_of(*this, "set_value");
+  require_shared(*this, "set_value");
   const Type given{value.dtype(), value.shape()};
   if (given != type_of(*this)) {
     const std::string fault =
@@ -63,8 +59,7 @@ void Var::set_value(const Tensor& value) const {
     if (given.dtype != dtype()) throw TypeError(fault);
     throw ShapeError(fault);
   }
-  const std::unique_lock lock(variable.mutex);
-  copy_elements(variable.value, value);
+  set_together({*this}, {value});
 }
 
 std::ostream& operator<<(std::ostream& out, const Var& var) {

@@ -32,6 +32,12 @@ NamedVariables named_after(const std::string& prefix, const std::vector<Entry>& 
   return variables;
 }
 
+Vars listed(const NamedVariables& variables) {
+  Vars list;
+  for (const auto& [name, variable] : variables) list.push_back(variable);
+  return list;
+}
+
 std::string with_commas(std::int64_t count) {
   return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", with_commas(count / 1000), count % 1000);
 }
@@ -55,8 +61,9 @@ double kaiming_spread(const Shape& shape) { return std::sqrt(2 / fans_of(shape).
 // ---- Assigning ----
 
 NamedTensors values_of(const NamedVariables& variables) {
+  const Tensors snapshot = snapshot_of(listed(variables));
   NamedTensors values;
-  for (const auto& [name, variable] : variables) values[name] = variable.value();
+  for (const auto& [name, variable] : variables) values.emplace(name, snapshot[values.size()]);
   return values;
 }
 
@@ -81,7 +88,9 @@ std::string misfits(const NamedTypes& wanted, const NamedTensors& values) {
 }
 
 void assign(const NamedVariables& variables, const NamedTensors& values) {
-  for (const auto& [name, variable] : variables) variable.set_value(values.at(name));
+  Tensors in_order;
+  for (const auto& [name, variable] : variables) in_order.push_back(values.at(name));
+  set_together(listed(variables), in_order);
 }
 
 // ---- Store ----
@@ -119,8 +128,11 @@ Var Store::add(const std::string& name, const Var& initial, bool trained) const 
     fail<GraphError>("the store has a \"{}\" already; give each layer a part of its own, as in store[\"name\"]",
                      full_name);
   const Var value = trained || is_float(initial.dtype()) ? cast(initial, dtype()) : initial;
-  entries.push_back({shared(eval(value), full_name), trained});
-  return entries.back().variable;
+  const Var variable = shared(eval(value), full_name);
+  variable_of(variable).is_weight = trained;
+  if (!trained) variable_of(variable).expected.infinity = true;  // A buffer may be given a mask at any time.
+  entries.push_back({variable, trained});
+  return variable;
 }
 
 Var Store::parameter(const std::string& name, Operand initial) const {

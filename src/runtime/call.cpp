@@ -55,24 +55,6 @@ class Compiled::Lease {
   std::list<Frame> held_;
 };
 
-class Compiled::StateLock {
- public:
-  StateLock(const std::vector<Use>& uses, bool writes_all) : uses_(uses), writes_all_(writes_all) {
-    for (const auto& [variable, writes] : uses_)
-      writes || writes_all_ ? variable->mutex.lock() : variable->mutex.lock_shared();
-  }
-  StateLock(const StateLock&) = delete;
-  StateLock& operator=(const StateLock&) = delete;
-  ~StateLock() {
-    for (const auto& [variable, writes] : uses_)
-      writes || writes_all_ ? variable->mutex.unlock() : variable->mutex.unlock_shared();
-  }
-
- private:
-  const std::vector<Use>& uses_;
-  bool writes_all_;
-};
-
 void Compiled::execute(const Plan& plan, Frame& frame, int threads) const {
   for (const Tensor& argument : frame.arguments) frame.externals.push_back(array_of(argument).data);
   for (const Var& variable : state_)
@@ -111,10 +93,10 @@ void Compiled::run(std::span<const Tensor> arguments, Tensors& results) {
   if (backend_.is_gpu()) reserve(frame.device_workspace, plan->program.device_workspace_bytes, device);
   results.reserve(frame.results.size());  // Nothing may fail once state is written.
 
-  std::optional<StateLock> lock(std::in_place, uses_, false);
-  if (std::ranges::any_of(uses_, [&](const Use& use) { return use.variable->value.device() != device; })) {
-    lock.emplace(uses_, true);
-    for (const Use& use : uses_) use.variable->value = use.variable->value.to(device);
+  std::optional<VariableLock> lock(std::in_place, claims_);
+  if (std::ranges::any_of(claims_, [&](const auto& claim) { return claim.variable->value.device() != device; })) {
+    lock.emplace(claims_to_move_);
+    for (const auto& claim : claims_) claim.variable->value = claim.variable->value.to(device);
   }
   execute(*plan, frame, threads);
   results.assign(std::make_move_iterator(frame.results.begin()), std::make_move_iterator(frame.results.end()));

@@ -84,17 +84,19 @@ Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions
 
   Vars results = outputs;
   for (const Var& variable : state_) {
-    Variable& storage = *made_by<Shared>(variable)->variable;
+    Variable& storage = variable_of(variable);
     if (storage.generator && !is_set(next[variable])) next[variable] = variable + arange(2);
     if (is_set(next[variable])) {
       updated_.push_back(body_.parameters.size());
       results.push_back(next[variable]);
     }
-    uses_.push_back({&storage, is_set(next[variable])});
+    claims_.push_back({&storage, is_set(next[variable]) ? FairMutex::Use::write : FairMutex::Use::read});
+    claims_to_move_.push_back({&storage, FairMutex::Use::write});
     body_.parameters.push_back(placeholder(type_of(variable), variable.name()));
   }
   body_.results = unfused(results, state_, part_of(body_.parameters, inputs.size()));
-  std::ranges::sort(uses_, {}, &Use::variable);
+  claims_ = VariableLock::in_locking_order(std::move(claims_));
+  claims_to_move_ = VariableLock::in_locking_order(std::move(claims_to_move_));
 }
 
 Body Compiled::bound_for(std::span<const Tensor> arguments) const {
@@ -104,8 +106,7 @@ Body Compiled::bound_for(std::span<const Tensor> arguments) const {
 Tensors Compiled::with_state(std::span<const Tensor> arguments) const {
   Tensors all;
   for (const Tensor& argument : arguments) all.push_back(argument.to(Device::cpu()));
-  for (const Var& variable : state_) all.push_back(variable.value());
-  return all;
+  return joined(all, snapshot_of(state_));
 }
 
 std::vector<std::string> Compiled::result_names() const {
@@ -118,6 +119,7 @@ std::vector<std::string> Compiled::result_names() const {
 }
 
 Plan Compiled::make_plan(std::span<const Tensor> arguments) const {
+  const TrapsOff traps_off;
   const auto start = std::chrono::steady_clock::now();
   Plan plan;
   Body bound = bound_for(arguments);

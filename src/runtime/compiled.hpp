@@ -57,11 +57,6 @@ class detail::Compiled {
     Tensors arguments, results;
   };
   class Lease;
-  class StateLock;
-  struct Use {
-    Variable* variable;
-    bool writes;
-  };
 
   Plan make_plan(std::span<const Tensor> arguments) const;
   // The state must be locked, and on the function's device.
@@ -72,7 +67,7 @@ class detail::Compiled {
   Vars state_;
   Body body_;  // From inputs and state to outputs and updates.
   std::vector<std::size_t> updated_;
-  std::vector<Use> uses_;  // By address, so that no two calls can wait for each other.
+  VariableLock::Claims claims_, claims_to_move_;  // Moving the state to another device writes all of it.
   const Backend& backend_;
   Stopwatch stopwatch_;
   Pipeline pipeline_;

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <iostream>
+#include <set>
 
 #include "ops/build.hpp"
 #include "ops/tracing.hpp"
@@ -51,8 +52,14 @@ struct Trainer::Run {
   Vars inputs;
   Function training, evaluation;
   Ledger ledger;
+  std::set<const Variable*> learnt = {};  // What the rule and the layers update.
 
-  nn::NamedVariables variables() const { return checkpoint_names(joined(training.state(), evaluation.state())); }
+  Vars state() const { return joined(training.state(), evaluation.state()); }
+
+  // The others are the user's own records and masks, which may hold anything.
+  bool may_be_weight(const Var& variable) const {
+    return variable_of(variable).is_weight || learnt.contains(&variable_of(variable));
+  }
 
   // What gives a checkpoint's position and history their meaning.
   std::map<std::string, std::string> settings() const {
@@ -88,12 +95,13 @@ Trainer::Trainer(const Objective& objective, const UpdateRule& rule, const Tenso
 
   const Clock clock{input("step", i64, {}), options.epochs * batches.per_epoch()};
   CompileOptions for_training = options.compile, for_evaluation = options.compile;
-  const Updates learning = call_back(rule, trained[0], clock);
-  for_training.updates = combine({learning, mode.updates(), options.compile.updates});
+  const Updates learning = combine({call_back(rule, trained[0], clock), mode.updates()});
+  for_training.updates = combine({learning, options.compile.updates});
   for_evaluation.updates.clear();
   run_ = std::make_shared<Run>(Run{std::move(options), data[0].shape()[0], batches, inputs,
                                    compile(joined(inputs, {clock.step}), trained, for_training),
                                    compile(inputs, evaluated, for_evaluation), Ledger(names, batches.per_epoch())});
+  for (const Update& update : learning) run_->learnt.insert(&variable_of(update.target));
 }
 
 Trainer::Run& Trainer::run() const {
@@ -110,6 +118,7 @@ Tensors Trainer::arguments() const {
 }
 
 Metrics Trainer::step() {
+  const TrapsOff traps_off;
   Ledger& ledger = run().ledger;
   const std::vector<double> values = numbers_in(run().training(arguments()));
   ledger.add_step(values, run().next_batch_size());
@@ -122,6 +131,7 @@ Metrics Trainer::step() {
 }
 
 Metrics Trainer::evaluate(const Tensors& data) const {
+  const TrapsOff traps_off;
   require_examples_for(run().inputs, data, "the data to evaluate");
   Tally tally(run().ledger.names().size());
   for (const Tensors& batch : Batches(data, {.size = run().options.batch_size, .shuffle = false}))
@@ -130,6 +140,8 @@ Metrics Trainer::evaluate(const Tensors& data) const {
 }
 
 History Trainer::fit(const std::function<bool(const History&)>& keep_going) {
+  const TrapsOff traps_off;
+  const std::ios_base::Init streams;  // In a global's constructor, std::cout may not have been made yet.
   const TrainerOptions& options = run().options;
   const Ledger& ledger = run().ledger;
   const std::int64_t per_epoch = run().batches.per_epoch();
@@ -153,7 +165,10 @@ History Trainer::fit(const std::function<bool(const History&)>& keep_going) {
     if (!options.checkpoint.empty()) save(options.checkpoint);
     if (!options.quiet) progress.show_epoch(ledger.history().training.back(), ledger.history().validation.back());
     if (!keep_going) continue;
-    const bool goes_on = keep_going(ledger.history());
+    const bool goes_on = [&] {
+      const CallersFloatMode float_mode;
+      return keep_going(ledger.history());
+    }();
     // Again, since it may have changed a variable, such as the learning rate.
     if (!options.checkpoint.empty()) save(options.checkpoint);
     if (!goes_on) break;
@@ -162,9 +177,8 @@ History Trainer::fit(const std::function<bool(const History&)>& keep_going) {
 }
 
 void Trainer::save(const std::filesystem::path& path) const {
-  Archive archive{run().ledger.saved(), run().settings()};
-  archive.tensors.merge(nn::values_of(run().variables()));
-  write_checkpoint(path, std::move(archive));
+  write_checkpoint(path, run().state(), {run().ledger.saved(), run().settings()},
+                   [this](const Var& variable) { return run().may_be_weight(variable); });
 }
 
 void Trainer::load(const std::filesystem::path& path) {
@@ -174,7 +188,7 @@ void Trainer::load(const std::filesystem::path& path) {
     if (const std::string& saved = archive.metadata[name]; saved != value)
       faults += fmt::format("\n  changed    {} was {}, but is {}", name, saved.empty() ? "not saved" : saved, value);
 
-  const nn::NamedVariables variables = run().variables();
+  const nn::NamedVariables variables = names_in(archive, run().state());
   // Under other settings the history's shapes differ too, which would only be noise.
   nn::NamedTypes wanted = run().ledger.types_for(archive.tensors);
   if (!faults.empty()) {

@@ -25,18 +25,43 @@ void require_rate(const Var& rate) {
   require_nonnegative({{"the learning rate", uniform_value(rate).value_or(0)}});
 }
 
+// New state for a rule, which starts at zero. `owner` is the parameter that it is kept for, if there is one.
+Var new_state(const Type& type, std::string name, const Var& owner) {
+  const Var state = shared(Tensor::zeros(extents_of(type.shape), type.dtype), std::move(name));
+  variable_of(state).is_weight = true;
+  if (is_set(owner)) variable_of(state).seniority.of_owner = variable_of(owner).seniority.own;
+  return state;
+}
+
+Seniority seniority_of(const Var& parameter) { return variable_of(parameter).seniority; }
+
+// What the names of their state call the parameters. Those without a name go by a position in the list, and they share
+// those positions out by seniority, since a list from Function::state() is in the order of a walk.
+std::vector<std::string> names_of(const Vars& parameters) {
+  std::vector<std::string> names;
+  std::vector<std::size_t> positions;
+  for (const Var& parameter : parameters) {
+    if (parameter.name().empty()) positions.push_back(names.size());
+    names.push_back(parameter.name());
+  }
+  std::vector<std::size_t> oldest_first = positions;
+  std::ranges::stable_sort(oldest_first, {}, [&](std::size_t i) { return seniority_of(parameters[i]); });
+  for (std::size_t i = 0; i < positions.size(); ++i) names[oldest_first[i]] = std::to_string(positions[i]);
+  return names;
+}
+
 // One parameter, as a rule sees it.
 struct Slot {
   Var parameter, gradient;
-  std::string name;
+  std::string name, name_in_version_1;
   Updates& updates;
 
   Var like_parameter(const Operand& scalar) const { return cast(scalar, parameter.dtype()); }
 
   // The next value of a new state variable, which starts at zero and becomes `kept` of itself plus `added`.
   Var running(std::string_view role, double kept, const Var& added) const {
-    const Tensor start = Tensor::zeros(extents_of(parameter.shape()), parameter.dtype());
-    const Var state = shared(start, fmt::format("{}.{}", name, role));
+    const Var state = new_state(type_of(parameter), fmt::format("{}.{}", name, role), parameter);
+    variable_of(state).label_in_version_1 = fmt::format("{}.{}", name_in_version_1, role);
     updates.push_back({state, kept * state + added});
     return updates.back().value;
   }
@@ -51,19 +76,21 @@ Updates for_each_parameter(std::string_view rule, const Vars& parameters, const 
   if (parameters.size() != gradients.size())
     fail<GraphError>("there are {} parameters but {} gradients", parameters.size(), gradients.size());
   require_nonnegative({{"weight_decay", weight_decay}});
+  const std::vector<std::string> names = names_of(parameters);
   Updates updates;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const Var &parameter = parameters[i], &gradient = gradients[i];
     const DType dtype = parameter.dtype();
-    if (made_by<Shared>(parameter) == nullptr) fail<GraphError>("{} is not a shared variable", describe(parameter));
+    Variable& variable = variable_of(parameter);
     if (!is_float(dtype)) fail<TypeError>("{} is {}, not a float", describe(parameter), name_of(dtype));
     require_type(gradient, type_of(parameter), "the gradient of " + describe(parameter));
+    variable.is_weight = true;
 
-    const std::string name =
-        fmt::format("{}.{}", rule, parameter.name().empty() ? std::to_string(i) : parameter.name());
+    const std::string name = fmt::format("{}.{}", rule, names[i]);
+    const std::string name_in_version_1 = parameter.name().empty() ? fmt::format("{}.{}", rule, i) : name;
+    const Var decayed = weight_decay > 0 ? gradient + weight_decay * parameter : gradient;
     Updates state;
-    updates.push_back(
-        {parameter, next({parameter, weight_decay > 0 ? gradient + weight_decay * parameter : gradient, name, state})});
+    updates.push_back({parameter, next({parameter, decayed, name, name_in_version_1, state})});
     updates.insert(updates.end(), state.begin(), state.end());
   }
   return updates;
@@ -74,8 +101,9 @@ Updates adam_steps(const std::string& rule, const Vars& parameters, const Vars& 
   require_rate(*options.lr);
   require_decay_rates({{"beta1", options.beta1}, {"beta2", options.beta2}});
   require_nonnegative({{"epsilon", options.epsilon}, {"weight_decay", shrinkage}});
+  const Var oldest = parameters.empty() ? Var() : std::ranges::min(parameters, {}, seniority_of);
+  const Var count = new_state({i64, {}}, rule + ".step", oldest), next_count = count + 1;
   // The corrections for the moments' start at zero are scalars, so they are worked in f64.
-  const Var count = shared(Tensor::zeros({}, i64), rule + ".step"), next_count = count + 1;
   const Var step = cast(next_count, f64);
   const Var rate = options.lr / (1 - pow(options.beta1, step)), unbias = 1 / (1 - pow(options.beta2, step));
   const auto next = [&](const Slot& slot) {

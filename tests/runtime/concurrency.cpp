@@ -66,6 +66,20 @@ TEST(Concurrency, ASnapshotIsNeverHalfWritten) {
   });
 }
 
+TEST(Concurrency, AStateDictIsFromOneMoment) {
+  const nn::Store store;
+  const Var a = store.parameter("a", zeros({5000})), b = store.parameter("b", zeros({5000}));
+  const Function count = compile({}, {}, {.updates = {{a, a + 1}, {b, b + 1}}});
+  on_four_threads([&](int n) {
+    for (int turn = 0; turn < 100; ++turn) {
+      if (n <= 2) count();
+      const NamedTensors seen = store.state_dict();
+      EXPECT_EQ(seen.at("a").data<float>()[0], seen.at("b").data<float>()[0]);
+      if (n == 3) store.load_state_dict(seen);
+    }
+  });
+}
+
 TEST(Concurrency, ThreadsDifferentiateCompileAndDropOneGraph) {
   const Var x = input("x", f64, {"n"});
   const auto add_square = [](const Vars& total, const Vars& item) { return Step{{total[0] + square(item[0])}}; };
