@@ -22,7 +22,8 @@ class Mode {
   /// Which of the two it is.
   bool is_training() const { return training_ != nullptr; }
 
-  /// What layers have asked for, such as batch norm's new statistics. Compile these with the update rule's.
+  /// What layers have asked for, such as batch norm's new statistics. Compile these with the update rule's. They
+  /// may be read in the same call of `compile` that calls the layers, whichever argument is evaluated first.
   Updates updates() const;
 
   // For writing layers, and only in training.
@@ -34,7 +35,9 @@ class Mode {
   void update(const Var& target, const std::function<Var(const Var& value)>& change) const;
 
  private:
+  friend struct BatchNorm;
   Mode() = default;
+  void update(const Var& target, const std::function<Var(const Var& value)>& change, const Var& in_output) const;
   struct Training;
   Training& in_training() const;
   std::shared_ptr<Training> training_;

@@ -19,7 +19,7 @@ class Rng {
   Var uniform(Shape, DType = f32, Location = Location::current());
   /// With mean 0 and variance 1.
   Var normal(Shape, DType = f32, Location = Location::current());
-  /// Booleans, each true with the given probability, which is broadcast to the shape.
+  /// Booleans, each true with the given probability, which is broadcast to the shape. The smallest above 0 is 2^-53.
   Var bernoulli(Operand probability, Shape);
 
  private:

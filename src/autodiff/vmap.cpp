@@ -31,8 +31,9 @@ Vars vmap(const std::function<Vars(const Vars&)>& f, const Vars& arguments, Loca
   }
   const Dim lanes = arguments[0].dim(0);
   const Var lane = placeholder({i64, {}}, "lane");
-  const DrawIndex index(lane);
-  const Vars of_one = hardened(call_back(f, rows));
+  const InControlFlow in_control_flow;
+  const Trace trace;
+  const Vars of_one = trace.drawing_anew_at(lane, hardened(call_back(f, rows)));
   Vars results = add_lanes(of_one, joined(rows, {lane}), joined(hardened(arguments), {arange(lanes)}), lanes);
   for (std::size_t i = 0; i < results.size(); ++i)
     results[i] = with_lanes(results[i], results[i].rank() > of_one[i].rank(), lanes);

@@ -2,6 +2,7 @@
 #include "nn/parts.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/tracing.hpp"
+#include "runtime/collected_updates.hpp"
 
 namespace tenon::nn {
 namespace {
@@ -69,7 +70,7 @@ Var affine(const Var& x, const Var& weight, const std::optional<Var>& bias) {
 
 struct Mode::Training {
   Rng rng;
-  Updates updates = {};
+  std::shared_ptr<CollectedUpdates> updates = std::make_shared<CollectedUpdates>();
 };
 
 Mode Mode::evaluation() { return {}; }
@@ -86,26 +87,17 @@ Mode::Training& Mode::in_training() const {
 }
 
 Rng& Mode::rng() const { return in_training().rng; }
-Updates Mode::updates() const { return training_ ? training_->updates : Updates(); }
+Updates Mode::updates() const { return training_ ? training_->updates->read() : Updates(); }
 
-void Mode::update(const Var& target, const std::function<Var(const Var&)>& change) const {
-  Updates& updates = in_training().updates;
-  if (!DrawIndex::enclosing().empty() || InBranch::now())
-    fail<GraphError>("{} cannot be updated from inside a loop, cond or vmap", describe(target));
-  // Sought twice, since `change` may add updates of its own.
-  const auto find = [&] {
-    return std::ranges::find_if(updates, [&](const Update& other) { return other.target.is(target); });
-  };
-  const auto value_at = [&](Updates::iterator entry) { return entry == updates.end() ? target : entry->value; };
-  const Var before = value_at(find()), after = change(before);
-  const auto entry = find();
-  if (!value_at(entry).is(before))
+void Mode::update(const Var& target, const std::function<Var(const Var&)>& change) const { update(target, change, {}); }
+
+void Mode::update(const Var& target, const std::function<Var(const Var&)>& change, const Var& in_output) const {
+  CollectedUpdates& updates = *in_training().updates;
+  if (InControlFlow::now()) fail<GraphError>("{} cannot be updated from inside a loop, cond or vmap", describe(target));
+  const Var before = updates.next_value_of(target), after = change(before);
+  if (!updates.next_value_of(target).is(before))
     fail<GraphError>("{} cannot be updated from inside its own update", describe(target));
-  if (entry == updates.end()) {
-    updates.push_back({target, after});
-  } else {
-    entry->value = after;
-  }
+  updates.set({target, after}, in_output);
 }
 
 Var dropout(Operand x, double probability, const Mode& mode) {
@@ -207,6 +199,7 @@ BatchNorm::BatchNorm(const Store& store, std::int64_t channels, BatchNormOptions
   running_mean = store.buffer("running_mean", zeros({channels}));
   running_var = store.buffer("running_var", ones({channels}));
   num_batches_tracked = store.buffer("num_batches_tracked", zeros({}, i64));
+  variable_of(running_mean).is_weight = variable_of(running_var).is_weight = true;
 }
 
 Var BatchNorm::operator()(Operand input, const Mode& mode) const {
@@ -219,13 +212,14 @@ Var BatchNorm::operator()(Operand input, const Mode& mode) const {
   if (mode.is_training()) {
     const Operand count = product_of(picked(x.shape(), axes));
     const auto track = [&](const Var& running, const Var& batch) {
-      mode.update(running, [&](const Var& old) {
+      const auto towards_batch = [&](const Var& old) {
         return where(count > 1, old + options.momentum * (as_dtype(batch, old.dtype()) - old), old);
-      });
+      };
+      mode.update(running, towards_batch, centre);
     };
     track(running_mean, centre);
     track(running_var, spread * (count / (count - 1)));
-    mode.update(num_batches_tracked, [](const Var& old) { return old + 1; });
+    mode.update(num_batches_tracked, [](const Var& old) { return old + 1; }, centre);
   }
   return centred * along_channels(weight * rsqrt(spread + options.epsilon), x) + along_channels(bias, x);
 }

@@ -61,11 +61,13 @@ Step scan(const std::function<Step(const Vars&, const Vars&)>& body, const Vars&
   for (const Var& value : hardened(initial)) loop.add_carry(value);
   for (const Var& sequence : hardened(sequences)) loop.add_sequence(sequence);
   const Vars items = parameters_of(loop.sequences);
-  const DrawIndex position(loop.add_sequence(arange(length)));
+  const Var position = loop.add_sequence(arange(length));
+  const InControlFlow in_control_flow;
   const Trace trace;
   const Step step = call_back(body, parameters_of(loop.carries), items);
-  set_nexts(loop, step.carry, initial.size());
-  loop.outputs = hardened(step.outputs);
+  const Vars results = trace.drawing_anew_at(position, joined(step.carry, step.outputs));
+  set_nexts(loop, part_of(results, 0, step.carry.size()), initial.size());
+  loop.outputs = hardened(part_of(results, step.carry.size()));
   const LoopParts::Outputs made = close_loop(loop, trace);
   return {made.carries, made.stacked};
 }
@@ -78,16 +80,16 @@ Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::fu
   for (const Var& value : hardened(initial)) loop.add_carry(value);
   const Vars carries = parameters_of(loop.carries);
   const Var count = loop.add_carry(zeros({}, i64));
-  const DrawIndex position(count);
+  const InControlFlow in_control_flow;
 
   // The test is traced once, and used before the first step and after each.
   const Trace trace;
-  const Var test = as_predicate(call_back(keep_going, carries));
+  const Var test = trace.drawing_anew_at(count, {as_predicate(call_back(keep_going, carries))})[0];
   const Vars outer = trace.captured_by({test}, parameters_of(loop.carries));
   const auto test_of = [&](const Vars& state) {
     return substitute({test}, joined(parameters_of(loop.carries), outer), joined(state, outer))[0];
   };
-  set_nexts(loop, call_back(body, carries), initial.size());
+  set_nexts(loop, trace.drawing_anew_at(count, call_back(body, carries)), initial.size());
   loop.carries.back().next = count + 1;
   loop.keep_going = test_of(nexts_of(loop.carries));
   loop.steps = tenon::where(test_of(operands_of(loop.carries)), max_steps, 0);
@@ -98,7 +100,7 @@ Vars cond(Operand predicate, const std::function<Vars()>& then, const std::funct
   const Site site("cond", {{"predicate", predicate}});
   const Var test = as_predicate(*predicate);
   const Trace trace;
-  const InBranch in_branch;
+  const InControlFlow in_control_flow;
   Vars first = call_back(then), second = call_back(otherwise);
   if (first.size() != second.size())
     fail<ShapeError>("one side returns {} values and the other {}", first.size(), second.size());

@@ -1,17 +1,46 @@
 // A draw is a hash of the seed, the call, the draw's number, the enclosing steps and lanes, and the element.
-// It is ordinary elementwise work, so it fuses, batches and runs backwards like any other.
+// It is ordinary elementwise work, so it fuses, batches and runs backwards like any other. See also draws.hpp.
 #include <tenon/random.hpp>
 
 #include <atomic>
 
+#include "ops/draws.hpp"
 #include "ops/primitives/elementwise.hpp"
-#include "ops/tracing.hpp"
 
 namespace tenon {
+namespace {
+
+constexpr int f32_digits = std::numeric_limits<float>::digits, f64_digits = std::numeric_limits<double>::digits;
+
+// An f32 uniform is a multiple of 2^-24, so comparing with one rounds a probability up to such a multiple. Nearer to 0
+// or 1 than this, that could be wrong by over a part in a thousand.
+constexpr double extreme_margin = 0x1p-14;
+
+// Whole numbers below 2^digits. Fewer digits are the leading ones of more.
+Var random_digits(const Var& key, const Shape& shape, int digits) {
+  return apply_function(Fn::top_bits, {hashed(key, reshaped(arange(product_of(shape)), shape)), *Operand(digits)});
+}
+
+bool is_extreme(double probability) {
+  return probability > 0 && probability < 1 && std::min(probability, 1 - probability) < extreme_margin;
+}
+
+// How many of the 2^53 outcomes of a draw are true. For a probability that is not extreme, they are exactly those whose
+// f32 uniform is below it, so a seed's booleans do not depend on which of the two is compared.
+Var true_outcomes(const Var& probability) {
+  const Var exact = as_dtype(probability, f64);
+  const Var coarse = ceil(as_dtype(as_dtype(probability, f32), f64) * 0x1p24) * 0x1p-24;
+  const Var chosen = where(minimum(exact, 1 - exact) < extreme_margin, exact, coarse);
+  return as_dtype(ceil(chosen * 0x1p53), i64);  // The cast saturates, and makes NaN 0.
+}
+
+}  // namespace
 
 struct Rng::Stream {
   Var state;
   std::atomic<std::int64_t> draws = 0;
+
+  Var next_key() { return draw_key(state, draws++); }
 };
 
 Rng::Rng(std::uint64_t seed, std::string name, Location where) : stream_(std::make_shared<Stream>()) {
@@ -29,12 +58,8 @@ Var Rng::state() const { return stream().state; }
 Var Rng::uniform(Shape shape, DType dtype, Location where) {
   const Site site("uniform", where);
   if (!is_float(dtype)) fail<TypeError>("random numbers are f32 or f64, not {}", name_of(dtype));
-  const Var elements = reshaped(arange(product_of(shape)), shape);
-  Var bits = state()[0];
-  const Vars counters = joined(Vars{state()[1], *Operand(stream().draws++)}, DrawIndex::enclosing());
-  for (const Var& counter : joined(counters, {elements})) bits = apply_function(Fn::threefry, {bits, counter});
-  const int digits = dtype == f32 ? std::numeric_limits<float>::digits : std::numeric_limits<double>::digits;
-  return as_dtype(apply_function(Fn::top_bits, {bits, *Operand(digits)}), dtype) * std::ldexp(1.0, -digits);
+  const int digits = dtype == f32 ? f32_digits : f64_digits;
+  return as_dtype(random_digits(stream().next_key(), shape, digits), dtype) * std::ldexp(1.0, -digits);
 }
 
 // Box and Muller's method.
@@ -47,8 +72,10 @@ Var Rng::normal(Shape shape, DType dtype, Location where) {
 Var Rng::bernoulli(Operand probability, Shape shape) {
   const Site site("bernoulli", {{"probability", probability}});
   const DType dtype = as_float(hardened(*probability)).dtype();
-  const Var threshold = conformed(*probability, {dtype, shape});
-  return uniform(std::move(shape), dtype) < threshold;
+  const Var threshold = conformed(*probability, {dtype, shape});  // This also checks its shape.
+  const std::optional<double> known = uniform_value(*probability);
+  if (dtype == f64 || (known && !is_extreme(*known))) return uniform(std::move(shape), dtype) < threshold;
+  return random_digits(stream().next_key(), shape, f64_digits) < true_outcomes(*probability);
 }
 
 }  // namespace tenon

@@ -2,12 +2,12 @@
 
 #include "graph/leaves.hpp"
 #include "graph/traverse.hpp"
+#include "ops/draws.hpp"
 
 namespace tenon {
 namespace {
 
-thread_local Vars draw_indices;
-thread_local int open_callbacks = 0, open_branches = 0;
+thread_local int open_callbacks = 0, open_control_flow = 0;
 
 }  // namespace
 
@@ -17,11 +17,22 @@ Vars Trace::captured_by(const Vars& results, const Vars& parameters) const {
   Vars captured;
   topological_order(results, [&](const Var& value) {
     const bool is_old = id_of(value) <= start_;
-    if (!is_old && made_by<Input>(value) == nullptr && made_by<Shared>(value) == nullptr) return false;
+    if (!is_old && !op_of(value).is<Input, Shared>() && !is_draw_key(value)) return false;
     if (!std::exchange(listed[value], true)) captured.push_back(value);
     return true;
   });
   return captured;
+}
+
+Vars Trace::drawing_anew_at(const Var& index, const Vars& results) const {
+  Vars keys, indexed;
+  for (const Var& value : captured_by(results)) {
+    if (id_of(value) <= start_ || !is_draw_key(value)) continue;
+    const Site site(node_of(value)->origin);
+    keys.push_back(value);
+    indexed.push_back(hashed(value, index));
+  }
+  return keys.empty() ? results : substitute(results, keys, indexed);
 }
 
 Nesting::Nesting() {
@@ -30,12 +41,8 @@ Nesting::Nesting() {
 }
 Nesting::~Nesting() { --open_callbacks; }
 
-InBranch::InBranch() { ++open_branches; }
-InBranch::~InBranch() { --open_branches; }
-bool InBranch::now() { return open_branches > 0; }
-
-DrawIndex::DrawIndex(const Var& index) { draw_indices.push_back(index); }
-DrawIndex::~DrawIndex() { draw_indices.pop_back(); }
-const Vars& DrawIndex::enclosing() { return draw_indices; }
+InControlFlow::InControlFlow() { ++open_control_flow; }
+InControlFlow::~InControlFlow() { --open_control_flow; }
+bool InControlFlow::now() { return open_control_flow > 0; }
 
 }  // namespace tenon

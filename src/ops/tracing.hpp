@@ -10,6 +10,8 @@ class Trace {
  public:
   // The outer values that `results` use, `parameters` aside.
   Vars captured_by(const Vars& results, const Vars& parameters = {}) const;
+  // The results, with each random draw made since the start depending on `index`: a loop's step or a vmap's lane.
+  Vars drawing_anew_at(const Var& index, const Vars& results) const;
 
  private:
   std::uint64_t start_ = latest_id();
@@ -26,13 +28,13 @@ class Nesting {
   ~Nesting();
 };
 
-// Lives while this thread traces the sides of a `cond`, of which only one will run.
-class InBranch {
+// Lives while this thread traces a loop, a `cond` or a `vmap`, whose body may run many times or not at all.
+class InControlFlow {
  public:
-  InBranch();
-  InBranch(const InBranch&) = delete;
-  InBranch& operator=(const InBranch&) = delete;
-  ~InBranch();
+  InControlFlow();
+  InControlFlow(const InControlFlow&) = delete;
+  InControlFlow& operator=(const InControlFlow&) = delete;
+  ~InControlFlow();
 
   static bool now();
 };
@@ -43,18 +45,8 @@ auto call_back(const F& callback, const Args&... arguments) {
   if (!callback) fail<GraphError>("a callback is empty");
   const Nesting nesting;
   const Site site = Site::callback();
+  const CallersFloatMode float_mode;
   return callback(arguments...);
 }
-
-// While one lives, this thread's random draws depend on `index`, which is a loop's step or a vmap's lane.
-class DrawIndex {
- public:
-  explicit DrawIndex(const Var& index);
-  DrawIndex(const DrawIndex&) = delete;
-  DrawIndex& operator=(const DrawIndex&) = delete;
-  ~DrawIndex();
-
-  static const Vars& enclosing();
-};
 
 }  // namespace tenon

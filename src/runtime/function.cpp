@@ -4,18 +4,34 @@
 #include "core/threads.hpp"
 #include "graph/text.hpp"
 #include "runtime/arguments.hpp"
+#include "runtime/collected_updates.hpp"
 #include "runtime/compiled.hpp"
 
 namespace tenon {
+namespace {
 
-Function compile(const Vars& inputs, const Vars& outputs, CompileOptions options, Location where) {
-  const Site site("compile", where);
+Function function_of(const Vars& inputs, const Vars& outputs, const CompileOptions& options) {
   Function function;
   Access::compiled(function) = std::make_shared<Compiled>(inputs, outputs, options);
   return function;
 }
 
-Tensor eval(const Var& output, Location where) { return compile({}, {output}, {}, where)()[0]; }
+}  // namespace
+
+Function compile(const Vars& inputs, const Vars& outputs, CompileOptions options, Location where) {
+  const Site site("compile", where);
+  options.updates = CollectedUpdates::completed(std::move(options.updates), inputs, outputs);
+  return function_of(inputs, outputs, options);
+}
+
+// Not through `compile`: layers evaluate their first values, and that must not pass for compiling a Mode's updates.
+Tensor eval(const Var& output, Location where) {
+  const auto compiled = [&] {
+    const Site site("compile", where);
+    return function_of({}, {output}, {});
+  };
+  return compiled()()[0];
+}
 
 Compiled& compiled_of(const Function& function) {
   if (!Access::compiled(function)) throw Error("the Function is empty: it was default-constructed or moved from");
