@@ -37,7 +37,8 @@ class Mode {
  private:
   friend struct BatchNorm;
   Mode() = default;
-  void update(const Var& target, const std::function<Var(const Var& value)>& change, const Var& in_output) const;
+  // `update`, for graphs that use `in_output`.
+  void collect(const Var& target, const std::function<Var(const Var& value)>& change, const Var& in_output) const;
   struct Training;
   Training& in_training() const;
   std::shared_ptr<Training> training_;

@@ -89,9 +89,11 @@ Mode::Training& Mode::in_training() const {
 Rng& Mode::rng() const { return in_training().rng; }
 Updates Mode::updates() const { return training_ ? training_->updates->read() : Updates(); }
 
-void Mode::update(const Var& target, const std::function<Var(const Var&)>& change) const { update(target, change, {}); }
+void Mode::update(const Var& target, const std::function<Var(const Var&)>& change) const {
+  collect(target, change, {});
+}
 
-void Mode::update(const Var& target, const std::function<Var(const Var&)>& change, const Var& in_output) const {
+void Mode::collect(const Var& target, const std::function<Var(const Var&)>& change, const Var& in_output) const {
   CollectedUpdates& updates = *in_training().updates;
   if (InControlFlow::now()) fail<GraphError>("{} cannot be updated from inside a loop, cond or vmap", describe(target));
   const Var before = updates.next_value_of(target), after = change(before);
@@ -215,11 +217,11 @@ Var BatchNorm::operator()(Operand input, const Mode& mode) const {
       const auto towards_batch = [&](const Var& old) {
         return where(count > 1, old + options.momentum * (as_dtype(batch, old.dtype()) - old), old);
       };
-      mode.update(running, towards_batch, centre);
+      mode.collect(running, towards_batch, centre);
     };
     track(running_mean, centre);
     track(running_var, spread * (count / (count - 1)));
-    mode.update(num_batches_tracked, [](const Var& old) { return old + 1; }, centre);
+    mode.collect(num_batches_tracked, [](const Var& old) { return old + 1; }, centre);
   }
   return centred * along_channels(weight * rsqrt(spread + options.epsilon), x) + along_channels(bias, x);
 }
