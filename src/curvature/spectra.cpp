@@ -59,6 +59,7 @@ Density spectral_density(const Operator& a, const DensityOptions& options) {
 }
 
 double Density::operator()(double x, double width) const {
+  const TrapsOff traps_off;
   if (!(width > 0) || values.size() != weights.size())
     fail<Error>("a density needs a positive width, and a weight for each value");
   double total = 0;
