@@ -12,6 +12,11 @@ struct LoadOptions {
   bool ignore_extra = false;  ///< Passes over names that the store lacks, such as a checkpoint's optimiser state.
 };
 
+class Store;
+// Declared ahead of the class, since GCC does not export a function that is first declared as a friend.
+/// Prints a table of names, types and sizes, with totals.
+std::ostream& operator<<(std::ostream&, const Store&);
+
 /// A handle on a model's shared variables, or on those of one part of it. Copies and parts see the same variables.
 class Store {
  public:
@@ -42,10 +47,8 @@ class Store {
   /// extra and misshapen names.
   void load_state_dict(const NamedTensors&, LoadOptions = {}) const;
 
-  /// A table of names, types and sizes, with totals.
-  friend std::ostream& operator<<(std::ostream&, const Store&);
-
  private:
+  friend std::ostream& operator<<(std::ostream&, const Store&);
   struct Contents;
   Contents& contents() const;
   Var add(const std::string& name, const Var& initial, bool trained) const;
