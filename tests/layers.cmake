@@ -1,11 +1,39 @@
-# Checks that each folder of src/ includes only itself and those before it, and that the public headers include no
-# dependency. Takes ROOT, the repository.
+# Checks that each layer includes only itself and those before it, and that the public headers include no dependency.
+# A layer is a folder of src/, together with the public headers that it implements. Takes ROOT, the repository.
 cmake_minimum_required(VERSION 3.21)
 
 set(layers core io graph ops optim autodiff runtime backends serial debug nn train curvature)
 
+set(headers_of_core detail device dtype eigen error tensor)
+set(headers_of_io io)
+set(headers_of_graph dim var)
+set(headers_of_ops control linalg nn ops primitive random)
+set(headers_of_optim rewrite)
+set(headers_of_autodiff autodiff)
+set(headers_of_runtime function)
+set(headers_of_serial graph)
+set(headers_of_debug debug)
+set(headers_of_nn layers store)
+set(headers_of_train batches checkpoint plot train trainer)
+set(headers_of_curvature curvature)
+# It includes all the others, so nothing in the library may include it.
+set(umbrella include/tenon/tenon.hpp)
+
+# The includes that go against the order, each because a public header declares things of two layers. One that is no
+# longer needed is an error too, so mending it shortens the list.
+set(exceptions
+    "include/tenon/io.hpp <tenon/var.hpp>"            # For ByName.
+    "include/tenon/rewrite.hpp <tenon/function.hpp>"  # For Rule.
+    "src/graph/text.hpp <tenon/graph.hpp>"            # For Graph and TextOptions.
+    "src/graph/traverse.hpp <tenon/graph.hpp>"        # For Graph.
+    "src/ops/control.cpp <tenon/autodiff.hpp>"        # It defines custom_rop and recompute.
+    "src/optim/passes.hpp <tenon/function.hpp>"       # For CompileOptions.
+    "src/runtime/compiled.hpp <tenon/graph.hpp>")     # For Graph.
+
 function(files_under directory result)
-  file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/${directory}/*pp ${ROOT}/${directory}/*.inc)
+  set(patterns *pp *.h *.inc *.cu *.cuh)
+  list(TRANSFORM patterns PREPEND ${ROOT}/${directory}/)
+  file(GLOB_RECURSE files RELATIVE ${ROOT} ${patterns})
   if(NOT files)
     message(FATAL_ERROR "There are no sources in ${ROOT}/${directory}")
   endif()
@@ -20,33 +48,50 @@ function(includes_of file result)
   set(${result} ${lines} PARENT_SCOPE)
 endfunction()
 
-# The place in the order of a path's first folder, or -1.
+# The place in the order, or -1, of a path as an include spells it: "graph/node.hpp" or "tenon/var.hpp".
 function(layer_of path result)
-  string(REGEX MATCH "[^<\"/]+" folder "${path}")
-  list(FIND layers "${folder}" place)
+  string(REGEX MATCH "^[^/]+" layer "${path}")
+  if(path MATCHES "^tenon/(.+)\\.hpp$")
+    foreach(candidate IN LISTS layers)
+      if(CMAKE_MATCH_1 IN_LIST headers_of_${candidate})
+        set(layer ${candidate})
+      endif()
+    endforeach()
+  endif()
+  list(FIND layers "${layer}" place)
   set(${result} ${place} PARENT_SCOPE)
 endfunction()
 
 files_under(src sources)
-foreach(source IN LISTS sources)
-  cmake_path(RELATIVE_PATH source BASE_DIRECTORY src OUTPUT_VARIABLE path)
-  layer_of(${path} own)
-  if(own EQUAL -1)
-    message(SEND_ERROR "${source} is in none of the folders ${layers}")
+files_under(include headers)
+set(unused_exceptions ${exceptions})
+foreach(file IN LISTS sources headers)
+  if(file STREQUAL umbrella)
     continue()
   endif()
-  includes_of(${source} includes)
+  string(REGEX MATCH "/(.*)" path ${file})
+  layer_of(${CMAKE_MATCH_1} own)
+  if(own EQUAL -1)
+    message(SEND_ERROR "${file} is in no layer: see the lists in tests/layers.cmake")
+    continue()
+  endif()
+  includes_of(${file} includes)
   foreach(include IN LISTS includes)
-    layer_of(${include} included)
-    if(included GREATER own)
-      message(SEND_ERROR "${source} includes ${include}, which comes later in ${layers}")
+    string(REGEX REPLACE "[<\">]" "" path ${include})
+    layer_of(${path} included)
+    if(included GREATER own AND "${file} ${include}" IN_LIST exceptions)
+      list(REMOVE_ITEM unused_exceptions "${file} ${include}")
+    elseif(included GREATER own OR "include/${path}" STREQUAL umbrella)
+      message(SEND_ERROR "${file} includes ${include}, which comes later in ${layers}")
     elseif(include MATCHES "\\.\\./" OR (included EQUAL -1 AND include MATCHES "^\""))
-      message(SEND_ERROR "${source} includes ${include}, which is not a path from src/")
+      message(SEND_ERROR "${file} includes ${include}, which is not a path from src/")
     endif()
   endforeach()
 endforeach()
+foreach(exception IN LISTS unused_exceptions)
+  message(SEND_ERROR "The exception is no longer needed: ${exception}")
+endforeach()
 
-files_under(include headers)
 list(REMOVE_ITEM headers include/tenon/eigen.hpp)  # Only those who want it include it.
 foreach(header IN LISTS headers)
   includes_of(${header} includes)
