@@ -1,0 +1,22 @@
+# Checks that FOLDER holds exactly the files that CHECKSUMS lists, in the format of sha256sum.
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS ${CHECKSUMS} listed)
+if(NOT listed)
+  message(FATAL_ERROR "${CHECKSUMS} lists no files")
+endif()
+
+set(advice "What a release left here is never edited: change the library so that it passes as it is.")
+file(GLOB_RECURSE files RELATIVE ${FOLDER} ${FOLDER}/*)
+foreach(file IN LISTS files)
+  file(SHA256 ${FOLDER}/${file} checksum)
+  if(NOT "${checksum}  ${file}" IN_LIST listed)
+    message(SEND_ERROR "${file} was changed or added. ${advice}")
+  endif()
+endforeach()
+list(TRANSFORM listed REPLACE "^[0-9a-f]+  " "")
+foreach(file IN LISTS listed)
+  if(NOT file IN_LIST files)
+    message(SEND_ERROR "${file} was removed. ${advice}")
+  endif()
+endforeach()
