@@ -18,6 +18,24 @@ function(tenon_add_test name)
   set_tests_properties(${name} PROPERTIES ${test_properties})
 endfunction()
 
+# tenon_add_output_test(name [ON_SUCCESS regex] [ON_FAILURE regex] [NEVER regex] COMMAND program argument...)
+# Checks both the exit status and the output, as check_output.cmake describes. CTest's own properties for matching
+# output ignore the status, so they would pass a program that prints the right words and then fails.
+function(tenon_add_output_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "ON_SUCCESS;ON_FAILURE;NEVER" COMMAND)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} "-DON_SUCCESS=${test_ON_SUCCESS}" "-DON_FAILURE=${test_ON_FAILURE}"
+           "-DNEVER=${test_NEVER}" -P ${PROJECT_SOURCE_DIR}/tests/check_output.cmake -- ${test_COMMAND})
+  set_tests_properties(${name} PROPERTIES ${test_properties})
+endfunction()
+
+# Stands in for tests that cannot run without `tool`, so that they do not vanish unnoticed. It fails, or with
+# TENON_SKIP_MISSING is listed as not run.
+function(tenon_add_missing_test name tool)
+  message(STATUS "The test ${name} needs ${tool}, which was not found")
+  tenon_add_test(${name} ${CMAKE_COMMAND} -DTOOL=${tool} -P ${PROJECT_SOURCE_DIR}/tests/missing_tool.cmake)
+  set_tests_properties(${name} PROPERTIES DISABLED ${TENON_SKIP_MISSING})
+endfunction()
+
 function(tenon_add_test_program target)
   add_executable(${target} ${ARGN})
   tenon_configure(${target})
@@ -82,6 +100,18 @@ set_tests_properties(package.installed package.packed PROPERTIES RESOURCE_LOCK i
 tenon_add_test(package.exports ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:tenon_shared> -DNM=${CMAKE_NM}
                -DARCHIVE=$<TARGET_FILE:tenon_static> -DROOT=${PROJECT_SOURCE_DIR}
                -P ${CMAKE_CURRENT_SOURCE_DIR}/package/exports.cmake)
+find_program(TENON_CLANG NAMES clang++-22 clang++)
+find_program(TENON_PYTHON python3)
+if(TENON_CLANG AND TENON_PYTHON)
+  set(check_declarations ${TENON_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/package/declarations.py --clang ${TENON_CLANG}
+                         --nm ${CMAKE_NM} --library $<TARGET_FILE:tenon_shared>)
+  file(GLOB_RECURSE public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/tenon/*.hpp)
+  # It is all templates, and needs Eigen.
+  list(FILTER public_headers EXCLUDE REGEX "/eigen.hpp$")
+  tenon_add_test(package.declarations ${check_declarations} --include ${PROJECT_SOURCE_DIR}/include ${public_headers})
+else()
+  tenon_add_missing_test(package.declarations "Clang and Python 3")
+endif()
 # The outside project's program again, on the shared library.
 add_executable(uses_shared package/main.cpp)
 tenon_configure(uses_shared)
@@ -89,6 +119,8 @@ target_compile_options(uses_shared PRIVATE -O0)
 target_link_libraries(uses_shared PRIVATE tenon_shared)
 tenon_add_test(package.shared uses_shared)
 
+add_subdirectory(checks)
+add_subdirectory(released)
 add_subdirectory(docs)
 add_subdirectory(conformance)
 add_subdirectory(fuzz)
@@ -99,13 +131,13 @@ target_compile_options(cuda_tests PRIVATE -O0)
 add_subdirectory(emulator)
 
 # Without a GPU, the error says what is missing.
+set(one_case_on_gpu TENON_DEVICE=cuda $<TARGET_FILE:conformance> --quick --every 999)
 if(TARGET tenon_cuda)
-  tenon_add_test(cuda.plugin ${CMAKE_COMMAND} -E env TENON_DEVICE=cuda $<TARGET_FILE:conformance> --quick --every 999)
-  set_tests_properties(cuda.plugin PROPERTIES PASS_REGULAR_EXPRESSION "no NVIDIA driver|finds 0 GPUs|1 passed, 0 failed")
+  tenon_add_output_test(cuda.plugin ON_SUCCESS "1 passed, 0 failed" ON_FAILURE "no NVIDIA driver|finds 0 GPUs"
+                        COMMAND ${CMAKE_COMMAND} -E env ${one_case_on_gpu})
 endif()
-tenon_add_test(cuda.no_plugin ${CMAKE_COMMAND} -E env TENON_DEVICE=cuda TENON_CUDA_PLUGIN=absent.so
-               $<TARGET_FILE:conformance> --quick --every 999)
-set_tests_properties(cuda.no_plugin PROPERTIES PASS_REGULAR_EXPRESSION "the CUDA plug-in could not be loaded: absent.so")
+tenon_add_output_test(cuda.no_plugin ON_FAILURE "the CUDA plug-in could not be loaded: absent.so"
+                      COMMAND ${CMAKE_COMMAND} -E env TENON_CUDA_PLUGIN=absent.so ${one_case_on_gpu})
 if(TENON_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

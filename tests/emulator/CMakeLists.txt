@@ -1,7 +1,7 @@
 # A stand-in for the CUDA plug-in, and the tests that run on it.
 find_package(Boost QUIET COMPONENTS context)
 if(NOT Boost_FOUND)
-  message(STATUS "The emulated GPU needs Boost.Context; the CUDA back end will not be tested")
+  tenon_add_missing_test(emulated.all Boost.Context)
   return()
 endif()
 
