@@ -1,20 +1,18 @@
-// Seeded random graphs, compiled in several ways and held against the reference evaluator.
-// TENON_RANDOM_GRAPHS sets how many.
-#include <numeric>
-#include <random>
+// A random graph on small whole numbers in f64, so that sums in any order are exact and comparisons cannot flip.
+// It has updates and empty axes, and for odd seeds NaN and infinities.
+#pragma once
 
-#include "autodiff/transforms.hpp"
+#include <numeric>
+
 #include "graph/dims.hpp"
-#include "optim/passes.hpp"
-#include "support/plans.hpp"
+#include "optim/random_graphs/choices.hpp"
+#include "support/check.hpp"
 
 namespace tenon::testing {
-namespace {
 
-// The data are small whole numbers, so that sums in any order are exact and comparisons cannot flip.
-class RandomGraph {
+class WholeNumberGraph : Choices {
  public:
-  explicit RandomGraph(unsigned seed) : finite(seed % 2 == 0), random_(seed) {
+  explicit WholeNumberGraph(unsigned seed) : Choices(seed), finite(seed % 2 == 0) {
     for (int i = 0; i < 3; ++i) add_leaf(any_shape());
     for (int steps = 4 + below(16); steps > 0; --steps)
       if (const Value made = grown(pick()); made.bound < 1e6 && size_of(made.var) < 3000) values_.push_back(made);
@@ -37,11 +35,6 @@ class RandomGraph {
     double bound;  // On its finite elements.
   };
 
-  int below(std::size_t limit) { return static_cast<int>(random_() % limit); }
-  template <class T>
-  T one_of(const std::vector<T>& choices) {
-    return choices[random_() % choices.size()];
-  }
   Value pick() { return below(2) == 0 ? values_.back() : one_of(values_); }
   std::int64_t any_extent() { return below(25) == 0 ? 0 : one_of<int>({1, 2, 2, 3, 3, 4, 32, 35}); }
   static std::int64_t size_of(const Var& x) { return extent_of(product_of(x.shape())); }
@@ -49,7 +42,7 @@ class RandomGraph {
   Shape any_shape() {
     Shape shape;
     for (int rank = below(4); rank > 0; --rank) shape.emplace_back(shape.empty() ? any_extent() : 1 + below(4));
-    std::ranges::shuffle(shape, random_);
+    shuffle(shape);
     return shape;
   }
 
@@ -108,7 +101,7 @@ class RandomGraph {
     const Var& x = a.var;
     std::vector<int> order(x.shape().size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::shuffle(order, random_);
+    shuffle(order);
     const std::int64_t length = extent_of(x.dim(axis));
     switch (below(12)) {
       case 9: return {x - sum(x * 2, axis, keepdims), a.bound * 2 * static_cast<double>(length + 1)};
@@ -167,55 +160,8 @@ class RandomGraph {
     return kind < 7 ? rearranged(a, axis) : kind < 9 ? contracted(a, axis) : looped(a);
   }
 
-  std::mt19937 random_;
   std::vector<Value> values_;
   Vars state_;
 };
 
-void check_graph(unsigned seed) {
-  const RandomGraph graph(seed);
-  Vars all = graph.outputs;
-  Tensors old_state;
-  for (const Update& update : graph.updates) {
-    all.push_back(update.value);
-    old_state.push_back(update.target.value());
-  }
-  const Tensors expected = reference_values_of(all);
-  static const std::vector<std::string> passes = Pipeline({}, transforms).pass_names();
-  for (CompileOptions options :
-       {CompileOptions{}, {.optimize = Optimize::none}, {.disable = {passes[seed / 2 % passes.size()]}}}) {
-    options.updates = graph.updates;
-    // Regrouping products moves NaN and infinity about, and rows that are never touched cannot catch them.
-    if (!graph.finite)
-      options.disable.insert(options.disable.end(), {"order-contractions", "add-rows", "subtract-rows", "skip-zeros"});
-    Tensors found = values_of(graph.outputs, options);
-    for (std::size_t i = 0; i < old_state.size(); ++i) {
-      found.push_back(graph.updates[i].target.value());
-      graph.updates[i].target.set_value(old_state[i]);
-    }
-    for (std::size_t i = 0; i < found.size(); ++i) expect_close(found[i], expected[i], 1e-9);
-    ASSERT_FALSE(::testing::Test::HasFailure()) << to_text(all) << "became\n" << Planned(graph.outputs, options).text();
-  }
-  if (seed % 10 != 0) return;
-  const Planned planned(graph.outputs, {.updates = graph.updates});
-  EXPECT_EQ(bisect(planned.function, planned.arguments).value_or(Firing()).reason, "");
-  // The plan, through its text, is compiled again.
-  const Graph plan = parse_graph(to_text(trace_passes(planned.function, planned.arguments).back().graph));
-  Tensors arguments = planned.arguments;
-  for (const Var& variable : planned.function.state()) arguments.push_back(variable.value());
-  const Tensors again = compile(plan.inputs, plan.outputs)(arguments);
-  for (std::size_t i = 0; i < graph.outputs.size(); ++i) expect_close(again[i], expected[i], 1e-9);
-  ASSERT_FALSE(::testing::Test::HasFailure()) << to_text(plan);
-}
-
-TEST(RandomGraphs, GiveTheReferenceValuesHoweverTheyAreCompiled) {
-  const char* setting = std::getenv("TENON_RANDOM_GRAPHS");
-  const unsigned long count = setting != nullptr ? std::stoul(setting) : 1000;
-  for (unsigned seed = 0; seed < count; ++seed) {
-    SCOPED_TRACE("seed " + std::to_string(seed));
-    ASSERT_NO_FATAL_FAILURE(check_graph(seed));
-  }
-}
-
-}  // namespace
 }  // namespace tenon::testing
