@@ -131,7 +131,8 @@ std::vector<Guards::Linear> Guards::visit_loop(const NodePtr& node) {
         stacked.push_back(&(outputs[i + 1].support.*level));
       } else if (i < carries && is_set(inside[i].*level)) {
         const Var& parameter = inside[i].*level;
-        loop.carries.push_back({parameter, in_shape(given[i].*level, parameter.shape()), in_shape(next, parameter.shape())});
+        loop.carries.push_back(
+            {parameter, in_shape(given[i].*level, parameter.shape()), in_shape(next, parameter.shape())});
         carried.push_back(is_set(next) || !takes_a_step ? &(outputs[i + 1].support.*level) : nullptr);
       }
     }

@@ -80,8 +80,8 @@ Guards::Linear Guards::visit_contraction(const NodePtr& node, std::size_t operan
   const Guard guard = guard_for(hazard_of_factor(factor), Hazard::singular, given);
   const Var mask = mask_for(guard, given);
   // Where the mask is the same for all the terms of each sum, the result can be guarded instead, if that is smaller.
-  const bool splits_sums = std::ranges::any_of(axes_with(those_not_in(own, op.result), own),
-                                               std::bind_front(masks::varies_along, mask));
+  const bool splits_sums =
+      std::ranges::any_of(axes_with(those_not_in(own, op.result), own), std::bind_front(masks::varies_along, mask));
   const bool guards_factor = !is_best_left_unformed(factor) &&
                              (splits_sums || rough_size_of(factor.shape()) <= rough_size_of(node->types[0].shape));
   if (guards_factor) factor = masks::applied(masks::relabelled(mask, own, others), factor);

@@ -21,7 +21,9 @@ Var Kinks::visit(const Node& node, const Var& result, const Vars& tangents) {
   Var term;
   if (has_any_ && op.traits().elementwise) term = visit_elementwise(node, result);
   if (has_any_ && (op.traits().view || op.is<Gather>())) {
-    const auto moved = [&](const Var& part) { return output_of(make_node(node.op, with_item(node.operands, 0, part))); };
+    const auto moved = [&](const Var& part) {
+      return output_of(make_node(node.op, with_item(node.operands, 0, part)));
+    };
     for (const Near& near : near_[node.operands[0]])
       near_[result].push_back({moved(near.y), moved(near.x_dx), moved(near.value), moved(near.slope), near.distance});
   }

@@ -71,8 +71,7 @@ class Linearisation {
     stable = keeping_tails(stable);
     const bool uses_result = made_by<Apply>(stable) != nullptr || made_by<Softmax>(stable) != nullptr;
     for (const NodePtr& part : topological_order({stable}, [&](const Var& var) { return id_of(var) <= newest; }))
-      if (moves(*part))
-        propagate(*part, uses_result && part == node_of(stable) ? Vars{value} : outputs_of(part));
+      if (moves(*part)) propagate(*part, uses_result && part == node_of(stable) ? Vars{value} : outputs_of(part));
     if (uses_result) return;
     tangent_[value] = sum_of(tangent_[value], tangent_[stable]);
     kinks_.share(stable, value);

@@ -13,7 +13,8 @@ Vars add_lanes(const Vars& outputs, const Vars& inputs, const Vars& arguments, c
     std::vector<bool> batched(operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i) batched[i] = operands[i].rank() > node->operands[i].rank();
     // A cast is the same with lanes, and so keeps its typing.
-    if (std::ranges::count(batched, true) == 0 || node->is_f32_by_default) return remake_if_changed(node, std::move(operands));
+    if (std::ranges::count(batched, true) == 0 || node->is_f32_by_default)
+      return remake_if_changed(node, std::move(operands));
     const Site site(node->origin, operands);
     return node->op->batch({operands, batched, lanes, transforms});
   });

@@ -4,6 +4,8 @@
 
 #include "ops/build.hpp"
 
+#include "core/never_destroyed.hpp"
+
 namespace tenon::curvature {
 
 Krylov::Krylov(const Operator& a, Vector start, std::span<const Vector> deflated, double scale)
@@ -21,17 +23,17 @@ void Krylov::step() {
 }
 
 Ritz Krylov::ritz() const {
-  static const Function eigensystem = [] {
+  static const NeverDestroyed eigensystem([] {
     const Var matrix = input("matrix", f64, {"n", "n"});
     const auto [values, vectors] = linalg::eigh(matrix);
     return compile({matrix}, {values, transpose(vectors)}, {.device = Device::cpu()});
-  }();
+  }());
   Eigen::MatrixXd matrix = Eigen::MatrixXd::Zero(steps(), steps());
   for (int i = 0; i < steps(); ++i) {
     matrix(i, i) = at(diagonal_, i);
     if (i > 0) matrix(i, i - 1) = matrix(i - 1, i) = at(beside_, i - 1);
   }
-  const Tensors found = eigensystem(Tensor::borrow(matrix.data(), {steps(), steps()}));
+  const Tensors found = (*eigensystem)(Tensor::borrow(matrix.data(), {steps(), steps()}));
   return {flattened({found[0]}), flattened({found[1]}).reshaped(steps(), steps())};
 }
 

@@ -39,7 +39,7 @@ void require_name_for_safetensors(const std::filesystem::path& path) {
   const bool is_foreign = std::ranges::count(foreign_extensions, extension_of(without_gz(path))) > 0;
   if (is_foreign || (named != Format::unknown && named != Format::safetensors))
     fail(
-        "{}: the name is that of another format, but functions and checkpoints are saved as safetensors; end it in "
+        "{}: the name is that of another format, but functions are saved as safetensors; end it in "
         ".safetensors",
         path.string());
 }

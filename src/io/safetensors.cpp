@@ -9,7 +9,6 @@
 #include "core/array.hpp"
 #include "io/elements.hpp"
 #include "io/errors.hpp"
-#include "io/extensions.hpp"
 #include "io/formats.hpp"
 
 namespace tenon {
@@ -187,7 +186,6 @@ Archive read_safetensors(const std::filesystem::path& path) {
 }
 
 void write_safetensors(const std::filesystem::path& path, const Archive& archive) {
-  io::require_name_for_safetensors(path);
   io::write_file(path, [&](io::Sink out) { io::write_archive(out, archive); });
 }
 

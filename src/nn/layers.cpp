@@ -1,6 +1,8 @@
 // Modes, and the layers without a loop.
 #include "nn/parts.hpp"
+#include "ops/norms.hpp"
 #include "ops/primitives/indexing.hpp"
+#include "ops/primitives/markers.hpp"
 #include "ops/tracing.hpp"
 #include "runtime/collected_updates.hpp"
 
@@ -107,7 +109,7 @@ Var dropout(Operand x, double probability, const Mode& mode) {
   require_probability(probability, "probability");
   if (!mode.is_training() || probability == 0) return *x;
   const double scale = probability < 1 ? 1 / (1 - probability) : 0;
-  return where(mode.rng().bernoulli(1 - probability, x->shape()), x * scale, 0);
+  return where(gate(mode.rng().bernoulli(1 - probability, x->shape())), x * scale, 0);
 }
 
 // ---- Linear maps ----
@@ -208,22 +210,24 @@ Var BatchNorm::operator()(Operand input, const Mode& mode) const {
   const Site site("BatchNorm", {{"input", input}, {"weight", weight}});
   require_extent(*input, 1, weight.dim(0), "channels");
   const Var x = promoted({*input, weight})[0];
-  const AxisList axes = other_axes({1}, x.rank());
-  const Var centre = mode.is_training() ? mean(x, axes) : running_mean, centred = x - along_channels(centre, x);
-  const Var spread = mode.is_training() ? mean(square(centred), axes) : running_var;
-  if (mode.is_training()) {
-    const Operand count = product_of(picked(x.shape(), axes));
-    const auto track = [&](const Var& running, const Var& batch) {
-      const auto towards_batch = [&](const Var& old) {
-        return where(count > 1, old + options.momentum * (as_dtype(batch, old.dtype()) - old), old);
-      };
-      mode.collect(running, towards_batch, centre);
-    };
-    track(running_mean, centre);
-    track(running_var, spread * (count / (count - 1)));
-    mode.collect(num_batches_tracked, [](const Var& old) { return old + 1; }, centre);
+  if (!mode.is_training()) {
+    const Var scale = weight * rsqrt(running_var + options.epsilon);
+    return (x - along_channels(running_mean, x)) * along_channels(scale, x) + along_channels(bias, x);
   }
-  return centred * along_channels(weight * rsqrt(spread + options.epsilon), x) + along_channels(bias, x);
+  const AxisList axes = other_axes({1}, x.rank());
+  const Standardised batch(x, axes, options.epsilon);
+  const Operand count = product_of(picked(x.shape(), axes));
+  const auto track = [&](const Var& running, const Var& statistic) {
+    const auto towards_batch = [&](const Var& old) {
+      const Var target = as_dtype(reshaped(statistic, old.shape()), old.dtype());
+      return where(count > 1, old + options.momentum * (target - old), old);
+    };
+    mode.collect(running, towards_batch, batch.centred);
+  };
+  track(running_mean, batch.mean);
+  track(running_var, batch.variance * (count / (count - 1)));
+  mode.collect(num_batches_tracked, [](const Var& old) { return old + 1; }, batch.centred);
+  return batch.centred * (along_channels(weight, x) * batch.inverse_deviation) + along_channels(bias, x);
 }
 
 // ---- Attention ----

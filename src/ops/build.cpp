@@ -45,7 +45,9 @@ Vars promoted(const Vars& operands, bool real) {
   const bool all_weak = std::ranges::all_of(operands, is_weak);
   Vars converted;
   for (const Var& x : operands)
-    converted.push_back(!all_weak ? promoted_to(x, {dtype, x.shape()}) : x.dtype() == dtype ? x : emit(Cast{dtype}, {x}));
+    converted.push_back(!all_weak            ? promoted_to(x, {dtype, x.shape()})
+                        : x.dtype() == dtype ? x
+                                             : emit(Cast{dtype}, {x}));
   return converted;
 }
 

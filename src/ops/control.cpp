@@ -14,8 +14,9 @@ namespace {
 
 // A plain number takes the dtype that is expected of it.
 Var adapted(const Var& value, const Var& like) {
-  return is_weak(value) && common_dtype({value, like}) == like.dtype() ? promoted_to(value, {like.dtype(), value.shape()})
-                                                                       : hardened(value);
+  return is_weak(value) && common_dtype({value, like}) == like.dtype()
+             ? promoted_to(value, {like.dtype(), value.shape()})
+             : hardened(value);
 }
 
 Var as_predicate(const Var& value) {

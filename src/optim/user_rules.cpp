@@ -55,8 +55,11 @@ Var wildcard(const Shape& shape, DType dtype) { return placeholder({dtype, shape
 Rule pattern(std::string name, const Var& from, Operand to) {
   const Site site("pattern", {{"to", to}});
   // The graph's own arithmetic on numbers is folded and its gates are dropped, so the pattern's must be.
-  const auto rule_named = [](std::string_view wanted) { return &*std::ranges::find(folding_rules(), wanted, &Rewrite::name); };
-  const Vars sides = rewritten({from, is_weak(*to) ? conformed(*to, type_of(from)) : *to}, {rule_named("fold-uniform"), rule_named("drop-gate")});
+  const auto rule_named = [](std::string_view wanted) {
+    return &*std::ranges::find(folding_rules(), wanted, &Rewrite::name);
+  };
+  const Vars sides = rewritten({from, is_weak(*to) ? conformed(*to, type_of(from)) : *to},
+                               {rule_named("fold-uniform"), rule_named("drop-gate")});
   require_type(sides[1], type_of(sides[0]), fmt::format("the replacement in the rule \"{}\"", name));
   if (made_by<Input>(sides[0]) != nullptr) fail<GraphError>("the rule \"{}\" would match everything", name);
   ValueMap<bool> is_matched;

@@ -1,6 +1,7 @@
 // A saved function is a safetensors file, with graph text in its metadata and that text's data as its tensors.
 #include "graph/text.hpp"
 #include "io/errors.hpp"
+#include "io/extensions.hpp"
 #include "io/formats.hpp"
 #include "serial/parser.hpp"
 
@@ -12,6 +13,7 @@ constexpr const char* graph_key = "tenon.graph";
 }  // namespace
 
 void save(const std::filesystem::path& path, const Function& function) {
+  io::require_name_for_safetensors(path);
   const Listing listing = listing_of(graph_of(function), {.state = true});
   Archive archive{{}, {{graph_key, listing.text()}}};
   for (const Tensor& tensor : listing.data) archive.tensors[fmt::format("@{}", archive.tensors.size())] = tensor;

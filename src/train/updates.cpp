@@ -183,10 +183,16 @@ Updates combine(const std::vector<Updates>& lists) {
 Vars clip_by_norm(const Vars& gradients, double limit, Location where) {
   const Site site("clip_by_norm", where);
   require_nonnegative({{"the limit", limit}});
-  // In f32, the squares of the very gradients that need clipping could overflow.
+  // The squares of the very gradients that need clipping could overflow. Those of an f32 fit in an f64.
   Var squares;
-  for (const Var& gradient : gradients) squares = sum_of(squares, sum(square(as_dtype(gradient, f64))));
-  const Var scale = minimum(limit / (sqrt(or_zeros(squares, {f64, {}})) + 1e-6), 1);
+  Vars norms;
+  for (const Var& gradient : gradients) {
+    if (gradient.dtype() == f64) norms.push_back(l2_norm(gradient));
+    if (gradient.dtype() != f64) squares = sum_of(squares, sum(square(as_dtype(gradient, f64))));
+  }
+  const Var of_floats = sqrt(or_zeros(squares, {f64, {}}));
+  const Var norm = norms.empty() ? of_floats : l2_norm(stack(joined(norms, {of_floats})));
+  const Var scale = minimum(limit / (norm + 1e-6), 1);
   Vars clipped;
   for (const Var& gradient : gradients) clipped.push_back(gradient * cast(scale, as_float(gradient).dtype()));
   return clipped;

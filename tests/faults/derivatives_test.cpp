@@ -6,7 +6,9 @@ namespace {
 
 using Formula = std::function<Var(const Var&)>;
 
-Tensor matrix(const Values& values, std::int64_t rows) { return vec(values).reshape({rows, std::ssize(values) / rows}); }
+Tensor matrix(const Values& values, std::int64_t rows) {
+  return vec(values).reshape({rows, std::ssize(values) / rows});
+}
 
 // The gradient of a cost, a column at a time in forward mode.
 Var forward_gradient(const Var& cost, const Var& x) {
@@ -18,7 +20,8 @@ void expect_gradient(const Values& point, const Formula& cost, const Values& wan
                      Location caller = Location::current()) {
   for (const Optimize optimize : {Optimize::full, Optimize::none}) {
     near(at(vec(point), [&](auto x) { return grad(cost(x), x); }, {.optimize = optimize}), want, 1e-12, caller);
-    near(at(vec(point), [&](auto x) { return forward_gradient(cost(x), x); }, {.optimize = optimize}), want, 1e-12, caller);
+    near(at(vec(point), [&](auto x) { return forward_gradient(cost(x), x); }, {.optimize = optimize}), want, 1e-12,
+         caller);
   }
 }
 
@@ -104,7 +107,9 @@ TEST(Derivatives, BothModesAgreeBehindAClamp) {
       [](auto x) { return sum(relu(stack({x, x})), 0) / 2; },
       [](auto x) { return dot(relu(stack({x, x}, 1)), ones({2}, f64)) / 2; },
       [](auto x) { return recompute([](const Vars& v) { return Vars{relu(v[0])}; }, {x})[0]; },
-      [](auto x) { return scan([](const Vars& c, auto&) { return Step{{relu(c[0])}}; }, {x}, {}, {.length = 2}).carry[0]; },
+      [](auto x) {
+        return scan([](const Vars& c, auto&) { return Step{{relu(c[0])}}; }, {x}, {}, {.length = 2}).carry[0];
+      },
   };
   for (const Formula& clamp : clamps) {
     SCOPED_TRACE(&clamp - clamps.data());
@@ -129,9 +134,12 @@ TEST(Derivatives, BothModesAgreeBeforeAClamp) {
 
 TEST(Derivatives, WhatIsDroppedLeaksNoNan) {
   near(at(vec({0, 4}), [](auto x) { return grad(sum(log(x)[Slice{1}]), x); }), {0, 0.25});
-  near(at(vec({0, 4}), [](auto x) { return grad(sum(where(concatenate({x, x}) > 0, concatenate({sqrt(x), x}), 0)), x); }), {0, 1.25});
+  near(at(vec({0, 4}),
+          [](auto x) { return grad(sum(where(concatenate({x, x}) > 0, concatenate({sqrt(x), x}), 0)), x); }),
+       {0, 1.25});
   const Var targets = constant(vec({NAN, NAN, 1, 1}).reshape({2, 2}));
-  near(at(vec({1, 2, 3, 4}).reshape({2, 2}), [&](auto p) { return grad(sum(where(arange(2) > 0, sum(square(p - targets), 1), 0)), p); }),
+  near(at(vec({1, 2, 3, 4}).reshape({2, 2}),
+          [&](auto p) { return grad(sum(where(arange(2) > 0, sum(square(p - targets), 1), 0)), p); }),
        {0, 0, 4, 6});
 }
 
@@ -153,7 +161,8 @@ TEST(Derivatives, AZeroThatIsOnlyComputedDoesNotBeatAnInfinity) {
     right_or_declined([&] { return at(vec({0, 9}), [&](auto x) { return grad(mask(cos(sqrt(x))), x); }); }, -0.5);
     right_or_declined([&] { return at(vec({0, 9}), [&](auto x) { return grad(mask(exp(log(x))), x); }); }, 1);
   }
-  right_or_declined([] { return at(vec({0}), [](auto x) { return rop(cos(sqrt(clip(x, 0, 1))), x, ones_like(x)); }); }, -0.5);
+  right_or_declined([] { return at(vec({0}), [](auto x) { return rop(cos(sqrt(clip(x, 0, 1))), x, ones_like(x)); }); },
+                    -0.5);
 }
 
 TEST(Derivatives, AGuardedNanPassesCheckFinite) {

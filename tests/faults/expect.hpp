@@ -22,14 +22,16 @@ inline Values at(const Tensor& point, const std::function<Var(const Var&)>& f, c
 }
 
 // The tolerance is relative to each wanted value, so a wanted 0 must be all but exact.
-inline void near(const Values& got, const Values& want, double tolerance = 1e-5, Location caller = Location::current()) {
+inline void near(const Values& got, const Values& want, double tolerance = 1e-5,
+                 Location caller = Location::current()) {
   const ::testing::ScopedTrace trace(caller.file, caller.line, "near");
   ASSERT_EQ(got.size(), want.size());
   for (std::size_t i = 0; i < got.size(); ++i) EXPECT_NEAR(got[i], want[i], tolerance * std::abs(want[i]) + 1e-30) << i;
 }
 
 // For a derivative that Tenon may decline to give: NaN or a NumericError is honest, and a wrong number is not.
-inline void right_or_declined(const std::function<Values()>& compute, double want, Location caller = Location::current()) {
+inline void right_or_declined(const std::function<Values()>& compute, double want,
+                              Location caller = Location::current()) {
   const ::testing::ScopedTrace trace(caller.file, caller.line, "right_or_declined");
   double got = NAN;
   try {

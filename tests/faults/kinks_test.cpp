@@ -46,7 +46,8 @@ TEST(Derivatives, SoHasEveryFormulaThatIsSmoothThere) {
         near(at_zero([&](auto x) { return grad(rop(f(x), x, first), x); }), {curvature, 0});
         near(at_zero([&](auto x) { return rop(rop(f(x), x, first), x, first); }), {curvature});
       }
-      EXPECT_NO_THROW(check_derivatives([&](const Vars& x) { return Vars{f(x[0])}; }, {vec({0.3, -0.4})}, {.order = 3}));
+      EXPECT_NO_THROW(
+          check_derivatives([&](const Vars& x) { return Vars{f(x[0])}; }, {vec({0.3, -0.4})}, {.order = 3}));
     }
 }
 
@@ -74,15 +75,19 @@ TEST(Derivatives, ASquaredNormHasCurvatureInLoopsAndLanes) {
 
 TEST(Derivatives, EqualEigenvaluesGiveNoWrongNumber) {
   const Tensor identity = vec({1, 0, 0, 1}).reshape({2, 2});
-  right_or_declined([&] {
-    return at(identity, [](auto a) { return hvp(sum(log(linalg::eigh(a).values)), a, 1 - eye(2, f64))[{0, 1}]; });
-  }, -1);
-  right_or_declined([&] {
-    return at(identity, [](auto a) {
-      const auto [w, q] = linalg::eigh(a);
-      return grad(matmul(q * w, transpose(q))[{0, 1}], a)[{0, 1}];
-    });
-  }, 0.5);
+  right_or_declined(
+      [&] {
+        return at(identity, [](auto a) { return hvp(sum(log(linalg::eigh(a).values)), a, 1 - eye(2, f64))[{0, 1}]; });
+      },
+      -1);
+  right_or_declined(
+      [&] {
+        return at(identity, [](auto a) {
+          const auto [w, q] = linalg::eigh(a);
+          return grad(matmul(q * w, transpose(q))[{0, 1}], a)[{0, 1}];
+        });
+      },
+      0.5);
   near(at(identity, [](auto a) { return grad(sum(log(linalg::eigh(a).values)), a); }), {1, 0, 0, 1});
 }
 
@@ -97,7 +102,8 @@ TEST(Derivatives, NorDoEigenvaluesThatAreEqualButForRounding) {
     const auto [w, q] = linalg::eigh(a);
     return grad(matmul(q * w, transpose(q))[{0, 1}], a)[{0, 1}];
   };
-  for (const DType dtype : {f32, f64}) right_or_declined([&] { return at(with_repeated_eigenvalue(dtype), rebuilt); }, 0.5);
+  for (const DType dtype : {f32, f64})
+    right_or_declined([&] { return at(with_repeated_eigenvalue(dtype), rebuilt); }, 0.5);
 }
 
 TEST(Derivatives, ASimpleEigenpairKeepsItsDerivativesBesideEqualOnes) {

@@ -36,7 +36,8 @@ Vars tenths_by_default(const Var& positive) {
           one_hot(one, 2)[{0, 1}] * 0.1,
           set_at(zeros({2}), {0}, 0.1)[0],
           vmap([](const Vars& v) { return Vars{v[0] * 0.1}; }, {one})[0],
-          cond(positive[0] > 0, [] { return Vars{*Operand(0.1)}; }, [] { return Vars{*Operand(0.2)}; })[0],
+          cond(
+              positive[0] > 0, [] { return Vars{*Operand(0.1)}; }, [] { return Vars{*Operand(0.2)}; })[0],
           scan(add, {zeros({})}, {}, {.length = 2}).carry[0]};
 }
 
@@ -128,7 +129,8 @@ TEST(Numbers, NormsOfNothingAndOfWhatIsNotFinite) {
 }
 
 TEST(Numbers, LayerNormOfAConstantIsZero) {
-  for (const double y : at(vec(Values(3, 12345.678), f32), [](auto x) { return nn::layer_norm(x); })) EXPECT_NEAR(y, 0, 1e-3);
+  for (const double y : at(vec(Values(3, 12345.678), f32), [](auto x) { return nn::layer_norm(x); }))
+    EXPECT_NEAR(y, 0, 1e-3);
   for (const double level : {-0.1, 12345.678, 1e20, -3e38}) {
     near(at(vec(Values(1001, level), f32), [](auto x) { return nn::layer_norm(x); }), Values(1001, 0));
     near(at(vec(Values(1001, level), f32), [](auto x) { return stddev(x); }), {0});
@@ -149,6 +151,20 @@ TEST(Numbers, LayerNormHoldsAtEveryScaleAndOffset) {
   const double third = std::sqrt(0.5);
   near(at(vec({1e7, 1e7, 1e7 + 1}, f32), [](auto x) { return nn::layer_norm(x, 0); }), {-third, -third, 2 * third});
   near(at(vec({-3e38, -3e38, 3e38}, f32), [](auto x) { return nn::layer_norm(x); }), {-third, -third, 2 * third});
+}
+
+TEST(Numbers, BatchNormHoldsAtEveryScaleAndOffset) {
+  const auto normalised = [](const Var& x) {
+    return nn::BatchNorm(nn::Store(), 1)(expand_dims(x, 1), nn::Mode::training(Rng(1)));
+  };
+  near(at(vec(Values(3, 12345.678), f32), normalised), {0, 0, 0});
+  near(at(vec({3e19, 5e19}, f32), normalised), {-1, 1});
+}
+
+TEST(Numbers, HugeGradientsAreClippedToTheLimit) {
+  const auto clipped = [](const Var& g) { return train::clip_by_norm({g}, 1)[0]; };
+  near(at(vec({3e30, 4e30}, f32), clipped), {0.6, 0.8});
+  near(at(vec({3e200, 4e200}), clipped), {0.6, 0.8});
 }
 
 }  // namespace

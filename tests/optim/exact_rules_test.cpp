@@ -103,8 +103,8 @@ TEST(ExactRules, ChangeNoBitOverTheWholeRangeOfBothFloatTypes) {
         disabled.push_back(rule);
         const Function without = compile({x, y}, with_readers(target), {.disable = disabled});
         for (const Tensors& data : {extreme, ordinary})
-          EXPECT_TRUE(std::ranges::equal(with(data), without(data), have_the_same_bits))
-              << rule << " in\n" << to_text({target});
+          EXPECT_TRUE(std::ranges::equal(with(data), without(data), have_the_same_bits)) << rule << " in\n"
+                                                                                         << to_text({target});
       }
       fired.merge(rules);
     }

@@ -111,7 +111,8 @@ void sweep(const Formula& formula, DType dtype) {
       const Exact error = std::abs(found[output][i] - truth[part]);
       if (error <= allowed) continue;
       // So is one rounding of each argument, and of a sum whose logarithm is taken. The formula has those too.
-      for (const Truth& moved : {formula.truth(xs[i] * (1 + epsilon), ys[i]), formula.truth(xs[i], ys[i] * (1 + epsilon))})
+      for (const Truth& moved :
+           {formula.truth(xs[i] * (1 + epsilon), ys[i]), formula.truth(xs[i], ys[i] * (1 + epsilon))})
         allowed += std::fmax(std::abs(moved[part] - truth[part]), 0);
       if (part == 0 && (formula.truth == log_of_both || formula.truth == log_share_of_first)) allowed += epsilon;
       // The slope of a share y is y - y * y in both.

@@ -79,7 +79,8 @@ Numbers numbers_of(const Var& output) { return value_of(output).to_vector<double
 
 Tensors reference_values_of(const Vars& outputs) {
   const Feed feed = feed_for(outputs);
-  return evaluate(bind_extents({feed.inputs, with_defaults_widened(outputs)}, bindings_of(feed.inputs)), feed.arguments);
+  return evaluate(bind_extents({feed.inputs, with_defaults_widened(outputs)}, bindings_of(feed.inputs)),
+                  feed.arguments);
 }
 
 void expect_close(const Tensor& actual, const Tensor& expected, double tolerance, Location where) {

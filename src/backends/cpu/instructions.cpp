@@ -83,13 +83,13 @@ struct Choosing {
 
 template <Fn F>
 struct VectorBody;
-#define VECTOR_MATH(name)                                \
-  template <>                                            \
-  struct VectorBody<Fn::name> {                          \
-    template <class D>                                   \
+#define VECTOR_MATH(name)                                            \
+  template <>                                                        \
+  struct VectorBody<Fn::name> {                                      \
+    template <class D>                                               \
     static HWY_INLINE hn::Vec<D> of(D d, hn::Vec<D> x, hn::Vec<D>) { \
-      return vector_math::name(d, x);                    \
-    }                                                    \
+      return vector_math::name(d, x);                                \
+    }                                                                \
   };
 // clang-format off
 VECTOR_MATH(exp) VECTOR_MATH(expm1) VECTOR_MATH(log) VECTOR_MATH(log1p) VECTOR_MATH(log2) VECTOR_MATH(sin)
