@@ -65,7 +65,10 @@ Var Kinks::visit_elementwise(const Node& node, const Var& result) {
     const Vars at_kink = substitute({value, slope, is_set(curvature) ? curvature : slope}, stand_ins, values);
     near_[result].push_back({kink.y, kink.x_dx, at_kink[0], at_kink[1], distance});
     if (!is_set(curvature)) continue;
-    term = sum_of(term, where(gate(kink.y == 0), at_kink[2], 0) * as_dtype(kink.x_dx, result.dtype()));
+    // Without the slopes in this mask, guards would take the term to read what a `where` upstream has dropped.
+    Var is_reached;
+    for (const Var& of_operand : slopes) is_reached = sum_of(is_reached, of_operand != 0);
+    term = sum_of(term, where((kink.y == 0) & is_reached, at_kink[2] * as_dtype(kink.x_dx, result.dtype()), 0));
   }
   return is_set(term) ? emit(Vanishing{true}, {term}) : term;
 }

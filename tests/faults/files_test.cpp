@@ -234,13 +234,12 @@ TEST(Files, ADamagedMemberIsAnErrorUnlessTheRestIsAskedFor) {
 
 // ---- Names ----
 
-TEST(Files, NothingIsSavedUnderTheNameOfAnotherFormat) {
+TEST(Files, NoFunctionIsSavedUnderTheNameOfAnotherFormat) {
   const Var x = input("x", f64, {1}), w = shared(vec({2}));
   const Function f = compile({x}, {w * x});
   for (const char* extension : {".onnx", ".PT", ".npy", ".npz", ".h5", ".onnx.gz"}) {
     const auto path = file_of("old", extension);
     EXPECT_THAT([&] { save(path, f); }, ThrowsMessage<FileError>(HasSubstr("end it in .safetensors")));
-    EXPECT_THROW(train::save_checkpoint(path, {w}), FileError);
     EXPECT_EQ(testing::contents_of(path), "old");
   }
   for (const char* extension : {".safetensors", ".safetensors.gz", ".bin", ".tenon", ".ckpt", ".v2", ""}) {
@@ -248,6 +247,7 @@ TEST(Files, NothingIsSavedUnderTheNameOfAnotherFormat) {
     save(path, f);
     near(load_function(path)(vec({3}))[0].to_vector<double>(), {6});
   }
+  EXPECT_NO_THROW(train::save_checkpoint(file_of("", ".pt"), {w}));
   const auto saved = file_of("", ".safetensors"), misnamed = file_of("", ".onnx");
   save(saved, f);
   std::filesystem::rename(saved, misnamed);
