@@ -82,7 +82,7 @@ constexpr const char* before_main_setting = "TENON_TEST_BEFORE_MAIN";
     use_the_library("before-main.safetensors");
     std::_Exit(7);
   }
-} before_other_globals;
+} before_other_globals;  // NOLINT(bugprone-throwing-static-initialization): running before main is the test.
 
 TEST(Process, EverythingWorksInAGlobalsConstructor) {
   start_children_afresh();

@@ -5,6 +5,8 @@
 namespace tenon::faults {
 namespace {
 
+constexpr double inf = std::numeric_limits<double>::infinity();
+
 Values values_in(const Var& variable) { return variable.value().to_vector<double>(); }
 double number_in(const Var& variable) { return variable.value().item<double>(); }
 
@@ -29,7 +31,7 @@ TEST(State, NorByAnyWeightOrMomentThatIsNotFinite) {
   const Var moment = train::sgd({norm.bias}, {ones({1})}, {.momentum = 0.9}).back().target;
   const Vars state{norm.weight, norm.running_var, plain, moment};
   for (const Var& variable : state)
-    for (const double bad : {NAN, INFINITY, -INFINITY}) {
+    for (const double bad : {double{NAN}, inf, -inf}) {
       variable.set_value(vec({3}, variable.dtype()));
       train::save_checkpoint(path, state);
       variable.set_value(vec({bad}, variable.dtype()));
@@ -50,18 +52,18 @@ TEST(State, SpoiltWeightsCanBeSavedToANewPath) {
 TEST(State, InfinitiesThatAreMeantAreSaved) {
   const auto path = scratch("meant.safetensors");
   const nn::Store store;
-  const Var best = shared(vec({INFINITY}), "best"), mask = store.buffer("mask", zeros({2}));
-  const Var logits = store.parameter("logits", constant(vec({-INFINITY, 0})));
+  const Var best = shared(vec({inf}), "best"), mask = store.buffer("mask", zeros({2}));
+  const Var logits = store.parameter("logits", constant(vec({-inf, 0})));
   const Vars state{best, mask, logits};
   best.set_value(vec({1}));
   train::save_checkpoint(path, state);
-  best.set_value(vec({INFINITY}));
-  mask.set_value(vec({0, -INFINITY}, f32));
-  logits.set_value(vec({-INFINITY, 5}, f32));
+  best.set_value(vec({inf}));
+  mask.set_value(vec({0, -inf}, f32));
+  logits.set_value(vec({-inf, 5}, f32));
   train::save_checkpoint(path, state);
-  EXPECT_EQ(load_named(path).at("logits").to_vector<double>(), (Values{-INFINITY, 5}));
+  EXPECT_EQ(load_named(path).at("logits").to_vector<double>(), (Values{-inf, 5}));
 
-  logits.set_value(vec({-INFINITY, -INFINITY}, f32));
+  logits.set_value(vec({-inf, -inf}, f32));
   EXPECT_THROW(train::save_checkpoint(path, state), NumericError);
   best.set_value(vec({NAN}));
   EXPECT_THROW(train::save_checkpoint(path, {best}), NumericError);
@@ -76,7 +78,7 @@ TEST(State, ATrainerGuardsWhatItsRuleUpdatesAndNotTheUsersRecords) {
       loss, by_hand, {Tensor::full({4}, 1)},
       {.epochs = 3, .checkpoint = path, .quiet = true, .compile = {.updates = {{record, log(record)}}}});
   const auto spoil_in_epoch_3 = [&](const train::History& so_far) {
-    if (so_far.training.size() == 3) w.set_value(Tensor::full({}, INFINITY));
+    if (so_far.training.size() == 3) w.set_value(Tensor::full({}, inf));
     return true;
   };
   EXPECT_THROW(trainer.fit(spoil_in_epoch_3), NumericError);
