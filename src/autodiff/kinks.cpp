@@ -2,10 +2,12 @@
 
 #include "autodiff/transforms.hpp"
 #include "graph/traverse.hpp"
+#include "ops/primitives/contraction.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/norm.hpp"
+#include "ops/primitives/views.hpp"
 
 namespace tenon {
 namespace {
@@ -20,20 +22,52 @@ Var Kinks::visit(const Node& node, const Var& result, const Vars& tangents) {
   const Op& op = *node.op;
   Var term;
   if (has_any_ && op.traits().elementwise) term = visit_elementwise(node, result);
-  if (has_any_ && (op.traits().view || op.is<Gather>())) {
-    const auto moved = [&](const Var& part) {
-      return output_of(make_node(node.op, with_item(node.operands, 0, part)));
-    };
-    for (const Near& near : near_[node.operands[0]])
-      near_[result].push_back({moved(near.y), moved(near.x_dx), moved(near.value), moved(near.slope), near.distance});
-  }
+  if (has_any_ && op.is<Contract>()) term = visit_contraction(node);
+  if (has_any_ && (op.traits().view || op.is<Gather, Concatenate>())) visit_movement(node, result);
   if (const Norm* norm = op.as<Norm>(); norm != nullptr || is_function(op, Fn::abs)) {
     const Var x_dx = node.operands[0] * emit(Vanishing{false}, {tangents[0]});
     const Type& type = type_of(result);
     near_[result].push_back({result, norm != nullptr ? norm->total_of(x_dx) : x_dx, zeros_of(type), full(1.0, type)});
     has_any_ = true;
   }
-  return term;
+  return is_set(term) ? emit(Vanishing{true}, {term}) : term;
+}
+
+// Moves each part of the record as the op moves the value. A concatenation joins its operands' nth kinks.
+void Kinks::visit_movement(const Node& node, const Var& result) {
+  std::size_t most = 0;
+  for (const Var& operand : node.operands) most = std::max(most, near_[operand].size());
+  for (std::size_t nth = 0; nth < most; ++nth) {
+    std::vector<Near> parts;
+    for (const Var& x : node.operands) {
+      const std::vector<Near>& own = near_[x];
+      if (!is_float(x.dtype())) continue;  // Positions.
+      parts.push_back(nth < own.size() ? own[nth] : Near{ones_like(x), zeros_like(x), x, zeros_like(x)});
+    }
+    const auto moved = [&](Var Near::* member) {
+      Vars operands = to_vars(node.operands);
+      for (std::size_t i = 0; i < parts.size(); ++i) operands[i] = as_dtype(parts[i].*member, result.dtype());
+      return output_of(make_node(node.op, operands));
+    };
+    const int distance = std::ranges::max(parts, {}, &Near::distance).distance + (parts.size() > 1 ? 1 : 0);
+    if (distance < furthest)
+      near_[result].push_back(
+          {moved(&Near::y), moved(&Near::x_dx), moved(&Near::value), moved(&Near::slope), distance});
+  }
+}
+
+// dot(y, y) is a sum of squares.
+Var Kinks::visit_contraction(const Node& node) {
+  const Contract& op = *node.op->as<Contract>();
+  Var terms;
+  for (const Near& left : near_[node.operands[0]])
+    for (const Near& right : near_[node.operands[1]]) {
+      if (op.left != op.right || !are_equivalent(left.y, right.y)) continue;
+      const Var curvature = 2 * left.slope * right.slope;
+      terms =
+          sum_of(terms, where((left.y == 0) & (curvature != 0), curvature * as_dtype(left.x_dx, curvature.dtype()), 0));
+    }
+  return is_set(terms) ? emit(op, {terms, ones_like(terms)}) : terms;
 }
 
 Var Kinks::visit_elementwise(const Node& node, const Var& result) {
@@ -70,7 +104,7 @@ Var Kinks::visit_elementwise(const Node& node, const Var& result) {
     for (const Var& of_operand : slopes) is_reached = sum_of(is_reached, of_operand != 0);
     term = sum_of(term, where((kink.y == 0) & is_reached, at_kink[2] * as_dtype(kink.x_dx, result.dtype()), 0));
   }
-  return is_set(term) ? emit(Vanishing{true}, {term}) : term;
+  return term;
 }
 
 }  // namespace tenon

@@ -26,10 +26,12 @@ class Kinks {
     Var y;
     Var x_dx;          // Half the tangent of y * y.
     Var value, slope;  // At y = 0.
-    int distance = 0;  // In elementwise ops.
+    int distance = 0;  // In ops, views aside.
   };
 
   Var visit_elementwise(const Node& node, const Var& result);
+  Var visit_contraction(const Node& node);
+  void visit_movement(const Node& node, const Var& result);
 
   ValueMap<std::vector<Near>> near_;
   bool has_any_ = false;

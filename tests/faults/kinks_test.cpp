@@ -25,6 +25,8 @@ TEST(Derivatives, SoHasEveryFormulaThatIsSmoothThere) {
       {[](auto r) { return pow(r, 3); }, 0},
       {[](auto r) { return square(r / 2); }, 0.5},
       {[](auto r) { return sum(square(r * ones({3}, f64))); }, 6},
+      {[](auto r) { return sum(square(stack({r, 2 * r, ones_like(r)}))); }, 10},
+      {[](auto r) { return dot(r * arange(3), r * arange(3)); }, 10},
       {[](auto r) { return sqrt(1 + square(r)); }, 1},
       {[](auto r) { return cos(r); }, -1},
       {[](auto r) { return (1 + r) * exp(-r); }, -1},                               // Matern's kernel.
