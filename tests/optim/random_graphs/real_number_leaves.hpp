@@ -25,10 +25,10 @@ class RealNumberLeaves : public Choices {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       Extents shape;
       for (const Dim& dim : inputs[i].shape()) shape.push_back(extent_of(substitute(dim, call)));
-      const int seed = static_cast<int>(seed_ % 100'000 * 1000 + i);
+      const int seed = static_cast<int>(seed_ % 100'000 * std::size_t{1000} + i);
       if (const auto limit = index_limits_.find(i); limit != index_limits_.end()) {
         all.push_back(labels(shape, extent_of(substitute(limit->second, call)), seed));
-      } else if (seed % 4 == 3) {
+      } else if ((seed_ + i) % 4 == 3) {
         all.push_back(noise({shape.rbegin(), shape.rend()}, seed, 1, dtype).transpose());
       } else {
         all.push_back(noise(shape, seed, 1, dtype));
