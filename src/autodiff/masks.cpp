@@ -102,6 +102,20 @@ bool picks_from_each_line(const Var& mask, const AxisList& axes) {
          std::ranges::none_of(other_axes(axes, mask.rank()), std::bind_front(varies_along, positions));
 }
 
+// Whether it is the condition of a tril or a triu that keeps the diagonal of a square.
+bool holds_diagonal(const Var& mask) {
+  const Var test = source_of(mask);
+  if (!is_call(test, Fn::less_equal) || test.rank() != 2 || test.dim(0) != test.dim(1) || mask.rank() < 2 ||
+      part_of(mask.shape(), mask.shape().size() - 2) != test.shape())
+    return false;
+  const auto is_offset = [](const Var& side) {
+    const auto counts = [](const Var& term) { return made_by<Iota>(source_of(term)) != nullptr; };
+    return is_call(side, Fn::subtract) && std::ranges::all_of(operands_of(side), counts);
+  };
+  const Var &left = operands_of(test)[0], &right = operands_of(test)[1];
+  return (is_offset(left) && uniform_value(right) >= 0) || (is_offset(right) && uniform_value(left).value_or(1) <= 0);
+}
+
 bool counts_up_to(Var positions, const Dim& extent) {
   while (op_of(positions).is<Broadcast, Reshape, CheckIndex>()) positions = Var(operands_of(positions)[0]);
   return made_by<Iota>(positions) != nullptr && positions.dim(0) == extent;
@@ -125,7 +139,15 @@ std::optional<Var> any_of_scatter(const Var& mask, const AxisList& axes, const S
   return emit(Scatter{false}, joined(Vars{zeros_of({boolean, narrow}), marks}, positions));
 }
 
-bool fills_each_line(const Var& mask, const AxisList& axes) {
+bool fills_each_line(const Var& mask, const AxisList& axes, int most_levels = 4) {
+  if (is_call(mask, Fn::bitwise_or)) {
+    const auto fills = [&](const Var& part) {
+      const Var own = of_condition(part);
+      return !is_set(own) || fills_each_line(own, axes, most_levels - 1);
+    };
+    return most_levels > 0 && std::ranges::any_of(operands_of(mask), fills);
+  }
+  if (holds_diagonal(mask)) return contains(axes, mask.rank() - 1) || contains(axes, mask.rank() - 2);
   if (const Region* block = block_of(mask)) {
     const auto is_whole = [&](int axis) { return at(block->lengths, axis) == mask.dim(axis); };
     return product_of(block->lengths) != 0 && std::ranges::all_of(other_axes(axes, mask.rank()), is_whole);
@@ -147,7 +169,12 @@ Var spelled_out(const Var& mask, int rank) {
 
 Var of_condition(const Var& condition) {
   Var source = condition;
-  while (op_of(source).is<Broadcast, Gate>()) source = Var(operands_of(source)[0]);
+  // The tril of true values is where(c, true, false).
+  const auto is_redundant_choice = [](const Var& value) {
+    const VarSpan x = operands_of(value);
+    return made_by<Where>(value) != nullptr && uniform_value(x[1]) == 1 && uniform_value(x[2]) == 0;
+  };
+  while (op_of(source).is<Broadcast, Gate>() || is_redundant_choice(source)) source = Var(operands_of(source)[0]);
   if (const std::optional<double> known = uniform_value(source)) return *known != 0 ? Var() : none(condition.rank());
   const Shape added(condition.shape().size() - source.shape().size(), 1);
   return tenon::reshaped(source, joined(added, source.shape()));

@@ -134,6 +134,15 @@ TEST(Guards, CostNothingWhereNothingIsDropped) {
   expect_unguarded(grad(sum(scan(cell, {zeros({2}, f64), zeros({2}, f64)}, {sqrt(x)}).carry[0]), {x, w}), 0);
 }
 
+TEST(Guards, StopAtATriangle) {
+  const Var x = sqrt(noisy({5, 5}, 1)), b = noisy({5}, 2);
+  const Var factor = linalg::cholesky(x), fit = sum(linalg::solve_triangular(factor, b)) + sum(log(diagonal(factor)));
+  for (const Var& cost : {fit, sum(sin(nn::attention(x, x, x, {.causal = true})))}) {
+    const Planned planned({grad(cost, x.operands()[0])});
+    EXPECT_EQ(planned.count("less"), 0) << planned.text();
+  }
+}
+
 TEST(Guards, CostANetworkOfRelusNothing) {
   const Var x = noisy({6, 4}, 1), w = noisy({4, 8}, 2), v = noisy({8, 8}, 3);
   expect_unguarded(grad(sum(relu(matmul(tanh(relu(matmul(x, w))), v))), {w, v}), 2);

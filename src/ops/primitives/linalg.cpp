@@ -57,7 +57,9 @@ Var Cholesky::jvp(const Jvp& given) {
   const Var& factor = given.y[0];
   const Solve divide{Solve::Part::lower};
   const Var inner = emit(divide, {factor, matrix_transpose(emit(divide, {factor, given.dx[0]}))});
-  return matmul(factor, where(identity_like(inner), inner * 0.5, tril(inner)));
+  // Weights, since a `where` would have guards take the upper triangle for something that the cost never reads.
+  const Var identity = identity_like(inner), lower = tril(ones(identity.shape(), inner.dtype()));
+  return matmul(factor, inner * where(identity, 0.5, lower));
 }
 
 Var LogAbsDet::jvp(const Jvp& given) {
