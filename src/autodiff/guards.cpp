@@ -111,8 +111,8 @@ Guards::Linear Guards::visit(const NodePtr& node) {
   if (op.is<Where>()) return visit_where(node);
   if (op.is<Contract, Convolve>() && is_linear(x[0]) != is_linear(x[1])) {
     const std::size_t operand = only_last_is_linear ? 1 : 0;
-    if (!support_of(x[operand]).is_everywhere())
-      return op.is<Contract>() ? visit_contraction(node, operand) : visit_convolution(node, operand);
+    if (op.is<Convolve>()) return visit_convolution(node, operand);
+    if (!support_of(x[operand]).is_everywhere()) return visit_contraction(node, operand);
   }
   if (op.is<Solve, Resolvent>() && only_last_is_linear) return visit_solve(node);
   if (op.is<Recurrence>() && only_last_is_linear) return visit_recurrence(node);
@@ -124,7 +124,7 @@ Guards::Linear Guards::visit_function(const NodePtr& node) {
   const Apply* function = node->op->as<Apply>();
   if (function == nullptr ? is_float(node->types[0].dtype) : function->fn == Fn::negative) {
     const Linear operand = linear_[x[0]];
-    return {remake_if_changed(node, {operand.value})[0], operand.support, operand.pending};
+    return {remake_if_changed(node, {operand.value})[0], operand.support, operand.pending, operand.gate};
   }
   const Algebra algebra = function != nullptr ? info_of(function->fn).algebra : Algebra::plain;
   if ((algebra == Algebra::product || algebra == Algebra::quotient) && !is_linear(x[1])) return visit_scaling(node, 0);
@@ -133,19 +133,19 @@ Guards::Linear Guards::visit_function(const NodePtr& node) {
 
   const Support support = mapped(x, [](const Vars& terms) { return masks::either(terms[0], terms[1]); });
   const Linear &a = linear_[x[0]], &b = linear_[x[1]];
+  const Var gate = masks::either(gate_of(x[0]), gate_of(x[1]));
   // Terms with one mask share one guard.
   if (is_linear(x[0]) && is_linear(x[1]) && a.support.read.is(b.support.read) && a.support.active.is(b.support.active))
-    return {remake_if_changed(node, {a.value, b.value})[0], support, std::max(a.pending, b.pending)};
-  return {remake_if_changed(node, settled(x))[0], support};
+    return {remake_if_changed(node, {a.value, b.value})[0], support, std::max(a.pending, b.pending), gate};
+  return {remake_if_changed(node, settled(x))[0], support, Guard::none, gate};
 }
 
 Guards::Linear Guards::visit_scaling(const NodePtr& node, std::size_t operand) {
   const Var &scaled = node->operands[operand], &factor = node->operands[1 - operand];
   Linear result = linear_[scaled];
   Vars operands = with_item(node->operands, static_cast<int>(operand), result.value);
-  if (is_function(*node->op, Fn::absorbing_multiply)) {
-    result.support.active = masks::both(result.support.active, factor != 0);
-  } else if (!result.support.is_everywhere()) {
+  Var open_gate;
+  if (!result.support.is_everywhere() && !is_function(*node->op, Fn::absorbing_multiply)) {
     const bool divides = is_function(*node->op, Fn::divide);
     const Hazard hazard = divides ? hazard_of_divisor(factor) : hazard_of_factor(factor);
     const Guard guard = guard_for(hazard, Hazard::argument, result.support);
@@ -160,9 +160,10 @@ Guards::Linear Guards::visit_scaling(const NodePtr& node, std::size_t operand) {
       if (is_set(used)) operands[1 - operand] = expanded(masks::applied(used, aligned), factor.shape());
     } else {
       result.pending = std::max(result.pending, guard);
+      if (hazard != Hazard::none && result.pending != Guard::active) open_gate = result.gate;
     }
   }
-  result.value = remake_if_changed(node, operands)[0];
+  result.value = masks::applied(open_gate, remake_if_changed(node, operands)[0]);
   return result;
 }
 
@@ -171,12 +172,15 @@ Guards::Linear Guards::visit_where(const NodePtr& node) {
   const Var chosen = masks::of_condition(operands[0]);
   const Var other = masks::opposite(chosen, operands[0].rank());
   const VarSpan sides = node->operands.subspan(1);
-  Support support = mapped(sides, [&](const Vars& of_sides) {
+  const auto of_chosen_side = [&](const Vars& of_sides) {
     return masks::either(masks::both(of_sides[0], chosen), masks::both(of_sides[1], other));
-  });
-  if (made_by<Gate>(under_views(operands[0])) != nullptr)
-    support.read = masks::either(support_of(sides[0]).read, support_of(sides[1]).read);
-  return {remake_if_changed(node, operands)[0], support};
+  };
+  Linear result{remake_if_changed(node, operands)[0], mapped(sides, of_chosen_side)};
+  const Vars gates{gate_of(sides[0]), gate_of(sides[1])};
+  const bool is_gate = made_by<Gate>(under_views(operands[0])) != nullptr;
+  if (is_gate) result.support.read = masks::either(support_of(sides[0]).read, support_of(sides[1]).read);
+  result.gate = is_gate ? of_chosen_side(gates) : masks::either(gates[0], gates[1]);
+  return result;
 }
 
 Guards::Linear Guards::visit_movement(const NodePtr& node) {

@@ -57,11 +57,13 @@ class Guards {
     Var value;
     Support support;
     Guard pending = Guard::none;
+    Var gate = {};  // The gates within this chain. That mask takes no reduction, so every factor is guarded by it.
   };
 
   bool is_linear(const Var& value) { return is_set(linear_[value].value); }
   Var settled(const Var& value);
   Vars settled(VarSpan values);
+  Var gate_of(const Var& value) { return is_linear(value) ? linear_[value].gate : support_of(value).active; }
   static Guard guard_for(Hazard hazard, Hazard least_for_active, const Support& support);
   static Var mask_for(Guard guard, const Support& support);
   // Makes both masks of a result from those of the operands.

@@ -21,6 +21,21 @@ Var in_shape(const Var& mask, const Shape& shape) {
   return expanded(masks::spelled_out(mask, static_cast<int>(shape.size())), shape);
 }
 
+// Gives a carry's masks new parameters unless the present ones can hold `next`, and says whether it did. The two masks
+// share one for as long as they are the same.
+bool make_room(Support& parameters, const Support& next, int rank) {
+  const Support before = parameters;
+  const bool were_one = before.read.is(before.active), are_one = were_one && next.read.is(next.active);
+  for (const auto level : both_masks) {
+    Var& parameter = parameters.*level;
+    const std::optional<Shape> shape = room_for(parameter, next.*level, rank);
+    if (shape && (!is_set(parameter) || parameter.shape() != *shape || were_one != are_one))
+      parameter = placeholder({boolean, *shape});
+  }
+  if (are_one) parameters.read = parameters.active;
+  return !parameters.read.is(before.read) || !parameters.active.is(before.active);
+}
+
 // The mask of an item, from that of its sequence.
 Var item_mask(LoopParts& loop, const Var& mask) {
   if (!is_set(mask)) return {};
@@ -97,6 +112,7 @@ std::vector<Guards::Linear> Guards::visit_loop(const NodePtr& node) {
                          : i < carries + plain.sequences.size() ? item_mask(loop, mask)
                                                                 : loop.add_captured(mask);
     }
+    if (given[i].read.is(given[i].active)) inside[i].read = inside[i].active;
   }
 
   // A carry's mask must have room for whatever a step makes of it, so the body is walked until they all do.
@@ -109,14 +125,8 @@ std::vector<Guards::Linear> Guards::visit_loop(const NodePtr& node) {
     found.clear();
     for (const Var& result : part_of(plain.results(), 1)) found.push_back(body.support_of(result));
     for (std::size_t i = 0; i < carries; ++i)
-      for (const auto level : both_masks) {
-        Var& parameter = inside[i].*level;
-        const std::optional<Shape> shape = room_for(parameter, found[i].*level, links[i].parameter.rank());
-        if (!is_linear_inside[links[i].parameter] || !shape || (is_set(parameter) && parameter.shape() == *shape))
-          continue;
-        parameter = placeholder({boolean, *shape});
+      if (is_linear_inside[links[i].parameter] && make_room(inside[i], found[i], links[i].parameter.rank()))
         has_room = false;
-      }
   }
   const bool has_guards = !same_values(loop.results(), plain.results());
 
@@ -126,6 +136,7 @@ std::vector<Guards::Linear> Guards::visit_loop(const NodePtr& node) {
   for (std::size_t i = 0; i < found.size(); ++i)
     for (const auto level : both_masks) {
       const Var& next = found[i].*level;
+      if (i < carries && level == &Support::read && inside[i].read.is(inside[i].active)) continue;
       if (i >= carries && is_set(next)) {
         loop.outputs.push_back(next);
         stacked.push_back(&(outputs[i + 1].support.*level));
@@ -143,6 +154,8 @@ std::vector<Guards::Linear> Guards::visit_loop(const NodePtr& node) {
   for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].value = values[i];
   for (std::size_t i = 0; i < carried.size(); ++i)
     if (carried[i] != nullptr) *carried[i] = made.carries[carries + i];
+  for (std::size_t i = 0; i < carries; ++i)
+    if (inside[i].read.is(inside[i].active)) outputs[i + 1].support.read = outputs[i + 1].support.active;
   for (std::size_t i = 0; i < stacked.size(); ++i) *stacked[i] = made.stacked[plain.outputs.size() + i];
   return outputs;
 }

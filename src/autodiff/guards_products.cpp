@@ -5,6 +5,7 @@
 #include "graph/traverse.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/convolution.hpp"
+#include "ops/primitives/linalg.hpp"
 #include "ops/primitives/views.hpp"
 #include "optim/products.hpp"
 
@@ -16,6 +17,10 @@ double rough_size_of(const Shape& shape) {
   double size = 1;
   for (const Dim& extent : shape) size *= static_cast<double>(extent.known().value_or(typical_named_extent));
   return size;
+}
+
+Var any_so_far(const Var& mask, const Cumulative& running_sum) {
+  return masks::varies_along(mask, running_sum.axis) ? emit(running_sum, {as_dtype(mask, f32)}) > 0 : mask;
 }
 
 // The image, the filter and the response of one convolution.
@@ -34,9 +39,17 @@ class Roles {
     if (!is_set(mask)) return {};
     if (from != ConvResult::filter && to != ConvResult::filter) return across_windows(mask, from, to);
     const ConvResult data = from == ConvResult::filter ? to : from;
-    if (data == ConvResult::image && op_.groups != 1) return {};
+    if (!op_.groups.known() || (data == ConvResult::image && op_.groups != 1)) return {};
     const Labels of_data{-1, data == ConvResult::response ? 0 : 1, -2, -3}, of_filter{0, 1, 2, 3};
     return from == data ? masks::relabelled(mask, of_data, of_filter) : masks::relabelled(mask, of_filter, of_data);
+  }
+
+  // The pixels that some window covers, if a stride may skip any.
+  Var covered() const {
+    if (op_.result != ConvResult::image || op_.sliding.stride == Extents{1, 1}) return {};
+    const Shape places = joined(Shape{1, 1}, part_of(shape_of(ConvResult::response), 2));
+    const Var window = full(1.0, {f32, joined(Shape{1, 1}, part_of(shape_of(ConvResult::filter), 2))});
+    return emit(Convolve{ConvResult::image, op_.sliding, 1, op_.plane}, {window, full(1.0, {f32, places})}) > 0.5;
   }
 
  private:
@@ -97,14 +110,19 @@ Guards::Linear Guards::visit_convolution(const NodePtr& node, std::size_t operan
   const Var mask = mask_for(guard_for(hazard_of_factor(factor), Hazard::singular, given), given);
   factor = masks::applied(roles.reached(mask, own, roles.of_operand(1 - operand)), factor);
   const auto reached = [&](const Vars& masks) { return roles.reached(masks[0], own, result); };
-  return {remake_if_changed(node, operands)[0], mapped(node->operands.subspan(operand, 1), reached)};
+  Support support = mapped(node->operands.subspan(operand, 1), reached);
+  if (own == ConvResult::response) support.active = masks::both(support.active, roles.covered());
+  return {remake_if_changed(node, operands)[0], support};
 }
 
 // Each column of the right side stands alone, so the result can be guarded.
 Guards::Linear Guards::visit_solve(const NodePtr& node) {
   const int rows = node->operands.back().rank() - 2;
-  const Support support =
-      mapped(node->operands.last(1), [&](const Vars& mask) { return masks::any_along(mask[0], {rows}); });
+  const Solve* op = node->op->as<Solve>();
+  const Support support = mapped(node->operands.last(1), [&](const Vars& mask) {
+    if (op == nullptr || op->part == Solve::Part::whole) return masks::any_along(mask[0], {rows});
+    return any_so_far(mask[0], {Combine::sum, rows, op->part == Solve::Part::upper});
+  });
   const Hazard hazard = hazard_of_factor(node->operands[node->operands.size() - 2]);
   return {remake_if_changed(node, settled(node->operands))[0], support, guard_for(hazard, Hazard::singular, support)};
 }
@@ -113,8 +131,7 @@ Guards::Linear Guards::visit_solve(const NodePtr& node) {
 Guards::Linear Guards::visit_recurrence(const NodePtr& node) {
   const Recurrence& op = *node->op->as<Recurrence>();
   const auto so_far = [&](const Var& mask, bool exclusive) {
-    if (!masks::varies_along(mask, op.axis)) return mask;
-    return emit(Cumulative{Combine::sum, op.axis, op.reverse, exclusive}, {as_dtype(mask, f32)}) > 0;
+    return any_so_far(mask, {Combine::sum, op.axis, op.reverse, exclusive});
   };
   Vars operands = settled(node->operands);
   const Support given = support_of(node->operands[1]);

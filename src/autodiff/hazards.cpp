@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/non_finite.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
@@ -11,6 +12,8 @@
 
 namespace tenon {
 namespace {
+
+constexpr std::int64_t most_elements_read = 1 << 14;
 
 bool is_sum(const Op& op) { return op.is<Reduce>() && op.as<Reduce>()->combine == Combine::sum; }
 
@@ -23,6 +26,10 @@ class Search {
     if (op.is<Full>()) {
       const double number = uniform_value(value).value_or(0);
       return std::isfinite(number) || (is_in_softmax_ && number < 0) ? Hazard::none : Hazard::singular;
+    }
+    if (const auto* known = op.as<Constant>(); known != nullptr && known->value.size() <= most_elements_read) {
+      const auto [nan, infinite] = non_finite_in(known->value);
+      return nan || infinite ? Hazard::singular : Hazard::none;
     }
     if (x.empty()) return op.is<Shared>() ? Hazard::remote : Hazard::argument;
     // The derivatives of an eigenvector are NaN where its value is repeated.
@@ -39,7 +46,7 @@ class Search {
       if (has_pole(function->fn, x)) return Hazard::singular;
     }
     const bool keeps_infinities =
-        op.traits().elementwise || op.traits().view || is_sum(op) || op.is<Concatenate, Gather>();
+        op.traits().elementwise || op.traits().view || op.is<Reduce, Cumulative, Norm, Concatenate, Gather>();
     if (!keeps_infinities) return Hazard::remote;
     Hazard worst = Hazard::none;
     for (const Var& operand : x) worst = std::max(worst, of(operand));

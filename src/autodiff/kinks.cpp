@@ -2,6 +2,7 @@
 
 #include "autodiff/transforms.hpp"
 #include "graph/traverse.hpp"
+#include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
@@ -13,27 +14,44 @@ namespace tenon {
 namespace {
 
 // These bound the work for each node. A formula in one distance is far shorter, but an unrolled simulation is not.
-constexpr int furthest = 16;
-constexpr std::size_t most_kinks = 3;
+constexpr int furthest = 12;
+constexpr std::size_t most_kinks = 2;
+
+bool has_corner(const Op& op) {
+  return is_function(op, Fn::relu) || is_function(op, Fn::maximum) || is_function(op, Fn::minimum);
+}
 
 }  // namespace
 
 Var Kinks::visit(const Node& node, const Var& result, const Vars& tangents) {
   const Op& op = *node.op;
-  Var term;
-  if (has_any_ && op.traits().elementwise) term = visit_elementwise(node, result);
-  if (has_any_ && op.is<Contract>()) term = visit_contraction(node);
-  if (has_any_ && (op.traits().view || op.is<Gather, Concatenate>())) visit_movement(node, result);
-  if (const Norm* norm = op.as<Norm>(); norm != nullptr || is_function(op, Fn::abs)) {
-    const Var x_dx = node.operands[0] * emit(Vanishing{false}, {tangents[0]});
-    const Type& type = type_of(result);
-    near_[result].push_back({result, norm != nullptr ? norm->total_of(x_dx) : x_dx, zeros_of(type), full(1.0, type)});
-    has_any_ = true;
+  if (op.is<Norm>() || is_function(op, Fn::abs)) {
+    add_kink(node, result, tangents[0]);
+    return {};
   }
+  if (!has_any_) return {};
+  const Reduce* reduction = op.as<Reduce>();
+  const bool picks =
+      reduction != nullptr && (reduction->combine == Combine::max || reduction->combine == Combine::min ||
+                               result.shape() == node.operands[0].shape());
+  if (picks || op.traits().view || op.is<Gather, Concatenate>()) visit_movement(node, result);
+  const Var term = op.traits().elementwise ? visit_elementwise(node, result)
+                   : op.is<Contract>()     ? visit_contraction(node)
+                                           : Var();
   return is_set(term) ? emit(Vanishing{true}, {term}) : term;
 }
 
-// Moves each part of the record as the op moves the value. A concatenation joins its operands' nth kinks.
+// The operand x may itself be at a kink, whose share of x * x this one then takes over.
+void Kinks::add_kink(const Node& node, const Var& result, const Var& dx) {
+  Var x_dx = node.operands[0] * emit(Vanishing{false}, {dx});
+  for (const Near& inner : near_[node.operands[0]])
+    x_dx += where((inner.y == 0) & (inner.slope != 0), square(inner.slope) * as_dtype(inner.x_dx, dx.dtype()), 0);
+  if (const Norm* norm = node.op->as<Norm>()) x_dx = norm->total_of(x_dx);
+  near_[result].push_back({result, x_dx, zeros_of(type_of(result)), full(1.0, type_of(result))});
+  has_any_ = true;
+}
+
+// Moves each part of the record as the op moves a tangent. A concatenation joins its operands' nth kinks.
 void Kinks::visit_movement(const Node& node, const Var& result) {
   std::size_t most = 0;
   for (const Var& operand : node.operands) most = std::max(most, near_[operand].size());
@@ -45,9 +63,10 @@ void Kinks::visit_movement(const Node& node, const Var& result) {
       parts.push_back(nth < own.size() ? own[nth] : Near{ones_like(x), zeros_like(x), x, zeros_like(x)});
     }
     const auto moved = [&](Var Near::* member) {
-      Vars operands = to_vars(node.operands);
-      for (std::size_t i = 0; i < parts.size(); ++i) operands[i] = as_dtype(parts[i].*member, result.dtype());
-      return output_of(make_node(node.op, operands));
+      Vars of_operands(node.operands.size());
+      for (std::size_t i = 0; i < parts.size(); ++i) of_operands[i] = as_dtype(parts[i].*member, result.dtype());
+      return node.op->jvp(
+          {to_vars(node.operands), outputs_of(make_node(node.op, to_vars(node.operands))), of_operands, transforms})[0];
     };
     const int distance = std::ranges::max(parts, {}, &Near::distance).distance + (parts.size() > 1 ? 1 : 0);
     if (distance < furthest)
@@ -96,7 +115,12 @@ Var Kinks::visit_elementwise(const Node& node, const Var& result) {
     const Var value = output_of(make_node(node.op, operands)), slope = push_forward({value}, stand_ins, slopes)[0];
     if (!is_set(slope)) continue;
     const Var curvature = push_forward({slope}, stand_ins, slopes)[0];
-    const Vars at_kink = substitute({value, slope, is_set(curvature) ? curvature : slope}, stand_ins, values);
+    Vars at_kink = substitute({value, slope, is_set(curvature) ? curvature : slope}, stand_ins, values);
+    if (has_corner(*node.op)) {
+      // y is never negative, so the slope that counts is the one just beyond a corner at 0.
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] += 0x1p-80 * slopes[i];
+      at_kink[1] = substitute({slope}, stand_ins, values)[0];
+    }
     near_[result].push_back({kink.y, kink.x_dx, at_kink[0], at_kink[1], distance});
     if (!is_set(curvature)) continue;
     // Without the slopes in this mask, guards would take the term to read what a `where` upstream has dropped.

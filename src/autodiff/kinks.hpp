@@ -29,6 +29,7 @@ class Kinks {
     int distance = 0;  // In ops, views aside.
   };
 
+  void add_kink(const Node& node, const Var& result, const Var& dx);
   Var visit_elementwise(const Node& node, const Var& result);
   Var visit_contraction(const Node& node);
   void visit_movement(const Node& node, const Var& result);

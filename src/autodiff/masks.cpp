@@ -56,7 +56,7 @@ bool collect_blocks(const Var& mask, const Shape& shape, std::vector<Region>& bl
     return true;
   }
   const auto collect = [&](const Var& part) { return collect_blocks(part, shape, blocks, budget); };
-  return is_call(mask, Fn::bitwise_or) && std::ranges::all_of(operands_of(mask), collect);
+  return is_call(mask, Fn::add) && std::ranges::all_of(operands_of(mask), collect);
 }
 
 bool join_any_two(std::vector<Region>& blocks) {
@@ -82,7 +82,7 @@ std::optional<Var> union_of_blocks(const Var& a, const Var& b) {
   for (const Region& block : blocks) {
     if (block.lengths == a.shape()) return Var();
     const Var mask = emit(Embed{block, a.shape()}, {full(1.0, {boolean, block.lengths})});
-    all = is_set(all) ? all | mask : mask;
+    all = sum_of(all, mask);
   }
   return all;
 }
@@ -140,7 +140,7 @@ std::optional<Var> any_of_scatter(const Var& mask, const AxisList& axes, const S
 }
 
 bool fills_each_line(const Var& mask, const AxisList& axes, int most_levels = 4) {
-  if (is_call(mask, Fn::bitwise_or)) {
+  if (is_call(mask, Fn::add)) {
     const auto fills = [&](const Var& part) {
       const Var own = of_condition(part);
       return !is_set(own) || fills_each_line(own, axes, most_levels - 1);
@@ -197,7 +197,9 @@ Var either(const Var& a, const Var& b) {
     if (const Var common = of_condition(operands_of(a)[0]); is_set(common) && narrows(b, common))
       return both(common, either(of_condition(operands_of(a)[1]), of_condition(operands_of(b)[1])));
   const std::optional<Var> blocks = union_of_blocks(a, b);
-  return blocks ? *blocks : a | b;
+  // A sum of booleans is their union. Written so, one of scatters is done in place, and leaves a loop, as its value's
+  // is.
+  return blocks ? *blocks : a + b;
 }
 
 Var opposite(const Var& condition, int rank) {

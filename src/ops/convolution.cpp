@@ -86,8 +86,8 @@ Var avg_pool2d(Operand nchw, Pair window, PoolOptions options) {
   const Var image = as_float(hardened(*nchw));
   const auto [taps, sliding] = pooling(image, window, options);
   const Var planes = reshaped(image, {image.dim(0) * image.dim(1), 1, image.dim(2), image.dim(3)});
-  const Var totals =
-      emit(Convolve{ConvResult::response, sliding, 1, {}}, {planes, ones({1, 1, taps[0], taps[1]}, image.dtype())});
+  const Var totals = emit(Convolve{ConvResult::response, sliding, 1, {}},
+                          {planes, full(1.0, {image.dtype(), {1, 1, taps[0], taps[1]}})});
   return reshaped(totals, {image.dim(0), image.dim(1), totals.dim(2), totals.dim(3)}) / (taps[0] * taps[1]);
 }
 

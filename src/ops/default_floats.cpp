@@ -96,19 +96,38 @@ class Widening {
     return twins;
   }
 
-  // An item or a captured value that meets an f64 inside a body is passed to it in f64.
+  // The body, with `wide` as its parameters' twins. A carry keeps its twin only if what a step makes of it has one,
+  // and then that is its next value.
+  static Body rewritten_body(const Body& body, Vars& wide, std::size_t carries, bool& has_changed) {
+    for (;;) {
+      Widening inner(body.parameters, wide);
+      Vars results = inner.rewritten(body.results);
+      const bool meets_f64 = !same_values(results, body.results);
+      bool is_settled = true;
+      for (std::size_t i = 0; i < carries; ++i) {
+        if (!is_set(wide[i]) || is_set(results[i + 1] = inner.twin_[body.results[i + 1]])) continue;
+        wide[i] = Var();
+        is_settled = false;
+      }
+      if (!is_settled) continue;
+      has_changed = has_changed || meets_f64;
+      return {body.parameters, results};
+    }
+  }
+
+  // What meets an f64 inside a body is passed to it in f64.
   Vars rewritten_with_bodies(const NodePtr& node, Vars operands) {
     if (std::ranges::any_of(outputs_of(node), is_f32)) twin_.set(*node, twins_with_bodies(*node, operands));
 
+    const Loop* loop = node->op->as<Loop>();
+    const auto carries = static_cast<std::size_t>(loop != nullptr ? loop->carries : 0);
     const Vars& parameters = bodies_of(*node->op)[0]->parameters;
-    Vars twins = twin_[node->operands.last(parameters.size())];
-    if (const Loop* loop = node->op->as<Loop>()) std::fill_n(twins.begin(), loop->carries, Var());
+    const Vars twins = twin_[node->operands.last(parameters.size())];
     Vars wide = parameters_for(twins, parameters);
     ValueMap<bool> is_used;
     bool has_changed = false;
     const OpPtr widened = with_bodies(node->op, [&](const Body& body) {
-      Body changed{body.parameters, Widening(body.parameters, wide).rewritten(body.results)};
-      has_changed = has_changed || !same_values(changed.results, body.results);
+      Body changed = rewritten_body(body, wide, carries, has_changed);
       for (const NodePtr& inner : topological_order(changed.results)) is_used[*inner] = true;
       return changed;
     });
@@ -116,17 +135,36 @@ class Widening {
 
     const std::size_t first = operands.size() - parameters.size();
     for (std::size_t i = 0; i < wide.size(); ++i) {
-      if (is_set(wide[i]) && !is_used[wide[i]]) wide[i] = Var();
+      if (i >= carries && is_set(wide[i]) && !is_used[wide[i]]) wide[i] = Var();
       if (is_set(wide[i])) operands[first + i] = twins[i];
     }
     const OpPtr op = with_bodies(widened, [&](const Body& body) { return taking(wide, body); });
-    return outputs_of(make_node(op, std::move(operands), Typing::strong));
+    Vars outputs = outputs_of(make_node(op, std::move(operands), Typing::strong));
+    for (std::size_t i = 0; i < carries; ++i) {
+      if (!is_set(wide[i])) continue;
+      twin_[output_of(node, i + 1)] = outputs[i + 1];
+      outputs[i + 1] = as_dtype(outputs[i + 1], f32);
+    }
+    return outputs;
   }
 
   ValueMap<Var> twin_;
 };
 
+bool is_made_of_defaults(const Var& value, int& budget) {
+  const Node& node = *node_of(value);
+  if (!is_f32(value) || node.is_f32_by_default) return true;
+  const auto is_default = [&](const Var& operand) { return is_made_of_defaults(operand, budget); };
+  return --budget >= 0 && !node.op->is<Cast>() && !node.op->traits().opaque &&
+         std::ranges::any_of(node.operands, is_f32) && std::ranges::all_of(node.operands, is_default);
+}
+
 }  // namespace
+
+Typing typing_like(const Var& value) {
+  int budget = 64;
+  return is_weak(value) ? Typing::weak : is_made_of_defaults(value, budget) ? Typing::by_default : Typing::strong;
+}
 
 Vars with_defaults_widened(const Vars& outputs) {
   return has_widening_cast(outputs) ? Widening().rewritten(outputs) : outputs;

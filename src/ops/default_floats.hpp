@@ -9,4 +9,7 @@ namespace tenon {
 // complete, so that `grad` and `replace` still find the f32 value in it.
 Vars with_defaults_widened(const Vars& outputs);
 
+// For a number that is to be typed as `value` is.
+Typing typing_like(const Var& value);
+
 }  // namespace tenon

@@ -1,6 +1,7 @@
 // The public elementwise functions, and those that make values.
 #include "ops/primitives/elementwise.hpp"
 
+#include "ops/default_floats.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/views.hpp"
 
@@ -121,12 +122,12 @@ Var ones(Shape shape, DType dtype, Location where) {
 
 Var zeros_like(Operand x) {
   const Site site("zeros_like", x);
-  return full(0.0, type_of(*x), is_weak(*x) ? Typing::weak : Typing::strong);
+  return full(0.0, type_of(*x), typing_like(*x));
 }
 
 Var ones_like(Operand x) {
   const Site site("ones_like", x);
-  return full(1.0, type_of(*x), is_weak(*x) ? Typing::weak : Typing::strong);
+  return full(1.0, type_of(*x), typing_like(*x));
 }
 
 Var arange(Dim stop, DType dtype, Location where) {

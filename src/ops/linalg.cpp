@@ -43,7 +43,7 @@ Var solve_triangular(Operand a, Operand b, TriangularOptions options) {
 Var inv(Operand a) {
   const Site site("inv", a);
   const Var matrix = checked_square(*a);
-  return solve(matrix, eye(matrix.dim(-1), matrix.dtype()));
+  return solve(matrix, eye(matrix.dim(-1), boolean));
 }
 
 Var cholesky(Operand a) {

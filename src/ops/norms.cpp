@@ -10,6 +10,12 @@
 namespace tenon {
 namespace {
 
+// 2 to a power that is given for f32. For f64 it is as far towards the end of the range.
+double power_of_two(DType dtype, int exponent_in_f32) {
+  constexpr int times_wider = std::numeric_limits<double>::max_exponent / std::numeric_limits<float>::max_exponent;
+  return std::ldexp(1.0, dtype == f32 ? exponent_in_f32 : exponent_in_f32 * times_wider);
+}
+
 // Like amax and amin, but an axis may be empty. Those that might be go last, when padding them copies the least.
 Var extreme_of(Combine combine, Var x, const AxisList& axes) {
   AxisList filled, maybe_empty;
@@ -74,8 +80,8 @@ Var stddev(Operand x, Axes axes, KeepDims keep) {
   const Var values = as_float(*x);
   const Range range(values, list);
   // Huge values are scaled down, exactly, so that their sum cannot overflow.
-  const double huge = power_of_two(values.dtype(), 64);
-  const Var scale = where(range.reach > huge, 0x1p-40, ones_like(range.reach));
+  const double huge = power_of_two(values.dtype(), 96);
+  const Var scale = where(range.reach > huge, 0x1p-32, full(1.0, type_of(range.reach)));
   const Var scaled = (values - range.offset) * scale;
   return without_axes(norm_along(scaled - mean_along(scaled, list), list, true) / scale, list, keep);
 }

@@ -122,7 +122,7 @@ Var positions_in(const Region& region, const Extents& rows, int axis) {
 Var with_block_added(const Var& base, const Var& block) {
   constexpr std::int64_t per_scatter = 4096, per_row = 64, per_element = 8;  // In dense additions.
   const auto* embed = made_by<Embed>(block);
-  if (embed == nullptr || !is_float(block.dtype()) || block.rank() == 0) return {};
+  if (embed == nullptr || is_integer(block.dtype()) || block.rank() == 0) return {};
   const Var& part = operands_of(block)[0];
   Extents rows = extents_of(part.shape());
   const auto is_whole = [&](int axis) {

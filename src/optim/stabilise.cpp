@@ -107,7 +107,10 @@ Var log_of_mean(const Var& logarithm, Lens lens) {
   const AxisList& axes = made_by<Reduce>(total)->axes;
   // A whole multiple of this is taken from x. That leaves ordinary data as they are, and brings any other near to 0.
   constexpr double stride = 32;
-  const Var rough = logsumexp(emit(StopGradient{}, {x}), axes, keepdims), n = full(number->value, type_of(rough));
+  const bool has_peak = is_nonnegative(product_of(picked(x.shape(), axes)) - 1);
+  const Var data = emit(StopGradient{}, {x});
+  const Var rough = has_peak ? amax(data, axes, keepdims) : logsumexp(data, axes, keepdims),
+            n = full(number->value, type_of(rough));
   const Var is_infinite = gate(abs(rough) == infinity), shift = stride * sign(rough) * floor(abs(rough) / stride);
   const Var mean_of_exps = where(is_infinite, 1, sum(exp(x - shift), axes, keepdims) / n);
   return reshaped(where(is_infinite, rough - log(n), shift + log(mean_of_exps)), logarithm.shape());

@@ -1,4 +1,6 @@
 // Random programs that drop some of their data. Whatever stands in the dropped places, derivatives must not change.
+#include <gmock/gmock.h>
+
 #include <cstdlib>
 #include <random>
 
@@ -143,10 +145,17 @@ TEST(Guards, StopAtATriangle) {
   }
 }
 
+TEST(Guards, TheMaskOfATableIsNotWrittenAtEachStep) {
+  const Var x = noisy({50}, 1), table = exp(x);
+  const auto step = [&](const Vars& c, const Vars& i) { return Step{{tanh(c[0] + table[i[0]])}}; };
+  const std::string plan = Planned({grad(scan(step, {zeros({}, f64)}, {arange(40)}).carry[0], x)}).text();
+  EXPECT_THAT(plan, ::testing::ContainsRegex("\n%[0-9]+ = scatter[^:]*: boolean.50."));
+}
+
 TEST(Guards, CostANetworkOfRelusNothing) {
   const Var x = noisy({6, 4}, 1), w = noisy({4, 8}, 2), v = noisy({8, 8}, 3);
-  expect_unguarded(grad(sum(relu(matmul(tanh(relu(matmul(x, w))), v))), {w, v}), 2);
-  expect_unguarded(grad(sum(relu(nn::layer_norm(matmul(x, w)))), {w}), 1);
+  expect_unguarded(grad(sum(relu(matmul(relu(matmul(x, w)), v))), {w, v}), 2);
+  expect_unguarded(grad(sum(relu(matmul(nn::layer_norm(matmul(x, w)), v))), {w}), 1);
 }
 
 }  // namespace

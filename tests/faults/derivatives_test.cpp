@@ -129,6 +129,9 @@ TEST(Derivatives, BothModesAgreeBeforeAClamp) {
   expect_gradient({1000, 0}, [](auto x) { return sum(minimum(exp(x), 2)); }, {0, 1});
   expect_gradient({INFINITY, 1}, [](auto x) { return sum(minimum(square(x), 2)); }, {0, 2});
   expect_gradient({0, 4}, [](auto x) { return relu(dot(sqrt(x), ones({2}, f64)) - 3) + x[1]; }, {0, 1});
+  const Var weights = shared(vec({INFINITY, 1})), table = constant(matrix({-INFINITY, 0, 1, 2}, 2));
+  expect_gradient({1, 1}, [&](auto x) { return sum(clip(x * weights, -5, 5) + minimum(x * weights, 5)); }, {0, 2});
+  expect_gradient({1, 1}, [&](auto x) { return sum(relu(dot(table, x))); }, {1, 2});
   expect_curvature({0, 4}, [](auto x) { return sum(relu(log(x))); }, {0, -0.0625});
 }
 
@@ -163,6 +166,22 @@ TEST(Derivatives, AZeroThatIsOnlyComputedDoesNotBeatAnInfinity) {
   }
   right_or_declined([] { return at(vec({0}), [](auto x) { return rop(cos(sqrt(clip(x, 0, 1))), x, ones_like(x)); }); },
                     -0.5);
+}
+
+TEST(Derivatives, NorDoesItHideTheNextDerivative) {
+  const auto mixed = [](const Var& x) { return grad(grad(grad(pow(x[0], x[1]), x)[1], x)[0], x)[0]; };
+  near(at(vec({1, 3}), mixed), {5});
+  near(at(vec({0}), [](auto x) { return hessian(sum(hessian(sum(gelu(x)), x)), x); }), {-1.5957691});
+}
+
+TEST(Derivatives, WhatAStrideOrATriangleSkipsAddsNothing) {
+  const auto strided = [](const Var& x) {
+    return sum(conv1d(reshape(log(x), {1, 1, 3}), ones({1, 1, 1}, f64), {.stride = 2}));
+  };
+  expect_gradient({1, 0, 4}, strided, {1, 0, 0.25});
+  expect_gradient({1, 4, 0}, [](auto x) { return sum(avg_pool2d(reshape(log(x), {1, 1, 1, 3}), {1, 2})); },
+                  {0.5, 0.125, 0});
+  near(at(vec({4, 0}), [](auto x) { return grad(linalg::solve_triangular(eye(2, f64), sqrt(x))[0], x); }), {0.25, 0});
 }
 
 TEST(Derivatives, AGuardedNanPassesCheckFinite) {

@@ -27,6 +27,9 @@ TEST(Derivatives, SoHasEveryFormulaThatIsSmoothThere) {
       {[](auto r) { return sum(square(r * ones({3}, f64))); }, 6},
       {[](auto r) { return sum(square(stack({r, 2 * r, ones_like(r)}))); }, 10},
       {[](auto r) { return dot(r * arange(3), r * arange(3)); }, 10},
+      {[](auto r) { return square(amin(stack({r, r + 1}))); }, 2},
+      {[](auto r) { return square(l2_norm(r * arange(3))); }, 10},
+      {[](auto r) { return square(relu(r)) + square(maximum(r, 0)) + square(abs(r)); }, 6},
       {[](auto r) { return sqrt(1 + square(r)); }, 1},
       {[](auto r) { return cos(r); }, -1},
       {[](auto r) { return (1 + r) * exp(-r); }, -1},                               // Matern's kernel.
@@ -106,6 +109,11 @@ TEST(Derivatives, NorDoEigenvaluesThatAreEqualButForRounding) {
   };
   for (const DType dtype : {f32, f64})
     right_or_declined([&] { return at(with_repeated_eigenvalue(dtype), rebuilt); }, 0.5);
+}
+
+TEST(Derivatives, SmallEigenvaluesBesideALargeOneAreSimple) {
+  const Tensor graded = vec({1, 0, 0, 0, 2, 0, 0, 0, 1e6}, f32).reshape({3, 3});
+  near(at(graded, [](auto a) { return grad(linalg::eigh(a).vectors[{1, 0}], a)[{0, 1}]; }), {-0.5});
 }
 
 TEST(Derivatives, ASimpleEigenpairKeepsItsDerivativesBesideEqualOnes) {

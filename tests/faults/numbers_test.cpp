@@ -31,6 +31,10 @@ Vars tenths_by_default(const Var& positive) {
           concatenate({one * 0.1, one * 0.3})[0],
           clip(one, 0.05, 0.1),
           (ones({2}) * 0.1)[0],
+          stddev(one * arange(2)) / 5,
+          ones_like(one * 0.5) * 0.1,
+          linalg::inv(eye(1) * 10)[0],
+          avg_pool2d(reshape(arange(2) * 0.2, {1, 1, 1, 2}), {1, 2}),
           (eye(2) / 10)[{0, 0}],
           linspace(0, 1, 11)[1],
           one_hot(one, 2)[{0, 1}] * 0.1,
@@ -58,6 +62,9 @@ TEST(Numbers, ItMayMeetTheDoubleInsideABody) {
   const auto captured = [&](const Vars& c, const Vars&) { return Step{{c[0] + times[1] * 1.5}}; };
   near(at(vec({0}), [&](auto x) { return scan(by_items, {x}, {times}).carry[0]; }), {0.3}, f64_error);
   near(at(vec({0}), [&](auto x) { return scan(captured, {x}, {}, {.length = 2}).carry[0]; }), {0.3}, f64_error);
+  const auto clocked = [](const Vars& c, const Vars&) { return Step{{c[0] + c[1], c[1] + 0.1}}; };
+  near(at(vec({0}), [&](auto x) { return scan(clocked, {x, zeros({})}, {}, {.length = 3}).carry[0]; }), {0.3},
+       f64_error);
   const auto in_branch = [&](const Var& x) {
     return cond(x[0] > 0, [&] { return Vars{x}; }, [&] { return Vars{x + sum(times)}; })[0];
   };

@@ -12,6 +12,12 @@ Var if_chosen(const Var& d, const Var& wins, const Var& ties) {
   return where(gate(wins), d, where(gate(ties), d * 0.5, 0));
 }
 
+// An infinity that a zero absorbs is dropped, slope and all. A finite value is not, since the zero may yet move.
+Var unless_absorbed(const Var& d, const Var& value, const Var& other) {
+  if (uniform_value(other).value_or(0) != 0) return d;
+  return where(gate((other != 0) | isfinite(value)), d, 0);
+}
+
 Var polygamma(Operand order, Operand x) { return apply_function(Fn::polygamma, {*order, *x}); }
 
 // exp(a) / (exp(a) + exp(b)). Equal infinities have no difference, and what is masked has no share.
@@ -70,8 +76,11 @@ Var Apply::jvp(const Jvp& given) const {
   const Vars& dx = given.dx;
   if (fn == Fn::subtract && is_set(dx[0]) && is_set(dx[1])) return dx[0] - dx[1];
   Var total;
-  for (std::size_t i = 0; i < dx.size(); ++i)
-    if (is_set(dx[i])) total = sum_of(total, tangent_through(fn, i, given.x, given.y[0], dx[i]));
+  for (std::size_t i = 0; i < dx.size(); ++i) {
+    if (!is_set(dx[i])) continue;
+    const Var d = fn == Fn::absorbing_multiply ? unless_absorbed(dx[i], given.x[i], given.x[1 - i]) : dx[i];
+    total = sum_of(total, tangent_through(fn, i, given.x, given.y[0], d));
+  }
   return total;
 }
 

@@ -83,9 +83,10 @@ Var Resolvent::lowered(const Vars& x) {
   const Var &values = x[1], &vectors = x[2], &b = x[3];
   if (product_of(b.shape()) == 0) return b;
   constexpr double f64_epsilon = std::numeric_limits<double>::epsilon();
-  const double of_dtype = 16 * (b.dtype() == f32 ? double{std::numeric_limits<float>::epsilon()} : f64_epsilon);
+  const double epsilon = b.dtype() == f32 ? double{std::numeric_limits<float>::epsilon()} : f64_epsilon;
   const double of_factorising = 4 * static_cast<double>(extent_of(b.dim(-1))) * f64_epsilon;
-  const Var rounding = (of_dtype + of_factorising) * expand_dims(amax(abs(values), -1, keepdims), -1);
+  const Var sizes = expand_dims(abs(values), -2), largest = amax(sizes, -1, keepdims);
+  const Var rounding = 16 * epsilon * sizes + (2 * epsilon + of_factorising) * largest;
   const Var gaps = expand_dims(values, -2) - expand_dims(values, -1);
   const Var weights = where(identity_like(b), 0, where(abs(gaps) > rounding, 1 / gaps, NAN));
   return matmul(vectors, matmul(matrix_transpose(vectors), b) * weights);

@@ -8,11 +8,6 @@
 
 namespace tenon {
 
-double power_of_two(DType dtype, int exponent_in_f32) {
-  constexpr int times_wider = std::numeric_limits<double>::max_exponent / std::numeric_limits<float>::max_exponent;
-  return std::ldexp(1.0, dtype == f32 ? exponent_in_f32 : exponent_in_f32 * times_wider);
-}
-
 Type Norm::infer(const Vars& x) const { return Reduce{Combine::sum, axes}.infer(x); }
 
 void Norm::reference(const Tensors& x, const Tensor& y) const {
@@ -35,20 +30,20 @@ Var Norm::total_of(const Var& terms) const {
   return averages ? total / product_of(picked(terms.shape(), axes)) : total;
 }
 
-// At zero the direction is taken to be zero, with all its derivatives.
+// At zero the direction is taken to be zero, with all its derivatives. Where the norm overflows it is unknown.
 Var Norm::jvp(const Jvp& given) const {
   const Var& y = given.y[0];
   const Var is_zero = gate(y == 0);
-  return total_of(given.dx[0] * where(is_zero, 0, given.x[0] / where(is_zero, 1, y)));
+  return total_of(given.dx[0] * where(is_zero, 0, given.x[0] / where(is_zero, 1, where(gate(y == infinity), NAN, y))));
 }
 
-// A line whose largest element is far from 1 is first scaled towards it, by a power of two, which is exact. In f32 the
-// largest square then lies between 2^-88 and 2^88.
+// The square of any f32 fits in an f64. A line of f64 whose largest element is far from 1 is first scaled towards it,
+// by a power of two, which is exact.
 Var Norm::lowered(const Var& x) const {
-  if (product_of(x.shape()) == 0) return sqrt(total_of(x));
-  const auto power = [&](int exponent) { return full(power_of_two(x.dtype(), exponent), {x.dtype(), {}}); };
-  const Var largest = maximum(reduced(Combine::max, x, axes), -reduced(Combine::min, x, axes));
-  const Var scale = where(largest > power(40), power(-84), where(largest < power(-40), power(84), 1));
+  if (x.dtype() == f32 || product_of(x.shape()) == 0)
+    return as_dtype(sqrt(total_of(square(as_dtype(x, f64)))), x.dtype());
+  const Var largest = reduced(Combine::max, abs(x), axes);
+  const Var scale = where(largest > 0x1p320, 0x1p-672, where(largest < 0x1p-320, 0x1p672, ones_like(largest)));
   return sqrt(total_of(square(x * scale))) / scale;
 }
 

@@ -24,7 +24,4 @@ struct Norm {
   Var lowered(const Var& x) const;
 };
 
-// 2 to a power that is given in 128ths of a float dtype's largest exponent, so that one figure serves f32 and f64.
-double power_of_two(DType dtype, int exponent_in_f32);
-
 }  // namespace tenon
