@@ -65,8 +65,7 @@ void Kinks::visit_movement(const Node& node, const Var& result) {
     const auto moved = [&](Var Near::* member) {
       Vars of_operands(node.operands.size());
       for (std::size_t i = 0; i < parts.size(); ++i) of_operands[i] = as_dtype(parts[i].*member, result.dtype());
-      return node.op->jvp(
-          {to_vars(node.operands), outputs_of(make_node(node.op, to_vars(node.operands))), of_operands, transforms})[0];
+      return node.op->jvp({to_vars(node.operands), {result}, of_operands, transforms})[0];
     };
     const int distance = std::ranges::max(parts, {}, &Near::distance).distance + (parts.size() > 1 ? 1 : 0);
     if (distance < furthest)

@@ -58,12 +58,18 @@ Var without_axes(const Var& kept, const AxisList& axes, KeepDims keep) {
 // The result depends on neither the offset nor the scale, so no derivative passes through them.
 Standardised::Standardised(const Var& x, const AxisList& axes, double epsilon) {
   const Range range(x, axes);
-  const double root_of_epsilon = std::sqrt(std::abs(epsilon)), least = power_of_two(x.dtype(), -125);
-  const Var unit = minimum(maximum(range.reach, std::max(root_of_epsilon, least)), 1 / least), scale = 1 / unit;
+  // An ordinary epsilon outweighs any square that underflows. So only huge data are scaled, to a size at which it is
+  // still lost in their variance. With a smaller one all data are scaled to 1, and it with them.
+  const auto power = [&](int exponent) { return power_of_two(x.dtype(), exponent); };
+  const bool is_ordinary = epsilon >= 0x1p-64 && epsilon <= 1;
+  const Var unit = is_ordinary
+                       ? maximum(range.reach * power(-30), 1)
+                       : minimum(maximum(range.reach, std::max(std::sqrt(std::abs(epsilon)), power(-125))), power(125));
+  const Var scale = 1 / unit;
   const Var scaled = (x - range.offset) * scale, scaled_mean = mean_along(scaled, axes);
   centred = scaled - scaled_mean;
   const Var scaled_variance = mean_along(square(centred), axes);
-  inverse_deviation = rsqrt(scaled_variance + epsilon * scale * scale);
+  inverse_deviation = rsqrt(is_ordinary ? scaled_variance + epsilon : scaled_variance + epsilon * scale * scale);
   mean = range.offset + scaled_mean * unit;
   variance = scaled_variance * unit * unit;
 }

@@ -155,6 +155,10 @@ TEST(Numbers, LayerNormHoldsAtEveryScaleAndOffset) {
     if (gradient_is_normal)
       near(scaled(results[1].to_vector<double>(), scale), scaled({1, -2, 1}, root / 12), 10 * tolerance);
   });
+  for (const double scale : {1e3, 1e9, 1e10, 1e19, 1e30, 1e35}) {
+    const Tensor x = vec(scaled({-1, 1, 3}, scale), f32);
+    near(scaled(at(x, [](auto v) { return grad(nn::layer_norm(v)[0], v); }), scale), scaled({1, -2, 1}, root / 12));
+  }
   const double third = std::sqrt(0.5);
   near(at(vec({1e7, 1e7, 1e7 + 1}, f32), [](auto x) { return nn::layer_norm(x, 0); }), {-third, -third, 2 * third});
   near(at(vec({-3e38, -3e38, 3e38}, f32), [](auto x) { return nn::layer_norm(x); }), {-third, -third, 2 * third});
