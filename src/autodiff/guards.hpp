@@ -41,7 +41,7 @@ struct Support {
 // One walk over a linear graph, or over a body in one.
 class Guards {
  public:
-  explicit Guards(Direction direction) : direction_(direction) {}
+  explicit Guards(Direction direction, int repeats = 0) : direction_(direction), repeats_(repeats) {}
 
   void seed(const Var& seed, const Var& value, const Support& support);
   // The outputs, guarded.
@@ -86,6 +86,7 @@ class Guards {
   std::vector<Linear> visit_loop(const NodePtr& node);
 
   Direction direction_;
+  int repeats_;  // How many of the enclosing loops are being walked a second time.
   Vars seeds_;
   ValueMap<Linear> linear_;
 };

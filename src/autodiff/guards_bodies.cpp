@@ -9,6 +9,7 @@
 namespace tenon {
 namespace {
 
+constexpr int most_repeats = 2;
 constexpr std::array both_masks{&Support::read, &Support::active};
 
 // The shape that holds either mask, unless both are true everywhere.
@@ -60,7 +61,7 @@ std::vector<Guards::Linear> Guards::visit_branch(const NodePtr& node) {
   bool has_guards = false;
   std::vector<std::vector<Support>> found;  // For each side, of each result.
   for (Body& body : branch.bodies) {
-    Guards side(direction_);
+    Guards side(direction_, repeats_);
     for (std::size_t i = 0; i < operands.size(); ++i)
       if (is_linear(node->operands[i])) side.seed(body.parameters[i], body.parameters[i], inside[i]);
     const Vars results = side.walk(body.results);
@@ -117,8 +118,15 @@ std::vector<Guards::Linear> Guards::visit_loop(const NodePtr& node) {
 
   // A carry's mask must have room for whatever a step makes of it, so the body is walked until they all do.
   std::vector<Support> found;  // Of each result.
-  for (bool has_room = false; !std::exchange(has_room, true);) {
-    Guards body(direction_);
+  // Deep in a nest that would double the work at each level, so there the masks get all the room at once.
+  for (std::size_t i = 0; i < carries && repeats_ >= most_repeats; ++i) {
+    if (!is_linear_inside[links[i].parameter]) continue;
+    inside[i].active = placeholder({boolean, links[i].parameter.shape()});
+    if (direction_ == Direction::reverse) inside[i].read = placeholder(type_of(inside[i].active));
+  }
+  int repeats = repeats_;
+  for (bool has_room = false; !std::exchange(has_room, true); repeats = repeats_ + 1) {
+    Guards body(direction_, repeats);
     for (std::size_t i = 0; i < links.size(); ++i)
       if (is_linear_inside[links[i].parameter]) body.seed(links[i].parameter, links[i].parameter, inside[i]);
     loop.set_results(body.walk(plain.results()));

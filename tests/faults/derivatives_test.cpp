@@ -94,6 +94,15 @@ TEST(Derivatives, NorDoStepsSidesAndResultsThatAreDropped) {
   }
 }
 
+TEST(Derivatives, MasksPassThroughLoopsInsideLoops) {
+  const std::function<Var(const Var&, int)> nested = [&](const Var& x, int depth) {
+    if (depth == 0) return sqrt(relu(x));
+    const auto step = [&](const Vars& c, const Vars&) { return Step{{relu(nested(c[0], depth - 1))}}; };
+    return scan(step, {x}, {}, {.length = 1}).carry[0];
+  };
+  expect_gradient({-1, 0, 4}, [&](auto x) { return sum(nested(x, 8)); }, {0, 0, 0.25});
+}
+
 TEST(Derivatives, BothModesAgreeBehindAClamp) {
   near(at(vec({-1, 4}), [](auto x) { return rop(sqrt(relu(x)), x, ones_like(x)); }), {0, 0.25});
   near(at(vec({-1, 4}), [](auto x) { return jacobian(sqrt(relu(x)), x); }), {0, 0, 0, 0.25});
