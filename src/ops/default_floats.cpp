@@ -61,8 +61,8 @@ class Widening {
   // The operands with twins in place of those in f32, unless one has none.
   std::optional<Vars> all_in_f64(VarSpan originals, Vars rewritten) {
     for (std::size_t i = 0; i < rewritten.size(); ++i)
-      if (is_f32(rewritten[i]) && !is_set(rewritten[i] = twin_[originals[i]])) return std::nullopt;
-    return rewritten;
+      if (is_f32(rewritten[i])) rewritten[i] = twin_[originals[i]];
+    return std::ranges::all_of(rewritten, is_set) ? std::optional(rewritten) : std::nullopt;
   }
 
   Vars twins_of(const Node& node, const Vars& operands) {
@@ -105,7 +105,9 @@ class Widening {
       const bool meets_f64 = !same_values(results, body.results);
       bool is_settled = true;
       for (std::size_t i = 0; i < carries; ++i) {
-        if (!is_set(wide[i]) || is_set(results[i + 1] = inner.twin_[body.results[i + 1]])) continue;
+        if (!is_set(wide[i])) continue;
+        results[i + 1] = inner.twin_[body.results[i + 1]];
+        if (is_set(results[i + 1])) continue;
         wide[i] = Var();
         is_settled = false;
       }

@@ -138,7 +138,8 @@ TEST(Derivatives, BothModesAgreeBeforeAClamp) {
   expect_gradient({1000, 0}, [](auto x) { return sum(minimum(exp(x), 2)); }, {0, 1});
   expect_gradient({INFINITY, 1}, [](auto x) { return sum(minimum(square(x), 2)); }, {0, 2});
   expect_gradient({0, 4}, [](auto x) { return relu(dot(sqrt(x), ones({2}, f64)) - 3) + x[1]; }, {0, 1});
-  const Var weights = shared(vec({INFINITY, 1})), table = constant(matrix({-INFINITY, 0, 1, 2}, 2));
+  const double inf = std::numeric_limits<double>::infinity();
+  const Var weights = shared(vec({inf, 1})), table = constant(matrix({-inf, 0, 1, 2}, 2));
   expect_gradient({1, 1}, [&](auto x) { return sum(clip(x * weights, -5, 5) + minimum(x * weights, 5)); }, {0, 2});
   expect_gradient({1, 1}, [&](auto x) { return sum(relu(dot(table, x))); }, {1, 2});
   expect_curvature({0, 4}, [](auto x) { return sum(relu(log(x))); }, {0, -0.0625});
