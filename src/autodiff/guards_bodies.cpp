@@ -117,13 +117,13 @@ std::vector<Guards::Linear> Guards::visit_loop(const NodePtr& node) {
   }
 
   // A carry's mask must have room for whatever a step makes of it, so the body is walked until they all do.
-  std::vector<Support> found;  // Of each result.
   // Deep in a nest that would double the work at each level, so there the masks get all the room at once.
   for (std::size_t i = 0; i < carries && repeats_ >= most_repeats; ++i) {
     if (!is_linear_inside[links[i].parameter]) continue;
     inside[i].active = placeholder({boolean, links[i].parameter.shape()});
     if (direction_ == Direction::reverse) inside[i].read = placeholder(type_of(inside[i].active));
   }
+  std::vector<Support> found;  // Of each result.
   int repeats = repeats_;
   for (bool has_room = false; !std::exchange(has_room, true); repeats = repeats_ + 1) {
     Guards body(direction_, repeats);

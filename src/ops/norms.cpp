@@ -40,10 +40,6 @@ struct Range {
   Var reach;  // The furthest that an element is from the offset.
 };
 
-Var mean_along(const Var& x, const AxisList& axes) {
-  return reduced(Combine::sum, x, axes) / product_of(picked(x.shape(), axes));
-}
-
 Var norm_along(const Var& x, AxisList axes, bool averages) {
   std::ranges::sort(axes);
   return axes.empty() ? abs(x) : emit(Norm{std::move(axes), averages}, {x});
@@ -66,9 +62,9 @@ Standardised::Standardised(const Var& x, const AxisList& axes, double epsilon) {
                        ? maximum(range.reach * power(-30), 1)
                        : minimum(maximum(range.reach, std::max(std::sqrt(std::abs(epsilon)), power(-125))), power(125));
   const Var scale = 1 / unit;
-  const Var scaled = (x - range.offset) * scale, scaled_mean = mean_along(scaled, axes);
+  const Var scaled = (x - range.offset) * scale, scaled_mean = tenon::mean(scaled, axes, keepdims);
   centred = scaled - scaled_mean;
-  const Var scaled_variance = mean_along(square(centred), axes);
+  const Var scaled_variance = tenon::mean(square(centred), axes, keepdims);
   inverse_deviation = rsqrt(is_ordinary ? scaled_variance + epsilon : scaled_variance + epsilon * scale * scale);
   mean = range.offset + scaled_mean * unit;
   variance = scaled_variance * unit * unit;
@@ -89,7 +85,7 @@ Var stddev(Operand x, Axes axes, KeepDims keep) {
   const double huge = power_of_two(values.dtype(), 96);
   const Var scale = where(range.reach > huge, 0x1p-32, full(1.0, type_of(range.reach)));
   const Var scaled = (values - range.offset) * scale;
-  return without_axes(norm_along(scaled - mean_along(scaled, list), list, true) / scale, list, keep);
+  return without_axes(norm_along(scaled - mean(scaled, list, keepdims), list, true) / scale, list, keep);
 }
 
 }  // namespace tenon
