@@ -1,8 +1,8 @@
 # Files that the library holds as text. Each becomes a string literal in generated/, for a source file to include.
 
 function(tenon_read_source path result)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${path})
-  file(READ ${PROJECT_SOURCE_DIR}/src/${path} text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${path})
+  file(READ ${PROJECT_SOURCE_DIR}/${path} text)
   set(${result} "${text}" PARENT_SCOPE)
 endfunction()
 
@@ -21,8 +21,8 @@ endfunction()
 # GPU kernels use the very scalar functions that the reference does.
 function(tenon_embed_cuda_prelude)
   set(prelude "")
-  foreach(path backends/cuda/device/library.cuh core/convert.hpp ops/scalar_helpers.hpp ops/polygamma.cpp
-               ops/scalar_functions.inc backends/cuda/device/kernels.cuh)
+  foreach(path backends/cuda/device/library.cuh core/convert.hpp ops/scalar/scalar_helpers.hpp ops/scalar/polygamma.cpp
+               ops/scalar/scalar_functions.inc backends/cuda/device/kernels.cuh)
     tenon_read_source(${path} text)
     string(REGEX REPLACE "#(include|pragma once)[^\n]*\n" "" text "${text}")
     string(REPLACE "#pragma GCC unroll 20" "UNROLL" text "${text}")

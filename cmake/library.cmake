@@ -4,8 +4,10 @@
 set(tenon_simd_targets "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/backends/cuda/plugin/")
+include(cmake/layers.cmake)
+list(TRANSFORM tenon_layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+list(FILTER sources EXCLUDE REGEX "/backends/cuda/plugin/")
 add_library(tenon_objects OBJECT ${sources})
 tenon_configure(tenon_objects)
 set_target_properties(tenon_objects PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
@@ -13,16 +15,16 @@ set_target_properties(tenon_objects PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_
 target_compile_features(tenon_objects PRIVATE cxx_std_20)
 # Eigen allocates and aligns by the compiler's flags, so the linker must not mix our copy of it with a user's.
 target_compile_definitions(tenon_objects PRIVATE ${tenon_simd_targets} Eigen=tenon_eigen)
-target_include_directories(tenon_objects PRIVATE include src ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(tenon_objects PRIVATE include ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(tenon_objects PRIVATE ${tenon_dependencies} Eigen3::Eigen nlohmann_json::nlohmann_json)
 
 # The first two change no result, and let loops vectorise.
 target_compile_options(tenon_objects PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
 # Fusing must not change how a product and a sum round. Loops that call the C library are known not to vectorise.
-set_source_files_properties(src/backends/cpu/instructions.cpp PROPERTIES
+set_source_files_properties(backends/cpu/elementwise/instructions.cpp PROPERTIES
                             COMPILE_OPTIONS "-ffp-contract=off;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 # Outside the code that works on elements, more optimisation costs build time and gains little.
-list(FILTER sources EXCLUDE REGEX "/src/(backends/cpu/|curvature/|core/strided_copy)")
+list(FILTER sources EXCLUDE REGEX "/(backends/cpu/|learning/curvature/|core/strided_copy)")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 include(cmake/embed.cmake)

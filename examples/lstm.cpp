@@ -24,7 +24,7 @@ struct Model {
 
 int main(int argc, char** argv) try {
   Settings settings{.epochs = 3};
-  std::filesystem::path path = TENON_SOURCE_DIR "/src";
+  std::filesystem::path path = TENON_SOURCE_DIR "/backends";
   double temperature = 0.7;
   settings.parse(argc, argv, "Trains a character-level LSTM on a text, and writes more of it.",
                  {{"--text", &path, "A text file, or a directory of them"},

@@ -41,7 +41,7 @@ function(tenon_add_test_program target)
   tenon_configure(${target})
   target_compile_definitions(${target} PRIVATE ${tenon_simd_targets} TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR})
   target_link_libraries(${target} PRIVATE tenon_static GTest::gmock GTest::gtest_main hwy::hwy fmt::fmt Eigen3::Eigen
                                           ZLIB::ZLIB OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
 endfunction()
@@ -57,7 +57,7 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_library(test_support STATIC support/check.cpp)
 tenon_configure(test_support)
 target_compile_options(test_support PRIVATE $<$<CONFIG:Release>:-O1>)
-target_include_directories(test_support PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(test_support PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PRIVATE tenon_static GTest::gmock fmt::fmt)
 
 # Each of these replaces the allocator, so it cannot share a program.

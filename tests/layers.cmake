@@ -1,34 +1,31 @@
 # Checks that each layer includes only itself and those before it, and that the public headers include no dependency.
-# A layer is a folder of src/, together with the public headers that it implements. Takes ROOT, the repository.
+# A layer is a top-level folder, together with the public headers that it implements. Takes ROOT, the repository.
 cmake_minimum_required(VERSION 3.21)
 
-set(layers core io graph ops optim autodiff runtime backends serial debug nn train curvature)
+include(${CMAKE_CURRENT_LIST_DIR}/../cmake/layers.cmake)
+set(layers ${tenon_layers})
 
 set(headers_of_core detail device dtype eigen error tensor)
-set(headers_of_io io)
 set(headers_of_graph dim var)
 set(headers_of_ops control linalg nn ops primitive random)
 set(headers_of_optim rewrite)
 set(headers_of_autodiff autodiff)
 set(headers_of_runtime function)
-set(headers_of_serial graph)
+set(headers_of_formats graph io)
 set(headers_of_debug debug)
-set(headers_of_nn layers store)
-set(headers_of_train batches checkpoint plot train trainer)
-set(headers_of_curvature curvature)
+set(headers_of_learning batches checkpoint curvature layers plot store train trainer)
 # It includes all the others, so nothing in the library may include it.
 set(umbrella include/tenon/tenon.hpp)
 
 # The includes that go against the order, each because a public header declares things of two layers. One that is no
 # longer needed is an error too, so mending it shortens the list.
 set(exceptions
-    "include/tenon/io.hpp <tenon/var.hpp>"            # For ByName.
     "include/tenon/rewrite.hpp <tenon/function.hpp>"  # For Rule.
-    "src/graph/text.hpp <tenon/graph.hpp>"            # For Graph and TextOptions.
-    "src/graph/traverse.hpp <tenon/graph.hpp>"        # For Graph.
-    "src/ops/control.cpp <tenon/autodiff.hpp>"        # It defines custom_rop and recompute.
-    "src/optim/passes.hpp <tenon/function.hpp>"       # For CompileOptions.
-    "src/runtime/compiled.hpp <tenon/graph.hpp>")     # For Graph.
+    "graph/text.hpp <tenon/graph.hpp>"            # For Graph and TextOptions.
+    "graph/traverse.hpp <tenon/graph.hpp>"        # For Graph.
+    "ops/control.cpp <tenon/autodiff.hpp>"        # It defines custom_rop and recompute.
+    "optim/passes.hpp <tenon/function.hpp>"       # For CompileOptions.
+    "runtime/compiled.hpp <tenon/graph.hpp>")     # For Graph.
 
 function(files_under directory result)
   set(patterns *pp *.h *.inc *.cu *.cuh)
@@ -62,15 +59,19 @@ function(layer_of path result)
   set(${result} ${place} PARENT_SCOPE)
 endfunction()
 
-files_under(src sources)
+set(sources "")
+foreach(layer IN LISTS layers)
+  files_under(${layer} files)
+  list(APPEND sources ${files})
+endforeach()
 files_under(include headers)
 set(unused_exceptions ${exceptions})
 foreach(file IN LISTS sources headers)
   if(file STREQUAL umbrella)
     continue()
   endif()
-  string(REGEX MATCH "/(.*)" path ${file})
-  layer_of(${CMAKE_MATCH_1} own)
+  string(REGEX REPLACE "^include/" "" path ${file})
+  layer_of(${path} own)
   if(own EQUAL -1)
     message(SEND_ERROR "${file} is in no layer: see the lists in tests/layers.cmake")
     continue()
@@ -84,7 +85,7 @@ foreach(file IN LISTS sources headers)
     elseif(included GREATER own OR "include/${path}" STREQUAL umbrella)
       message(SEND_ERROR "${file} includes ${include}, which comes later in ${layers}")
     elseif(include MATCHES "\\.\\./" OR (included EQUAL -1 AND include MATCHES "^\""))
-      message(SEND_ERROR "${file} includes ${include}, which is not a path from src/")
+      message(SEND_ERROR "${file} includes ${include}, which is not a path from the top folder")
     endif()
   endforeach()
 endforeach()

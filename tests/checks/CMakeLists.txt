@@ -29,9 +29,9 @@ function(tenon_expect_layers_refuse name file line complaint)
                                 -P ${CMAKE_CURRENT_SOURCE_DIR}/plant_include.cmake)
 endfunction()
 
-tenon_expect_layers_refuse(private src/core/planted.cpp "#include \"graph/node.hpp\"" "planted.cpp includes \"graph/")
-tenon_expect_layers_refuse(public src/core/planted.cpp "#include <tenon/var.hpp>" "planted.cpp includes <tenon/var")
-tenon_expect_layers_refuse(umbrella src/debug/planted.cpp "#include <tenon/tenon.hpp>" "planted.cpp includes <tenon/")
+tenon_expect_layers_refuse(private core/planted.cpp "#include \"graph/node.hpp\"" "planted.cpp includes \"graph/")
+tenon_expect_layers_refuse(public core/planted.cpp "#include <tenon/var.hpp>" "planted.cpp includes <tenon/var")
+tenon_expect_layers_refuse(umbrella debug/planted.cpp "#include <tenon/tenon.hpp>" "planted.cpp includes <tenon/")
 tenon_expect_layers_refuse(header include/tenon/dim.hpp "#include <tenon/ops.hpp>" "dim.hpp includes <tenon/ops")
 tenon_expect_layers_refuse(new_header include/tenon/planted.hpp "#pragma once" "planted.hpp is in no layer")
 

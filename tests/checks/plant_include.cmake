@@ -2,7 +2,10 @@
 cmake_minimum_required(VERSION 3.21)
 
 file(REMOVE_RECURSE ${ROOT})
-file(COPY ${SOURCE}/src ${SOURCE}/include DESTINATION ${ROOT})
+include(${SOURCE}/cmake/layers.cmake)
+foreach(folder IN LISTS tenon_layers ITEMS include)
+  file(COPY ${SOURCE}/${folder} DESTINATION ${ROOT})
+endforeach()
 file(APPEND ${ROOT}/${FILE} "${LINE}\n")
 include(${SOURCE}/tests/layers.cmake)
 file(REMOVE_RECURSE ${ROOT})

@@ -1,5 +1,5 @@
 // The kernels along an axis, against loops over one line at a time.
-#include "backends/cpu/along_axis.hpp"
+#include "backends/cpu/axis/along_axis.hpp"
 
 #include <cmath>
 #include <list>

@@ -1,4 +1,4 @@
-#include "backends/cpu/convolution.hpp"
+#include "backends/cpu/conv/convolution.hpp"
 
 #include <array>
 #include <cmath>

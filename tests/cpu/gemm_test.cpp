@@ -1,4 +1,4 @@
-#include "backends/cpu/gemm.hpp"
+#include "backends/cpu/gemm/gemm.hpp"
 
 #include <sys/mman.h>
 

@@ -9,7 +9,7 @@ add_library(tenon_emulator MODULE driver.cpp libraries.cpp memory.cpp threads.cp
 tenon_configure(tenon_emulator)
 target_compile_features(tenon_emulator PRIVATE cxx_std_20)
 target_compile_options(tenon_emulator PRIVATE $<$<CONFIG:Release>:-O2>)
-target_include_directories(tenon_emulator PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(tenon_emulator PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tenon_emulator PRIVATE COMPILER="${CMAKE_CXX_COMPILER}" FOLDER="${CMAKE_CURRENT_SOURCE_DIR}"
                                                   CACHE="${CMAKE_CURRENT_BINARY_DIR}/kernels")
 target_link_libraries(tenon_emulator PRIVATE Boost::context fmt::fmt ${CMAKE_DL_LIBS})

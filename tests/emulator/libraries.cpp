@@ -5,7 +5,7 @@
 
 #include "core/dtypes.hpp"
 #include "emulator.hpp"
-#include "ops/scalar_helpers.hpp"
+#include "ops/scalar/scalar_helpers.hpp"
 
 namespace tenon::emulator {
 namespace {

@@ -1,6 +1,6 @@
 // State is neither lost nor mixed up: checkpoints, variables with equal names, and the updates that layers ask for.
 #include "faults/expect.hpp"
-#include "io/safetensors.hpp"
+#include "formats/tensors/safetensors.hpp"
 
 namespace tenon::faults {
 namespace {

@@ -2,7 +2,7 @@
 foreach(name graph_text tensor_files)
   add_executable(fuzz_${name} ${name}.cpp)
   tenon_configure(fuzz_${name})
-  target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(fuzz_${name} PRIVATE tenon_static fmt::fmt)
   if(TENON_FUZZ)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

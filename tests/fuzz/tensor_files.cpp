@@ -2,8 +2,8 @@
 #include <tenon/device.hpp>
 #include <tenon/error.hpp>
 
-#include "io/compression.hpp"
-#include "io/formats.hpp"
+#include "formats/compression.hpp"
+#include "formats/formats.hpp"
 
 using namespace tenon;
 

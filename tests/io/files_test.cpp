@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "io/safetensors.hpp"
-#include "io/writer.hpp"
+#include "formats/tensors/safetensors.hpp"
+#include "formats/writer.hpp"
 #include "support/check.hpp"
 #include "support/folder.hpp"
 

@@ -293,7 +293,7 @@ void collect_primitives(const std::filesystem::path& header, std::set<std::strin
 }
 
 TEST(Catalog, ListsEveryPrimitiveOnceForEachName) {
-  const std::filesystem::path sources = std::filesystem::path(TENON_SOURCE_DIR) / "src";
+  const std::filesystem::path sources = TENON_SOURCE_DIR;
   std::set<std::string> declared, listed, names;
   collect_primitives(sources / "graph/leaves.hpp", declared);
   for (const auto& file : std::filesystem::directory_iterator(sources / "ops/primitives"))

@@ -1,7 +1,7 @@
 // Batches, the training loop, checkpoints and plots.
 #include <gmock/gmock.h>
 
-#include "io/safetensors.hpp"
+#include "formats/tensors/safetensors.hpp"
 #include "support/check.hpp"
 #include "support/folder.hpp"
 #include "support/noise.hpp"

@@ -1,0 +1,262 @@
+// Running totals along an axis. Float sums run in f64 and may be regrouped; everything else goes strictly in order.
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/axis/cumulative.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/axis/axis_fold-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+// Sets y[i] = step(total, i, is_first_row) along each line of the tile, where `step` updates the line's total.
+template <class T, class Total, class Step>
+void walk_in_order(const Tile tile, bool reverse, Total* HWY_RESTRICT totals, T* HWY_RESTRICT y, const Step step) {
+  const std::int64_t start = tile.offset + (reverse ? (tile.rows - 1) * tile.stride : 0);
+  const std::int64_t stride = reverse ? -tile.stride : tile.stride;
+  for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
+    const std::int64_t first = start + line * tile.rows, end = first + tile.rows * stride;
+    if (tile.columns == 1) {
+      Total total = totals[line];
+      for (std::int64_t i = first; i != end; i += stride) y[i] = step(total, i, i == first);
+      continue;
+    }
+    for (std::int64_t row = first; row != end; row += stride)
+      for (std::int64_t i = 0; i < tile.columns; ++i) y[row + i] = step(totals[line + i], row + i, row == first);
+  }
+}
+
+template <Combine How, class T, class Total>
+HWY_INLINE void accumulate_in_order(const Tile& tile, bool reverse, bool exclusive, const T* x, Total* totals, T* y) {
+  if constexpr (How == Combine::sum || How == Combine::prod) {
+    const auto before = [x](Total& total, std::int64_t i, bool) {
+      return static_cast<T>(std::exchange(total, combined<How, Total>(total, x[i])));
+    };
+    if (exclusive) return walk_in_order(tile, reverse, totals, y, before);
+  }
+  walk_in_order(tile, reverse, totals, y, [x](Total& total, std::int64_t i, bool) {
+    total = combined<How, Total>(total, x[i]);
+    return static_cast<T>(total);
+  });
+}
+
+template <Combine How, class T>
+Kernel in_order_kernel(const AxisShape& shape, bool reverse, bool exclusive) {
+  const Tiling tiling(shape, Tiling::LongLines::whole, elements_per_task / (How == Combine::logaddexp ? 32 : 2));
+  return {[=](const Launch& launch) {
+    tiling.for_each(launch.workers, [&](const Tile& tile) HWY_ATTR {
+      PerLine<T> totals;
+      std::fill_n(totals.data(), tile.lines(), identity_of<How, T>());
+      accumulate_in_order<How>(tile, reverse, exclusive, launch.operand<T>(0), totals.data(), launch.operand<T>(1));
+    });
+  }};
+}
+
+// Sums of narrow rows, several rows to a vector: each vector is summed by shifting it, doubling the distance each time.
+template <class T>
+class PackedSums {
+ public:
+  PackedSums(std::int64_t columns, bool reverse, bool exclusive)
+      : packing_(columns), columns_(columns), reverse_(reverse), exclusive_(exclusive) {
+    const V last_row = number(packing_.rows - 1);
+    const V rows_before = reverse ? last_row - packing_.row : packing_.row;
+    for (std::size_t i = 0; i < shifts_.size(); ++i) {
+      shifts_[i] = Shuffle::from(packing_.lane + number((reverse ? columns : -columns) * (1 << i)));
+      has_source_[i] = rows_before >= number(1 << i);
+    }
+    from_last_row_ = Shuffle::from(packing_.column + number(reverse ? 0 : packing_.width - columns));
+  }
+
+  // x and y are [rows, columns]. Sums begin at `starts`.
+  HWY_INLINE void run(std::int64_t rows, const double* starts, const T* x, T* y) const {
+    const std::int64_t size = rows * columns_, left_over = (rows & (packing_.rows - 1)) * columns_;
+    const std::int64_t step = reverse_ ? -packing_.width : packing_.width;
+    const std::int64_t first = reverse_ ? size - packing_.width : 0,
+                       end = reverse_ ? left_over + step : size - left_over;
+    V carry = Shuffle::from(packing_.column)(axis::FirstLanes<D>(columns_).load(starts));
+    if (columns_ == 1 && !reverse_ && !exclusive_) {
+      for (std::int64_t i = first; i != end; i += step) advance_plainly(x + i, y + i, carry);
+    } else if (packing_.width == lanes) {
+      for (std::int64_t i = first; i != end; i += step) advance(axis::AllLanes<Stored>(), x + i, y + i, carry);
+    } else {
+      const axis::FirstLanes<Stored> packed_rows(packing_.width);
+      for (std::int64_t i = first; i != end; i += step) advance(packed_rows, x + i, y + i, carry);
+    }
+    const std::int64_t last = reverse_ ? 0 : end;
+    if (left_over > 0) advance(axis::FirstLanes<Stored>(left_over), x + last, y + last, carry);
+  }
+
+ private:
+  using D = hn::ScalableTag<double>;
+  using Stored = hn::Rebind<T, D>;
+  using V = hn::Vec<D>;
+  using Shuffle = axis::Shuffle<double>;
+  static constexpr D d{};
+  static constexpr std::int64_t lanes = axis::lanes_of<double>;
+  static constexpr std::size_t rounds = std::bit_width(std::size_t{lanes});
+
+  static HWY_INLINE V number(std::int64_t value) { return Set(d, static_cast<double>(value)); }
+  HWY_INLINE V shifted(std::size_t round, V v) const { return IfThenElseZero(has_source_[round], shifts_[round](v)); }
+
+  static HWY_INLINE V widened(hn::Vec<Stored> v) {
+    if constexpr (std::same_as<T, float>) {
+      return PromoteTo(d, v);
+    } else {
+      return v;
+    }
+  }
+  static HWY_INLINE hn::Vec<Stored> narrowed(V v) {
+    if constexpr (std::same_as<T, float>) {
+      return DemoteTo(Stored(), v);
+    } else {
+      return v;
+    }
+  }
+
+  template <class Access>
+  HWY_INLINE void advance(const Access& access, const T* x, T* y, V& carry) const {
+    V sums = widened(access.load(x));
+    for (std::size_t round = 0; round + 1 < rounds; ++round) sums += shifted(round, sums);
+    access.store(narrowed(carry + (exclusive_ ? shifted(0, sums) : sums)), y);
+    carry += from_last_row_(sums);
+  }
+
+  // The usual case. On AVX2 a shuffle by a table costs several of these fixed ones.
+  HWY_INLINE void advance_plainly(const T* x, T* y, V& carry) const {
+#if HWY_TARGET == HWY_AVX2
+    V pairs = widened(LoadU(Stored(), x));
+    pairs += hn::ShiftLeftLanes<1>(d, pairs);
+    const V own = DupOdd(pairs), other = SwapAdjacentBlocks(own);
+    StoreU(narrowed(carry + (pairs + ConcatUpperLower(d, other, Zero(d)))), Stored(), y);
+    carry += own + other;
+#else
+    advance(axis::AllLanes<Stored>(), x, y, carry);
+#endif
+  }
+
+  axis::Packing<double> packing_;
+  std::array<Shuffle, rounds> shifts_;
+  hn::Mask<D> has_source_[std::max<std::size_t>(rounds, 1)];
+  Shuffle from_last_row_;
+  std::int64_t columns_;
+  bool reverse_, exclusive_;
+};
+
+template <class T>
+void running_sums(const Tile& tile, bool reverse, bool exclusive, const T* x, double* starts, T* y) {
+  if (axis::lanes_of<double> == 1 || tile.stride > axis::lanes_of<double> || tile.rows * tile.columns < 8)
+    return accumulate_in_order<Combine::sum>(tile, reverse, exclusive, x, starts, y);
+  const PackedSums<T> sums(tile.columns, reverse, exclusive);
+  for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
+    const std::int64_t offset = tile.offset + line * tile.rows;
+    sums.run(tile.rows, starts + line, x + offset, y + offset);
+  }
+}
+
+// The sums of the columns of a contiguous chunk. Narrow rows are added as if several made one, so that the loop
+// vectorises.
+template <class T>
+void sum_chunk(const Tile& tile, const T* x, double* sums) {
+  const std::int64_t columns = tile.columns, joined = columns < 16 ? 64 : 1;
+  PerLine<double> storage;
+  double* HWY_RESTRICT totals = storage.data();
+  std::fill_n(totals, joined * columns, 0);
+  for (std::int64_t row = 0; row < tile.rows; row += joined) {
+    const T* values = x + tile.offset + row * tile.stride;
+    const std::int64_t count = std::min(joined, tile.rows - row) * columns;
+    for (std::int64_t i = 0; i < count; ++i) totals[i] += values[i];
+  }
+  for (std::int64_t i = joined * columns - 1; i >= columns; --i) totals[i - columns] += totals[i];
+  std::copy_n(totals, columns, sums);
+}
+
+// One long group of lines, in waves of a chunk for each thread. A chunk's sum tells the later ones where to start; it
+// is taken a wave early, which also leaves the chunk in that thread's cache.
+template <class T>
+void running_sums_in_waves(const Tiling& tiling, bool reverse, bool exclusive, const Launch& launch) {
+  const std::int64_t count = tiling.count(), wave = launch.workers.count, columns = tiling[0].columns;
+  const auto chunk = [&](std::int64_t i) { return tiling[reverse ? count - 1 - i : i]; };
+  const T* x = launch.operand<T>(0);
+  auto* starts = reinterpret_cast<double*>(launch.scratch);  // [count + 1, columns]
+  std::fill_n(starts, columns, 0);
+  for (std::int64_t first = -wave; first < count; first += wave) {
+    parallel_for(launch.workers, wave, [&](std::int64_t task, std::byte*) {
+      const std::int64_t i = first + task, next = i + wave;
+      if (i >= 0 && i < count) {
+        PerLine<double> totals;
+        std::copy_n(starts + i * columns, columns, totals.data());
+        running_sums(chunk(i), reverse, exclusive, x, totals.data(), launch.operand<T>(1));
+      }
+      if (next < count) sum_chunk(chunk(next), x, starts + (next + 1) * columns);
+    });
+    for (std::int64_t i = (first + wave) * columns; i < std::min(first + 2 * wave, count) * columns; ++i)
+      starts[i + columns] += starts[i];
+  }
+}
+
+template <class T>
+Kernel float_sum_kernel(const AxisShape& shape, bool reverse, bool exclusive) {
+  const Tiling lines(shape, Tiling::LongLines::whole, elements_per_task);
+  const Tiling chunks(shape, Tiling::LongLines::in_chunks, elements_per_task);
+  // Chunks are read twice, which pays only if there is no other work for a second thread.
+  if (lines.count() == 1 && chunks.chunks() > 1 && chunks.has_contiguous_tiles())
+    return {[=](const Launch& launch) { running_sums_in_waves<T>(chunks, reverse, exclusive, launch); },
+            (chunks.slots() + shape.inner) * size_of(f64)};
+  return {[=](const Launch& launch) {
+    lines.for_each(launch.workers, [&](const Tile& tile) {
+      PerLine<double> starts;
+      std::fill_n(starts.data(), tile.lines(), 0);
+      running_sums(tile, reverse, exclusive, launch.operand<T>(0), starts.data(), launch.operand<T>(1));
+    });
+  }};
+}
+
+Kernel make_float_sum(const AxisShape& shape, bool reverse, bool exclusive) {
+  return with_float_type(shape.dtype, [&]<class T>(T) { return float_sum_kernel<T>(shape, reverse, exclusive); });
+}
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(make_float_sum);
+
+// All but float sums are plain loops, which are compiled for the baseline instruction set alone.
+namespace baseline = HWY_NAMESPACE;
+
+Kernel cumulative_kernel(const AxisShape& shape, Combine combine, bool reverse, bool exclusive) {
+  const auto in_order = [&]<class T>(T) {
+    if constexpr (std::floating_point<T>)
+      if (combine == Combine::logaddexp)
+        return baseline::in_order_kernel<Combine::logaddexp, T>(shape, reverse, exclusive);
+    return with_combine(combine,
+                        [&]<Combine How>() { return baseline::in_order_kernel<How, T>(shape, reverse, exclusive); });
+  };
+  if (!is_float(shape.dtype)) return with_integer_type(shape.dtype, in_order);
+  if (combine == Combine::sum) return HWY_DYNAMIC_DISPATCH(make_float_sum)(shape, reverse, exclusive);
+  return with_float_type(shape.dtype, in_order);
+}
+
+Kernel recurrence_kernel(const AxisShape& shape, bool reverse) {
+  const Tiling tiling(shape, Tiling::LongLines::whole, elements_per_task / 2);
+  return with_float_type(shape.dtype, [&]<class T>(T) {
+    return Kernel{[=](const Launch& launch) {
+      const auto step = [a = launch.operand<T>(0), b = launch.operand<T>(1)](T& state, std::int64_t i, bool is_first) {
+        return state = is_first ? b[i] : a[i] * state + b[i];
+      };
+      tiling.for_each(launch.workers, [&](const Tile& tile) {
+        PerLine<T> states;
+        std::fill_n(states.data(), tile.lines(), 0);
+        baseline::walk_in_order(tile, reverse, states.data(), launch.operand<T>(2), step);
+      });
+    }};
+  });
+}
+
+}  // namespace tenon::cpu
+#endif

@@ -1,0 +1,188 @@
+// Most instructions are the table's scalar formula in a loop that the compiler vectorises for each instruction set.
+// The functions that would call the C library instead have Highway bodies.
+#include "backends/cpu/elementwise/instructions.hpp"
+
+#include <tenon/tensor.hpp>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/elementwise/instructions.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/elementwise/vector_math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+// Beyond the last element of a tile a boolean may be any byte.
+template <class T>
+using Bytes = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+
+template <class T>
+HWY_INLINE Bytes<T>* row_of(const Source& array, std::int64_t row) {
+  return reinterpret_cast<Bytes<T>*>(const_cast<std::byte*>(array.data)) + row * array.row;
+}
+
+template <class Out, class A, class B, class C, class Formula>
+void each_element(const Source& out, const Source& a, const Source& b, const Source& c, std::int64_t rows,
+                  std::int64_t columns) {
+  const auto compute = [](Bytes<A> u, Bytes<B> v, Bytes<C> w) HWY_ATTR {
+    return static_cast<Bytes<Out>>(Formula::of(static_cast<A>(u), static_cast<B>(v), static_cast<C>(w)));
+  };
+  if (columns == 1) {
+    *row_of<Out>(out, 0) = compute(*row_of<A>(a, 0), *row_of<B>(b, 0), *row_of<C>(c, 0));
+    return;
+  }
+  const std::int64_t a_mask = a.mask, b_mask = b.mask, c_mask = c.mask;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const auto* first = row_of<A>(a, row);
+    const auto* second = row_of<B>(b, row);
+    const auto* third = row_of<C>(c, row);
+    auto* y = row_of<Out>(out, row);
+    for (std::int64_t i = 0; i < columns; i += unit) {
+      const auto* u = first + (i & a_mask);
+      const auto* v = second + (i & b_mask);
+      const auto* w = third + (i & c_mask);
+#pragma omp simd
+      for (std::int64_t j = 0; j < unit; ++j) y[i + j] = compute(u[j], v[j], w[j]);
+    }
+  }
+}
+
+template <Fn F>
+struct Applying {
+  template <class T>
+  static HWY_INLINE auto of(T a, T b, T) {
+    return scalar::Formula<F>::of(a, b);
+  }
+};
+
+template <Fn Inner, Fn Outer, bool Swapped>
+struct Pairing {
+  template <class T>
+  static HWY_INLINE T of(T a, T b, T c) {
+    const T inner = scalar::Formula<Inner>::of(a, b);
+    return Swapped ? scalar::Formula<Outer>::of(c, inner) : scalar::Formula<Outer>::of(inner, c);
+  }
+};
+
+template <class To>
+struct Casting {
+  template <class T>
+  static HWY_INLINE To of(T a, T, T) {
+    return convert<To>(a);
+  }
+};
+
+struct Choosing {
+  template <class T>
+  static HWY_INLINE T of(bool condition, T then, T otherwise) {
+    return condition ? then : otherwise;
+  }
+};
+
+template <Fn F>
+struct VectorBody;
+#define VECTOR_MATH(name)                                            \
+  template <>                                                        \
+  struct VectorBody<Fn::name> {                                      \
+    template <class D>                                               \
+    static HWY_INLINE hn::Vec<D> of(D d, hn::Vec<D> x, hn::Vec<D>) { \
+      return vector_math::name(d, x);                                \
+    }                                                                \
+  };
+// clang-format off
+VECTOR_MATH(exp) VECTOR_MATH(expm1) VECTOR_MATH(log) VECTOR_MATH(log1p) VECTOR_MATH(log2) VECTOR_MATH(sin)
+VECTOR_MATH(cos) VECTOR_MATH(tanh) VECTOR_MATH(erf) VECTOR_MATH(erfc) VECTOR_MATH(sigmoid) VECTOR_MATH(softplus)
+VECTOR_MATH(gelu) VECTOR_MATH(silu)
+#undef VECTOR_MATH
+
+template <>
+struct VectorBody<Fn::times_sigmoid> {
+  // clang-format on
+  template <class D>
+  static HWY_INLINE hn::Vec<D> of(D d, hn::Vec<D> a, hn::Vec<D> b) {
+    return a / (Set(d, 1) + vector_math::exp(d, Neg(b)));
+  }
+};
+
+template <Fn F, class T>
+void each_vector(const Source& out, const Source& a, const Source& b, const Source&, std::int64_t rows,
+                 std::int64_t columns) {
+  const hn::CappedTag<T, unit> d;
+  for (std::int64_t row = 0, a_mask = a.mask, b_mask = b.mask; row < rows; ++row) {
+    const T *first = row_of<T>(a, row), *second = row_of<T>(b, row);
+    T* y = row_of<T>(out, row);
+    for (std::int64_t i = 0; i < columns; i += static_cast<std::int64_t>(Lanes(d)))
+      StoreU(VectorBody<F>::of(d, LoadU(d, first + (i & a_mask)), LoadU(d, second + (i & b_mask))), d, y + i);
+  }
+}
+
+template <Fn F, class T>
+constexpr Instruction instruction_for() {
+  if constexpr (!accepts(info_of(F).domain, tenon::detail::dtype_for<T>())) {
+    return nullptr;
+  } else if constexpr (requires { sizeof(VectorBody<F>); }) {
+    return each_vector<F, T>;
+  } else {
+    return each_element<scalar::Result<F, T>, T, T, T, Applying<F>>;
+  }
+}
+
+Instruction function_instruction(Fn fn, DType dtype) {
+  return with_type(dtype,
+                   [&]<class T>(T) { return with_function(fn, []<Fn F>() { return instruction_for<F, T>(); }); });
+}
+
+template <Fn Inner, class T>
+Instruction pair_for(Fn outer, bool swapped) {
+  if (outer == Fn::add) return each_element<T, T, T, T, Pairing<Inner, Fn::add, false>>;
+  if (outer == Fn::multiply) return each_element<T, T, T, T, Pairing<Inner, Fn::multiply, false>>;
+  if (outer != Fn::subtract) return nullptr;
+  return swapped ? each_element<T, T, T, T, Pairing<Inner, Fn::subtract, true>>
+                 : each_element<T, T, T, T, Pairing<Inner, Fn::subtract, false>>;
+}
+
+// These functions are so cheap that loading and storing set their pace.
+Instruction pair_instruction(Fn inner, Fn outer, bool swapped, DType dtype) {
+  if (!is_float(dtype)) return nullptr;
+  return with_float_type(dtype, [&]<class T>(T) -> Instruction {
+    if (inner == Fn::add) return pair_for<Fn::add, T>(outer, swapped);
+    if (inner == Fn::subtract) return pair_for<Fn::subtract, T>(outer, swapped);
+    if (inner == Fn::negative) return pair_for<Fn::negative, T>(outer, swapped);
+    if (inner == Fn::square) return pair_for<Fn::square, T>(outer, swapped);
+    return inner == Fn::multiply ? pair_for<Fn::multiply, T>(outer, swapped) : nullptr;
+  });
+}
+
+Instruction cast_instruction(DType to, DType from) {
+  return with_type(to, [&]<class To>(To) {
+    return with_type(from, []<class T>(T) -> Instruction { return each_element<To, T, T, T, Casting<To>>; });
+  });
+}
+
+Instruction where_instruction(DType dtype) {
+  return with_type(dtype, []<class T>(T) -> Instruction { return each_element<T, bool, T, T, Choosing>; });
+}
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(function_instruction);
+HWY_EXPORT(pair_instruction);
+HWY_EXPORT(cast_instruction);
+HWY_EXPORT(where_instruction);
+
+Instruction function_instruction(Fn fn, DType dtype) { return HWY_DYNAMIC_DISPATCH(function_instruction)(fn, dtype); }
+Instruction pair_instruction(Fn inner, Fn outer, bool swapped, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(pair_instruction)(inner, outer, swapped, dtype);
+}
+Instruction cast_instruction(DType to, DType from) { return HWY_DYNAMIC_DISPATCH(cast_instruction)(to, from); }
+Instruction where_instruction(DType dtype) { return HWY_DYNAMIC_DISPATCH(where_instruction)(dtype); }
+
+}  // namespace tenon::cpu
+#endif

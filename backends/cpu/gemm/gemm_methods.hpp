@@ -1,0 +1,162 @@
+// The ways in which one worker multiplies one region of C. Each is planned once, for the strides and the largest
+// region.
+#pragma once
+
+#include <cstdlib>
+
+#include "backends/cpu/gemm/gemm.hpp"
+#include "backends/cpu/gemm/gemm_tiles.hpp"
+#include "core/function_ref.hpp"
+
+namespace tenon::cpu {
+
+template <class T>
+struct GemmRegion {
+  std::int64_t rows, columns, depth;
+  Matrix<const T> a, b;
+  Matrix<T> c;
+  bool accumulate;
+};
+
+// Told of each block of the region as soon as it is complete.
+using BlockFinished =
+    FunctionRef<void(std::int64_t first_row, std::int64_t rows, std::int64_t first_column, std::int64_t columns)>;
+
+// Enough of C to be worth an epilogue's start, and little enough to be in cache.
+inline constexpr std::int64_t finished_elements = 8192;
+
+// The general method. A block of B waits in the L2 cache while bands of A's rows pass. C's rows are contiguous.
+template <class T>
+class TiledProduct {
+ public:
+  TiledProduct(const GemmTiles<T>& tiles, const GemmShape& shape) : tiles_(tiles) {
+    const auto& [dtype, m, n, k, a, b, c, batch, accumulate] = shape;
+    // Packing B pays only if it is read many times, and is more scattered than a panel.
+    const bool b_is_compact = std::abs(b.row) <= tiles.panel || bytes_of<T>(k * std::abs(b.row)) <= 32 << 10;
+    b_in_place_ =
+        b.column == 1 && (m <= 24 || b_is_compact || (m <= 48 && k * std::abs(b.row) <= tiles.block_elements));
+    // Then memory sets the pace, and the prefetcher can follow only a few rows at once.
+    const bool streams =
+        b_in_place_ && k * std::abs(b.row) > tiles.block_elements && !b_is_compact && n > 2 * tiles.panel;
+    depth_step_ = even_step(k, streams ? tiles.streamed_rows : tiles.max_depth);
+    column_limit_ = std::min(tiles.block_elements / depth_step_, 16384 / bytes_of<T>(1));
+    const std::int64_t columns = std::min(n, round_up(column_limit_, tiles.panel));
+    row_step_ =
+        std::min(m, round_up(std::min<std::int64_t>(ceil_div(finished_elements, columns), 240), tiles.row_unit));
+    b_elements_ = tiles.packed_size(depth_step_, b_in_place_ ? std::min(n, tiles.panel) : columns);
+
+    // Tiles read A at any strides. But columns that lie far apart overrun the TLB and collide in the cache, and those
+    // of a large A arrive from memory sooner if they are read whole.
+    const bool a_is_far = bytes_of<T>(depth_step_ * std::abs(a.column)) > 512 << 10 || m * k > 2 * tiles.block_elements;
+    pack_a_ = m > 1 && std::abs(a.column) > 1 && a_is_far;
+    if (pack_a_) row_step_ = std::min(m, std::max(row_step_, 4 * tiles.row_unit));
+    packed_a_column_ = round_up(row_step_, tiles.lanes);
+    a_rows_ = multiples(row_step_, pack_a_ ? 1 : a.row);
+    a_columns_ = multiples(depth_step_, pack_a_ ? packed_a_column_ : a.column);
+    c_rows_ = multiples(row_step_, c.row);
+    prefetch_c_ = m * n > tiles.block_elements;
+  }
+
+  std::int64_t scratch_bytes() const {
+    return bytes_of<T>(b_elements_ + (pack_a_ ? depth_step_ * packed_a_column_ : 0));
+  }
+
+  void operator()(const GemmRegion<T>& region, T* scratch, BlockFinished finished) const {
+    const std::int64_t column_step = even_step(region.columns, column_limit_, tiles_.panel);
+    for (std::int64_t j = 0; j < region.columns; j += column_step) {
+      const std::int64_t columns = std::min(column_step, region.columns - j);
+      // Tiles read whole vectors, so a ragged last panel is always packed.
+      const std::int64_t ragged = columns == tiles_.whole_vectors(columns) ? 0 : columns & (tiles_.panel - 1);
+      const std::int64_t packed = b_in_place_ ? ragged : columns, direct = columns - packed;
+
+      for (std::int64_t p = 0; p < region.depth; p += depth_step_) {
+        const std::int64_t depth = std::min(depth_step_, region.depth - p);
+        const Panels<T> direct_b{&region.b(p, j), region.b.row, tiles_.panel};
+        const Panels<T> packed_b = tiles_.pack(region.b.from(p, j + direct), depth, packed, scratch);
+        const bool accumulate = region.accumulate || p > 0;
+
+        for (std::int64_t i = 0; i < region.rows; i += row_step_) {
+          const std::int64_t rows = std::min(row_step_, region.rows - i);
+          const IndexedMatrix<T> a = band_of_a(region.a.from(i, p), rows, depth, scratch + b_elements_);
+          const auto multiply = [&](std::int64_t first, std::int64_t count, const Panels<T>& b) {
+            if (count > 0)
+              tiles_.multiply(
+                  {rows, count, depth, a, b, {&region.c(i, first), c_rows_.data()}, accumulate, prefetch_c_});
+          };
+          multiply(j, direct, direct_b);
+          multiply(j + direct, packed, packed_b);
+          if (p + depth == region.depth) finished(i, rows, j, columns);
+        }
+      }
+    }
+  }
+
+ private:
+  IndexedMatrix<T> band_of_a(const Matrix<const T>& a, std::int64_t rows, std::int64_t depth, T* scratch) const {
+    if (pack_a_) tiles_.copy({a.data, a.column, a.row}, {scratch, packed_a_column_}, depth, rows);
+    return {pack_a_ ? scratch : a.data, a_rows_.data(), a_columns_.data()};
+  }
+
+  GemmTiles<T> tiles_;
+  bool b_in_place_, pack_a_, prefetch_c_;
+  std::int64_t row_step_, column_limit_, depth_step_, b_elements_, packed_a_column_;
+  std::vector<std::int64_t> a_rows_, a_columns_, c_rows_;
+};
+
+// For a few rows of A against contiguous columns of B, which tiles would have to transpose and would use only once.
+template <class T>
+class DottedProduct {
+ public:
+  DottedProduct(const GemmTiles<T>& tiles, const GemmShape& shape)
+      : tiles_(tiles), a_elements_(shape.a.column == 1 ? 0 : shape.m * shape.k) {}
+
+  std::int64_t scratch_bytes() const { return bytes_of<T>(a_elements_); }
+
+  void operator()(const GemmRegion<T>& region, T* scratch, BlockFinished finished) const {
+    auto [rows, columns, depth, a, b, c, accumulate] = region;
+    if (a_elements_ > 0) {
+      tiles_.copy(a, {scratch, depth}, rows, depth);
+      a = {scratch, depth};
+    }
+    // Every row meets a few columns while those are in L1.
+    const std::int64_t step = rows == 1 ? finished_elements : round_up(ceil_div(2048, depth), 4);
+    for (std::int64_t first = 0; first < columns; first += finished_elements) {
+      const std::int64_t last = std::min(columns, first + finished_elements);
+      for (std::int64_t j = first; j < last; j += step) {
+        for (std::int64_t i = 0; i < rows; ++i)
+          tiles_.dots({std::min(step, last - j), depth, &a(i, 0), &b(0, j), b.column, &c(i, j), c.column, accumulate});
+      }
+      finished(0, rows, first, last - first);
+    }
+  }
+
+ private:
+  GemmTiles<T> tiles_;
+  std::int64_t a_elements_;
+};
+
+// For integers, which wrap, and for empty sums.
+template <class T>
+struct PlainProduct {
+  std::int64_t scratch_bytes() const { return 0; }
+
+  void operator()(const GemmRegion<T>& region, T*, BlockFinished finished) const {
+    using Sum = std::conditional_t<std::integral<T>, std::uint64_t, T>;
+    const auto [rows, columns, depth, a, b, c, accumulate] = region;
+    const std::int64_t row_step = ceil_div(finished_elements, columns);
+    for (std::int64_t first = 0; first < rows; first += row_step) {
+      const std::int64_t last = std::min(rows, first + row_step);
+      for (std::int64_t i = first; i < last; ++i) {
+        for (std::int64_t j = 0; j < columns && !accumulate; ++j) c(i, j) = T{};
+        for (std::int64_t p = 0; p < depth; ++p) {
+          const auto left = static_cast<Sum>(a(i, p));
+          for (std::int64_t j = 0; j < columns; ++j)
+            c(i, j) = static_cast<T>(static_cast<Sum>(c(i, j)) + left * static_cast<Sum>(b(p, j)));
+        }
+      }
+      finished(first, last - first, 0, columns);
+    }
+  }
+};
+
+}  // namespace tenon::cpu

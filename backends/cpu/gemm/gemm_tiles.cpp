@@ -1,0 +1,318 @@
+#include "backends/cpu/gemm/gemm_tiles.hpp"
+
+#include <array>
+#include <bit>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/gemm/gemm_tiles.cpp"
+#include <hwy/foreach_target.h>
+// foreach_target.h comes first.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include "backends/cpu/gemm/gemm_lanes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vector = hn::Vec<Tag<T>>;
+template <class T>
+constexpr std::int64_t lanes = hn::MaxLanes(Tag<T>{});
+
+// A tile's sums fill three quarters of the vector registers: 6 rows of a whole panel, or 8 of a narrower one.
+constexpr bool has_32_registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
+constexpr int panel_vectors = has_32_registers ? 4 : 2;
+constexpr int tile_rows(int vectors) { return vectors == panel_vectors ? 6 : 8; }
+
+// Half of the smallest L2 cache that usually comes with the instruction set.
+constexpr std::int64_t block_bytes = HWY_MAX_BYTES == 64 ? 512 << 10 : 256 << 10;
+
+template <class T>
+HWY_INLINE void put(Vector<T> value, T* to, bool accumulate) {
+  hn::StoreU(accumulate ? hn::Add(value, hn::LoadU(Tag<T>{}, to)) : value, Tag<T>{}, to);
+}
+
+// One step in depth: the outer product of a column of A and a row of B.
+template <class T, int Rows, int Vectors>
+HWY_INLINE void add_outer_product(const T* const (&a)[Rows], std::int64_t offset, const T* b,
+                                  Vector<T> (&sums)[Rows][Vectors]) {
+  const Tag<T> d;
+  Vector<T> right[Vectors];
+  TENON_UNROLLED for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b + j * lanes<T>);
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+    const Vector<T> left = hn::Set(d, a[i][offset]);
+    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+  }
+}
+
+template <class T, int Rows, int Vectors>
+void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t column, const T* b) {
+  const T* a[Rows];
+  Vector<T> sums[Rows][Vectors];
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+    a[i] = product.a.data + product.a.rows[row + i];
+    asm("" : "+r"(a[i]));  // Or the compiler takes the sum apart, and redoes it at every step.
+    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::Zero(Tag<T>{});
+  }
+
+  const std::int64_t b_row = product.b.row, *offset = product.a.columns, *const end = offset + product.depth;
+  if constexpr (Rows == tile_rows(Vectors) ||
+                (Rows == 4 && Vectors == panel_vectors)) {  // These do nearly all the work.
+    for (const std::int64_t* const last = offset + (product.depth & -4); offset != last; offset += 4) {
+      TENON_UNROLLED for (int p = 0; p < 4; ++p, b += b_row) add_outer_product(a, offset[p], b, sums);
+    }
+  }
+  _Pragma("GCC unroll 1") for (; offset != end; ++offset, b += b_row) add_outer_product(a, *offset, b, sums);
+
+  const std::int64_t* const c_rows = product.c.rows + row;
+  T* const c = product.c.data + column;
+  constexpr int last = Vectors - 1;
+  const std::int64_t last_lanes = product.columns - column - last * lanes<T>;
+  const bool accumulate = product.accumulate;
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+    T* const to = c + c_rows[i];
+    TENON_UNROLLED for (int j = 0; j < last; ++j) put(sums[i][j], to + j * lanes<T>, accumulate);
+    if (last_lanes >= lanes<T>) {
+      put(sums[i][last], to + last * lanes<T>, accumulate);
+    } else {
+      first_lanes::put(Tag<T>{}, sums[i][last], to + last * lanes<T>, last_lanes, accumulate);
+    }
+  }
+}
+
+template <class T>
+using Tile = void (*)(const TileProduct<T>&, std::int64_t, std::int64_t, const T*);
+
+// Entry (rows - 1) * panel_vectors + vectors - 1 is the tile of that size.
+template <class T, int... Entry>
+constexpr std::array<Tile<T>, sizeof...(Entry)> tile_table(std::integer_sequence<int, Entry...>) {
+  return {&multiply_tile<T, std::min(Entry / panel_vectors + 1, tile_rows(Entry % panel_vectors + 1)),
+                         Entry % panel_vectors + 1>...};
+}
+
+template <class T>
+HWY_INLINE void prefetch_tile(IndexedRows<T> c, std::int64_t row, std::int64_t rows, std::int64_t column) {
+  constexpr std::int64_t cache_line = 64 / bytes_of<T>(1);
+  for (std::int64_t i = row; i < row + rows; ++i) {
+    for (std::int64_t j = 0; j < panel_vectors * lanes<T>; j += cache_line)
+      hwy::Prefetch(c.data + c.rows[i] + column + j);
+  }
+}
+
+template <class T>
+void multiply(const TileProduct<T>& product) {
+  static constexpr auto tiles = tile_table<T>(std::make_integer_sequence<int, tile_rows(1) * panel_vectors>{});
+  constexpr std::int64_t tiles_ahead = 3;
+  const std::int64_t vectors = ceil_div(product.columns, lanes<T>);
+  const std::int64_t height = tile_rows(static_cast<int>(std::min<std::int64_t>(vectors, panel_vectors)));
+  for (std::int64_t row = 0, rows = 0; row < product.rows; row += rows) {
+    // A tile of one or two rows would wait on its own sums, so the last two share.
+    const std::int64_t left = product.rows - row;
+    rows = left > height && left <= height + 2 ? (left + 1) / 2 : std::min(height, left);
+    const Tile<T>* const by_width = tiles.data() + (rows - 1) * panel_vectors;
+    for (std::int64_t vector = 0; vector < vectors; vector += panel_vectors) {
+      if (product.prefetch_c) {
+        const std::int64_t ahead = vector + tiles_ahead * panel_vectors;
+        if (ahead < vectors) {
+          prefetch_tile(product.c, row, rows, ahead * lanes<T>);
+        } else {
+          prefetch_tile(product.c, row + rows, std::min(height, left - rows), (ahead - vectors) * lanes<T>);
+        }
+      }
+      const T* const panel = product.b.data + vector / panel_vectors * product.b.panel;
+      by_width[std::min<std::int64_t>(vectors - vector, panel_vectors) - 1](product, row, vector * lanes<T>, panel);
+    }
+  }
+}
+
+// A row is summed in the same order whatever `Rows` is.
+template <int Rows, class T>
+HWY_INLINE void dot_tile(const DotProducts<T>& dots, std::int64_t first) {
+  const Tag<T> d;
+  const T* const rows = dots.rows + first * dots.row_stride;
+  Vector<T> sums[Rows][2];
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) sums[i][0] = sums[i][1] = hn::Zero(d);
+  std::int64_t p = 0;
+  while (p + 2 * lanes<T> <= dots.depth) {
+    TENON_UNROLLED for (int chain = 0; chain < 2; ++chain, p += lanes<T>) {
+      const Vector<T> x = hn::LoadU(d, dots.x + p);
+      TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+        sums[i][chain] = hn::MulAdd(x, hn::LoadU(d, rows + i * dots.row_stride + p), sums[i][chain]);
+      }
+    }
+  }
+  for (; p < dots.depth; p += lanes<T>) {
+    const std::int64_t count = std::min(lanes<T>, dots.depth - p);
+    const Vector<T> x = first_lanes::load(d, dots.x + p, count);
+    TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+      sums[i][0] = hn::MulAdd(x, first_lanes::load(d, rows + i * dots.row_stride + p, count), sums[i][0]);
+    }
+  }
+  TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+    const T sum = hn::GetLane(hn::SumOfLanes(d, hn::Add(sums[i][0], sums[i][1])));
+    T& to = dots.c[(first + i) * dots.c_stride];
+    to = dots.accumulate ? to + sum : sum;
+  }
+}
+
+template <class T>
+void dots(const DotProducts<T>& products) {
+  std::int64_t row = 0;
+  for (; row + 4 <= products.count; row += 4) dot_tile<4>(products, row);
+  for (; row < products.count; ++row) dot_tile<1>(products, row);
+}
+
+#if HWY_TARGET != HWY_SCALAR
+// Shuffles are cheap within blocks of 16 bytes.
+template <class T>
+constexpr std::int64_t block_lanes = 16 / bytes_of<T>(1);
+
+// Fills the blocks of a vector from columns `first`, `first + block_lanes` and so on, but none beyond `last`.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const Matrix<const T>& from, std::int64_t first, std::int64_t last) {
+  constexpr std::int64_t count = hn::MaxLanes(D{});
+  if constexpr (count == block_lanes<T>) {
+    return hn::LoadU(d, &from(0, std::min(first, last)));
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_blocks(half, from, first + count / 2, last), load_blocks(half, from, first, last));
+  }
+}
+
+// Writes `block_lanes` rows of at most `lanes` columns, which are contiguous in `from`, as contiguous rows of `to`.
+template <class T>
+HWY_INLINE void transpose_strip(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t columns) {
+  const Tag<T> d;
+  constexpr std::int64_t side = block_lanes<T>;
+  Vector<T> square[side];
+  TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) square[j] = load_blocks(d, from, j, columns - 1);
+  // Each round rotates the bits of an element's index by one place.
+  constexpr int rounds = std::countr_zero(std::size_t{side});
+  TENON_UNROLLED for (int round = 0; round < rounds; ++round) {
+    Vector<T> next[side];
+    TENON_UNROLLED for (std::int64_t j = 0; j < side / 2; ++j) {
+      next[2 * j] = hn::InterleaveLower(d, square[j], square[j + side / 2]);
+      next[2 * j + 1] = hn::InterleaveUpper(d, square[j], square[j + side / 2]);
+    }
+    TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) square[j] = next[j];
+  }
+  TENON_UNROLLED for (std::int64_t i = 0; i < side; ++i) first_lanes::store(d, square[i], &to(i, 0), columns);
+}
+
+// Adds contiguous rows to every other element of `to`, half a vector at a time.
+template <class T>
+void add_to_alternate(const Matrix<const T> from, const Matrix<T> to, std::int64_t rows, std::int64_t columns) {
+  const Tag<T> d;
+  const auto doubled = hn::IndicesFromVec(d, hn::ShiftRight<1>(hn::Iota(hn::RebindToUnsigned<Tag<T>>{}, 0)));
+  for (std::int64_t j = 0; j < columns; j += lanes<T> / 2) {
+    const std::int64_t count = std::min(lanes<T> / 2, columns - j);
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const Vector<T> pairs = hn::TableLookupLanes(first_lanes::load(d, &from(i, j), count), doubled);
+      first_lanes::put(d, hn::OddEven(hn::Zero(d), pairs), &to(i, j), 2 * count - 1, true);
+    }
+  }
+}
+
+// The last rows overlap those before them.
+template <class T>
+void transpose(const Matrix<const T> source, const Matrix<T> target, std::int64_t rows, std::int64_t columns) {
+  const Matrix<const T> from{source.data, 1, source.column};
+  const Matrix<T> to{target.data, target.row};
+  for (std::int64_t j = 0; j < columns; j += lanes<T>) {
+    for (std::int64_t row = 0; row < rows; row += block_lanes<T>) {
+      const std::int64_t i = std::min(row, rows - block_lanes<T>);
+      if (j + lanes<T> <= columns) {
+        transpose_strip(from.from(i, j), to.from(i, j), lanes<T>);
+      } else {
+        transpose_strip(from.from(i, j), to.from(i, j), columns - j);
+      }
+    }
+  }
+}
+#endif
+
+template <class T, bool Accumulate>
+void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64_t rows, std::int64_t columns) {
+  const Tag<T> d;
+  const Matrix<const T> from = source;  // Copies, which stores cannot alias.
+  const Matrix<T> to = target;
+  if (from.column == 1 && to.column == 1) {
+    constexpr std::int64_t span = panel_vectors * lanes<T>;
+    const std::int64_t long_part = columns / span * span;
+    for (std::int64_t i = 0; i < rows && long_part > 0; ++i) {
+      for (std::int64_t j = 0; j < long_part; j += span) {
+        TENON_UNROLLED for (std::int64_t lane = 0; lane < span; lane += lanes<T>) {
+          put(hn::LoadU(d, from.data + i * from.row + j + lane), to.data + i * to.row + j + lane, Accumulate);
+        }
+      }
+    }
+    // The short remainder of the rows goes a column of vectors at a time, which keeps its mask in a register.
+    for (std::int64_t j = long_part; j < columns; j += lanes<T>) {
+      const std::int64_t count = std::min(lanes<T>, columns - j);
+      for (std::int64_t i = 0; i < rows; ++i)
+        first_lanes::put(d, first_lanes::load(d, from.data + i * from.row + j, count), to.data + i * to.row + j, count,
+                         Accumulate);
+    }
+    return;
+  }
+  if (from.column == 2 && to.column == 1) {
+    for (std::int64_t j = 0; j < columns; j += lanes<T>) {
+      const std::int64_t count = std::min(lanes<T>, columns - j);
+      for (std::int64_t i = 0; i < rows; ++i)
+        first_lanes::put(d, first_lanes::load_alternate(d, &from(i, j), count), &to(i, j), count, Accumulate);
+    }
+    return;
+  }
+#if HWY_TARGET != HWY_SCALAR
+  if (Accumulate && from.column == 1 && to.column == 2) return add_to_alternate(from, to, rows, columns);
+  if (!Accumulate && from.row == 1 && to.column == 1 && rows >= block_lanes<T> && columns > lanes<T> / 4)
+    return transpose(from, to, rows, columns);
+#endif
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for (std::int64_t j = 0; j < columns; ++j) to(i, j) = Accumulate ? to(i, j) + from(i, j) : from(i, j);
+  }
+}
+
+template <class T>
+GemmTiles<T> tiles_of() {
+  return {.block_elements = block_bytes / bytes_of<T>(1),
+          .lanes = lanes<T>,
+          .panel = panel_vectors * lanes<T>,
+          .multiply = multiply<T>,
+          .dots = dots<T>,
+          .copy = transfer<T, false>,
+          .add = transfer<T, true>};
+}
+
+GemmTiles<float> f32_tiles() { return tiles_of<float>(); }
+GemmTiles<double> f64_tiles() { return tiles_of<double>(); }
+
+}  // namespace
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(f32_tiles);
+HWY_EXPORT(f64_tiles);
+
+template <>
+GemmTiles<float> gemm_tiles() {
+  return HWY_DYNAMIC_DISPATCH(f32_tiles)();
+}
+
+template <>
+GemmTiles<double> gemm_tiles() {
+  return HWY_DYNAMIC_DISPATCH(f64_tiles)();
+}
+
+}  // namespace tenon::cpu
+#endif

@@ -1,0 +1,153 @@
+// Matrix products grouped by an index that is known only at run time. Each matrix is read, or written, once.
+#include "ops/primitives/grouped.hpp"
+
+#include <numeric>
+
+#include "backends/cpu/gemm/gemm_tiles.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/parallel.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr std::int64_t block_columns = 512, packed_depth = 128;
+// With so few rows, packing a matrix costs as much as multiplying by it.
+constexpr std::int64_t most_unpacked_rows = 8;
+
+// The rows of x and y, sorted by group, as offsets. Those of group g are [starts[g], starts[g + 1]).
+struct Sorted {
+  std::int64_t *starts, *x_rows, *y_rows;
+  std::int64_t *used, used_count = 0;  // The groups that have any.
+};
+
+template <class T>
+class Grouped {
+ public:
+  explicit Grouped(const KernelRequest& request)
+      : rows_(request.shape(0)[0]),
+        m_(request.shape(0)[1]),
+        k_(request.shape(0)[2]),
+        n_(request.shape(1)[2]),
+        groups_(extent_of(request.node.op->as<GroupedMatMul>()->groups)),
+        w_strides_(request.strides[1]),
+        counting_(multiples(k_, 1)),
+        w_rows_(multiples(k_, n_)) {}
+
+  std::int64_t scratch_bytes() const { return (2 * groups_ + 2 + 2 * rows_ * m_) * size_of(i64); }
+  std::int64_t worker_scratch_bytes() const {
+    return bytes_of<T>(tiles_.packed_size(packed_depth, std::min(n_, block_columns)));
+  }
+
+  void forward(const Launch& launch) const {
+    const Sorted sorted = sort(launch);
+    each_block(launch, sorted.used_count, [&](std::int64_t i, std::int64_t column, std::int64_t columns, T* packed) {
+      const std::int64_t group = sorted.used[i], first = sorted.starts[group];
+      const Matrix<const T> w{launch.operand<T>(1) + group * w_strides_[0], w_strides_[1], w_strides_[2]};
+      multiply({launch.operand<T>(0), sorted.x_rows + first, counting_.data()}, w.from(0, column),
+               {launch.operand<T>(3) + column, sorted.y_rows + first}, sorted.starts[group + 1] - first, columns,
+               packed);
+    });
+  }
+
+  void scatter(const Launch& launch) const {
+    const Sorted sorted = sort(launch);
+    each_block(launch, groups_, [&](std::int64_t group, std::int64_t column, std::int64_t columns, T* packed) {
+      const std::int64_t first = sorted.starts[group], last = sorted.starts[group + 1],
+                         width = tiles_.panel_width(columns);
+      T* w = launch.operand<T>(3) + group * k_ * n_ + column;
+      for (std::int64_t row = 0; first == last && row < k_; ++row) std::fill_n(w + row * n_, columns, T{});
+      for (std::int64_t start = first; start < last; start += packed_depth) {
+        const std::int64_t depth = std::min(packed_depth, last - start);
+        for (std::int64_t i = 0; i < depth; ++i)
+          for (std::int64_t j = 0; j < columns; j += tiles_.panel)
+            std::copy_n(launch.operand<T>(1) + sorted.y_rows[start + i] + column + j,
+                        std::min(tiles_.panel, columns - j), packed + j * depth + i * width);
+        tiles_.multiply({k_,
+                         columns,
+                         depth,
+                         {launch.operand<T>(0), counting_.data(), sorted.x_rows + start},
+                         tiles_.packed(packed, depth, columns),
+                         {w, w_rows_.data()},
+                         start > first,
+                         true});
+      }
+    });
+  }
+
+ private:
+  // A counting sort, which keeps each group's rows in order.
+  Sorted sort(const Launch& launch) const {
+    auto* memory = reinterpret_cast<std::int64_t*>(launch.scratch);
+    Sorted sorted{memory, memory + groups_ + 2, memory + groups_ + 2 + rows_ * m_,
+                  memory + groups_ + 2 + 2 * rows_ * m_};
+    if (groups_ == 0) return sorted;
+    const auto index = [&](std::int64_t row) {
+      return std::clamp<std::int64_t>(launch.operand<std::int64_t>(2)[row], 0, groups_ - 1);
+    };
+    std::fill_n(sorted.starts, groups_ + 2, 0);
+    for (std::int64_t row = 0; row < rows_; ++row) sorted.starts[index(row) + 2] += m_;
+    for (std::int64_t group = 0; group < groups_; ++group)
+      if (sorted.starts[group + 2] > 0) sorted.used[sorted.used_count++] = group;
+    std::partial_sum(sorted.starts, sorted.starts + groups_ + 2, sorted.starts);
+    for (std::int64_t row = 0; row < rows_ * m_; ++row) {
+      const std::int64_t place = sorted.starts[index(row / m_) + 1]++;
+      sorted.x_rows[place] = row * k_;
+      sorted.y_rows[place] = row * n_;
+    }
+    return sorted;
+  }
+
+  void each_block(const Launch& launch, std::int64_t groups, const auto& work) const {
+    const std::int64_t across = ceil_div(n_, block_columns);
+    const std::int64_t cost =
+        k_ * std::min(n_, block_columns) * (1 + rows_ * m_ / std::max<std::int64_t>(groups, 1) / 8);
+    parallel_ranges(launch.workers, groups * across, cost,
+                    [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
+                      for (std::int64_t i = first; i < last; ++i) {
+                        const std::int64_t column = i % across * block_columns;
+                        work(i / across, column, std::min(block_columns, n_ - column), reinterpret_cast<T*>(scratch));
+                      }
+                    });
+  }
+
+  void multiply(IndexedMatrix<T> x, Matrix<const T> w, IndexedRows<T> y, std::int64_t rows, std::int64_t columns,
+                T* packed) const {
+    const bool is_few = rows <= most_unpacked_rows;
+    if (is_few && w.row == 1) {
+      for (std::int64_t j = 0; j < columns; j += 4)
+        for (std::int64_t i = 0; i < rows; ++i)
+          tiles_.dots({std::min<std::int64_t>(4, columns - j), k_, x.data + x.rows[i], &w(0, j), w.column,
+                       y.data + y.rows[i] + j, 1, false});
+      return;
+    }
+    // Tiles read whole vectors, so the ragged end of the rows is always packed.
+    const std::int64_t direct = is_few && w.column == 1 ? columns - columns % tiles_.lanes : 0;
+    const std::int64_t band = direct > 0 ? tiles_.streamed_rows : packed_depth;
+    for (std::int64_t start = 0; start < k_; start += band) {
+      const std::int64_t depth = std::min(band, k_ - start);
+      const auto multiply_part = [&](std::int64_t first, std::int64_t count, const Panels<T>& panels) {
+        if (count > 0)
+          tiles_.multiply(
+              {rows, count, depth, {x.data, x.rows, x.columns + start}, panels, {y.data + first, y.rows}, start > 0});
+      };
+      multiply_part(0, direct, {&w(start, 0), w.row, tiles_.panel});
+      multiply_part(direct, columns - direct, tiles_.pack(w.from(start, direct), depth, columns - direct, packed));
+    }
+  }
+
+  GemmTiles<T> tiles_ = gemm_tiles<T>();
+  std::int64_t rows_, m_, k_, n_, groups_;
+  Extents w_strides_, counting_, w_rows_;
+};
+
+}  // namespace
+
+Kernel grouped_kernel(const KernelRequest& request) {
+  return with_float_type(request.node.types[0].dtype, [&]<class T>(T) -> Kernel {
+    const Grouped<T> product(request);
+    const auto run = request.node.op->as<GroupedMatMul>()->scatters ? &Grouped<T>::scatter : &Grouped<T>::forward;
+    return {std::bind_front(run, product), product.scratch_bytes(), product.worker_scratch_bytes()};
+  });
+}
+
+}  // namespace tenon::cpu

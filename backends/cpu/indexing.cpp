@@ -1,0 +1,198 @@
+// Kernels that take positions from tensors.
+#include "ops/primitives/indexing.hpp"
+
+#include <bit>
+
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/parallel.hpp"
+#include "core/strided_copy.hpp"
+#include "ops/scalar/scalar_math.hpp"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr std::int64_t columns_per_item = 64;
+
+// The places in an array that a Gather or a Scatter names, in row-major order.
+class Places {
+ public:
+  Places(const KernelRequest& request, std::size_t first_operand, const Extents& array_strides)
+      : walk_(request.shape(first_operand), part_of(request.strides, first_operand), 1),
+        first_operand_(first_operand),
+        array_strides_(part_of(array_strides, 0, walk_.strides.size())),
+        extents_(part_of(request.shape(0), 0, axes())) {}
+
+  std::int64_t room() const { return count_of(extents_); }
+  std::int64_t count() const { return room() == 0 ? 0 : count_of(walk_.extents); }
+  std::size_t axes() const { return array_strides_.size(); }
+
+  // Into how many equal runs the places fall that share none. Those of pooling and take_along_axis have one for each
+  // row.
+  std::int64_t separate_runs(const Launch& launch) const {
+    const Extents& steps = walk_.strides[0];
+    if (std::count(steps.begin() + 1, steps.end(), 0) + 1 < std::ssize(steps)) return 1;
+    const std::int64_t* rows = launch.operand<std::int64_t>(first_operand_);
+    for (std::int64_t i = 0, previous = -1; i < walk_.extents[0]; ++i) {
+      const std::int64_t row = rows[i * steps[0]];
+      if (row <= previous || row >= extents_[0]) return 1;
+      previous = row;
+    }
+    return walk_.extents[0];
+  }
+
+  // Calls visit(i, offset of place i) for i in [first, last).
+  void for_each(const Launch& launch, std::int64_t first, std::int64_t last, const auto& visit) const {
+    constexpr std::int64_t batch = 256;
+    std::array<std::int64_t, batch> offsets;
+    const std::int64_t columns = walk_.extents.back();
+    while (first < last) {
+      const std::int64_t column = first % columns, size = std::min({batch, columns - column, last - first});
+      std::fill_n(offsets.begin(), size, 0);
+      for (std::size_t axis = 0; axis < axes(); ++axis) {
+        const std::int64_t step = walk_.strides[axis].back(), stride = array_strides_[axis];
+        const std::int64_t* positions = launch.operand<std::int64_t>(first_operand_ + axis) + column * step +
+                                        walk_.offset(axis, first / columns, walk_.extents.size() - 1);
+        for (std::int64_t i = 0; i < size; ++i)
+          offsets[static_cast<std::size_t>(i)] +=
+              std::clamp<std::int64_t>(positions[i * step], 0, extents_[axis] - 1) * stride;
+      }
+      for (std::int64_t i = 0; i < size; ++i) visit(first + i, offsets[static_cast<std::size_t>(i)]);
+      first += size;
+    }
+  }
+
+ private:
+  Walk walk_;
+  std::size_t first_operand_;
+  Extents array_strides_, extents_;
+};
+
+// Threads share out separate runs of places, or else the columns, so each element sees its writes in order.
+template <class T>
+void write_in_order(const Launch& launch, const Places& places, std::int64_t size, bool adds) {
+  const T* values = launch.operand<T>(1);
+  T* y = launch.operand<T>(2 + places.axes());
+  const std::int64_t count = places.count();
+  if (count == 0) return;
+  const auto write = [&](std::int64_t first, std::int64_t last, std::int64_t begin, std::int64_t end) {
+    const auto put = [=](std::int64_t from, std::int64_t to) {
+      y[to] = adds ? scalar::wrapping_add(y[to], values[from]) : values[from];
+    };
+    if (size == 1) return places.for_each(launch, first, last, put);
+    places.for_each(launch, first, last, [&](std::int64_t i, std::int64_t to) {
+      for (std::int64_t j = begin; j < end; ++j) put(i * size + j, to + j);
+    });
+  };
+  if (const std::int64_t runs = places.separate_runs(launch); runs > 1) {
+    const std::int64_t length = count / runs;
+    return parallel_ranges(
+        launch.workers, runs, length * (size + 4),
+        [&](std::int64_t first, std::int64_t last, std::byte*) { write(first * length, last * length, 0, size); });
+  }
+  const auto write_columns = [&](std::int64_t first, std::int64_t last, std::byte*) {
+    write(0, count, first * columns_per_item, std::min(last * columns_per_item, size));
+  };
+  parallel_ranges(launch.workers, ceil_div(size, columns_per_item), count * columns_per_item / 4, write_columns);
+}
+
+// A slot of a hash table, which leads to all the rows that go to one place.
+struct Chain {
+  std::int64_t place = 0, last_row = -1;
+};
+
+// The rows of each place are summed in f64 and added once, or a large total would round each small one away.
+template <class T>
+void add_totals(const Launch& launch, const Places& places, std::int64_t size, std::size_t slots) {
+  auto* chains = reinterpret_cast<Chain*>(launch.scratch);
+  auto* earlier_row = reinterpret_cast<std::int64_t*>(chains + slots);
+  std::fill_n(chains, slots, Chain{});
+  places.for_each(launch, 0, places.count(), [&](std::int64_t row, std::int64_t place) {
+    std::size_t slot = mix_hash(0, static_cast<std::size_t>(place)) & (slots - 1);
+    while (chains[slot].last_row >= 0 && chains[slot].place != place) slot = (slot + 1) & (slots - 1);
+    earlier_row[row] = chains[slot].last_row;
+    chains[slot] = {place, row};
+  });
+  const T* values = launch.operand<T>(1);
+  T* y = launch.operand<T>(2 + places.axes());
+  const auto add_chains = [&](std::int64_t first, std::int64_t last, std::byte*) {
+    std::array<double, columns_per_item> buffer;
+    double* totals = buffer.data();
+    for (const auto& [place, last_row] : std::span(chains + first, chains + last))
+      for (std::int64_t column = 0; last_row >= 0 && column < size; column += columns_per_item) {
+        const std::int64_t width = std::min(columns_per_item, size - column);
+        std::copy_n(values + last_row * size + column, width, totals);
+        for (std::int64_t row = earlier_row[last_row]; row >= 0; row = earlier_row[row])
+          for (std::int64_t j = 0; j < width; ++j) totals[j] += values[row * size + column + j];
+        for (std::int64_t j = 0; j < width; ++j)
+          y[place + column + j] = static_cast<T>(y[place + column + j] + totals[j]);
+      }
+  };
+  const auto count = static_cast<std::int64_t>(slots);
+  parallel_ranges(launch.workers, count, 1 + places.count() * size / count, add_chains);
+}
+
+}  // namespace
+
+Kernel check_index_kernel(const KernelRequest& request) {
+  return {[check = *request.node.op->as<CheckIndex>(), origin = request.node.origin,
+           count = count_of(request.shape(0))](const Launch& launch) {
+    const std::int64_t extent = extent_of(check.extent), lowest = check.wraps ? -extent : 0;
+    const std::int64_t* given = launch.operand<std::int64_t>(0);
+    std::transform(given, given + count, launch.operand<std::int64_t>(1), [&](std::int64_t position) {
+      if (position >= lowest && position < extent) return position < 0 ? position + extent : position;
+      const Site site(origin);
+      check.refuse(position);
+    });
+  }};
+}
+
+Kernel gather_kernel(const KernelRequest& request) {
+  const Places places(request, 1, request.strides[0]);
+  const DType dtype = request.node.types[0].dtype;
+  const Extents row = part_of(request.shape(0), places.axes());
+  const StridedCopy copy(row, dense_strides(row), part_of(request.strides[0], places.axes()), dtype);
+  return with_type(dtype, [&, count = places.count(), size = count_of(row)]<class T>(T) -> Kernel {
+    return {[=](const Launch& launch) {
+      const T* x = launch.operand<T>(0);
+      T* y = launch.operand<T>(1 + places.axes());
+      parallel_ranges(launch.workers, count, size + 4, [&](std::int64_t first, std::int64_t last, std::byte*) {
+        if (size == 1)
+          return places.for_each(launch, first, last, [&](std::int64_t i, std::int64_t from) { y[i] = x[from]; });
+        places.for_each(launch, first, last, [&](std::int64_t i, std::int64_t from) {
+          copy.run(reinterpret_cast<std::byte*>(y + i * size), reinterpret_cast<const std::byte*>(x + from));
+        });
+      });
+    }};
+  });
+}
+
+Kernel scatter_kernel(const KernelRequest& request) {
+  const Extents shape = request.shape(0), strides = dense_strides(shape);
+  const Places places(request, 2, strides);
+  const DType dtype = request.node.types[0].dtype;
+  const bool adds = request.node.op->as<Scatter>()->adds;
+  const std::int64_t size = count_of(part_of(shape, places.axes())), room = places.room();
+
+  Kernel write;
+  if (adds && is_float(dtype) && (uniform_value(request.node.operands[0]) != 0 || places.count() > room)) {
+    const std::size_t slots = std::bit_ceil(static_cast<std::size_t>(2 * std::min(places.count(), room)));
+    write.scratch_bytes = static_cast<std::int64_t>(slots * sizeof(Chain)) + places.count() * size_of(i64);
+    with_float_type(dtype, [&]<class T>(T) {
+      write.run = [=](const Launch& launch) { add_totals<T>(launch, places, size, slots); };
+    });
+  } else {
+    with_type(dtype, [&]<class T>(T) {
+      write.run = [=](const Launch& launch) { write_in_order<T>(launch, places, size, adds); };
+    });
+  }
+  if (request.overwrites[0]) return write;
+  return {[copy = copy_kernel(shape, strides, request.strides[0], dtype), write,
+           result = 2 + places.axes()](const Launch& launch) {
+            const std::array operands{launch.operands[0], launch.operands[result]};
+            copy.run({operands.data(), nullptr, launch.workers});
+            write.run(launch);
+          },
+          write.scratch_bytes};
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,34 @@
+// Threads. Kernels cut their work into tasks by shape alone, so results do not depend on the thread count.
+#pragma once
+
+#include "core/float_mode.hpp"
+#include "core/function_ref.hpp"
+#include "runtime/plan/kernel.hpp"
+
+namespace tenon::cpu {
+
+// A fork and join costs about 2 us, so a task should take at least as long as this many cheap element operations.
+inline constexpr std::int64_t elements_per_task = 16384;
+
+// Runs body(task, the worker's scratch) for each task. Workers start on contiguous runs of tasks, the same ones at
+// every call, so data stays in their caches. One task runs on the caller's thread. `body` must not throw.
+void parallel_for(const Workers& workers, std::int64_t tasks, FunctionRef<void(std::int64_t, std::byte*)> body);
+
+// Runs body(first, last, scratch) over [0, count), for items that each cost `item_cost` element operations.
+void parallel_ranges(const Workers& workers, std::int64_t count, std::int64_t item_cost,
+                     FunctionRef<void(std::int64_t, std::int64_t, std::byte*)> body);
+
+// While one lives, this thread treats denormal numbers as zero: they are a hundred times slower. Nor does it trap.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  TrapsOff traps_off_;
+  std::uint64_t saved_mode_;
+};
+
+}  // namespace tenon::cpu

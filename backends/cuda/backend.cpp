@@ -1,0 +1,149 @@
+// Chooses each node's kernel.
+#include "backends/cuda/kernels.hpp"
+#include "core/never_destroyed.hpp"
+#include "core/strides.hpp"
+#include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/branch.hpp"
+#include "ops/primitives/contraction.hpp"
+#include "ops/primitives/convolution.hpp"
+#include "ops/primitives/fused.hpp"
+#include "ops/primitives/grouped.hpp"
+#include "ops/primitives/indexing.hpp"
+#include "ops/primitives/loop.hpp"
+#include "ops/primitives/views.hpp"
+#include "runtime/plan/control.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+// A kernel's parameters hold 32,764 bytes.
+constexpr std::size_t most_pointers = 4000;
+
+void add_copy(Sequence& work) {
+  const Extents shape = work.request.shape(0);
+  work.copy(shape, work.result(), dense_strides(shape), work.operand(0), work.request.strides[0]);
+}
+
+void add_embed(Sequence& work) {
+  const KernelRequest& request = work.request;
+  const View place = request.node.op->as<Embed>()->region.within({0, dense_strides(request.result_shape())});
+  work.clear(work.result(), count_of(request.result_shape()));
+  work.copy(request.shape(0), work.result().plus(place.offset), place.strides, work.operand(0), request.strides[0]);
+}
+
+void add_concatenate(Sequence& work) {
+  const KernelRequest& request = work.request;
+  const int axis = request.node.op->as<Concatenate>()->axis;
+  const Extents strides = dense_strides(request.result_shape());
+  Place to = work.result();
+  for (std::size_t i = 0; i < request.strides.size(); ++i) {
+    const Extents shape = request.shape(i);
+    work.copy(shape, to, strides, work.operand(i), request.strides[i]);
+    to = to.plus(at(shape, axis) * at(strides, axis));
+  }
+}
+
+void add_iota(Sequence& work) { work.for_each(work.request.result_shape()[0], {{"y", work.result()}}, "y[i] = i;"); }
+
+// cuDNN counts in 32 bits.
+bool fits_cudnn(const Node& node) {
+  const auto is_small = [](const Type& type) {
+    return extent_of(product_of(type.shape)) <= std::numeric_limits<int>::max();
+  };
+  return std::ranges::all_of(joined(types_of(node.operands), node.types), is_small);
+}
+
+// Null for what runs on the host, and for loops and branches.
+auto builder_for(const Node& node) -> void (*)(Sequence&) {
+  const Op& op = *node.op;
+  if (op.is<Fused, FusedRows>() && node.operands.size() + node.types.size() > most_pointers) return nullptr;
+  if (op.traits().elementwise || (op.is<Fused>() && op.as<Fused>()->factors == 0)) return add_elementwise;
+  if (op.is<FusedRows, Reduce, ArgReduce, Softmax>()) return add_rows;
+  if (op.is<MatMul>()) return add_matmul;
+  if (op.is<GroupedMatMul>()) return add_grouped_matmul;
+  if (op.is<Convolve>() && fits_cudnn(node)) return add_convolution;
+  if (op.is<WindowArgmax>()) return add_window_argmax;
+  if (op.is<Cumulative>()) return add_cumulative;
+  if (op.is<Recurrence>()) return add_recurrence;
+  if (op.is<CheckIndex>()) return add_check_index;
+  if (op.is<Gather>()) return add_gather;
+  if (op.is<Scatter>()) return add_scatter;
+  if (op.is<ArgSort>()) return add_argsort;
+  if (op.is<Copy>()) return add_copy;
+  if (op.is<Embed>()) return add_embed;
+  if (op.is<Concatenate>()) return add_concatenate;
+  return op.is<Iota>() ? add_iota : nullptr;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(Context& context, bool tf32, const Backend& host) : context_(context), tf32_(tf32), host_(host) {}
+
+  Device device() const override { return context_.device; }
+  const Backend& host() const override { return host_; }
+  bool has_kernel(const Node& node) const override {
+    return builder_for(node) != nullptr || node.op->is<Loop, Branch>();
+  }
+
+  bool takes_strides(const Node& node, std::size_t operand) const override {
+    return node.op->is<Reduce, ArgReduce, Softmax>() || host_.takes_strides(node, operand);
+  }
+  bool may_overwrite(const Node& node, std::size_t operand) const override {
+    return has_kernel(node) && host_.may_overwrite(node, operand);
+  }
+
+  Kernel kernel_for(const KernelRequest& request) const override {
+    if (request.node.op->is<Loop>()) return loop_kernel(request, *this);
+    if (request.node.op->is<Branch>()) return branch_kernel(request, *this);
+    Sequence work(context_, request, tf32_);
+    builder_for(request.node)(work);
+    return work.finish();
+  }
+
+  void execute(FunctionRef<void()> kernels) const override {
+    const std::scoped_lock lock(context_.mutex);
+    try {
+      host_.execute(kernels);
+    } catch (...) {
+      // The stream must be idle, and clear of faults, before the call's memory is let go.
+      context_.raise_fault();
+      throw;
+    }
+    context_.raise_fault();
+  }
+
+  double seconds(FunctionRef<void()> kernels) const override { return context_.driver.seconds(kernels); }
+  std::function<void()> record(FunctionRef<void()> kernels) const override { return context_.driver.record(kernels); }
+
+  void copy(std::byte* to, const std::byte* from, std::int64_t bytes, Route route) const override {
+    // The host must not go on with what was computed from a bad position.
+    if (route == Route::to_host) context_.raise_fault();
+    if (bytes > 0) context_.driver.copy(to, from, bytes, route);
+  }
+  void clear(std::byte* to, std::int64_t bytes) const override {
+    if (bytes > 0) context_.driver.clear(to, bytes);
+  }
+
+ private:
+  Context& context_;
+  bool tf32_;
+  const Backend& host_;
+};
+
+struct Opened {
+  Opened(Device device, const Backend& host)
+      : context(device), exact(context, false, host), fast(context, true, host) {}
+  Context context;
+  CudaBackend exact, fast;
+};
+
+}  // namespace
+
+const Backend& backend(Device device, bool tf32, const Backend& host) {
+  static const NeverDestroyed<std::pair<std::mutex, std::map<int, Opened>>> all;
+  const std::scoped_lock lock(all->first);
+  Opened& opened = all->second.try_emplace(Access::gpu(device), device, host).first->second;
+  return tf32 ? opened.fast : opened.exact;
+}
+
+}  // namespace tenon::cuda

@@ -1,0 +1,39 @@
+// Each format's reader and writer. A reader takes its file to the end, unless it says otherwise.
+#pragma once
+
+#include <tenon/io.hpp>
+
+#include "formats/reader.hpp"
+#include "formats/tensors/safetensors.hpp"
+#include "formats/writer.hpp"
+
+namespace tenon::io {
+
+bool is_idx(Reader& reader);
+Tensor read_idx(Reader& reader);
+void write_idx(Sink out, const Tensor& tensor);
+
+bool is_npy(Reader& reader);
+// Stops after the last element, since that may be all that marks the end of a zip file's member.
+Tensor read_npy(Reader& reader);
+void write_npy(Sink out, const Tensor& tensor);
+
+Table read_table(Reader& reader, const TableOptions& options, bool is_named_tsv);
+void write_table(Sink out, const Tensor& tensor, char delimiter);
+
+struct UnreadableMember {
+  std::string key, file_name, cause;
+  bool is_damaged;  // If not, it is whole, but no tensor.
+};
+struct NpzContents {
+  NamedTensors tensors;
+  std::vector<UnreadableMember> unreadable = {};
+};
+bool is_npz(Reader& reader);
+NpzContents read_npz(Reader& reader);
+void write_npz(Sink out, const NamedTensors& tensors);
+
+bool is_safetensors(Reader& reader);
+Archive read_archive(Reader& reader);
+
+}  // namespace tenon::io

@@ -1,0 +1,275 @@
+// Modes, and the layers without a loop.
+#include "learning/nn/parts.hpp"
+#include "ops/norms.hpp"
+#include "ops/primitives/indexing.hpp"
+#include "ops/primitives/markers.hpp"
+#include "ops/tracing.hpp"
+#include "runtime/collected_updates.hpp"
+
+namespace tenon::nn {
+namespace {
+
+// A vector, made to broadcast along axis 1 of `x`.
+Var along_channels(const Var& values, const Var& x) {
+  return reshaped(values, with_item(Shape(x.shape().size(), Dim(1)), 1, values.dim(0)));
+}
+
+Var with_channel_bias(const Var& x, const std::optional<Var>& bias) { return bias ? x + along_channels(*bias, x) : x; }
+
+// The first axis of a filter is whole, and the second is shared among the groups.
+Var drawn_filter(const Store& store, std::int64_t whole, std::int64_t grouped, const Extents& kernel, int groups) {
+  require_positive({{"number of channels", std::min(whole, grouped)},
+                    {"kernel's size", std::ranges::min(kernel)},
+                    {"number of groups", groups}});
+  for (const std::int64_t channels : {whole, grouped})
+    if (channels % groups != 0) fail<ShapeError>("{} channels do not divide into {} groups", channels, groups);
+  const Shape shape = joined(Extents{whole, grouped / groups}, kernel);
+  return drawn(store, "weight", shape, extent_of(product_of(part_of(shape, 1))));
+}
+
+Var drawn_bias(const Store& store, std::int64_t count, const Var& weight) {
+  return drawn(store, "bias", {count}, extent_of(product_of(part_of(weight.shape(), 1))));
+}
+
+ConvOptions without_bias(const ConvLayerOptions& given) {
+  return {.stride = given.stride, .padding = given.padding, .dilation = given.dilation, .groups = given.groups};
+}
+
+void require_epsilon(double epsilon) {
+  if (!(epsilon >= 0)) fail<Error>("epsilon cannot be negative, but is {}", epsilon);
+}
+
+}  // namespace
+
+// ---- Parts ----
+
+void require_positive(std::initializer_list<std::pair<const char*, std::int64_t>> sizes) {
+  for (const auto& [what, size] : sizes)
+    if (size < 1) fail<ShapeError>("the {} must be at least 1, but is {}", what, size);
+}
+
+void require_probability(double probability, std::string_view what) {
+  if (!(probability >= 0 && probability <= 1)) fail<Error>("the {} must be in [0, 1], but is {}", what, probability);
+}
+
+void require_extent(const Var& x, int axis, const Dim& extent, std::string_view what) {
+  if (x.rank() <= std::max(axis, 0)) fail<ShapeError>("{} has no axis of {}", str(type_of(x)), what);
+  if (x.dim(axis) != extent)
+    fail<ShapeError>("the layer takes {} {}, but is given {}", str(extent), what, str(x.dim(axis)));
+}
+
+void require_sequences(const Var& x) {
+  if (x.rank() != 3) fail<ShapeError>("sequences must be [batch, length, features], but are {}", str(x.shape()));
+}
+
+Var affine(const Var& x, const Var& weight, const std::optional<Var>& bias) {
+  require_extent(x, -1, weight.dim(1), "features");
+  const Var product = matmul(x, matrix_transpose(weight));
+  return bias ? product + *bias : product;
+}
+
+// ---- Modes ----
+
+struct Mode::Training {
+  Rng rng;
+  std::shared_ptr<CollectedUpdates> updates = std::make_shared<CollectedUpdates>();
+};
+
+Mode Mode::evaluation() { return {}; }
+
+Mode Mode::training(Rng rng) {
+  Mode mode;
+  mode.training_ = std::make_shared<Training>(Training{std::move(rng)});
+  return mode;
+}
+
+Mode::Training& Mode::in_training() const {
+  if (!training_) fail<GraphError>("in evaluation, nothing is drawn or updated");
+  return *training_;
+}
+
+Rng& Mode::rng() const { return in_training().rng; }
+Updates Mode::updates() const { return training_ ? training_->updates->read() : Updates(); }
+
+void Mode::update(const Var& target, const std::function<Var(const Var&)>& change) const {
+  collect(target, change, {});
+}
+
+void Mode::collect(const Var& target, const std::function<Var(const Var&)>& change, const Var& in_output) const {
+  CollectedUpdates& updates = *in_training().updates;
+  if (InControlFlow::now()) fail<GraphError>("{} cannot be updated from inside a loop, cond or vmap", describe(target));
+  const Var before = updates.next_value_of(target), after = change(before);
+  if (!updates.next_value_of(target).is(before))
+    fail<GraphError>("{} cannot be updated from inside its own update", describe(target));
+  updates.set({target, after}, in_output);
+}
+
+Var dropout(Operand x, double probability, const Mode& mode) {
+  const Site site("dropout", x);
+  require_probability(probability, "probability");
+  if (!mode.is_training() || probability == 0) return *x;
+  const double scale = probability < 1 ? 1 / (1 - probability) : 0;
+  return where(gate(mode.rng().bernoulli(1 - probability, x->shape())), x * scale, 0);
+}
+
+// ---- Linear maps ----
+
+Linear::Linear(const Store& store, std::int64_t in, std::int64_t out, LinearOptions options, Location where) {
+  const Site site("Linear", where);
+  require_positive({{"number of inputs", in}, {"number of outputs", out}});
+  weight = drawn(store, "weight", {out, in}, in);
+  if (options.bias) bias = drawn_bias(store, out, weight);
+}
+
+Var Linear::operator()(Operand x) const {
+  const Site site("Linear", {{"input", x}, {"weight", weight}});
+  return affine(*x, weight, bias);
+}
+
+Conv1d::Conv1d(const Store& store, std::int64_t in, std::int64_t out, int kernel, Conv1dLayerOptions given,
+               Location where)
+    : options{.stride = given.stride, .padding = given.padding, .dilation = given.dilation, .groups = given.groups} {
+  const Site site("Conv1d", where);
+  weight = drawn_filter(store, out, in, {kernel}, given.groups);
+  if (given.bias) bias = drawn_bias(store, out, weight);
+}
+
+Var Conv1d::operator()(Operand x) const {
+  const Site site("Conv1d", {{"input", x}, {"weight", weight}});
+  return with_channel_bias(conv1d(x, weight, options), bias);
+}
+
+Conv2d::Conv2d(const Store& store, std::int64_t in, std::int64_t out, Pair kernel, ConvLayerOptions given,
+               Location where)
+    : options(without_bias(given)) {
+  const Site site("Conv2d", where);
+  weight = drawn_filter(store, out, in, {kernel.height, kernel.width}, given.groups);
+  if (given.bias) bias = drawn_bias(store, out, weight);
+}
+
+Var Conv2d::operator()(Operand x) const {
+  const Site site("Conv2d", {{"input", x}, {"weight", weight}});
+  return with_channel_bias(conv2d(x, weight, options), bias);
+}
+
+ConvTranspose2d::ConvTranspose2d(const Store& store, std::int64_t in, std::int64_t out, Pair kernel,
+                                 ConvLayerOptions given, Location where)
+    : options(without_bias(given)) {
+  const Site site("ConvTranspose2d", where);
+  weight = drawn_filter(store, in, out, {kernel.height, kernel.width}, given.groups);
+  if (given.bias) bias = drawn_bias(store, out, weight);
+}
+
+Var ConvTranspose2d::operator()(Operand x) const {
+  const Site site("ConvTranspose2d", {{"input", x}, {"weight", weight}});
+  return with_channel_bias(conv_transpose2d(x, weight, options), bias);
+}
+
+Embedding::Embedding(const Store& store, std::int64_t count, std::int64_t width, Location where) {
+  const Site site("Embedding", where);
+  require_positive({{"count", count}, {"width", width}});
+  weight = store.parameter("weight", store.rng().normal({count, width}));
+}
+
+Var Embedding::operator()(Operand x) const {
+  const Site site("Embedding", {{"input", x}, {"weight", weight}});
+  return emit(Gather{}, {weight, checked_positions(*x, weight.dim(0), false)});
+}
+
+// ---- Normalisation ----
+
+LayerNorm::LayerNorm(const Store& store, std::int64_t width, LayerNormOptions given, Location where) : options(given) {
+  const Site site("LayerNorm", where);
+  require_positive({{"width", width}});
+  require_epsilon(options.epsilon);
+  weight = store.parameter("weight", ones({width}));
+  bias = store.parameter("bias", zeros({width}));
+}
+
+Var LayerNorm::operator()(Operand x) const {
+  const Site site("LayerNorm", {{"input", x}, {"weight", weight}});
+  require_extent(*x, -1, weight.dim(0), "features");
+  return layer_norm(x, options.epsilon) * weight + bias;
+}
+
+BatchNorm::BatchNorm(const Store& store, std::int64_t channels, BatchNormOptions given, Location where)
+    : options(given) {
+  const Site site("BatchNorm", where);
+  require_positive({{"number of channels", channels}});
+  require_epsilon(options.epsilon);
+  require_probability(options.momentum, "momentum");
+  weight = store.parameter("weight", ones({channels}));
+  bias = store.parameter("bias", zeros({channels}));
+  running_mean = store.buffer("running_mean", zeros({channels}));
+  running_var = store.buffer("running_var", ones({channels}));
+  num_batches_tracked = store.buffer("num_batches_tracked", zeros({}, i64));
+  variable_of(running_mean).is_weight = variable_of(running_var).is_weight = true;
+}
+
+Var BatchNorm::operator()(Operand input, const Mode& mode) const {
+  const Site site("BatchNorm", {{"input", input}, {"weight", weight}});
+  require_extent(*input, 1, weight.dim(0), "channels");
+  const Var x = promoted({*input, weight})[0];
+  if (!mode.is_training()) {
+    const Var scale = weight * rsqrt(running_var + options.epsilon);
+    return (x - along_channels(running_mean, x)) * along_channels(scale, x) + along_channels(bias, x);
+  }
+  const AxisList axes = other_axes({1}, x.rank());
+  const Standardised batch(x, axes, options.epsilon);
+  const Operand count = product_of(picked(x.shape(), axes));
+  const auto track = [&](const Var& running, const Var& statistic) {
+    const auto towards_batch = [&](const Var& old) {
+      const Var target = as_dtype(reshaped(statistic, old.shape()), old.dtype());
+      return where(count > 1, old + options.momentum * (target - old), old);
+    };
+    mode.collect(running, towards_batch, batch.centred);
+  };
+  track(running_mean, batch.mean);
+  track(running_var, batch.variance * (count / (count - 1)));
+  mode.collect(num_batches_tracked, [](const Var& old) { return old + 1; }, batch.centred);
+  return batch.centred * (along_channels(weight, x) * batch.inverse_deviation) + along_channels(bias, x);
+}
+
+// ---- Attention ----
+
+MultiheadAttention::MultiheadAttention(const Store& store, std::int64_t width, int heads,
+                                       MultiheadAttentionOptions options, Location where)
+    : heads_(heads), dropout_(options.dropout) {
+  const Site site("MultiheadAttention", where);
+  require_positive({{"width", width}, {"number of heads", heads}});
+  require_probability(options.dropout, "dropout");
+  if (width % heads != 0) fail<ShapeError>("a width of {} does not divide among {} heads", width, heads);
+  in_weight_ = store.parameter("in_proj_weight", xavier_uniform(store.rng(), {3 * Dim(width), width}));
+  if (options.bias) in_bias_ = store.parameter("in_proj_bias", zeros({3 * width}));
+  out_weight_ = drawn(store, "out_proj.weight", {width, width}, width);
+  if (options.bias) out_bias_ = store.parameter("out_proj.bias", zeros({width}));
+}
+
+Var MultiheadAttention::attend(const Vars& projected, const Mode& mode, const AttentionOptions& options) const {
+  Vars heads;
+  for (const Var& x : projected)
+    heads.push_back(swapaxes(reshape(x, {x.dim(0), x.dim(1), heads_, x.dim(2) / heads_}), 1, 2));
+  const Var weights = dropout(attention_weights(heads[0], heads[1], heads[2], options), dropout_, mode);
+  const Var mixed = swapaxes(matmul(weights, heads[2]), 1, 2);
+  return affine(reshape(mixed, {mixed.dim(0), mixed.dim(1), out_weight_.dim(1)}), out_weight_, out_bias_);
+}
+
+Var MultiheadAttention::operator()(Operand x, const Mode& mode, const AttentionOptions& options) const {
+  const Site site("MultiheadAttention", {{"input", x}});
+  require_sequences(*x);
+  return attend(split(affine(*x, in_weight_, in_bias_), 3, -1), mode, options);
+}
+
+Var MultiheadAttention::operator()(Operand query, Operand key, Operand value, const Mode& mode,
+                                   const AttentionOptions& options) const {
+  const Site site("MultiheadAttention", {{"query", query}, {"key", key}, {"value", value}});
+  Vars inputs{*query, *key, *value};
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    require_sequences(inputs[i]);
+    const auto bias = in_bias_ ? std::optional(split(*in_bias_, 3)[i]) : std::nullopt;
+    inputs[i] = affine(inputs[i], split(in_weight_, 3)[i], bias);
+  }
+  return attend(inputs, mode, options);
+}
+
+}  // namespace tenon::nn

@@ -1,0 +1,95 @@
+#include "learning/train/progress.hpp"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <iostream>
+
+namespace tenon::train {
+namespace {
+
+constexpr std::chrono::milliseconds redraw_interval{100};
+constexpr std::int64_t bar_width = 12;
+
+std::size_t terminal_columns() {
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return 0;
+  return size.ws_col > 0 ? size.ws_col : 80;
+}
+
+// 0:07, 12:30 or 3:05:00.
+std::string as_time(double seconds) {
+  const auto whole = std::llround(std::min(seconds, 1e15));
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+}  // namespace
+
+Progress::Progress(std::vector<std::string> names, std::int64_t epochs, std::int64_t steps_per_epoch,
+                   std::int64_t first_step)
+    : names_(std::move(names)),
+      epochs_(epochs),
+      steps_per_epoch_(steps_per_epoch),
+      first_step_(first_step),
+      step_(first_step),
+      columns_(terminal_columns()) {}
+
+Progress::~Progress() {
+  try {
+    clear_bar();
+  } catch (const std::ios::failure&) {  // NOLINT(bugprone-empty-catch): the user may have asked std::cout to throw.
+  }
+}
+
+void Progress::count_step(std::int64_t examples) {
+  ++step_;
+  examples_ += examples;
+}
+
+bool Progress::is_bar_due() const { return columns_ > 0 && Time::now() - drawn_ > redraw_interval; }
+
+void Progress::show_bar(const Metrics& so_far) {
+  const std::int64_t filled = step_ % steps_per_epoch_ * bar_width / steps_per_epoch_;
+  const std::string bar = fmt::format("{:#<{}}{:.<{}}", "", filled, "", bar_width - filled);
+  // A line that wrapped could not be drawn over.
+  std::string line = fmt::format("{}  [{}]{}{}", heading(), bar, pace(), listed(so_far));
+  while (line.size() >= columns_ && line.find("  ") != std::string::npos) line.resize(line.rfind("  "));
+  std::cout << '\r' << line << "\033[K" << std::flush;
+  has_bar_ = true;
+  drawn_ = Time::now();
+}
+
+void Progress::show_epoch(const Metrics& training, const Metrics& validation) {
+  clear_bar();
+  std::cout << heading() << listed(training)
+            << (validation.empty() ? "" : "  validation" + listed(validation).substr(1)) << pace() << '\n'
+            << std::flush;
+}
+
+void Progress::clear_bar() {
+  if (std::exchange(has_bar_, false)) std::cout << "\r\033[K" << std::flush;
+}
+
+std::string Progress::heading() const {
+  return fmt::format("epoch {:{}}/{}", (step_ - 1) / steps_per_epoch_ + 1, std::to_string(epochs_).size(), epochs_);
+}
+
+std::string Progress::listed(const Metrics& metrics) const {
+  std::string text;
+  for (const std::string& name : names_) text += fmt::format("  {} {:#.4g}", name, metrics.at(name));
+  return text;
+}
+
+std::string Progress::pace() const {
+  const double seconds = std::chrono::duration<double>(Time::now() - started_).count();
+  const auto left = static_cast<double>(epochs_ * steps_per_epoch_ - step_);
+  const std::string time = left > 0 ? as_time(seconds * left / static_cast<double>(step_ - first_step_)) + " left"
+                                    : "took " + as_time(seconds);
+  const double rate = static_cast<double>(examples_) / seconds;
+  return fmt::format("  {:.{}f} examples/s  {}", rate, rate < 10 ? 2 : 0, time);
+}
+
+}  // namespace tenon::train

@@ -1,0 +1,135 @@
+#include "ops/primitives/indexing.hpp"
+
+#include "core/array.hpp"
+#include "ops/primitives/views.hpp"
+#include "ops/scalar/scalar_math.hpp"
+
+namespace tenon {
+namespace {
+
+// The nearest named value that positions are computed from, which is most often an input.
+std::string source_of(const Var& positions) {
+  constexpr std::size_t most_searched = 64;
+  Vars nearby{positions};
+  for (std::size_t i = 0; i < nearby.size(); ++i) {
+    if (!nearby[i].name().empty()) return " in " + describe(nearby[i]);
+    for (const Var& operand : part_of(operands_of(nearby[i]), 0, most_searched - nearby.size()))
+      nearby.push_back(operand);
+  }
+  return {};
+}
+
+Shape gathered_shape(const Var& x, const Vars& positions) {
+  for (const Var& along_axis : positions)
+    require_type(along_axis, {i64, positions[0].shape()}, "each list of positions");
+  return joined(positions[0].shape(), part_of(x.shape(), positions.size()));
+}
+
+// From an index of the gathered shape to one of `whole`.
+Extents index_in(const Tensor& whole, const Tensors& positions, const Extents& index) {
+  const std::size_t leading = positions[0].shape().size();
+  Extents found;
+  for (const Tensor& along_axis : positions) {
+    found.push_back(element<std::int64_t>(along_axis, part_of(index, 0, leading)));
+    // Folding may reach a branch that would never run.
+    if (found.back() < 0 || found.back() >= whole.shape()[found.size() - 1])
+      fail<IndexError>("index {} is out of range", found.back());
+  }
+  return joined(found, part_of(index, leading));
+}
+
+// Each lane indexes its own part.
+Vars with_lane_positions(const Vars& positions) {
+  return joined(Vars{positions_along(positions[0].shape(), 0)}, positions);
+}
+
+}  // namespace
+
+void CheckIndex::refuse(std::int64_t position) const {
+  if (wraps) fail<IndexError>("index {}{} is out of range for an extent of {}", position, source, str(extent));
+  fail<IndexError>("value {}{} is out of the range [0, {})", position, source, str(extent));
+}
+
+void CheckIndex::reference(const Tensors& x, const Tensor& y) const {
+  const std::int64_t count = extent_of(extent);
+  for_each_index(y.shape(), [&](const Extents& index) {
+    const std::int64_t position = element<std::int64_t>(x[0], index);
+    if (position >= count || position < (wraps ? -count : 0)) refuse(position);
+    element<std::int64_t>(y, index) = position < 0 ? position + count : position;
+  });
+}
+
+Var checked_positions(const Var& positions, const Dim& extent, bool wraps) {
+  if (positions.dtype() == boolean)
+    fail<TypeError>("a boolean mask would give a shape that depends on the data; use where(mask, x, other)");
+  if (!is_integer(positions.dtype())) fail<TypeError>("positions must be integers, not {}", name_of(positions.dtype()));
+  return emit(CheckIndex{extent, wraps, source_of(positions)}, {as_dtype(positions, i64)});
+}
+
+Type Gather::infer(const Vars& x) { return {x[0].dtype(), gathered_shape(x[0], part_of(x, 1))}; }
+
+void Gather::reference(const Tensors& x, const Tensor& y) {
+  const Tensors positions = part_of(x, 1);
+  with_type(y.dtype(), [&]<class T>(T) {
+    for_each_index(y.shape(),
+                   [&](const Extents& i) { element<T>(y, i) = element<T>(x[0], index_in(x[0], positions, i)); });
+  });
+}
+
+Vars Gather::transpose(const Transposing& given) {
+  const Vars operands = joined(Vars{zeros_of(type_of(given.x[0])), given.cotangents[0]}, part_of(given.x, 1));
+  return with_item(Vars(given.x.size()), 0, emit(Scatter{true}, operands));
+}
+
+Var Gather::batch(const Batching& given) const {
+  const Vars positions = part_of(all_with_lanes(given), 1);
+  return emit(*this, joined(Vars{given.x[0]}, given.batched[0] ? with_lane_positions(positions) : positions));
+}
+
+Var gathered_along(const Var& x, const Var& positions, int axis) {
+  Vars operands{x};
+  for (int other = 0; other < x.rank(); ++other)
+    operands.push_back(other == axis ? positions : positions_along(positions.shape(), other));
+  return emit(Gather{}, operands);
+}
+
+Type Scatter::infer(const Vars& x) {
+  require_type(x[1], {x[0].dtype(), gathered_shape(x[0], part_of(x, 2))}, "the values");
+  return type_of(x[0]);
+}
+
+void Scatter::reference(const Tensors& x, const Tensor& y) const {
+  copy_elements(y, x[0]);
+  const Tensors positions = part_of(x, 2);
+  with_type(y.dtype(), [&]<class T>(T) {
+    for_each_index(x[1].shape(), [&](const Extents& index) {
+      T& target = element<T>(y, index_in(y, positions, index));
+      target = adds ? scalar::wrapping_add(target, element<T>(x[1], index)) : element<T>(x[1], index);
+    });
+  });
+}
+
+Vars Scatter::transpose(const Transposing& given) const {
+  const Var &cotangent = given.cotangents[0], &values = given.x[1];
+  const Vars positions = part_of(given.x, 2);
+  Vars cotangents(given.x.size());
+  cotangents[0] = adds ? cotangent : emit(*this, joined(Vars{cotangent, zeros_of(type_of(values))}, positions));
+  cotangents[1] = emit(Gather{}, joined(Vars{cotangent}, positions));
+  if (adds) return cotangents;
+
+  // Only the last write to a place counts: write each one's number, and see which come back.
+  const Shape& writes = positions[0].shape();
+  const Var numbers = reshaped(emit(Iota{product_of(writes)}), writes);
+  const Var places = zeros_of({i64, part_of(cotangent.shape(), 0, positions.size())});
+  const Var last = emit(Gather{}, joined(Vars{emit(*this, joined(Vars{places, numbers}, positions))}, positions));
+  const Shape aligned = joined(writes, Shape(values.shape().size() - writes.size(), 1));
+  cotangents[1] = where(reshaped(last == numbers, aligned), cotangents[1], 0);
+  return cotangents;
+}
+
+Var Scatter::batch(const Batching& given) const {
+  const Vars x = all_with_lanes(given);
+  return emit(*this, joined(part_of(x, 0, 2), with_lane_positions(part_of(x, 2))));
+}
+
+}  // namespace tenon

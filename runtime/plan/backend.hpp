@@ -1,0 +1,55 @@
+// What the planner needs from a device.
+#pragma once
+
+#include <tenon/device.hpp>
+
+#include "core/function_ref.hpp"
+#include "graph/node.hpp"
+#include "runtime/plan/kernel.hpp"
+
+namespace tenon {
+
+// A node whose extents are known and whose outputs are dense, and not all empty.
+struct KernelRequest {
+  const Node& node;
+  std::vector<Extents> strides;                        // Of each operand.
+  std::vector<std::optional<std::size_t>> overwrites;  // For each output, the operand whose memory it takes.
+  bool commits = false;  // It may write state, so it must write nothing once an earlier kernel has found a fault.
+
+  Extents shape(std::size_t operand) const { return extents_of(node.operands[operand].shape()); }
+  Extents result_shape(std::size_t output = 0) const { return extents_of(node.types[output].shape); }
+};
+
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  virtual Device device() const { return Device::cpu(); }
+  bool is_gpu() const { return device() != Device::cpu(); }
+  // If not, the planner gives the node to the host's back end.
+  virtual bool has_kernel(const Node&) const { return true; }
+  virtual const Backend& host() const { return *this; }
+  // If not, the planner makes the operand dense.
+  virtual bool takes_strides(const Node& node, std::size_t operand) const = 0;
+  // Whether an output may take this operand's memory, if both are dense and alike. Such a kernel cannot fail.
+  virtual bool may_overwrite(const Node& node, std::size_t operand) const = 0;
+  virtual Kernel kernel_for(const KernelRequest& request) const = 0;
+  // Wraps each call's run of kernels, and returns when the device has done them.
+  virtual void execute(FunctionRef<void()> kernels) const = 0;
+  // How long the device takes over the kernels. The default is the host's clock.
+  virtual double seconds(FunctionRef<void()> kernels) const;
+
+  // For use inside `execute`, in order with the kernels. A copy to the host waits for them. The defaults suit the CPU.
+  virtual void copy(std::byte* to, const std::byte* from, std::int64_t bytes, Route route) const;
+  virtual void clear(std::byte* to, std::int64_t bytes) const;
+  // Notes what recordable kernels do, without doing it. The result does it all, with one launch.
+  virtual std::function<void()> record(FunctionRef<void()> kernels) const;
+};
+
+// Defined beside the back ends.
+const Backend& backend_for(Device device, bool tf32 = false);
+
+}  // namespace tenon

@@ -1,0 +1,12 @@
+// Loops and branches, for any back end. A body is a program of its own, whose workspace lies in the kernel's scratch.
+#pragma once
+
+#include "runtime/plan/backend.hpp"
+
+namespace tenon {
+
+// Its carries must be dense.
+Kernel loop_kernel(const KernelRequest& request, const Backend& backend);
+Kernel branch_kernel(const KernelRequest& request, const Backend& backend);
+
+}  // namespace tenon

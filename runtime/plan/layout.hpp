@@ -1,0 +1,44 @@
+// Folds views into strides, and adds a copy wherever that cannot be done or a value is on the wrong device.
+#pragma once
+
+#include "graph/emit.hpp"
+#include "graph/value_map.hpp"
+#include "runtime/plan/backend.hpp"
+
+namespace tenon {
+
+// The operand, on the other side of the bus.
+struct Transfer {
+  static constexpr bool differentiated = false;
+  bool to_gpu;
+
+  std::string_view name() const { return to_gpu ? "to_gpu" : "to_cpu"; }
+  static Type infer(const Vars& x) { return type_of(x[0]); }
+  static void reference(const Tensors& x, const Tensor& y);
+};
+
+// A value's elements, in the buffer of a parameter, a constant or a kernel's output.
+struct Placement {
+  Var owner;
+  View view;
+  bool on_gpu = false;
+};
+
+struct Layout {
+  Body body;  // Each result fills a kernel's output that no other result has.
+  ValueMap<Placement> placements;
+
+  // Whether the value is its owner's whole buffer, in row-major order.
+  bool fills_owner(const Var& value);
+};
+
+// The results are on the back end's device, and so are the parameters, but for those listed as `on_host`.
+Layout lay_out(const Body& body, const std::vector<Extents>& parameter_strides, const Backend& backend,
+               const std::vector<std::size_t>& on_host);
+
+std::int64_t bytes_of(const Var& value);
+
+// Whether it takes a kernel to compute the node.
+bool is_computed(const Node& node);
+
+}  // namespace tenon
