@@ -30,6 +30,8 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(asmjit REQUIRED)
+find_package(utf8cpp REQUIRED)
 
 # The flags of every target in this project. None of them reaches a user's.
 function(tenon_configure target)

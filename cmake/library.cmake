@@ -2,7 +2,8 @@
 
 # Kernels need vectors of a fixed size, and SSSE3 is not worth its build time.
 set(tenon_simd_targets "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
-set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB ${CMAKE_DL_LIBS})
+set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB asmjit::asmjit
+                       ${CMAKE_DL_LIBS})
 
 include(cmake/layers.cmake)
 list(TRANSFORM tenon_layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
@@ -16,7 +17,8 @@ target_compile_features(tenon_objects PRIVATE cxx_std_20)
 # Eigen allocates and aligns by the compiler's flags, so the linker must not mix our copy of it with a user's.
 target_compile_definitions(tenon_objects PRIVATE ${tenon_simd_targets} Eigen=tenon_eigen)
 target_include_directories(tenon_objects PRIVATE include ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(tenon_objects PRIVATE ${tenon_dependencies} Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_link_libraries(tenon_objects PRIVATE ${tenon_dependencies} Eigen3::Eigen nlohmann_json::nlohmann_json
+                                            utf8cpp)
 
 # The first two change no result, and let loops vectorise.
 target_compile_options(tenon_objects PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/encoding.hpp"
+#include "formats/encoding.hpp"
 
 namespace tenon {
 

@@ -2,7 +2,7 @@
 //   name()                        which also says what its enum members are
 //   infer(x), reference(x, y)     with one Type and one Tensor, or a list of each
 //   jvp(given), batch(given)      required, unless it says `differentiated = false`
-// and where they apply: fields(), traits(), identity(), transpose(given), view(x, x_shape).
+// and where they apply: fields(), traits(), identity(), transpose(given), view(x, x_shape), unroll(given).
 #pragma once
 
 #include "graph/node.hpp"
@@ -65,6 +65,11 @@ class OpOf final : public Op {
   std::optional<View> view(const View& x, const Extents& x_shape) const override {
     if constexpr (requires { self_.view(x, x_shape); }) return self_.view(x, x_shape);
     return std::nullopt;
+  }
+
+  bool unroll(Unrolling& given) const override {
+    if constexpr (requires { self_.unroll(given); }) return self_.unroll(given);
+    return false;
   }
 
  private:

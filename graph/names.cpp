@@ -1,12 +1,12 @@
 #include "graph/names.hpp"
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <mutex>
 #include <set>
 
-#include "core/encoding.hpp"
 #include "core/never_destroyed.hpp"
 
 namespace tenon {
@@ -15,7 +15,7 @@ bool starts_word(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z
 bool continues_word(char c) { return starts_word(c) || (c >= '0' && c <= '9') || c == '.'; }
 
 std::string in_quotes(std::string_view name) {
-  const bool is_text = io::is_utf8(name);
+  const bool is_text = utf8::is_valid(name.begin(), name.end());
   std::string text = "\"";
   for (const char c : name) {
     const unsigned byte = static_cast<unsigned char>(c);

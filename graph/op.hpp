@@ -66,6 +66,9 @@ struct Batching {
   const Transforms& transforms;
 };
 
+// What an op is given to spell itself out in scalars: see unrolling.hpp.
+class Unrolling;
+
 struct Traits {
   bool elementwise = false;  // Operands and result have one shape, and each element stands alone.
   bool commutative = false;
@@ -91,6 +94,8 @@ class Op {
   virtual Vars transpose(const Transposing& given) const = 0;
   virtual Vars batch(const Batching& given) const = 0;
   virtual std::optional<View> view(const View& x, const Extents& x_shape) const = 0;
+  // Computes each element of the results from single elements of the operands. False if the op cannot.
+  virtual bool unroll(Unrolling& given) const = 0;
   // A copy, whose fields may be changed until a node holds it.
   virtual std::shared_ptr<Op> clone() const = 0;
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "core/array.hpp"
-#include "core/encoding.hpp"
+#include "formats/encoding.hpp"
 #include "formats/errors.hpp"
 #include "formats/formats.hpp"
 #include "formats/tables/row_index.hpp"

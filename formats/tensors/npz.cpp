@@ -4,8 +4,8 @@
 #include <set>
 
 #include "core/array.hpp"
-#include "core/encoding.hpp"
 #include "formats/compression.hpp"
+#include "formats/encoding.hpp"
 #include "formats/errors.hpp"
 #include "formats/formats.hpp"
 #include "formats/tensors/elements.hpp"

@@ -59,6 +59,9 @@ struct CompileOptions {
   bool measure = false;
   /// On a GPU, lets f32 products and convolutions round their factors to TF32's 11 bits, which is faster.
   bool tf32 = false;
+  /// Lets the CPU run kernels as machine code, made when they are planned. Without it they are interpreted, as they are
+  /// with TENON_MACHINE_CODE=off in the environment, or where the processor or the system does not allow it.
+  bool machine_code = true;
 };
 
 /// A cheap handle on a compiled graph. Calls from several threads are safe and run side by side, except that calls
@@ -84,6 +87,8 @@ class Function {
 
   /// The optimised graph, without the elements of large constants.
   std::string text(const Tensors& arguments) const;
+  /// The kernels in the order in which they run, each with its code in the kernel IR if it has any.
+  std::string kernel_text(const Tensors& arguments) const;
   /// Every rewrite, in order.
   std::vector<Firing> trace(const Tensors& arguments) const;
   /// Those of a loop's body count once.

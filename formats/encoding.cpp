@@ -1,4 +1,4 @@
-#include "core/encoding.hpp"
+#include "formats/encoding.hpp"
 
 #include <iconv.h>
 
