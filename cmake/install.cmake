@@ -10,14 +10,14 @@ install(TARGETS tenon EXPORT tenon-targets INCLUDES DESTINATION ${CMAKE_INSTALL_
 install(DIRECTORY include/tenon TYPE INCLUDE)
 install(EXPORT tenon-targets NAMESPACE tenon:: DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/tenon-config.cmake ${PROJECT_BINARY_DIR}/tenon-config-version.cmake
-        DESTINATION ${package_dir})
+              cmake/FindLibzip.cmake DESTINATION ${package_dir})
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)
   set(CPACK_STRIP_FILES ON)
   set(CPACK_PACKAGE_CONTACT "The Tenon project")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++, libhwy-dev, libfmt-dev, libspdlog-dev, zlib1g-dev, libasmjit-dev")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++, libhwy-dev, libfmt-dev, libspdlog-dev, zlib1g-dev, libzip-dev, libasmjit-dev")
   set(CPACK_SOURCE_IGNORE_FILES /build/ /\\.git/)
   set(CPACK_VERBATIM_VARIABLES ON)
   include(CPack)

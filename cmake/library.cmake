@@ -3,7 +3,7 @@
 # Kernels need vectors of a fixed size, and SSSE3 is not worth its build time.
 set(tenon_simd_targets "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB asmjit::asmjit
-                       ${CMAKE_DL_LIBS})
+                       Libzip::Libzip ${CMAKE_DL_LIBS})
 
 include(cmake/layers.cmake)
 list(TRANSFORM tenon_layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
@@ -32,6 +32,8 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Rel
 include(cmake/embed.cmake)
 tenon_embed_report_page()
 tenon_embed_cuda_prelude()
+include(cmake/dtl.cmake)
+tenon_copy_dtl()
 
 # Takes STATIC or SHARED after the name; the default follows BUILD_SHARED_LIBS.
 function(tenon_add_library target)

@@ -15,7 +15,7 @@ namespace {
 // zlib counts in 32 bits.
 constexpr std::size_t largest_step = 1U << 30U;
 // zlib takes the kind of wrapper in the size of the window.
-constexpr int bare_window = -MAX_WBITS, gzip_window = MAX_WBITS + 16;
+constexpr int gzip_window = MAX_WBITS + 16;
 
 // Runs one step of zlib from the front of `in` to the front of `out`, and shortens both by what it used.
 int advance(z_stream& stream, int (*step)(z_stream*, int), int flush, std::string_view& in, std::span<char>& out) {
@@ -32,8 +32,8 @@ int advance(z_stream& stream, int (*step)(z_stream*, int), int flush, std::strin
 
 class Inflater {
  public:
-  Inflater(Reader& compressed, bool gzipped) : compressed_(&compressed), gzipped_(gzipped) {
-    if (inflateInit2(&stream_, gzipped ? gzip_window : bare_window) != Z_OK) throw std::bad_alloc();
+  explicit Inflater(Reader& compressed) : compressed_(&compressed) {
+    if (inflateInit2(&stream_, gzip_window) != Z_OK) throw std::bad_alloc();
   }
   Inflater(const Inflater&) = delete;
   Inflater& operator=(const Inflater&) = delete;
@@ -51,7 +51,7 @@ class Inflater {
       } else if (status == Z_MEM_ERROR) {
         throw std::bad_alloc();
       } else if (status != Z_OK) {
-        fail("its {} stream is {}", gzipped_ ? "gzip" : "deflate", status == Z_BUF_ERROR ? "cut short" : "corrupt");
+        fail("its gzip stream is {}", status == Z_BUF_ERROR ? "cut short" : "corrupt");
       }
     }
     return into.size() - room.size();
@@ -60,21 +60,16 @@ class Inflater {
  private:
   // Gzip files that are joined end to end read as one.
   void end_stream() {
-    ended_ = !gzipped_ || compressed_->peek(1).empty();
+    ended_ = compressed_->peek(1).empty();
     if (ended_) return;
     if (!is_gzip(*compressed_)) fail("other bytes follow its gzip stream");
     inflateReset(&stream_);
   }
 
   Reader* compressed_;
-  bool gzipped_, ended_ = false;
+  bool ended_ = false;
   z_stream stream_ = {};
 };
-
-Source inflating(Reader& compressed, bool gzipped) {
-  const auto inflater = std::make_shared<Inflater>(compressed, gzipped);
-  return [inflater](std::span<char> into) { return inflater->fill(into); };
-}
 
 }  // namespace
 
@@ -84,8 +79,10 @@ bool is_gzip(Reader& reader) {
   return start.starts_with("\x1F\x8B\x08") && (start.size() < 9 || start[8] != '{');
 }
 
-Source gunzipped(Reader& compressed) { return inflating(compressed, true); }
-Source inflated(Reader& compressed) { return inflating(compressed, false); }
+Source gunzipped(Reader& compressed) {
+  const auto inflater = std::make_shared<Inflater>(compressed);
+  return [inflater](std::span<char> into) { return inflater->fill(into); };
+}
 
 void gzip(Sink out, FunctionRef<void(Sink)> write) {
   constexpr int default_memory_level = 8;
@@ -106,12 +103,6 @@ void gzip(Sink out, FunctionRef<void(Sink)> write) {
   });
   for (std::string_view nothing; step(nothing, Z_FINISH) == Z_OK;) {
   }
-}
-
-void Checksum::add(std::string_view bytes) {
-  if (bytes.empty()) return;  // A null pointer would make zlib start again.
-  crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-  size += bytes.size();
 }
 
 }  // namespace tenon::io

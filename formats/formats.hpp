@@ -14,8 +14,10 @@ Tensor read_idx(Reader& reader);
 void write_idx(Sink out, const Tensor& tensor);
 
 bool is_npy(Reader& reader);
-// Stops after the last element, since that may be all that marks the end of a zip file's member.
+// Stops after the last element.
 Tensor read_npy(Reader& reader);
+// All that comes before the elements, which must be little-endian and in row-major order.
+std::string npy_header(const Tensor& tensor);
 void write_npy(Sink out, const Tensor& tensor);
 
 Table read_table(Reader& reader, const TableOptions& options, bool is_named_tsv);

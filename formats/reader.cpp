@@ -29,7 +29,8 @@ std::optional<std::int64_t> size_if_known(std::FILE* file) {
 
 }  // namespace
 
-Reader::Reader(Source source, std::optional<std::int64_t> size) : source_(std::move(source)), unpulled_(size) {}
+Reader::Reader(Source source, std::optional<std::int64_t> size, std::optional<int> descriptor)
+    : source_(std::move(source)), unpulled_(size), descriptor_(descriptor) {}
 
 std::size_t Reader::pull(std::span<char> into) {
   if (unpulled_) into = into.first(std::min(into.size(), static_cast<std::size_t>(*unpulled_)));
@@ -125,7 +126,8 @@ void read_file(const std::filesystem::path& path, FunctionRef<void(Reader&)> par
       if (std::ferror(file.get()) != 0) fail_with_errno();
       return got;
     };
-    Reader stored(from_file, size_if_known(file.get()));
+    const std::optional<std::int64_t> size = size_if_known(file.get());
+    Reader stored(from_file, size, size ? std::optional(fileno(file.get())) : std::nullopt);
     if (stored.peek(1).empty()) fail("it is empty");
     if (!is_gzip(stored)) return parse(stored);
     Reader unzipped(gunzipped(stored));

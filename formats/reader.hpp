@@ -20,7 +20,7 @@ using Source = std::function<std::size_t(std::span<char>)>;
 // Takes no more from its source than it is asked for. Each `what` names the bytes in errors: "its header".
 class Reader {
  public:
-  explicit Reader(Source source, std::optional<std::int64_t> size = {});
+  explicit Reader(Source source, std::optional<std::int64_t> size = {}, std::optional<int> descriptor = {});
 
   // The next bytes, or fewer at the end. Memory grows only as they arrive.
   std::string_view peek(std::size_t count);
@@ -40,6 +40,8 @@ class Reader {
 
   // Not known of a pipe or of compressed bytes.
   std::optional<std::int64_t> remaining() const;
+  // Set if the bytes are those of a whole regular file, for a format that must seek. Read no more after using it.
+  std::optional<int> descriptor() const { return descriptor_; }
 
  private:
   std::string_view buffered() const { return std::string_view(buffer_).substr(start_); }
@@ -47,6 +49,7 @@ class Reader {
 
   Source source_;
   std::optional<std::int64_t> unpulled_;
+  std::optional<int> descriptor_;
   std::string buffer_;
   std::size_t start_ = 0;
 };

@@ -48,11 +48,6 @@ void read_converted(Reader& reader, ElementType type, std::endian order, std::sp
   }
 }
 
-std::span<char> bytes_in(const Tensor& dense) {
-  return {reinterpret_cast<char*>(array_of(dense).data),
-          static_cast<std::size_t>(dense.size() * size_of(dense.dtype()))};
-}
-
 }  // namespace
 
 ElementType element_type_of(DType dtype) {
@@ -98,5 +93,10 @@ void write_elements(Sink out, const Tensor& tensor, std::endian order) {
 }
 
 Tensor dense_on_cpu(const Tensor& tensor) { return as_dense(tensor.to(Device::cpu())); }
+
+std::span<char> bytes_in(const Tensor& dense) {
+  return {reinterpret_cast<char*>(array_of(dense).data),
+          static_cast<std::size_t>(dense.size() * size_of(dense.dtype()))};
+}
 
 }  // namespace tenon::io

@@ -28,5 +28,7 @@ void write_elements(Sink out, const Tensor& tensor, std::endian order);
 
 // Row-major and on the CPU; the tensor itself if it is so already.
 Tensor dense_on_cpu(const Tensor& tensor);
+// The memory of such a tensor.
+std::span<char> bytes_in(const Tensor& dense);
 
 }  // namespace tenon::io

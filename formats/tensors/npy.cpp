@@ -135,7 +135,7 @@ Tensor read_npy(Reader& reader) {
   return read_elements(reader, type, order, header.shape).transpose().clone();
 }
 
-void write_npy(Sink out, const Tensor& tensor) {
+std::string npy_header(const Tensor& tensor) {
   constexpr std::int64_t before_header = std::ssize(magic) + 4, alignment = 64;
   const ElementType type = element_type_of(tensor.dtype());
   const std::string shape = str(tensor.shape());
@@ -144,10 +144,12 @@ void write_npy(Sink out, const Tensor& tensor) {
                                    shape.substr(1, shape.size() - 2), tensor.shape().size() == 1 ? "," : "");
   const std::int64_t used = before_header + std::ssize(header) + 1;
   header.append(static_cast<std::size_t>(round_up(used, alignment) - used), ' ').push_back('\n');
-  out(magic);
-  out({"\1\0", 2});
-  out(bytes_of(header.size(), 2, std::endian::little));
-  out(header);
+  const std::string version("\1\0", 2);
+  return std::string(magic) + version + bytes_of(header.size(), 2, std::endian::little) + header;
+}
+
+void write_npy(Sink out, const Tensor& tensor) {
+  out(npy_header(tensor));
   write_elements(out, tensor, std::endian::little);
 }
 

@@ -228,6 +228,9 @@ TEST(Files, ADamagedMemberIsAnErrorUnlessTheRestIsAskedFor) {
   EXPECT_THAT(load_readable(path).tensors, ElementsAre(Key("b")));
 
   const std::string piped = testing::contents_of(fixture("mixed_piped.npz"));
+  bytes = piped;
+  bytes[bytes.find("<f4") + 1] = 'c';
+  EXPECT_THAT(load_readable(file_of(bytes, ".npz")).tensors, ElementsAre(Key("last")));
   for (std::size_t size = 1; size < piped.size(); size += 7)
     EXPECT_THROW(load_readable(file_of(piped.substr(0, size), ".npz")), FileError) << size;
 }

@@ -1,6 +1,7 @@
 // The binary formats and atomic saving. fixtures.py makes the fixtures, and checks those that Tenon wrote.
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -8,6 +9,7 @@
 
 #include "formats/tensors/safetensors.hpp"
 #include "formats/writer.hpp"
+#include "formats/zip.hpp"
 #include "support/check.hpp"
 #include "support/folder.hpp"
 
@@ -217,14 +219,56 @@ TEST_F(TensorFiles, RefusesBrokenNpy) {
 TEST_F(TensorFiles, RefusesBrokenNpz) {
   save(at("x.npz"), {{"a", matrix()}, {"b", matrix()}});
   const std::string good = contents_of(at("x.npz"));
-  const auto npz = [&](std::string_view from, std::string_view to) {
+  // A name is both in its member's header and in the directory.
+  const auto renamed = [&](std::string_view from, std::string_view to) {
+    return load_named(written("x.npz", replaced(replaced(good, from, to), from, to)));
+  };
+  const auto damaged = [&](std::string_view from, std::string_view to) {
     return load_named(written("x.npz", replaced(good, from, to)));
   };
-  EXPECT_ERROR(FileError, "x.npz: \"a.npy\": it is corrupt", npz("\xC0\x3F", "\xC1\x3F"));
-  EXPECT_ERROR(FileError, "takes 140 bytes, but the zip file says 152", npz("(2, 3)", "(1, 3)"));
-  EXPECT_ERROR(FileError, "holds \"a\" twice", npz("b.npy", "a.npy"));
-  EXPECT_ERROR(FileError, "lists \"b.npy\", which it does not hold", npz("b.npy", "c.npy"));
-  EXPECT_ERROR(FileError, "does not read pickles", npz("a.npy", "a.pkl"));
+  EXPECT_ERROR(FileError, "x.npz: \"a.npy\": it is corrupt", damaged("\xC0\x3F", "\xC1\x3F"));
+  EXPECT_ERROR(FileError, "x.npz: \"a.npy\": it is corrupt", damaged("(2, 3)", "(1, 3)"));
+  EXPECT_ERROR(FileError, "its zip directory is missing or damaged", damaged("PK\1\2", "PK\1\3"));
+  EXPECT_ERROR(FileError, "holds \"a\" twice", renamed("b.npy", "a.npy"));
+  EXPECT_THAT(load_readable(written("x.npz", replaced(replaced(good, "a.npy", "a.pkl"), "a.npy", "a.pkl"))).unreadable,
+              ::testing::ElementsAre(::testing::Pair("a.pkl", ::testing::HasSubstr("does not read pickles"))));
+
+  std::string oversized = good;
+  constexpr std::size_t packed_size_field = 20;
+  oversized[good.find("PK\1\2") + packed_size_field + 1] = '\x7F';
+  EXPECT_ERROR(FileError, "lists more bytes than the file has", load_named(written("x.npz", oversized)));
+
+  const std::string array = contents_of(fixture("version1.npy"));
+  io::write_file(at("x.npz"), [&](io::Sink out) { io::write_zip(out, {{"a.npy", {array, "more"}}}); });
+  EXPECT_ERROR(FileError, "takes 152 bytes, but the zip file says 156", load_named(at("x.npz")));
+}
+
+TEST_F(TensorFiles, NoDamagedByteOfAnNpzChangesAValue) {
+  const NamedTensors tensors = {{"a", matrix()}};
+  save(at("x.npz"), tensors);
+  for (const fs::path& path : {at("x.npz"), fixture("piped_compressed.npz")}) {
+    const std::string good = contents_of(path);
+    for (std::size_t i = 0; i < good.size(); ++i) {
+      std::string bytes = good;
+      bytes[i] ^= 4;
+      try {
+        for (const auto& [name, tensor] : load_readable(written("damaged.npz", bytes)).tensors)
+          if (tensor.size() > 1) expect_equal(tensor, matrix());
+      } catch (const FileError& error) {
+        EXPECT_THAT(error.what(), ::testing::HasSubstr("damaged.npz: ")) << i;
+      }
+    }
+  }
+}
+
+TEST_F(TensorFiles, ReadsAnNpzFromAPipe) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const std::string bytes = contents_of(fixture("big_endian_compressed.npz"));
+  ASSERT_EQ(write(ends[1], bytes.data(), bytes.size()), std::ssize(bytes));
+  close(ends[1]);
+  expect_equal(load_named(fmt::format("/dev/fd/{}", ends[0])), extremes());
+  close(ends[0]);
 }
 
 TEST_F(TensorFiles, RefusesBrokenSafetensors) {
@@ -246,10 +290,11 @@ TEST_F(TensorFiles, RefusesBrokenSafetensors) {
 TEST_F(TensorFiles, KeepsSmallCompressedFilesWithinTheMemoryLimit) {
   const Tensor zeros = Tensor::zeros({10'000});
   save(at("x.npy.gz"), zeros);
-  for (const char* name : {"x.npz.gz", "x.safetensors.gz"}) save(at(name), {{"a", zeros}, {"b", zeros}});
+  for (const char* name : {"x.npz", "x.npz.gz", "x.safetensors.gz"}) save(at(name), {{"a", zeros}, {"b", zeros}});
   set_memory_limit(50'000);
-  for (const char* name : {"x.npz.gz", "x.safetensors.gz"})
-    EXPECT_ERROR(LimitError, ".gz: its tensors need 80000 bytes", load_named(at(name)));
+  for (const char* name : {"x.npz", "x.safetensors.gz"})
+    EXPECT_ERROR(LimitError, name + ": its tensors need 80000 bytes"s, load_named(at(name)));
+  EXPECT_ERROR(LimitError, "x.npz.gz: its zip records need", load_named(at("x.npz.gz")));
   set_memory_limit(30'000);
   EXPECT_ERROR(LimitError, "x.npy.gz: its elements need 40000 bytes", load(at("x.npy.gz")));
 }
