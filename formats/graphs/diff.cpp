@@ -1,57 +1,70 @@
 #include "formats/graphs/diff.hpp"
 
+#include <dtl/dtl.hpp>
+
 #include <algorithm>
-#include <limits>
-#include <unordered_map>
+#include <unordered_set>
 
 namespace tenon {
 namespace {
 
-constexpr std::size_t context_lines = 2, never = std::numeric_limits<std::size_t>::max();
+constexpr std::size_t context_lines = 2;
 
-class Side {
- public:
-  explicit Side(const Listing& listing) {
-    const auto hash_of = [&](const Line& line) { return std::hash<std::string>()(line.label); };
-    for (const Line& line : listing.lines) {
-      std::size_t key = mix_hash(hash_of(line), static_cast<std::size_t>(line.depth));
-      for (const std::size_t operand : line.reads) key = mix_hash(key, hash_of(listing.lines[operand]));
-      places_[key].push_back(keys_.size());
-      keys_.push_back(key);
+using Keys = std::vector<std::size_t>;
+
+// Lines match if they do the same to the same kinds of operand. Numbers such as %7 shift at every change, so they do
+// not count.
+Keys keys_of(const Listing& listing) {
+  const auto hash_of = [](const Line& line) { return std::hash<std::string>()(line.label); };
+  Keys keys;
+  for (const Line& line : listing.lines) {
+    std::size_t key = mix_hash(hash_of(line), static_cast<std::size_t>(line.depth));
+    for (const std::size_t operand : line.reads) key = mix_hash(key, hash_of(listing.lines[operand]));
+    keys.push_back(key);
+  }
+  return keys;
+}
+
+// The lines of one side that match some line of the other. dtl's work grows with the number of differences, and past
+// a limit it settles for a longer diff, so it is spared those that are certain.
+struct Candidates {
+  Candidates(const Keys& own, const Keys& other) {
+    const std::unordered_set<std::size_t> wanted(other.begin(), other.end());
+    for (std::size_t line = 0; line < own.size(); ++line) {
+      if (!wanted.contains(own[line])) continue;
+      keys.push_back(own[line]);
+      lines.push_back(line);
     }
   }
 
-  bool is_done() const { return next_ == keys_.size(); }
-  std::size_t take() { return next_++; }
-
-  // How far ahead the line is that matches the other side's next.
-  std::size_t distance_to(const Side& other) {
-    if (other.is_done()) return never;
-    const std::vector<std::size_t>& places = places_[other.keys_[other.next_]];
-    const auto found = std::ranges::lower_bound(places, next_);
-    return found != places.end() ? *found - next_ : never;
-  }
-
- private:
-  std::vector<std::size_t> keys_;
-  std::unordered_map<std::size_t, std::vector<std::size_t>> places_;
-  std::size_t next_ = 0;
+  Keys keys;
+  std::vector<std::size_t> lines;
 };
 
 }  // namespace
 
 std::vector<AlignedLines> align(const Listing& before, const Listing& after) {
+  const Keys old_keys = keys_of(before), new_keys = keys_of(after);
+  const Candidates old_side(old_keys, new_keys), new_side(new_keys, old_keys);
+  dtl::Diff<std::size_t> edits(old_side.keys, new_side.keys);
+  edits.compose();
+
   std::vector<AlignedLines> rows;
-  for (Side old_side(before), new_side(after); !old_side.is_done() || !new_side.is_done();) {
-    const std::size_t removals = old_side.distance_to(new_side), additions = new_side.distance_to(old_side);
-    if (removals == 0) {
-      rows.push_back({old_side.take(), new_side.take()});
-    } else if (!old_side.is_done() && removals <= additions) {
-      rows.push_back({old_side.take(), std::nullopt});
-    } else {
-      rows.push_back({std::nullopt, new_side.take()});
+  std::size_t old_line = 0, new_line = 0;
+  const auto add_unpaired = [&](std::size_t old_end, std::size_t new_end) {
+    while (old_line < old_end) rows.push_back({old_line++, std::nullopt});
+    while (new_line < new_end) rows.push_back({std::nullopt, new_line++});
+  };
+  std::size_t old_candidate = 0, new_candidate = 0;
+  for (const auto& [key, edit] : edits.getSes().getSequence()) {
+    if (edit.type == dtl::SES_COMMON) {
+      add_unpaired(old_side.lines[old_candidate], new_side.lines[new_candidate]);
+      rows.push_back({old_line++, new_line++});
     }
+    if (edit.type != dtl::SES_ADD) ++old_candidate;
+    if (edit.type != dtl::SES_DELETE) ++new_candidate;
   }
+  add_unpaired(old_keys.size(), new_keys.size());
   return rows;
 }
 

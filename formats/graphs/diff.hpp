@@ -1,3 +1,4 @@
+// Which lines of two graphs correspond, for `diff` and the report.
 #pragma once
 
 #include "graph/text.hpp"
@@ -9,7 +10,7 @@ struct AlignedLines {
   std::optional<std::size_t> before, after;
 };
 
-// Pairs the lines that differ only in numbering. It is greedy, so that large graphs take near-linear time.
+// Pairs the lines that differ only in numbering. Between two pairs, removed lines come before added ones.
 std::vector<AlignedLines> align(const Listing& before, const Listing& after);
 
 }  // namespace tenon

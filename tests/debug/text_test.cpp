@@ -1,6 +1,7 @@
 // Graph text, DOT, diffs and saved functions.
 #include <gmock/gmock.h>
 
+#include "formats/graphs/diff.hpp"
 #include "graph/traverse.hpp"
 #include "support/folder.hpp"
 #include "support/noise.hpp"
@@ -159,6 +160,31 @@ TEST_F(Text, ADiffShowsWhatChangedAndNotTheNumbering) {
   %1 = sin(%0) : f32[]
   %2 = cos(%1) : f32[]
 )");
+}
+
+TEST_F(Text, AligningLargeListingsKeepsEveryLineInOrder) {
+  constexpr std::size_t size = 20'000;
+  const auto listing = [](const auto& label_of) {
+    Listing made;
+    for (std::size_t i = 0; i < size; ++i) made.lines.push_back({.text = "", .label = std::to_string(label_of(i))});
+    return made;
+  };
+  const auto pairs_in = [](const Listing& before, const Listing& after) {
+    std::size_t old_lines = 0, new_lines = 0, pairs = 0;
+    for (const auto& [old_line, new_line] : align(before, after)) {
+      if (old_line && new_line && before.lines[*old_line].label == after.lines[*new_line].label) ++pairs;
+      if (old_line == old_lines) ++old_lines;
+      if (new_line == new_lines) ++new_lines;
+    }
+    EXPECT_EQ(old_lines, before.lines.size());
+    EXPECT_EQ(new_lines, after.lines.size());
+    return pairs;
+  };
+  const Listing counting = listing([](std::size_t i) { return i; });
+  EXPECT_EQ(pairs_in(counting, listing([](std::size_t i) { return i % 2 == 0 ? i : i + size; })), size / 2);
+  EXPECT_EQ(pairs_in(counting, listing([](std::size_t i) { return i ^ 1U; })), size / 2);
+  EXPECT_LE(pairs_in(counting, listing([](std::size_t i) { return size - i; })), 1U);
+  EXPECT_EQ(pairs_in(counting, {}), 0U);
 }
 
 TEST_F(Text, GraphvizDrawsBodiesAndShowsNamesAsText) {
