@@ -1,17 +1,17 @@
+// JSON for the report and the profiler's trace. nlohmann-json is slow to compile, so few files should include this.
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <string>
-#include <string_view>
 
 namespace tenon {
 
-// A JSON string that is also safe inside an HTML script element.
-std::string json_string(std::string_view text);
+using Json = nlohmann::json;
 
-std::string json_array(const auto& items, const auto& as_json) {
-  std::string text = "[";
-  for (const auto& item : items) text.append(text.size() > 1 ? "," : "").append(as_json(item));
-  return text + "]";
+// Bytes that are not UTF-8, as a user's names and paths may hold, become U+FFFD.
+inline std::string json_text(const Json& value) {
+  return value.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 }  // namespace tenon

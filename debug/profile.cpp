@@ -1,5 +1,6 @@
 #include <tenon/debug.hpp>
 
+#include <cmath>
 #include <ostream>
 
 #include "core/threads.hpp"
@@ -131,14 +132,24 @@ std::ostream& operator<<(std::ostream& out, const Profile& profile) {
 
 std::string Profile::chrome_trace() const {
   const TrapsOff traps_off;
-  const auto event = [&](const Launch& launch) {
+  const auto microseconds = [](double time) { return std::round(time * 1e9) / 1e3; };
+  const auto rate = [](double amount, double time) { return std::round(100 * billions_a_second(amount, time)) / 100; };
+  Json events = Json::array();
+  for (const Launch& launch : launches) {
     const KernelTime& row = kernels.at(launch.kernel);
-    return fmt::format(
-        R"({{"name":{},"ph":"X","pid":1,"tid":1,"ts":{:.3f},"dur":{:.3f},"args":{{"types":{},"source":{},"GFLOP/s":{:.2f},"GB/s":{:.2f}}}}})",
-        json_string(row.kernel), launch.start * 1e6, launch.seconds * 1e6, json_string(row.types),
-        json_string(row.source), billions_a_second(row.flops, row.seconds), billions_a_second(row.bytes, row.seconds));
-  };
-  return R"({"displayTimeUnit":"ns","traceEvents":)" + json_array(launches, event) + "}\n";
+    events.push_back({{"name", row.kernel},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"ts", microseconds(launch.start)},
+                      {"dur", microseconds(launch.seconds)},
+                      {"args",
+                       {{"types", row.types},
+                        {"source", row.source},
+                        {"GFLOP/s", rate(row.flops, row.seconds)},
+                        {"GB/s", rate(row.bytes, row.seconds)}}}});
+  }
+  return json_text({{"displayTimeUnit", "ns"}, {"traceEvents", std::move(events)}}) + '\n';
 }
 
 }  // namespace tenon

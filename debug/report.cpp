@@ -15,8 +15,7 @@ constexpr std::string_view page =
     ;
 constexpr std::string_view data_mark = "<!--data-->";
 
-std::string number(std::size_t value) { return std::to_string(value); }
-
+// Many lines share a source, so each is stored once and referred to by number.
 class Sources {
  public:
   std::size_t number_of(const std::string& source) {
@@ -24,67 +23,90 @@ class Sources {
     if (is_new) all_.push_back(source);
     return entry->second;
   }
-  std::string json() const { return json_array(all_, json_string); }
+  const std::vector<std::string>& all() const { return all_; }
 
  private:
   std::map<std::string, std::size_t> numbers_;
   std::vector<std::string> all_;
 };
 
-std::string json_of(const Listing& listing, Sources& sources) {
-  return json_array(listing.lines, [&](const Line& line) {
+Json json_of(const Listing& listing, Sources& sources) {
+  Json lines = Json::array();
+  for (const Line& line : listing.lines) {
     const Origin origin = line.node ? line.node->origin : Origin();
-    return fmt::format("[{},{},{},{},{}]", json_string(line.text), line.depth,
-                       json_string(line.node ? line.node->op->name() : "return"),
-                       sources.number_of(source_of(origin) + (origin.derivative ? " (derivative)" : "")),
-                       json_array(line.reads, number));
-  });
+    const std::size_t source = sources.number_of(source_of(origin) + (origin.derivative ? " (derivative)" : ""));
+    const std::string op(line.node ? line.node->op->name() : "return");
+    lines.push_back(Json::array({line.text, line.depth, op, source, line.reads}));
+  }
+  return lines;
 }
 
-std::string json_of(const Firing& firing) {
-  return fmt::format(R"({{"number":{},"rule":{},"before":{},"after":{},"source":{},"reason":{}}})", firing.number,
-                     json_string(firing.rule), json_string(firing.before), json_string(firing.after),
-                     json_string(firing.source), json_string(firing.reason));
+Json json_of(const std::vector<Firing>& firings) {
+  Json all = Json::array();
+  for (const Firing& firing : firings) {
+    all.push_back({{"number", firing.number},
+                   {"rule", firing.rule},
+                   {"before", firing.before},
+                   {"after", firing.after},
+                   {"source", firing.source},
+                   {"reason", firing.reason}});
+  }
+  return all;
+}
+
+Json json_of(const std::vector<AlignedLines>& rows) {
+  const auto side = [](const std::optional<std::size_t>& line) { return line ? Json(*line) : Json(-1); };
+  Json all = Json::array();
+  for (const AlignedLines& row : rows) all.push_back(Json::array({side(row.before), side(row.after)}));
+  return all;
 }
 
 // A pass that fires nothing has no lines of its own.
-std::string json_of(const std::vector<PassTrace>& passes, Sources& sources) {
+Json json_of(const std::vector<PassTrace>& passes, Sources& sources) {
+  Json all = Json::array();
   Listing before;
-  return json_array(passes, [&](const PassTrace& pass) {
-    std::string change;
+  for (const PassTrace& pass : passes) {
+    Json entry = {{"name", pass.name},
+                  {"seconds", pass.seconds},
+                  {"before", pass.nodes_before},
+                  {"after", pass.nodes_after},
+                  {"firings", json_of(pass.firings)}};
     if (before.lines.empty() || !pass.firings.empty()) {
       Listing after = listing_of(pass.graph);
-      const auto side = [](const std::optional<std::size_t>& line) { return line ? number(*line) : "-1"; };
-      const auto row = [&](const AlignedLines& lines) {
-        return fmt::format("[{},{}]", side(lines.before), side(lines.after));
-      };
-      change = fmt::format(R"(,"lines":{},"rows":{})", json_of(after, sources),
-                           json_array(align(before.lines.empty() ? after : before, after), row));
+      entry["lines"] = json_of(after, sources);
+      entry["rows"] = json_of(align(before.lines.empty() ? after : before, after));
       before = std::move(after);
     }
-    return fmt::format(R"({{"name":{},"seconds":{},"before":{},"after":{},"firings":{}{}}})", json_string(pass.name),
-                       pass.seconds, pass.nodes_before, pass.nodes_after,
-                       json_array(pass.firings, [](const Firing& firing) { return json_of(firing); }), change);
-  });
+    all.push_back(std::move(entry));
+  }
+  return all;
 }
 
-std::string json_of(const KernelTime& row) {
-  return fmt::format(R"({{"kernel":{},"types":{},"source":{},"launches":{},"seconds":{},"flops":{},"bytes":{}}})",
-                     json_string(row.kernel), json_string(row.types), json_string(row.source), row.launches,
-                     row.seconds, row.flops, row.bytes);
+Json json_of(const std::vector<KernelTime>& kernels) {
+  Json all = Json::array();
+  for (const KernelTime& row : kernels) {
+    all.push_back({{"kernel", row.kernel},
+                   {"types", row.types},
+                   {"source", row.source},
+                   {"launches", row.launches},
+                   {"seconds", row.seconds},
+                   {"flops", row.flops},
+                   {"bytes", row.bytes}});
+  }
+  return all;
 }
 
 // A part of the workspace, from the step that writes it to the last that reads it.
-struct Block {
+struct WorkspacePart {
   std::int64_t offset, bytes;
   std::size_t first, last;
   std::string label;
 };
 
-std::vector<Block> blocks_of(const Program& program) {
+std::vector<WorkspacePart> blocks_of(const Program& program) {
   using Space = Program::Address::Space;
   const bool on_gpu = program.device_workspace_bytes > 0;
-  std::vector<Block> blocks;
+  std::vector<WorkspacePart> blocks;
   std::map<std::int64_t, std::size_t> latest_at;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
     const auto& [kernel, operands, scratch_offset, node, device_scratch_offset] = program.steps[i];
@@ -111,13 +133,22 @@ std::vector<Block> blocks_of(const Program& program) {
   return blocks;
 }
 
-std::string json_of(const Program& program) {
-  const auto block = [](const Block& b) {
-    return fmt::format("[{},{},{},{},{}]", b.offset, b.bytes, b.first, b.last, json_string(b.label));
-  };
-  return fmt::format(R"({{"bytes":{},"perThread":{},"steps":{},"blocks":{}}})",
-                     program.device_workspace_bytes > 0 ? program.device_workspace_bytes : program.workspace_bytes,
-                     program.worker_scratch_bytes, program.steps.size(), json_array(blocks_of(program), block));
+Json json_of(const Program& program) {
+  Json blocks = Json::array();
+  for (const auto& [offset, bytes, first, last, label] : blocks_of(program))
+    blocks.push_back(Json::array({offset, bytes, first, last, label}));
+  return {{"bytes", program.device_workspace_bytes > 0 ? program.device_workspace_bytes : program.workspace_bytes},
+          {"perThread", program.worker_scratch_bytes},
+          {"steps", program.steps.size()},
+          {"blocks", std::move(blocks)}};
+}
+
+// A user's "</script>" must not end the element that holds the data. JSON has "<" only in strings, where an escape
+// means the same.
+std::string safe_in_script(std::string_view json) {
+  std::string safe;
+  for (const char& c : json) safe += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+  return safe;
 }
 
 }  // namespace
@@ -125,18 +156,17 @@ std::string json_of(const Program& program) {
 void save_report(const std::filesystem::path& path, const Function& function, const Tensors& arguments) {
   const TrapsOff traps_off;
   Sources sources;
-  const std::string passes = json_of(trace_passes(function, arguments), sources);
+  Json data = {{"kernels", Json::array()}, {"memory", nullptr}, {"failure", ""}};
+  data["passes"] = json_of(trace_passes(function, arguments), sources);
+  data["sources"] = sources.all();
   // A report is most needed when the call fails.
-  std::string kernels = "[]", memory = "null", failure;
   try {
-    memory = json_of(compiled_of(function).plan_for(arguments)->program);
-    kernels = json_array(profile(function, arguments, 3).kernels, [](const KernelTime& row) { return json_of(row); });
+    data["memory"] = json_of(compiled_of(function).plan_for(arguments)->program);
+    data["kernels"] = json_of(profile(function, arguments, 3).kernels);
   } catch (const Error& error) {
-    failure = error.what();
+    data["failure"] = error.what();
   }
-  const std::string data = fmt::format(R"({{"passes":{},"sources":{},"kernels":{},"memory":{},"failure":{}}})", passes,
-                                       sources.json(), kernels, memory, json_string(failure));
-  write_text(path, std::string(page).replace(page.find(data_mark), data_mark.size(), data));
+  write_text(path, std::string(page).replace(page.find(data_mark), data_mark.size(), safe_in_script(json_text(data))));
 }
 
 }  // namespace tenon

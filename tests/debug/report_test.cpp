@@ -49,6 +49,13 @@ TEST(Profile, KeepsNamesAsTextInJson) {
             hostile);
 }
 
+TEST(Profile, ReplacesBytesThatAreNotUtf8) {
+  Profile times;
+  times.kernels.push_back({"caf\xE9", "", ""});
+  times.launches.push_back({0, 0, 0});
+  EXPECT_EQ(Json::parse(times.chrome_trace())["traceEvents"][0]["name"], "caf\uFFFD");
+}
+
 class Report : public InFolder {
  protected:
   void SetUp() override {
