@@ -1,4 +1,6 @@
+// Line plots as SVG: each axis picks its range and its ticks, and each curve becomes one path.
 #include <fmt/core.h>
+#include <utf8.h>
 #include <tenon/error.hpp>
 #include <tenon/plot.hpp>
 
@@ -17,33 +19,27 @@ namespace {
 constexpr double width = 720, left = 96, right = 684, top = 44, bottom = 380, legend_top = 444, legend_line = 20;
 constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"};
 
-// The bytes of the first character, or 0 if that is not UTF-8 or XML forbids it.
-std::size_t character_length(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text[0]);
-  if (first < 0x80) return first >= ' ' || first == '\t' || first == '\n' ? 1 : 0;
-  const std::size_t length = first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : 2;
-  if (first < 0xC2 || first > 0xF4 || text.size() < length) return 0;
-  unsigned code = first & (0x7FU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return 0;
-    code = code << 6U | (static_cast<unsigned char>(byte) & 0x3FU);
-  }
-  const bool is_overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool is_allowed = code < 0xD800 || (code >= 0xE000 && code < 0xFFFE) || (code >= 0x10000 && code < 0x110000);
-  return is_allowed && !is_overlong ? length : 0;
+bool is_allowed_in_xml(char32_t code) {
+  return code < ' ' ? code == '\t' || code == '\n' : code != 0xFFFE && code != 0xFFFF;
 }
 
+// What is not UTF-8, or is forbidden in XML, becomes U+FFFD.
 std::string escaped(std::string_view text) {
   std::string xml;
-  while (!text.empty()) {
-    const std::size_t length = character_length(text);
-    switch (text[0]) {
+  for (const char *next = text.data(), *end = next + text.size(); next != end;) {
+    const char* const start = next;
+    char32_t code = 0;  // XML forbids this one.
+    try {
+      code = utf8::next(next, end);
+    } catch (const utf8::exception&) {
+      next = start + 1;
+    }
+    switch (code) {
       case '&': xml += "&amp;"; break;
       case '<': xml += "&lt;"; break;
       case '>': xml += "&gt;"; break;
-      default: xml += length > 0 ? text.substr(0, length) : "&#xFFFD;";
+      default: xml += is_allowed_in_xml(code) ? std::string_view(start, next) : "&#xFFFD;";
     }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return xml;
 }

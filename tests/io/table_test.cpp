@@ -45,6 +45,24 @@ TEST_F(Tables, ReadLikeACleanOneHoweverTheyAreSaved) {
   EXPECT_EQ(numbers("x\n1\nTRUE\n-inf\n1e-999"), (Numbers{1, 1, -inf, 0}));
 }
 
+// Detectors that go by the frequency of letters misread several of these.
+TEST_F(Tables, KeepALoneAccentOrSymbolInUtf8AndWindows1252) {
+  for (const auto& [name, in_windows_1252] :
+       std::vector<std::pair<std::string, std::string>>{{"café", "caf\xE9"},
+                                                        {"naïve", "na\xEFve"},
+                                                        {"año", "a\xF1o"},
+                                                        {"angle °", "angle \xB0"},
+                                                        {"m²", "m\xB2"},
+                                                        {"price €", "price \x80"}}) {
+    for (const int count : {1, 2000}) {
+      std::string rows;
+      for (int i = 0; i < count; ++i) rows += "\n1.5,2";
+      for (const std::string& spelling : {name, in_windows_1252})
+        EXPECT_EQ(read(("x," + spelling).append(rows)).names, (Names{"x", name}));
+    }
+  }
+}
+
 TEST_F(Tables, AreRefusedWithTheLineAndTheColumn) {
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"a,b\n1,2\n3\n4,5", "line 3, column 2: this row has 1 cells, but line 1 has 2"},
