@@ -41,7 +41,9 @@ std::atomic<bool> has_lost_its_threads = false;
 void note_fork() { has_lost_its_threads = true; }
 [[gnu::constructor(101)]] void watch_for_forks() { pthread_atfork(nullptr, nullptr, note_fork); }
 
-// A run of tasks for each worker. Cores differ in speed, so one that finishes its own helps with the others.
+// Work stealing. Each worker starts on a run of its own, and then takes from the others' runs, since cores differ in
+// speed. With 8 tasks and 2 workers the runs are 0-3 and 4-7. If the first worker is done while the second is on task
+// 5, it takes task 6.
 class TaskRuns {
  public:
   TaskRuns(std::int64_t tasks, std::int64_t workers)
@@ -109,8 +111,8 @@ void parallel_ranges(const Workers& workers, std::int64_t count, std::int64_t it
                      FunctionRef<void(std::int64_t, std::int64_t, std::byte*)> body) {
   if (count == 0) return;
   const std::int64_t items_per_task = ceil_div(elements_per_task, std::max<std::int64_t>(item_cost, 1));
-  std::int64_t tasks = std::clamp<std::int64_t>(count / items_per_task, 1, 256);
-  if (tasks > 1) tasks -= tasks % 2;
+  std::int64_t tasks = std::clamp<std::int64_t>(count / items_per_task, 1, tuning::most_tasks);
+  if (tasks > 1) tasks -= tasks % 2;  // So that two workers get equal shares.
   parallel_for(workers, tasks, [&](std::int64_t task, std::byte* scratch) {
     body(count * task / tasks, count * (task + 1) / tasks, scratch);
   });

@@ -1,14 +1,14 @@
 // Threads. Kernels cut their work into tasks by shape alone, so results do not depend on the thread count.
 #pragma once
 
+#include "backends/cpu/tuning.hpp"
 #include "core/float_mode.hpp"
 #include "core/function_ref.hpp"
 #include "runtime/plan/kernel.hpp"
 
 namespace tenon::cpu {
 
-// A fork and join costs about 2 us, so a task should take at least as long as this many cheap element operations.
-inline constexpr std::int64_t elements_per_task = 16384;
+using tuning::elements_per_task;
 
 // Runs body(task, the worker's scratch) for each task. Workers start on contiguous runs of tasks, the same ones at
 // every call, so data stays in their caches. One task runs on the caller's thread. `body` must not throw.

@@ -1,4 +1,13 @@
 // The one walk over a tile, a vector at a time, that reductions and softmax are made of.
+//
+// Wide rows need no trick: a vector holds neighbouring columns, and the walk goes down the rows (fold_columns). Narrow
+// rows would leave most of it empty, so several share a vector (fold_packed). To sum 8 rows of the columns a and b,
+// with vectors of 8:
+//
+//       a0 b0 a1 b1 a2 b2 a3 b3
+//     + a4 b4 a5 b5 a6 b6 a7 b7     four partial sums of each column
+//
+// Adding that to itself, shifted by one row and then by two, leaves the totals of a and b in the first two elements.
 #if defined(TENON_AXIS_FOLD_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENON_AXIS_FOLD_INL
 #undef TENON_AXIS_FOLD_INL
@@ -25,25 +34,25 @@ namespace axis {
 template <class T>
 using Vector = hn::Vec<hn::ScalableTag<T>>;
 template <class T>
-static constexpr auto lanes_of = static_cast<std::int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
+static constexpr auto vector_width = static_cast<std::int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
 
 // Access to memory with whole vectors.
 template <class D>
-struct AllLanes {
+struct WholeVector {
   HWY_INLINE hn::Vec<D> load(const hn::TFromD<D>* from) const { return LoadU(D(), from); }
   HWY_INLINE void store(hn::Vec<D> v, hn::TFromD<D>* to) const { StoreU(v, D(), to); }
 };
 
-// Access to the first `count` lanes, which touches no memory beyond them. The others load as 0.
+// Access to the first `count` elements, which touches no memory beyond them. The others load as 0.
 template <class D>
-struct FirstLanes {
+struct PartialVector {
   using T = hn::TFromD<D>;
   static constexpr bool has_masked_access = HWY_TARGET <= HWY_AVX2 && hn::MaxLanes(D()) * sizeof(T) >= 16;
   hn::Mask<D> mask;
   std::size_t count;
 
-  HWY_INLINE explicit FirstLanes(std::int64_t lanes)
-      : mask(FirstN(D(), static_cast<std::size_t>(lanes))), count(static_cast<std::size_t>(lanes)) {}
+  HWY_INLINE explicit PartialVector(std::int64_t used)
+      : mask(FirstN(D(), static_cast<std::size_t>(used))), count(static_cast<std::size_t>(used)) {}
 
   HWY_INLINE hn::Vec<D> load(const T* from) const {
     if constexpr (has_masked_access) return MaskedLoad(mask, D(), from);
@@ -61,7 +70,7 @@ struct FirstLanes {
   }
 };
 
-// A permutation of lanes: lane i comes from lane source(i).
+// A permutation of a vector: element i comes from element sources[i].
 template <class T>
 struct Shuffle {
   static constexpr hn::ScalableTag<T> d{};
@@ -70,7 +79,7 @@ struct Shuffle {
   // Sources wrap around. They are whole numbers, given as floats since integer vectors cannot divide.
   static HWY_INLINE Shuffle from(Vector<T> sources) {
     const hn::RebindToSigned<decltype(d)> integers;
-    return {IndicesFromVec(d, And(ConvertTo(integers, sources), Set(integers, lanes_of<T> - 1)))};
+    return {IndicesFromVec(d, And(ConvertTo(integers, sources), Set(integers, vector_width<T> - 1)))};
   }
   HWY_INLINE Vector<T> operator()(Vector<T> v) const { return TableLookupLanes(v, indices); }
 };
@@ -80,16 +89,16 @@ template <class T>
 struct Packing {
   static constexpr hn::ScalableTag<T> d{};
   std::int64_t rows, width;
-  Vector<T> lane, row, column;  // Of each lane.
+  Vector<T> index, row, column;  // Of each element.
 
-  static bool suits(const Tile& tile) { return tile.stride == 1 || 2 * tile.stride <= lanes_of<T>; }
+  static bool suits(const Tile& tile) { return tile.stride == 1 || 2 * tile.stride <= vector_width<T>; }
 
   HWY_INLINE explicit Packing(std::int64_t columns)
-      : rows(lanes_of<T> >> std::bit_width(static_cast<std::uint64_t>(columns - 1))),
+      : rows(vector_width<T> >> std::bit_width(static_cast<std::uint64_t>(columns - 1))),
         width(rows * columns),
-        lane(Iota(d, 0)),
-        row(Floor(lane / Set(d, static_cast<T>(columns)))),
-        column(NegMulAdd(row, Set(d, static_cast<T>(columns)), lane)) {}
+        index(Iota(d, 0)),
+        row(Floor(index / Set(d, static_cast<T>(columns)))),
+        column(NegMulAdd(row, Set(d, static_cast<T>(columns)), index)) {}
 };
 
 // Where a walk has got to: one vector of the tile.
@@ -97,7 +106,7 @@ template <class T, class Access>
 struct Place {
   Access access;
   std::int64_t offset;
-  Vector<T> row;  // Of each lane, within the tile.
+  Vector<T> row;  // Of each element, within the tile.
 
   HWY_INLINE Vector<T> load(const T* array) const { return access.load(array + offset); }
   HWY_INLINE void store(Vector<T> v, T* array) const { access.store(v, array + offset); }
@@ -127,8 +136,8 @@ struct Load {
 };
 
 // Joins step(i) for i in [first, last), four at a time if the body behind it is a Load.
-template <Combine How, class T, class Body, class Step>
-HWY_INLINE Vector<T> join_steps(std::int64_t first, std::int64_t last, const Step& step) {
+template <Combine How, class T, class Body, class Visit>
+HWY_INLINE Vector<T> join_steps(std::int64_t first, std::int64_t last, const Visit& step) {
   auto total = Set(hn::ScalableTag<T>(), identity_of<How, T>());
   std::int64_t i = first;
   if constexpr (std::same_as<Body, Load<T>>)
@@ -145,8 +154,8 @@ HWY_NOINLINE void join_packed_rows(const Tile& tile, Vector<T>* totals, T* resul
   constexpr hn::ScalableTag<T> d;
 #if HWY_TARGET != HWY_SCALAR
   if (tile.columns == 1) {
-    // Joining neighbouring lanes of two vectors at once takes a quarter of the shuffles.
-    for (std::int64_t count = tile.groups, rows = lanes_of<T>; rows > 1; rows /= 2, count = (count + 1) / 2) {
+    // Joining neighbouring elements of two vectors at once takes a quarter of the shuffles.
+    for (std::int64_t count = tile.groups, rows = vector_width<T>; rows > 1; rows /= 2, count = (count + 1) / 2) {
       for (std::int64_t i = 0; i < count; i += 2) {
         const auto low = totals[i], high = totals[std::min(i + 1, count - 1)];
         totals[i / 2] = join<How>(ConcatEven(d, high, low), ConcatOdd(d, high, low));
@@ -158,10 +167,10 @@ HWY_NOINLINE void join_packed_rows(const Tile& tile, Vector<T>* totals, T* resul
 #endif
   const Packing<T> packing(tile.columns);
   for (std::int64_t distance = tile.columns; distance < packing.width; distance *= 2) {
-    const auto later_rows = Shuffle<T>::from(packing.lane + Set(d, static_cast<T>(distance)));
+    const auto later_rows = Shuffle<T>::from(packing.index + Set(d, static_cast<T>(distance)));
     for (std::int64_t i = 0; i < tile.groups; ++i) totals[i] = join<How>(later_rows(totals[i]), totals[i]);
   }
-  const FirstLanes<hn::ScalableTag<T>> one_row(tile.columns);
+  const PartialVector<hn::ScalableTag<T>> one_row(tile.columns);
   for (std::int64_t i = 0; i < tile.groups; ++i) one_row.store(totals[i], results + i * tile.columns);
 }
 
@@ -177,7 +186,7 @@ template <class T>
 HWY_NOINLINE PerGroup<T> spread_over_rows(const Tile& tile, const T* values) {
   constexpr hn::ScalableTag<T> d;
   const auto to_all_rows = Shuffle<T>::from(Packing<T>(tile.columns).column);
-  const FirstLanes<hn::ScalableTag<T>> one_row(tile.columns);
+  const PartialVector<hn::ScalableTag<T>> one_row(tile.columns);
   PerGroup<T> spread;
   for (std::int64_t i = 0; i < tile.groups; ++i)
     spread.vectors[i] = tile.columns == 1 ? Set(d, values[i]) : to_all_rows(one_row.load(values + i * tile.columns));
@@ -201,12 +210,13 @@ HWY_INLINE void fold_packed(const Tile tile, Results results, const Body body, c
   if (left_over == 0) {
     std::fill_n(totals, tile.groups, identity);
   } else {
-    const FirstLanes<D> last_rows(left_over * tile.columns);
+    const PartialVector<D> last_rows(left_over * tile.columns);
     for (std::int64_t group = 0; group < tile.groups; ++group)
       totals[group] = IfThenElse(last_rows.mask, visit(last_rows, group, steps, inputs[group]...), identity);
   }
   const auto fold_steps = [&](const auto& access) TENON_VECTOR_LAMBDA {
-    constexpr std::int64_t block = lanes_of<T> > 4 ? 64 : 256;  // Sums of sums round less than one long sum.
+    constexpr std::int64_t block =
+        vector_width<T> > 4 ? tuning::axis::vectors_per_run : tuning::axis::narrow_vectors_per_run;
     for (std::int64_t first = 0; first < steps; first += block) {
       const std::int64_t last = std::min(first + block, steps);
       for (std::int64_t group = 0; group < tile.groups; ++group) {
@@ -216,10 +226,10 @@ HWY_INLINE void fold_packed(const Tile tile, Results results, const Body body, c
       }
     }
   };
-  if (packing.width == lanes_of<T>) {
-    fold_steps(AllLanes<D>());
-  } else if constexpr (lanes_of<T> > 4) {
-    fold_steps(FirstLanes<D>(packing.width));
+  if (packing.width == vector_width<T>) {
+    fold_steps(WholeVector<D>());
+  } else if constexpr (vector_width<T> > 4) {
+    fold_steps(PartialVector<D>(packing.width));
   }
   if constexpr (std::is_pointer_v<Results>) join_packed_rows<How>(tile, totals, results);
 }
@@ -228,9 +238,10 @@ template <Combine How, class T, class Results, class Body, class... Inputs>
 HWY_INLINE void fold_columns(const Tile tile, Results results, const Body body, const Inputs*... inputs) {
   using D = hn::ScalableTag<T>;
   // A few rows at a time: memory is read in a few streams, and totals stay in registers meanwhile.
-  const std::int64_t block = std::max<std::int64_t>(16, 1024 / tile.stride / 4 * 4);
-  const std::int64_t whole = tile.columns - tile.columns % lanes_of<T>;
-  const FirstLanes<D> last_columns(tile.columns - whole);
+  const std::int64_t block =
+      std::max(tuning::axis::least_folded_rows, tuning::axis::folded_elements / tile.stride / 4 * 4);
+  const std::int64_t whole = tile.columns - tile.columns % vector_width<T>;
+  const PartialVector<D> last_columns(tile.columns - whole);
   for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
     for (std::int64_t first = 0; first == 0 || first < tile.rows; first += block) {
       const auto fold_block = [&]<class Access>(const Access& access, std::int64_t column,
@@ -246,8 +257,8 @@ HWY_INLINE void fold_columns(const Tile tile, Results results, const Body body, 
           access.store(total, results + line + column);
         }
       };
-      for (std::int64_t column = 0; column < whole; column += lanes_of<T>)
-        fold_block(AllLanes<D>(), column, LoadU(D(), inputs + line + column)...);
+      for (std::int64_t column = 0; column < whole; column += vector_width<T>)
+        fold_block(WholeVector<D>(), column, LoadU(D(), inputs + line + column)...);
       if (whole < tile.columns) fold_block(last_columns, whole, last_columns.load(inputs + line + whole)...);
     }
   }

@@ -1,5 +1,13 @@
 // How the kernels of along_axis.hpp cut their array into pieces. A line is all the elements along the axis at one
 // outer and one inner index.
+//
+// Any array is seen as [outer, length, inner], and cut into tiles that fit in a core's cache. There are three cuts:
+//
+//     groups    Short lines share a tile.    [10000, 8, 1]      tiles of 64 lines
+//     chunks    A long line is split.        [1, 2^20, 1]       16 tiles of 65,536 rows
+//     strips    Wide rows are split.         [1, 256, 4096]     8 tiles of 512 columns
+//
+// A chunk gives only a partial result for each line. That goes to a slot, and the kernel then merges the slots.
 #pragma once
 
 #include <algorithm>
@@ -36,23 +44,24 @@ using PerLine = std::array<T, Tile::max_lines>;
 class Tiling {
  public:
   enum class LongLines : std::uint8_t { whole, in_chunks };
-  static constexpr std::int64_t max_chunk_rows = 65536, narrowest_strip = 64;
+  static constexpr std::int64_t max_chunk_rows = tuning::axis::chunk_elements;
 
   // `task_elements` is how many elements are worth a thread.
   Tiling(const AxisShape& shape, LongLines long_lines, std::int64_t task_elements)
       : shape_(shape), task_elements_(task_elements), rows_(std::max<std::int64_t>(shape.length, 1)) {
     if (long_lines == LongLines::in_chunks)
-      rows_ = even_piece(rows_, std::max<std::int64_t>(max_chunk_rows / shape.inner, 1024));
+      rows_ = even_piece(rows_, std::max(tuning::axis::chunk_elements / shape.inner, tuning::axis::least_chunk_rows));
     chunks_ = std::max<std::int64_t>(ceil_div(shape.length, rows_), 1);
     // Narrow strips defeat prefetching, so they are only as narrow as the cache and the threads need.
-    const std::int64_t strips_for_threads = ceil_div(8, shape.outer * chunks_);
-    const std::int64_t widest = std::min(std::max(shape.inner / strips_for_threads, task_elements / rows_),
-                                         std::max<std::int64_t>(4 * max_chunk_rows / rows_, 256));
-    columns_ = even_piece(
-        shape.inner, std::clamp<std::int64_t>(widest - widest % narrowest_strip, narrowest_strip, Tile::max_lines));
+    const std::int64_t strips_for_threads = ceil_div(tuning::axis::tiles_for_threads, shape.outer * chunks_);
+    const std::int64_t widest_for_threads = std::max(shape.inner / strips_for_threads, task_elements / rows_);
+    const std::int64_t widest_for_cache =
+        std::max(tuning::axis::cached_tile_elements / rows_, tuning::axis::narrowest_strip_for_cache);
+    const std::int64_t widest = std::min(widest_for_threads, widest_for_cache), unit = tuning::axis::narrowest_strip;
+    columns_ = even_piece(shape.inner, std::clamp(widest - widest % unit, unit, Tile::max_lines));
     strips_ = ceil_div(shape.inner, columns_);
     if (chunks_ == 1 && strips_ == 1)
-      groups_ = std::clamp<std::int64_t>(l1_elements / (rows_ * columns_), 1,
+      groups_ = std::clamp<std::int64_t>(tuning::axis::l1_elements / (rows_ * columns_), 1,
                                          std::min(Tile::max_groups, Tile::max_lines / columns_));
   }
 
@@ -77,8 +86,7 @@ class Tiling {
 
   // Runs body(first tile, last tile, the worker's scratch) over all tiles.
   void for_ranges(const Workers& workers, FunctionRef<void(std::int64_t, std::int64_t, std::byte*)> body) const {
-    // A line costs about as much as two vectors, however short it is.
-    const std::int64_t elements = std::max(tile_elements(), 32 * groups_);
+    const std::int64_t elements = std::max(tile_elements(), tuning::axis::line_cost * groups_);
     parallel_ranges(workers, count(), elements * elements_per_task / task_elements_, body);
   }
 
@@ -89,11 +97,11 @@ class Tiling {
   }
 
  private:
-  static constexpr std::int64_t l1_elements = 2048;
+  static constexpr std::int64_t widest_vector = 16;  // Of f32, on AVX-512.
 
   // The size of the fewest near-equal pieces of about `limit` or less. Pieces hold whole vectors.
   static std::int64_t even_piece(std::int64_t size, std::int64_t limit) {
-    return std::min(size, round_up(ceil_div(size, ceil_div(size, limit)), 16));
+    return std::min(size, round_up(ceil_div(size, ceil_div(size, limit)), widest_vector));
   }
 
   AxisShape shape_;

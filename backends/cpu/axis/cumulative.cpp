@@ -12,8 +12,8 @@ namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
 // Sets y[i] = step(total, i, is_first_row) along each line of the tile, where `step` updates the line's total.
-template <class T, class Total, class Step>
-void walk_in_order(const Tile tile, bool reverse, Total* HWY_RESTRICT totals, T* HWY_RESTRICT y, const Step step) {
+template <class T, class Total, class Advance>
+void walk_in_order(const Tile tile, bool reverse, Total* HWY_RESTRICT totals, T* HWY_RESTRICT y, const Advance step) {
   const std::int64_t start = tile.offset + (reverse ? (tile.rows - 1) * tile.stride : 0);
   const std::int64_t stride = reverse ? -tile.stride : tile.stride;
   for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
@@ -44,7 +44,8 @@ HWY_INLINE void accumulate_in_order(const Tile& tile, bool reverse, bool exclusi
 
 template <Combine How, class T>
 Kernel in_order_kernel(const AxisShape& shape, bool reverse, bool exclusive) {
-  const Tiling tiling(shape, Tiling::LongLines::whole, elements_per_task / (How == Combine::logaddexp ? 32 : 2));
+  const Tiling tiling(shape, Tiling::LongLines::whole,
+                      How == Combine::logaddexp ? tuning::axis::logaddexp_task : tuning::axis::in_order_task);
   return {[=](const Launch& launch) {
     tiling.for_each(launch.workers, [&](const Tile& tile) HWY_ATTR {
       PerLine<T> totals;
@@ -55,6 +56,10 @@ Kernel in_order_kernel(const AxisShape& shape, bool reverse, bool exclusive) {
 }
 
 // Sums of narrow rows, several rows to a vector: each vector is summed by shifting it, doubling the distance each time.
+//
+//     1 2 3 4   ->   1 3 5 7   ->   1 3 6 10      after adding itself shifted by 1, and then by 2
+//
+// The carry, which is the total of all earlier vectors, is then added to each element.
 template <class T>
 class PackedSums {
  public:
@@ -63,7 +68,7 @@ class PackedSums {
     const V last_row = number(packing_.rows - 1);
     const V rows_before = reverse ? last_row - packing_.row : packing_.row;
     for (std::size_t i = 0; i < shifts_.size(); ++i) {
-      shifts_[i] = Shuffle::from(packing_.lane + number((reverse ? columns : -columns) * (1 << i)));
+      shifts_[i] = Shuffle::from(packing_.index + number((reverse ? columns : -columns) * (1 << i)));
       has_source_[i] = rows_before >= number(1 << i);
     }
     from_last_row_ = Shuffle::from(packing_.column + number(reverse ? 0 : packing_.width - columns));
@@ -75,17 +80,17 @@ class PackedSums {
     const std::int64_t step = reverse_ ? -packing_.width : packing_.width;
     const std::int64_t first = reverse_ ? size - packing_.width : 0,
                        end = reverse_ ? left_over + step : size - left_over;
-    V carry = Shuffle::from(packing_.column)(axis::FirstLanes<D>(columns_).load(starts));
+    V carry = Shuffle::from(packing_.column)(axis::PartialVector<D>(columns_).load(starts));
     if (columns_ == 1 && !reverse_ && !exclusive_) {
       for (std::int64_t i = first; i != end; i += step) advance_plainly(x + i, y + i, carry);
-    } else if (packing_.width == lanes) {
-      for (std::int64_t i = first; i != end; i += step) advance(axis::AllLanes<Stored>(), x + i, y + i, carry);
+    } else if (packing_.width == vector_width) {
+      for (std::int64_t i = first; i != end; i += step) advance(axis::WholeVector<Stored>(), x + i, y + i, carry);
     } else {
-      const axis::FirstLanes<Stored> packed_rows(packing_.width);
+      const axis::PartialVector<Stored> packed_rows(packing_.width);
       for (std::int64_t i = first; i != end; i += step) advance(packed_rows, x + i, y + i, carry);
     }
     const std::int64_t last = reverse_ ? 0 : end;
-    if (left_over > 0) advance(axis::FirstLanes<Stored>(left_over), x + last, y + last, carry);
+    if (left_over > 0) advance(axis::PartialVector<Stored>(left_over), x + last, y + last, carry);
   }
 
  private:
@@ -94,8 +99,8 @@ class PackedSums {
   using V = hn::Vec<D>;
   using Shuffle = axis::Shuffle<double>;
   static constexpr D d{};
-  static constexpr std::int64_t lanes = axis::lanes_of<double>;
-  static constexpr std::size_t rounds = std::bit_width(std::size_t{lanes});
+  static constexpr std::int64_t vector_width = axis::vector_width<double>;
+  static constexpr std::size_t rounds = std::bit_width(std::size_t{vector_width});
 
   static HWY_INLINE V number(std::int64_t value) { return Set(d, static_cast<double>(value)); }
   HWY_INLINE V shifted(std::size_t round, V v) const { return IfThenElseZero(has_source_[round], shifts_[round](v)); }
@@ -132,7 +137,7 @@ class PackedSums {
     StoreU(narrowed(carry + (pairs + ConcatUpperLower(d, other, Zero(d)))), Stored(), y);
     carry += own + other;
 #else
-    advance(axis::AllLanes<Stored>(), x, y, carry);
+    advance(axis::WholeVector<Stored>(), x, y, carry);
 #endif
   }
 
@@ -146,7 +151,8 @@ class PackedSums {
 
 template <class T>
 void running_sums(const Tile& tile, bool reverse, bool exclusive, const T* x, double* starts, T* y) {
-  if (axis::lanes_of<double> == 1 || tile.stride > axis::lanes_of<double> || tile.rows * tile.columns < 8)
+  const bool rows_fit_vectors = axis::vector_width<double> > 1 && tile.stride <= axis::vector_width<double>;
+  if (!rows_fit_vectors || tile.rows * tile.columns < tuning::axis::least_packed_sum)
     return accumulate_in_order<Combine::sum>(tile, reverse, exclusive, x, starts, y);
   const PackedSums<T> sums(tile.columns, reverse, exclusive);
   for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
@@ -159,7 +165,8 @@ void running_sums(const Tile& tile, bool reverse, bool exclusive, const T* x, do
 // vectorises.
 template <class T>
 void sum_chunk(const Tile& tile, const T* x, double* sums) {
-  const std::int64_t columns = tile.columns, joined = columns < 16 ? 64 : 1;
+  const std::int64_t columns = tile.columns,
+                     joined = columns < tuning::axis::narrow_row ? tuning::axis::joined_rows : 1;
   PerLine<double> storage;
   double* HWY_RESTRICT totals = storage.data();
   std::fill_n(totals, joined * columns, 0);
@@ -173,7 +180,10 @@ void sum_chunk(const Tile& tile, const T* x, double* sums) {
 }
 
 // One long group of lines, in waves of a chunk for each thread. A chunk's sum tells the later ones where to start; it
-// is taken a wave early, which also leaves the chunk in that thread's cache.
+// is taken a wave early, which also leaves the chunk in that thread's cache. With two threads:
+//
+//     thread 0:   sum 0   |   write 0, sum 2   |   write 2
+//     thread 1:   sum 1   |   write 1, sum 3   |   write 3
 template <class T>
 void running_sums_in_waves(const Tiling& tiling, bool reverse, bool exclusive, const Launch& launch) {
   const std::int64_t count = tiling.count(), wave = launch.workers.count, columns = tiling[0].columns;
@@ -243,7 +253,7 @@ Kernel cumulative_kernel(const AxisShape& shape, Combine combine, bool reverse, 
 }
 
 Kernel recurrence_kernel(const AxisShape& shape, bool reverse) {
-  const Tiling tiling(shape, Tiling::LongLines::whole, elements_per_task / 2);
+  const Tiling tiling(shape, Tiling::LongLines::whole, tuning::axis::in_order_task);
   return with_float_type(shape.dtype, [&]<class T>(T) {
     return Kernel{[=](const Launch& launch) {
       const auto step = [a = launch.operand<T>(0), b = launch.operand<T>(1)](T& state, std::int64_t i, bool is_first) {

@@ -69,9 +69,6 @@ namespace {
 HWY_EXPORT(float_reducer);
 HWY_EXPORT(float_arg_reducer);
 
-// A reduction only reads, so it takes more elements than most kernels to be worth a thread.
-constexpr std::int64_t task_elements = 2 * elements_per_task;
-
 template <Combine How, class T>
 void reduce_integers(const Tile& tile, const T* x, T* results) {
   const std::int64_t rows = tile.rows, columns = tile.columns;
@@ -146,7 +143,7 @@ void choose_positions(const AxisShape& shape, Combine combine, std::int64_t chun
 }  // namespace
 
 Kernel reduce_kernel(const AxisShape& shape, Combine combine) {
-  const Tiling tiling(shape, Tiling::LongLines::in_chunks, task_elements);
+  const Tiling tiling(shape, Tiling::LongLines::in_chunks, tuning::axis::reduce_task);
   const auto reduce_tiles = [tiling, reduce = reducer(shape.dtype, combine)](const Launch& launch, std::byte* results) {
     tiling.for_each(launch.workers, [&](const Tile& tile) { reduce(tile, launch.operands[0], results); });
   };

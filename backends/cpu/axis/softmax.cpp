@@ -1,4 +1,15 @@
 // Softmax and its kin, from two facts about each line: its peak, and the total of exp(x - peak).
+//
+// Subtracting the peak keeps exp from overflowing. The line  1 2 3  has the peak 3 and the total
+// 0.135 + 0.368 + 1 = 1.503, so its softmax is 0.090 0.245 0.665 and its logsumexp is 3 + log(1.503).
+//
+// The size of the data picks one of three ways to run:
+//
+//     cached      Each tile is measured and then finished, while it is in cache.
+//     streaming   The array exceeds the cache. An ordinary store would first read its line of y from memory, so a tile
+//                 is finished in scratch and written with stores that bypass the cache. The next is fetched meanwhile.
+//     chunks      Lines are too long for a tile. Chunks are measured apart and merged, by scaling each total to the
+//                 greatest peak:  1 2  and  3  have (2, 1.368) and (3, 1), which give (3, 1.368 * exp(2 - 3) + 1).
 #include <hwy/cache_control.h>
 
 #include <utility>
@@ -18,13 +29,14 @@ template <class T>
 class Softmax {
  public:
   Softmax(const AxisShape& shape, SoftmaxForm form)
-      : shape_(shape), form_(form), tiling_(shape, Tiling::LongLines::in_chunks, elements_per_task / 2) {}
+      : shape_(shape), form_(form), tiling_(shape, Tiling::LongLines::in_chunks, tuning::axis::softmax_task) {}
 
   Kernel kernel() const {
     constexpr std::int64_t size = sizeof(T);
     if (tiling_.chunks() > 1)
       return {[*this](const Launch& launch) { run_chunks(launch); }, 2 * tiling_.slots() * size};
-    const bool exceeds_cache = shape_.outer * shape_.length * shape_.inner * size >= cache_bytes;
+    const bool exceeds_cache =
+        shape_.outer * shape_.length * shape_.inner * size >= tuning::axis::streamed_softmax_bytes;
     if (exceeds_cache && tiling_.has_contiguous_tiles() && form_ != SoftmaxForm::logsumexp)
       return {[*this](const Launch& launch) { run_streaming(launch); }, 0, tiling_.tile_elements() * size};
     return {[*this](const Launch& launch) { run_cached(launch); }};
@@ -34,7 +46,6 @@ class Softmax {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   static constexpr D d{};
-  static constexpr std::int64_t cache_bytes = 16 << 20;
 
   // How far ahead of a tile to fetch: the next one, if that is as large.
   std::int64_t lookahead(const Tile& tile) const {
@@ -82,7 +93,7 @@ class Softmax {
   static void scale_past_cache(const T* from, std::int64_t count, T factor, T* to) {
     std::int64_t i = 0;
     for (; i < count && reinterpret_cast<std::uintptr_t>(to + i) % sizeof(V) != 0; ++i) to[i] = from[i] * factor;
-    for (; i + axis::lanes_of<T> <= count; i += axis::lanes_of<T>)
+    for (; i + axis::vector_width<T> <= count; i += axis::vector_width<T>)
       Stream(LoadU(d, from + i) * Set(d, factor), d, to + i);
     for (; i < count; ++i) to[i] = from[i] * factor;
   }
@@ -96,7 +107,7 @@ class Softmax {
     tiling_.for_each(launch.workers, [&](const Tile& tile) {
       measure(tile, x, peaks + tile.slot, totals + tile.slot, nullptr, lookahead(tile));
     });
-    parallel_ranges(launch.workers, shape_.outer * shape_.inner, 32 * tiling_.chunks(),
+    parallel_ranges(launch.workers, shape_.outer * shape_.inner, tuning::axis::chunk_merge_cost * tiling_.chunks(),
                     [&](std::int64_t first, std::int64_t last, std::byte*) {
                       for (std::int64_t line = first; line < last; ++line)
                         merge_chunks(peaks + first_slot(line), totals + first_slot(line));
@@ -141,11 +152,11 @@ class Softmax {
   // 1 gives both the right results.
   template <class F>
   static void for_lines(const Tile& tile, const T* peaks, const T* totals, T* results, const F& f) {
-    for (std::int64_t line = 0; line < tile.lines(); line += axis::lanes_of<T>) {
-      const axis::FirstLanes<D> lanes(std::min(axis::lanes_of<T>, tile.lines() - line));
-      const V peak = lanes.load(peaks + line), total = lanes.load(totals + line);
+    for (std::int64_t line = 0; line < tile.lines(); line += axis::vector_width<T>) {
+      const axis::PartialVector<D> lines(std::min(axis::vector_width<T>, tile.lines() - line));
+      const V peak = lines.load(peaks + line), total = lines.load(totals + line);
       const auto is_extreme = Or(total == Zero(d), peak == Inf(d));
-      lanes.store(f(peak, IfThenElse(is_extreme, Set(d, 1), total)), results + line);
+      lines.store(f(peak, IfThenElse(is_extreme, Set(d, 1), total)), results + line);
     }
   }
 

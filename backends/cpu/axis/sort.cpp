@@ -50,7 +50,7 @@ std::span<Entry> radix_sort(std::span<Entry> entries, std::span<Entry> spare, st
 }
 
 std::span<Entry> sort_entries(std::span<Entry> entries, std::span<Entry> spare, std::size_t key_bytes) {
-  if (entries.size() > 16 * key_bytes) return radix_sort(entries, spare, key_bytes);
+  if (entries.size() > tuning::sort::radix_entries_per_byte * key_bytes) return radix_sort(entries, spare, key_bytes);
   // Counting the entries ahead of each is quadratic, but it has no branches to mispredict.
   for (std::size_t i = 0; i < entries.size(); ++i) {
     std::size_t rank = 0;
@@ -78,7 +78,7 @@ std::span<Entry> select_least(std::span<Entry> heap, std::int64_t length, const 
 
 template <class T>
 Kernel typed_argsort_kernel(const AxisShape& shape, bool descending, std::int64_t count) {
-  const bool selects = 32 * count <= shape.length;
+  const bool selects = tuning::sort::selection_ratio * count <= shape.length;
   const std::int64_t kept = selects ? count : shape.length;
   const std::uint64_t flip = descending ? ~std::uint64_t{0} : 0;
   const auto sort_line = [=](const T* x, Entry* scratch, std::int64_t* y) {
@@ -90,7 +90,8 @@ Kernel typed_argsort_kernel(const AxisShape& shape, bool descending, std::int64_
     for (std::int64_t i = 0; i < count; ++i) y[i * shape.inner] = sorted[i].position;
   };
   const auto run = [=](const Launch& launch) {
-    parallel_ranges(launch.workers, shape.outer * shape.inner, 4 * shape.length + 32 * kept,
+    const std::int64_t line_cost = tuning::sort::read_cost * shape.length + tuning::sort::sort_cost * kept;
+    parallel_ranges(launch.workers, shape.outer * shape.inner, line_cost,
                     [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
                       for (std::int64_t line = first; line < last; ++line) {
                         const std::int64_t column = line % shape.inner, start = line - column;

@@ -1,4 +1,12 @@
 // Picks a convolution's method, and shares its blocks among workers so that no two write the same element.
+//
+// A convolution relates three arrays, and any one is computed from the other two:
+//
+//     response = respond(image, filter)        the forward pass
+//     image    = spread(filter, response)      the gradient for the image
+//     filter   = correlate(image, response)    the gradient for the filter
+//
+// convolution_plan.hpp cuts the work into blocks, and convolution_methods.hpp computes one block.
 #include "backends/cpu/conv/convolution.hpp"
 
 #include <array>
@@ -15,8 +23,9 @@ void for_each_item(const Launch& launch, const ConvPlan<T>& plan, const std::arr
                    std::int64_t steps, const Body& body) {
   std::int64_t items = 1;
   for (const std::int64_t extent : extents) items *= extent;
-  const std::int64_t vectors = ceil_div(plan.patch_positions * (plan.output_step + 4), plan.tiles.lanes);
-  const std::int64_t block_cost = 256 + vectors * plan.input_step * plan.taps;
+  const std::int64_t vectors =
+      ceil_div(plan.patch_positions * (plan.output_step + tuning::conv::outputs_for_moving), plan.tiles.vector_width);
+  const std::int64_t block_cost = tuning::conv::block_start_cost + vectors * plan.input_step * plan.taps;
   parallel_ranges(launch.workers, items, steps * block_cost,
                   [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
                     for (std::int64_t item = first; item < last; ++item) {
@@ -33,9 +42,10 @@ void for_each_item(const Launch& launch, const ConvPlan<T>& plan, const std::arr
 // those smaller than the operands.
 template <class T>
 std::int64_t count_slices(const ConvPlan<T>& plan) {
-  const std::int64_t depth = std::max<std::int64_t>(512, 2 * std::min(plan.inputs, plan.outputs) * plan.taps);
+  const std::int64_t depth =
+      std::max<std::int64_t>(tuning::conv::least_slice_depth, 2 * std::min(plan.inputs, plan.outputs) * plan.taps);
   const std::int64_t slices =
-      std::min({plan.batch * plan.response_plane / depth, plan.batch * plan.patches, std::int64_t{256}});
+      std::min({plan.batch * plan.response_plane / depth, plan.batch * plan.patches, tuning::conv::most_slices});
   return std::max<std::int64_t>(slices - slices % 2, 1);
 }
 
@@ -46,7 +56,7 @@ class Convolution {
   Convolution(const ConvShape& shape, const GemmTiles<T>& tiles, ConvResult result)
       : method_(shape, tiles, result),
         result_(result),
-        footprint_offset_(round_up(method_.scratch_size(), tiles.lanes)),
+        footprint_offset_(round_up(method_.scratch_size(), tiles.vector_width)),
         filter_size_(shape.groups * shape.outputs * shape.inputs * plan().taps),
         slices_(count_slices(plan())) {}
 
@@ -55,7 +65,7 @@ class Convolution {
     const std::int64_t shared = result_ == ConvResult::filter
                                     ? slices_ * filter_size_
                                     : p.groups * p.output_blocks * p.input_blocks * method_.prepared_size();
-    const std::int64_t own = footprint_offset_ + p.input_step * p.footprint_plane + 2 * p.tiles.lanes;
+    const std::int64_t own = footprint_offset_ + p.input_step * p.footprint_plane + 2 * p.tiles.vector_width;
     return {std::move(*this), bytes_of<T>(shared), bytes_of<T>(own)};
   }
 
@@ -176,28 +186,37 @@ class Convolution {
 };
 
 // Compares rough counts of cycles for each position, input and tap.
-bool better_across_channels(const ConvShape& shape, std::int64_t lanes, ConvResult result) {
-  const auto vectors_per_element = [&](std::int64_t count) { return double(ceil_div(count, lanes)) / double(count); };
+bool better_across_channels(const ConvShape& shape, std::int64_t vector_width, ConvResult result) {
+  namespace cycles = tuning::conv::cycles;
+  const auto vectors_per_element = [&](std::int64_t count) {
+    return double(ceil_div(count, vector_width)) / double(count);
+  };
   const WindowAxis &y = shape.height, &x = shape.width;
   const auto outputs = double(shape.outputs), positions = double(y.response * x.response);
 
   const double along_rows = double(x.stride) * vectors_per_element(x.response);
-  const double unfolding = (x.stride <= 2 ? 2.5 * along_rows : 1) + 20 / positions;
+  const double unfolding =
+      (x.stride <= 2 ? cycles::unfold_vector * along_rows : cycles::unfold_element) + cycles::unfold_start / positions;
   const auto across_positions = [&](double unfoldings, double multiplying) {
-    if (suits_stencils(shape, result)) return outputs * (along_rows + 4 / positions);
+    if (suits_stencils(shape, result)) return outputs * (along_rows + cycles::stencil_start / positions);
     return unfoldings * unfolding + multiplying * outputs * vectors_per_element(y.response * x.response);
   };
   const auto across_outputs = [&](double transposing) {
     const auto depth = double(shape.inputs * y.taps * x.taps);
-    return 0.15 + (0.5 + transposing / depth) * double(ceil_div(shape.outputs, lanes));
+    return cycles::read_element +
+           (cycles::multiply_add + transposing / depth) * double(ceil_div(shape.outputs, vector_width));
   };
-  // Long windows are unfolded a part at a time, and each part updates the response.
-  const double multiplying = shape.inputs * y.taps * x.taps > unfolded_depth ? 0.75 : 0.55;
-  if (result == ConvResult::response) return across_outputs(12) < across_positions(1, multiplying);
-  if (result == ConvResult::filter) return across_outputs(6) < across_positions(1, 1.3);
+  if (result == ConvResult::response) {
+    const bool unfolds_in_parts = shape.inputs * y.taps * x.taps > tuning::conv::unfolded_depth;
+    return across_outputs(cycles::transpose_out) <
+           across_positions(1, unfolds_in_parts ? cycles::respond_in_parts : cycles::respond);
+  }
+  if (result == ConvResult::filter)
+    return across_outputs(cycles::transpose_in) < across_positions(1, cycles::correlate);
   const std::int64_t run = taps_per_run(shape) * shape.inputs;
-  const double updating = shape.inputs < lanes ? 16 : 4;  // Vectors that overlap wait for each other's stores.
-  return (0.5 * outputs + updating) * vectors_per_element(run) < across_positions(1.5, 0.6);
+  const double updating = shape.inputs < vector_width ? cycles::overlapping_update : cycles::update;
+  const double across_inputs = (cycles::multiply_add * outputs + updating) * vectors_per_element(run);
+  return across_inputs < across_positions(cycles::unfoldings_per_fold, cycles::spread);
 }
 
 template <class T>
@@ -211,7 +230,7 @@ Kernel typed_kernel(const ConvShape& shape, ConvResult result) {
     return {[size](const Launch& launch) { std::fill_n(launch.operand<T>(2), size, T{0}); }};
   }
   const GemmTiles<T> tiles = gemm_tiles<T>();
-  if (better_across_channels(shape, tiles.lanes, result))
+  if (better_across_channels(shape, tiles.vector_width, result))
     return Convolution<T, AcrossChannels<T>>(shape, tiles, result).kernel();
   return Convolution<T, AcrossPositions<T>>(shape, tiles, result).kernel();
 }

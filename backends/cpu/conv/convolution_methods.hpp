@@ -1,4 +1,16 @@
-// Two ways to compute one block of a convolution on the matrix product's tiles. Both offer:
+// Two ways to compute one block of a convolution on the matrix product's tiles.
+//
+// A convolution is a product of the filter with the matrix of all windows. A tap is one place in the window. For the
+// image  a b c d  and three taps there are two positions, and the methods differ in which way the vectors run:
+//
+//     AcrossChannels     a b c  x  filter[tap, output]         Element (position, tap) is image[position + tap], so
+//                        b c d                                 tiles read it in place, through two tables of offsets.
+//
+//     AcrossPositions    filter[output, tap]  x  a b           Tiles load whole vectors of this matrix, so it is
+//                                                b c           copied out first. That is unfolding, or im2col.
+//                                                c d
+//
+// The first needs enough channels to fill a vector, and the second pays for its copy. Both offer:
 //   prepare_filter  rearranges a block of the filter, once per run, into `prepared_size()` elements
 //   respond         adds a footprint's share to the response
 //   correlate       adds a footprint's share to a partial filter, which is laid out as `partial_of` says
@@ -26,7 +38,7 @@ class AcrossChannels {
         positions_(plan.position_offsets()),
         taps_(plan.tap_offsets()),
         // An odd number of vectors, so that rows do not collide in the cache.
-        response_row_((ceil_div(plan.patch_positions, tiles.lanes) | 1) * tiles.lanes) {
+        response_row_((ceil_div(plan.patch_positions, tiles.vector_width) | 1) * tiles.vector_width) {
     switch (result) {
       case ConvResult::response: sum_rows_ = multiples(plan.patch_positions, sums_width()); break;
       case ConvResult::filter: sum_rows_ = multiples(plan.input_step * plan.taps, plan.outputs); break;
@@ -44,7 +56,8 @@ class AcrossChannels {
   }
 
   std::int64_t prepared_size() const {
-    return spreads_ ? round_up(plan.output_step * plan.taps * plan.input_step, plan.tiles.lanes) + plan.tiles.lanes
+    return spreads_ ? round_up(plan.output_step * plan.taps * plan.input_step, plan.tiles.vector_width) +
+                          plan.tiles.vector_width
                     : plan.tiles.packed_size(plan.input_step * plan.taps, plan.output_step);
   }
 
@@ -64,7 +77,7 @@ class AcrossChannels {
                const Matrix<T>& response, T* scratch) const {
     const std::int64_t positions = block.patch.positions(), depth = block.inputs * plan.taps;
     plan.multiply({.rows = positions,
-                   .columns = round_up(block.outputs, plan.tiles.lanes),
+                   .columns = round_up(block.outputs, plan.tiles.vector_width),
                    .depth = depth,
                    .a = {footprint, positions_.data(), taps_.data()},
                    .b = plan.tiles.packed(prepared, depth, block.outputs),
@@ -112,22 +125,18 @@ class AcrossChannels {
   ConvPlan<T> plan;
 
  private:
-  std::int64_t sums_width() const { return round_up(plan.output_step, plan.tiles.lanes); }
+  std::int64_t sums_width() const { return round_up(plan.output_step, plan.tiles.vector_width); }
 
   bool spreads_;
   Extents positions_, taps_, outputs_, sum_rows_;
   std::int64_t response_row_;
 };
 
-// Whether windows are better read in place by each output than unfolded once for all of them. A stencil sums in
-// one chain, so it must be short.
+// Whether windows are better read in place by each output than unfolded once for all of them.
 inline bool suits_stencils(const ConvShape& shape, ConvResult result) {
-  return result != ConvResult::image && shape.outputs <= 4 && shape.width.stride <= 2 &&
-         shape.height.taps * shape.width.taps <= 512;
+  return result != ConvResult::image && shape.outputs <= tuning::conv::most_stencil_outputs &&
+         shape.width.stride <= 2 && shape.height.taps * shape.width.taps <= tuning::conv::most_stencil_taps;
 }
-
-// How many inputs and taps of a window are unfolded at once.
-inline constexpr std::int64_t unfolded_depth = 32;
 
 // Vectors run across positions, for groups with too few channels to fill them. Unless stencils suit, a patch's windows
 // are unfolded into scratch, as [input and tap, position], a little at a time so that they stay in the L1 cache.
@@ -136,23 +145,25 @@ class AcrossPositions {
  public:
   AcrossPositions(const ConvShape& shape, const GemmTiles<T>& tiles, ConvResult result)
       : plan(shape, tiles, max_positions(shape.height.taps * shape.width.taps),
-             unfolded_depth / (shape.height.taps * shape.width.taps), tiles.max_depth),
+             tuning::conv::unfolded_depth / (shape.height.taps * shape.width.taps), tiles.max_depth),
         stencils_(stencils<T>()),
-        direct_(suits_stencils(shape, result)),
-        row_(round_up(plan.patch_positions, tiles.lanes)),
+        uses_stencils_(suits_stencils(shape, result)),
+        row_(round_up(plan.patch_positions, tiles.vector_width)),
         taps_(plan.tap_offsets()),
         filter_rows_(multiples(plan.output_step, plan.inputs * plan.taps)),
         filter_columns_(multiples(plan.input_step * plan.taps, 1)),
         sum_rows_(result == ConvResult::image ? multiples(plan.input_step * plan.taps, row_)
                                               : multiples(plan.output_step, plan.response_plane)) {}
 
-  std::int64_t scratch_size() const { return direct_ ? 0 : (plan.input_step * plan.taps + plan.output_step) * row_; }
+  std::int64_t scratch_size() const {
+    return uses_stencils_ ? 0 : (plan.input_step * plan.taps + plan.output_step) * row_;
+  }
   std::int64_t prepared_size() const { return 0; }
   void prepare_filter(const ConvBlock&, const Matrix<const T>&, T*) const {}
 
   void respond(const ConvBlock& block, const T* footprint, const Matrix<const T>& filter, const T*,
                const Matrix<T>& response, T* windows) const {
-    if (direct_) {
+    if (uses_stencils_) {
       for (std::int64_t output = 0; output < block.outputs; ++output)
         stencils_.respond(in_place(block, footprint), &filter(output, 0), &response(output, 0), block.input > 0);
       return;
@@ -171,7 +182,7 @@ class AcrossPositions {
 
   void correlate(const ConvBlock& block, const T* footprint, const Matrix<const T>& response, const Matrix<T>& partial,
                  bool accumulate, T* windows) const {
-    if (direct_) {
+    if (uses_stencils_) {
       for (std::int64_t output = 0; output < block.outputs; ++output)
         stencils_.correlate(in_place(block, footprint), &response(output, 0), &partial(output, 0), accumulate);
       return;
@@ -190,7 +201,7 @@ class AcrossPositions {
     T* const padded_response = windows + plan.input_step * plan.taps * row_;
     plan.tiles.copy(response, {padded_response, row_}, block.outputs, positions);
     plan.multiply({.rows = depth,
-                   .columns = round_up(positions, plan.tiles.lanes),
+                   .columns = round_up(positions, plan.tiles.vector_width),
                    .depth = block.outputs,
                    .a = {filter.data, filter_columns_.data(), filter_rows_.data()},
                    .b = {padded_response, row_, plan.tiles.panel},
@@ -208,7 +219,8 @@ class AcrossPositions {
 
  private:
   static std::int64_t max_positions(std::int64_t taps) {
-    return std::clamp<std::int64_t>(24576 / bytes_of<T>(taps), 128, 1024);
+    return std::clamp(tuning::conv::unfolded_bytes / bytes_of<T>(taps), tuning::conv::least_patch_positions,
+                      tuning::conv::most_patch_positions);
   }
 
   // What one tap of one input meets at each position of a patch.
@@ -230,7 +242,7 @@ class AcrossPositions {
   }
 
   Stencils<T> stencils_;
-  bool direct_;
+  bool uses_stencils_;
   std::int64_t row_;
   Extents taps_, filter_rows_, filter_columns_, sum_rows_;
 };

@@ -22,6 +22,9 @@ struct ConvBlock {
 
 // The part of the padded image that a patch's windows cover is its footprint. Once that is copied out, with zeros for
 // padding, an element of a window is at a position's offset plus a tap's offset, and needs no bounds check.
+//
+// With 3 taps and a padding of 1, positions 0 and 1 of the row  a b c d  have the footprint  0 a b c.  The positions'
+// offsets are 0 1 and the taps' are 0 1 2, so the last tap of position 1 meets element 1 + 2, which is c.
 template <class T>
 struct ConvPlan : ConvShape {
   ConvPlan(const ConvShape& shape, const GemmTiles<T>& gemm_tiles, std::int64_t max_positions, std::int64_t max_inputs,
@@ -35,7 +38,7 @@ struct ConvPlan : ConvShape {
         output_step(even_step(outputs, max_outputs, tiles.panel)),
         input_blocks(ceil_div(inputs, input_step)),
         output_blocks(ceil_div(outputs, output_step)),
-        patch_columns(even_step(width.response, max_positions, tiles.lanes)),
+        patch_columns(even_step(width.response, max_positions, tiles.vector_width)),
         patch_rows(even_step(height.response, std::max<std::int64_t>(max_positions / width.response, 1))),
         patch_positions(patch_rows * patch_columns),
         patches_across(ceil_div(width.response, patch_columns)),

@@ -6,7 +6,7 @@
 // foreach_target.h comes first.
 #include <hwy/highway.h>
 
-#include "backends/cpu/gemm/gemm_lanes-inl.hpp"
+#include "backends/cpu/gemm/partial_vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -28,11 +28,11 @@ HWY_INLINE hn::Vec<D> load_strided(D d, const hn::TFromD<D>* from, [[maybe_unuse
 template <class T>
 void respond(const Windows<T>& windows, const T* filter, T* response, bool accumulate) {
   const hn::ScalableTag<T> d;
-  constexpr std::int64_t lanes = hn::MaxLanes(d);
+  constexpr std::int64_t vector_width = hn::MaxLanes(d);
   const auto [rows, columns, depth, origins, taps] = windows;
   for (std::int64_t i = 0; i < rows; i += chains) {
-    for (std::int64_t j = 0; j < columns; j += lanes) {
-      const std::int64_t count = std::min(lanes, columns - j);
+    for (std::int64_t j = 0; j < columns; j += vector_width) {
+      const std::int64_t count = std::min(vector_width, columns - j);
       const T* from[chains];
       hn::Vec<decltype(d)> sums[chains];
       TENON_UNROLLED for (int c = 0; c < chains; ++c) from[c] = &origins(std::min(i + c, rows - 1), j),
@@ -43,7 +43,7 @@ void respond(const Windows<T>& windows, const T* filter, T* response, bool accum
         }
       }
       TENON_UNROLLED for (int c = 0; c < chains; ++c) {
-        if (i + c < rows) first_lanes::put(d, sums[c], response + (i + c) * columns + j, count, accumulate);
+        if (i + c < rows) partial_vector::put(d, sums[c], response + (i + c) * columns + j, count, accumulate);
       }
     }
   }
@@ -52,18 +52,18 @@ void respond(const Windows<T>& windows, const T* filter, T* response, bool accum
 template <class T>
 void correlate(const Windows<T>& windows, const T* response, T* filter, bool accumulate) {
   const hn::ScalableTag<T> d;
-  constexpr std::int64_t lanes = hn::MaxLanes(d);
+  constexpr std::int64_t vector_width = hn::MaxLanes(d);
   const auto [rows, columns, depth, origins, taps] = windows;
   for (std::int64_t t = 0; t < depth; t += chains) {
     std::int64_t offsets[chains];
     hn::Vec<decltype(d)> sums[chains];
     TENON_UNROLLED for (int c = 0; c < chains; ++c) offsets[c] = taps[std::min(t + c, depth - 1)],
                                                     sums[c] = hn::Zero(d);
-    for (std::int64_t j = 0; j < columns; j += lanes) {
-      const std::int64_t count = std::min(lanes, columns - j);
+    for (std::int64_t j = 0; j < columns; j += vector_width) {
+      const std::int64_t count = std::min(vector_width, columns - j);
       const auto used = hn::FirstN(d, static_cast<std::size_t>(count));
       for (std::int64_t i = 0; i < rows; ++i) {
-        const auto weight = first_lanes::load(d, response + i * columns + j, count);
+        const auto weight = partial_vector::load(d, response + i * columns + j, count);
         TENON_UNROLLED for (int c = 0; c < chains; ++c) {
           const auto values = load_strided(d, &origins(i, j) + offsets[c], origins.column);
           sums[c] = hn::MulAdd(weight, hn::IfThenElseZero(used, values), sums[c]);

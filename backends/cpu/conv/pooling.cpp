@@ -3,6 +3,7 @@
 
 #include "backends/cpu/conv/convolution.hpp"
 #include "backends/cpu/parallel.hpp"
+#include "backends/cpu/tuning.hpp"
 #include "core/dtypes.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,7 +12,7 @@
 // foreach_target.h comes first.
 #include <hwy/highway.h>
 
-#include "backends/cpu/gemm/gemm_lanes-inl.hpp"
+#include "backends/cpu/gemm/partial_vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -39,8 +40,8 @@ HWY_INLINE auto as_doubles(Vector values) {
   }
 }
 
-// Writes the argmax of `count` windows that lie `Stride` apart. Values are compared as doubles, so that their lanes
-// match those of the positions.
+// Writes the argmax of `count` windows that lie `Stride` apart. Values are compared as doubles, so that a vector
+// holds as many of them as of positions.
 template <int Stride, class T>
 HWY_INLINE void argmax_of_windows(const T* plane, std::int64_t width, Taps rows, Taps columns, std::int64_t count,
                                   std::int64_t* positions) {
@@ -51,29 +52,29 @@ HWY_INLINE void argmax_of_windows(const T* plane, std::int64_t width, Taps rows,
   auto where = hn::Set(indices, rows.first * width + columns.first);
   for (std::int64_t row = rows.first; row < rows.end; row += rows.step) {
     for (std::int64_t tap = row * width + columns.first; tap < row * width + columns.end; tap += columns.step) {
-      const auto value = as_doubles(Stride == 2 ? first_lanes::load_alternate(elements, plane + tap, count)
-                                                : first_lanes::load(elements, plane + tap, count));
+      const auto value = as_doubles(Stride == 2 ? partial_vector::load_alternate(elements, plane + tap, count)
+                                                : partial_vector::load(elements, plane + tap, count));
       const auto wins = hn::AndNot(hn::Le(value, best), hn::Eq(best, best));  // A NaN wins, and is never beaten.
       best = hn::IfThenElse(wins, value, best);
       where = hn::IfThenElse(hn::RebindMask(indices, wins), hn::Set(indices, tap), where);
     }
   }
-  const auto lane = hn::Iota(indices, 0);
-  first_lanes::store(indices, hn::Add(where, Stride == 2 ? hn::Add(lane, lane) : lane), positions, count);
+  const auto window = hn::Iota(indices, 0);
+  partial_vector::store(indices, hn::Add(where, Stride == 2 ? hn::Add(window, window) : window), positions, count);
 }
 
 // Does rows [first, last) of the result, counted over all planes, a column of vectors at a time.
 template <int Stride, class T>
 void argmax_of_rows(const T* image, const WindowAxis y, const WindowAxis x, std::int64_t first, std::int64_t last,
                     std::int64_t* positions) {
-  const std::int64_t lanes = x.stride == Stride ? hn::MaxLanes(hn::ScalableTag<double>{}) : 1;
+  const std::int64_t vector_width = x.stride == Stride ? hn::MaxLanes(hn::ScalableTag<double>{}) : 1;
   // Only windows that the padding does not cut can share a vector.
   const std::int64_t room = x.image + x.padding - (x.taps - 1) * x.dilation;
   const std::int64_t first_whole = ceil_div(x.padding, x.stride);
   const std::int64_t end_whole = std::min(x.response, ceil_div(room, x.stride));
 
   for (std::int64_t column = 0, count = 0; column < x.response; column += count) {
-    count = column < first_whole ? 1 : std::clamp<std::int64_t>(end_whole - column, 1, lanes);
+    count = column < first_whole ? 1 : std::clamp<std::int64_t>(end_whole - column, 1, vector_width);
     const Taps columns = taps_in_image(x, column);
     const T* plane = image + first / y.response * y.image * x.image;
     for (std::int64_t item = first, row = first % y.response; item < last; ++item) {
@@ -88,7 +89,8 @@ template <class T>
 Kernel typed_argmax_kernel(std::int64_t planes, const WindowAxis& y, const WindowAxis& x) {
   const auto argmax = x.stride == 2 ? argmax_of_rows<2, T> : argmax_of_rows<1, T>;
   const std::int64_t rows = x.response == 0 ? 0 : planes * y.response;
-  const std::int64_t band = std::max<std::int64_t>(4096 / (x.image * y.stride + 1), 4);  // Its image stays in L1.
+  const std::int64_t band =
+      std::max(tuning::conv::pooled_elements / (x.image * y.stride + 1), tuning::conv::least_pooled_rows);
   return {[=](const Launch& launch) {
     const auto do_rows = [&](std::int64_t first, std::int64_t last, std::byte*) {
       for (std::int64_t row = first; row < last; row += band)

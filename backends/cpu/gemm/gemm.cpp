@@ -1,4 +1,12 @@
-// Orients a product, picks its method and shares it among workers.
+// Plans C = A B, where A is m x k and B is k x n, and shares it among workers. k is called the depth.
+//
+//   1. Orient.   Vectors run along the rows of C. If its columns suit them better, compute C' = B' A' instead.
+//   2. Choose.   Dot products for a few rows against contiguous columns, and otherwise tiles (gemm_methods.hpp).
+//   3. Slice.    Cut a long sum along the depth. Each slice gives a partial C, and those are added at the end.
+//   4. Share.    At each call, cut C into regions. One task is one region of one slice of one matrix of the batch.
+//
+// For a row-major 64 x 20,000 by 20,000 x 64, nothing is transposed and tiles are used. The depth becomes three slices
+// of up to 6,720. Two workers cannot share three evenly, so C is cut in two as well, and each takes three tasks.
 //
 // The order of every sum follows from the shape alone. Which worker computes an element changes none of its bits, so
 // C is cut to fit the number of workers, and each packs as little as it can.
@@ -48,20 +56,23 @@ Product normalised(const GemmShape& shape) {
   return product;
 }
 
-// Each dot product ends in a sum across lanes, which only a long enough one repays.
+// Each dot product ends in a sum across a vector, which only a long enough one repays.
 bool suits_dots(std::int64_t few, std::int64_t many, std::int64_t depth, std::int64_t depth_stride) {
-  return few <= 8 && few <= many && depth_stride == 1 && depth >= 4 * few * (few + 1);
+  return few <= tuning::gemm::most_dotted_rows && few <= many && depth_stride == 1 &&
+         depth >= tuning::gemm::dot_depth_factor * few * (few + 1);
 }
 
 // Vectors run along the rows of B and C, so those should be long and contiguous.
-bool better_transposed(const GemmShape& shape, std::int64_t lanes) {
+bool better_transposed(const GemmShape& shape, std::int64_t vector_width) {
   const std::int64_t m = shape.m, n = shape.n, k = shape.k;
   const MatrixStrides &a = shape.a, &b = shape.b, &c = shape.c;
   if (suits_dots(m, n, k, b.row)) return false;
   if (suits_dots(n, m, k, a.column)) return true;
   if (n == 1 && m > 1 && c.row == 1) return true;
-  // Rows that would leave most lanes idle cost more than a scattered copy of the result.
-  const auto starves = [&](std::int64_t few, std::int64_t many) { return 4 * few <= std::min(lanes, many) && k >= 32; };
+  // Rows that would leave most of a vector idle cost more than a scattered copy of the result.
+  const auto starves = [&](std::int64_t few, std::int64_t many) {
+    return tuning::gemm::starved_ratio * few <= std::min(vector_width, many) && k >= tuning::gemm::least_starved_depth;
+  };
   if (starves(n, m) && a.row == 1) return true;
   if (starves(m, n) && b.column == 1) return false;
   return c.column != 1;
@@ -74,13 +85,14 @@ struct Grid {
 
 // Makes a region as quick as it can be. Its cost is its area, plus the rows and columns that it must fetch; a tile one
 // vector wide is hardly quicker than one of two.
-Grid choose_grid(std::int64_t m, std::int64_t n, std::int64_t lanes, std::int64_t regions) {
+Grid choose_grid(std::int64_t m, std::int64_t n, std::int64_t vector_width, std::int64_t regions) {
   if (regions == 1) return {m, n, 1};
   const auto cut = [&](std::int64_t across) {
-    return Grid{ceil_div(m, regions / across), round_up(ceil_div(n, across), lanes), across};
+    return Grid{ceil_div(m, regions / across), round_up(ceil_div(n, across), vector_width), across};
   };
   const auto cost = [&](const Grid& grid) {
-    return grid.height * std::max(grid.width, 2 * lanes) + 8 * grid.height + 12 * grid.width;
+    return grid.height * std::max(grid.width, 2 * vector_width) + tuning::gemm::row_fetch_cost * grid.height +
+           tuning::gemm::column_fetch_cost * grid.width;
   };
   Grid best = cut(1);
   for (std::int64_t across = 2; across <= regions; ++across) {
@@ -106,16 +118,19 @@ struct Slicing {
 template <class T, class Method>
 class Gemm {
  public:
-  Gemm(const Product& product, const Slicing& slicing, std::int64_t lanes, Method method, GemmEpilogue epilogue)
+  Gemm(const Product& product, const Slicing& slicing, std::int64_t vector_width, Method method, GemmEpilogue epilogue)
       : product_(product),
         slicing_(slicing),
-        lanes_(lanes),
+        vector_width_(vector_width),
         matrices_(product.matrices()),
         method_(std::move(method)),
         epilogue_(std::move(epilogue)),
         method_bytes_(round_up(method_.scratch_bytes(), buffer_alignment)) {
     // In vector operations. The added rows, vector and depth stand for loading B, loading A and storing C.
-    const double work = 200 + double((product.m + 4) * (ceil_div(product.n, lanes) + 1)) * double(product.k + 4);
+    const std::int64_t rows = product.m + tuning::gemm::rows_for_loading_b,
+                       vectors = ceil_div(product.n, vector_width) + 1;
+    const double work =
+        tuning::gemm::start_cost + double(rows * vectors) * double(product.k + tuning::gemm::depth_for_storing_c);
     useful_workers_ = convert<std::int64_t>(double(matrices_) * work / elements_per_task);
   }
 
@@ -128,13 +143,11 @@ class Gemm {
   void operator()(const Launch& launch) const {
     const std::int64_t workers = std::clamp<std::int64_t>(useful_workers_, 1, launch.workers.count);
     const std::int64_t items = matrices_ * slicing_.count;
-    std::int64_t regions = workers == 1 || items >= 8 * workers ? 1 : workers / std::gcd(workers, items);
-    // A large C is cut finer, so that a quicker worker can take more of it.
-    while (workers > 1 && items * regions < 16 * workers && product_.m * product_.n >= 2 * regions * least_fine_region)
-      regions *= 2;
-    const Grid grid = choose_grid(product_.m, product_.n, lanes_, regions);
+    const std::int64_t regions = count_regions(workers, items);
+    const Grid grid = choose_grid(product_.m, product_.n, vector_width_, regions);
     const std::int64_t tasks = items * regions;
-    const std::int64_t shares = workers == 1 ? 1 : std::min(tasks, std::max(workers, useful_workers_ / 8));
+    const std::int64_t shares =
+        workers == 1 ? 1 : std::min(tasks, std::max(workers, useful_workers_ / tuning::gemm::work_per_share));
     parallel_for(launch.workers, shares, [&](std::int64_t share, std::byte* scratch) {
       const std::int64_t last = divide(tasks * (share + 1), shares).first;
       for (std::int64_t task = divide(tasks * share, shares).first; task < last; ++task) {
@@ -146,8 +159,17 @@ class Gemm {
   }
 
  private:
-  // Elements of C beside whose products the packing costs little.
-  static constexpr std::int64_t least_fine_region = 96 << 10;
+  // How many regions to cut each C into. An item is one slice of one matrix.
+  std::int64_t count_regions(std::int64_t workers, std::int64_t items) const {
+    if (workers == 1) return 1;
+    const bool items_are_ample = items >= tuning::gemm::ample_items_per_worker * workers;
+    std::int64_t regions = items_are_ample ? 1 : workers / std::gcd(workers, items);
+    // A large C is cut finer, so that a quicker worker can take more of it.
+    while (items * regions < tuning::gemm::fine_tasks_per_worker * workers &&
+           product_.m * product_.n >= 2 * regions * tuning::gemm::least_fine_region)
+      regions *= 2;
+    return regions;
+  }
 
   void multiply(const Launch& launch, std::int64_t item, const Grid& grid, std::int64_t cell,
                 std::byte* scratch) const {
@@ -179,7 +201,7 @@ class Gemm {
     constexpr std::int64_t max_width = 1024;
     const Product& p = product_;
     const std::int64_t width = even_step(p.n, max_width), across = ceil_div(p.n, width);
-    const std::int64_t height = even_step(p.m, finished_elements / width), down = ceil_div(p.m, height);
+    const std::int64_t height = even_step(p.m, tuning::gemm::finished_elements / width), down = ceil_div(p.m, height);
     const auto add_blocks = [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
       std::array<double, max_width> buffer;
       double* const sums = buffer.data();
@@ -218,7 +240,7 @@ class Gemm {
 
   Product product_;
   Slicing slicing_;
-  std::int64_t lanes_, matrices_;
+  std::int64_t vector_width_, matrices_;
   Method method_;
   GemmEpilogue epilogue_;
   std::int64_t method_bytes_, useful_workers_;
@@ -233,26 +255,28 @@ Kernel plain_kernel(Product product, const GemmEpilogue& epilogue) {
 // Slices this deep keep the partial products far smaller than the operands. Workers that shared one small C would each
 // read most of both operands, so its sum is halved at least.
 std::int64_t deepest_slice(const Product& p, bool dotted) {
-  const std::int64_t depth = std::max<std::int64_t>(8192, 128 * std::min(p.m, p.n));
-  const bool is_small = !dotted && p.matrices() == 1 && p.k >= 512 && p.m * p.n <= 4 * p.k;
+  const std::int64_t depth =
+      std::max<std::int64_t>(tuning::gemm::slice_depth, tuning::gemm::slice_depth_per_side * std::min(p.m, p.n));
+  const bool is_small = !dotted && p.matrices() == 1 && p.k >= tuning::gemm::least_halved_depth &&
+                        p.m * p.n <= tuning::gemm::small_c_per_depth * p.k;
   return is_small ? std::min(depth, ceil_div(p.k, 2)) : depth;
 }
 
 template <class T>
 Kernel vector_kernel(Product product, const GemmEpilogue& epilogue) {
   const GemmTiles<T> tiles = gemm_tiles<T>();
-  if (better_transposed(product, tiles.lanes)) product.transpose();
+  if (better_transposed(product, tiles.vector_width)) product.transpose();
   const bool dotted = suits_dots(product.m, product.n, product.k, product.b.row);
 
-  Slicing slicing{even_step(product.k, deepest_slice(product, dotted), 64)};
+  Slicing slicing{even_step(product.k, deepest_slice(product, dotted), tuning::gemm::slice_unit)};
   slicing.count = ceil_div(product.k, slicing.depth);
   slicing.staged = slicing.count > 1 || (!dotted && product.c.column != 1);
 
   GemmShape slice = product;
   slice.k = slicing.depth;
   if (slicing.staged) slice.c = {product.n, 1};
-  if (dotted) return Gemm<T, DottedProduct<T>>(product, slicing, tiles.lanes, {tiles, slice}, epilogue).kernel();
-  return Gemm<T, TiledProduct<T>>(product, slicing, tiles.lanes, {tiles, slice}, epilogue).kernel();
+  if (dotted) return Gemm<T, DottedProduct<T>>(product, slicing, tiles.vector_width, {tiles, slice}, epilogue).kernel();
+  return Gemm<T, TiledProduct<T>>(product, slicing, tiles.vector_width, {tiles, slice}, epilogue).kernel();
 }
 
 }  // namespace

@@ -22,35 +22,48 @@ struct GemmRegion {
 using BlockFinished =
     FunctionRef<void(std::int64_t first_row, std::int64_t rows, std::int64_t first_column, std::int64_t columns)>;
 
-// Enough of C to be worth an epilogue's start, and little enough to be in cache.
-inline constexpr std::int64_t finished_elements = 8192;
-
-// The general method. A block of B waits in the L2 cache while bands of A's rows pass. C's rows are contiguous.
+// The general method. It cuts the product so that what is read most often lies in the fastest memory:
+//
+//     for each block of B             some depth by some columns; it stays in the L2 cache
+//       for each band of A's rows     the same depth; a tile's rows of it stay in L1
+//         for each tile of C          a few rows by one panel of columns; its sums stay in registers
+//
+// Packing copies a block of B into panels, so that a tile reads it from consecutive addresses. With panels 2 wide:
+//
+//     a b c d
+//     e f g h    ->    a b e f i j    c d g h k l
+//     i j k l
+//
+// For f32 on AVX-512 a tile is 6 x 64. On one thread, a row-major product of 1000 x 1000 matrices packs B in nine
+// blocks of up to 334 x 384, and reads A where it lies, in bands of 24 rows. C's rows must be contiguous.
 template <class T>
 class TiledProduct {
  public:
   TiledProduct(const GemmTiles<T>& tiles, const GemmShape& shape) : tiles_(tiles) {
     const auto& [dtype, m, n, k, a, b, c, batch, accumulate] = shape;
     // Packing B pays only if it is read many times, and is more scattered than a panel.
-    const bool b_is_compact = std::abs(b.row) <= tiles.panel || bytes_of<T>(k * std::abs(b.row)) <= 32 << 10;
-    b_in_place_ =
-        b.column == 1 && (m <= 24 || b_is_compact || (m <= 48 && k * std::abs(b.row) <= tiles.block_elements));
+    const std::int64_t b_span = k * std::abs(b.row);
+    const bool b_is_compact = std::abs(b.row) <= tiles.panel || bytes_of<T>(b_span) <= tuning::gemm::compact_b_bytes;
+    const bool b_fits_l2 = b_span <= tiles.block_elements;
+    const bool b_is_rarely_reread = m <= (b_fits_l2 ? tuning::gemm::few_rows_cached : tuning::gemm::few_rows);
+    b_in_place_ = b.column == 1 && (b_is_compact || b_is_rarely_reread);
     // Then memory sets the pace, and the prefetcher can follow only a few rows at once.
-    const bool streams =
-        b_in_place_ && k * std::abs(b.row) > tiles.block_elements && !b_is_compact && n > 2 * tiles.panel;
-    depth_step_ = even_step(k, streams ? tiles.streamed_rows : tiles.max_depth);
-    column_limit_ = std::min(tiles.block_elements / depth_step_, 16384 / bytes_of<T>(1));
+    const bool b_streams = b_in_place_ && !b_fits_l2 && !b_is_compact && n > 2 * tiles.panel;
+    depth_step_ = even_step(k, b_streams ? tuning::gemm::streamed_rows : tiles.max_depth);
+    column_limit_ = std::min(tiles.block_elements / depth_step_, tuning::gemm::block_row_bytes / bytes_of<T>(1));
     const std::int64_t columns = std::min(n, round_up(column_limit_, tiles.panel));
-    row_step_ =
-        std::min(m, round_up(std::min<std::int64_t>(ceil_div(finished_elements, columns), 240), tiles.row_unit));
+    const std::int64_t band_rows =
+        std::min(ceil_div(tuning::gemm::finished_elements, columns), tuning::gemm::most_band_rows);
+    row_step_ = std::min(m, round_up(band_rows, tiles.row_unit));
     b_elements_ = tiles.packed_size(depth_step_, b_in_place_ ? std::min(n, tiles.panel) : columns);
 
     // Tiles read A at any strides. But columns that lie far apart overrun the TLB and collide in the cache, and those
     // of a large A arrive from memory sooner if they are read whole.
-    const bool a_is_far = bytes_of<T>(depth_step_ * std::abs(a.column)) > 512 << 10 || m * k > 2 * tiles.block_elements;
-    pack_a_ = m > 1 && std::abs(a.column) > 1 && a_is_far;
-    if (pack_a_) row_step_ = std::min(m, std::max(row_step_, 4 * tiles.row_unit));
-    packed_a_column_ = round_up(row_step_, tiles.lanes);
+    const bool a_is_scattered = bytes_of<T>(depth_step_ * std::abs(a.column)) > tuning::gemm::far_a_bytes;
+    const bool a_exceeds_l2 = m * k > 2 * tiles.block_elements;
+    pack_a_ = m > 1 && std::abs(a.column) > 1 && (a_is_scattered || a_exceeds_l2);
+    if (pack_a_) row_step_ = std::min(m, std::max(row_step_, tuning::gemm::least_packed_row_units * tiles.row_unit));
+    packed_a_column_ = round_up(row_step_, tiles.vector_width);
     a_rows_ = multiples(row_step_, pack_a_ ? 1 : a.row);
     a_columns_ = multiples(depth_step_, pack_a_ ? packed_a_column_ : a.column);
     c_rows_ = multiples(row_step_, c.row);
@@ -104,6 +117,7 @@ class TiledProduct {
 };
 
 // For a few rows of A against contiguous columns of B, which tiles would have to transpose and would use only once.
+// In x W', with one example x and weights stored as [outputs, inputs], each result is x . W[j], read straight from W.
 template <class T>
 class DottedProduct {
  public:
@@ -119,9 +133,10 @@ class DottedProduct {
       a = {scratch, depth};
     }
     // Every row meets a few columns while those are in L1.
-    const std::int64_t step = rows == 1 ? finished_elements : round_up(ceil_div(2048, depth), 4);
-    for (std::int64_t first = 0; first < columns; first += finished_elements) {
-      const std::int64_t last = std::min(columns, first + finished_elements);
+    const std::int64_t step = rows == 1 ? tuning::gemm::finished_elements
+                                        : round_up(ceil_div(tuning::gemm::dotted_elements, depth), dots_at_once);
+    for (std::int64_t first = 0; first < columns; first += tuning::gemm::finished_elements) {
+      const std::int64_t last = std::min(columns, first + tuning::gemm::finished_elements);
       for (std::int64_t j = first; j < last; j += step) {
         for (std::int64_t i = 0; i < rows; ++i)
           tiles_.dots({std::min(step, last - j), depth, &a(i, 0), &b(0, j), b.column, &c(i, j), c.column, accumulate});
@@ -143,7 +158,7 @@ struct PlainProduct {
   void operator()(const GemmRegion<T>& region, T*, BlockFinished finished) const {
     using Sum = std::conditional_t<std::integral<T>, std::uint64_t, T>;
     const auto [rows, columns, depth, a, b, c, accumulate] = region;
-    const std::int64_t row_step = ceil_div(finished_elements, columns);
+    const std::int64_t row_step = ceil_div(tuning::gemm::finished_elements, columns);
     for (std::int64_t first = 0; first < rows; first += row_step) {
       const std::int64_t last = std::min(rows, first + row_step);
       for (std::int64_t i = first; i < last; ++i) {

@@ -1,3 +1,10 @@
+// The innermost loops of a matrix product. A tile is a small rectangle of C whose sums stay in vector registers. Each
+// step in depth loads one row of B's panel, and adds it to every row of the tile, scaled by that row's element of A:
+//
+//     sums[0] += a(0, p) * b(p, :)
+//     sums[1] += a(1, p) * b(p, :)      and so on
+//
+// So a tile of 6 rows by 4 vectors does 24 multiply-adds for 10 loads.
 #include "backends/cpu/gemm/gemm_tiles.hpp"
 
 #include <array>
@@ -11,7 +18,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
-#include "backends/cpu/gemm/gemm_lanes-inl.hpp"
+#include "backends/cpu/gemm/partial_vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -24,15 +31,14 @@ using Tag = hn::ScalableTag<T>;
 template <class T>
 using Vector = hn::Vec<Tag<T>>;
 template <class T>
-constexpr std::int64_t lanes = hn::MaxLanes(Tag<T>{});
+constexpr std::int64_t vector_width = hn::MaxLanes(Tag<T>{});
 
 // A tile's sums fill three quarters of the vector registers: 6 rows of a whole panel, or 8 of a narrower one.
 constexpr bool has_32_registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
 constexpr int panel_vectors = has_32_registers ? 4 : 2;
 constexpr int tile_rows(int vectors) { return vectors == panel_vectors ? 6 : 8; }
 
-// Half of the smallest L2 cache that usually comes with the instruction set.
-constexpr std::int64_t block_bytes = HWY_MAX_BYTES == 64 ? 512 << 10 : 256 << 10;
+constexpr std::int64_t block_bytes = HWY_MAX_BYTES == 64 ? tuning::gemm::block_bytes_avx512 : tuning::gemm::block_bytes;
 
 template <class T>
 HWY_INLINE void put(Vector<T> value, T* to, bool accumulate) {
@@ -45,7 +51,7 @@ HWY_INLINE void add_outer_product(const T* const (&a)[Rows], std::int64_t offset
                                   Vector<T> (&sums)[Rows][Vectors]) {
   const Tag<T> d;
   Vector<T> right[Vectors];
-  TENON_UNROLLED for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b + j * lanes<T>);
+  TENON_UNROLLED for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b + j * vector_width<T>);
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
     const Vector<T> left = hn::Set(d, a[i][offset]);
     TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
@@ -63,8 +69,8 @@ void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t
   }
 
   const std::int64_t b_row = product.b.row, *offset = product.a.columns, *const end = offset + product.depth;
-  if constexpr (Rows == tile_rows(Vectors) ||
-                (Rows == 4 && Vectors == panel_vectors)) {  // These do nearly all the work.
+  constexpr bool does_most_work = Rows == tile_rows(Vectors) || (Rows == 4 && Vectors == panel_vectors);
+  if constexpr (does_most_work) {  // Only these are worth unrolling.
     for (const std::int64_t* const last = offset + (product.depth & -4); offset != last; offset += 4) {
       TENON_UNROLLED for (int p = 0; p < 4; ++p, b += b_row) add_outer_product(a, offset[p], b, sums);
     }
@@ -74,15 +80,15 @@ void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t
   const std::int64_t* const c_rows = product.c.rows + row;
   T* const c = product.c.data + column;
   constexpr int last = Vectors - 1;
-  const std::int64_t last_lanes = product.columns - column - last * lanes<T>;
+  const std::int64_t last_count = product.columns - column - last * vector_width<T>;
   const bool accumulate = product.accumulate;
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
     T* const to = c + c_rows[i];
-    TENON_UNROLLED for (int j = 0; j < last; ++j) put(sums[i][j], to + j * lanes<T>, accumulate);
-    if (last_lanes >= lanes<T>) {
-      put(sums[i][last], to + last * lanes<T>, accumulate);
+    TENON_UNROLLED for (int j = 0; j < last; ++j) put(sums[i][j], to + j * vector_width<T>, accumulate);
+    if (last_count >= vector_width<T>) {
+      put(sums[i][last], to + last * vector_width<T>, accumulate);
     } else {
-      first_lanes::put(Tag<T>{}, sums[i][last], to + last * lanes<T>, last_lanes, accumulate);
+      partial_vector::put(Tag<T>{}, sums[i][last], to + last * vector_width<T>, last_count, accumulate);
     }
   }
 }
@@ -101,7 +107,7 @@ template <class T>
 HWY_INLINE void prefetch_tile(IndexedRows<T> c, std::int64_t row, std::int64_t rows, std::int64_t column) {
   constexpr std::int64_t cache_line = 64 / bytes_of<T>(1);
   for (std::int64_t i = row; i < row + rows; ++i) {
-    for (std::int64_t j = 0; j < panel_vectors * lanes<T>; j += cache_line)
+    for (std::int64_t j = 0; j < panel_vectors * vector_width<T>; j += cache_line)
       hwy::Prefetch(c.data + c.rows[i] + column + j);
   }
 }
@@ -109,8 +115,7 @@ HWY_INLINE void prefetch_tile(IndexedRows<T> c, std::int64_t row, std::int64_t r
 template <class T>
 void multiply(const TileProduct<T>& product) {
   static constexpr auto tiles = tile_table<T>(std::make_integer_sequence<int, tile_rows(1) * panel_vectors>{});
-  constexpr std::int64_t tiles_ahead = 3;
-  const std::int64_t vectors = ceil_div(product.columns, lanes<T>);
+  const std::int64_t vectors = ceil_div(product.columns, vector_width<T>);
   const std::int64_t height = tile_rows(static_cast<int>(std::min<std::int64_t>(vectors, panel_vectors)));
   for (std::int64_t row = 0, rows = 0; row < product.rows; row += rows) {
     // A tile of one or two rows would wait on its own sums, so the last two share.
@@ -119,15 +124,16 @@ void multiply(const TileProduct<T>& product) {
     const Tile<T>* const by_width = tiles.data() + (rows - 1) * panel_vectors;
     for (std::int64_t vector = 0; vector < vectors; vector += panel_vectors) {
       if (product.prefetch_c) {
-        const std::int64_t ahead = vector + tiles_ahead * panel_vectors;
+        const std::int64_t ahead = vector + tuning::gemm::prefetched_tiles * panel_vectors;
         if (ahead < vectors) {
-          prefetch_tile(product.c, row, rows, ahead * lanes<T>);
+          prefetch_tile(product.c, row, rows, ahead * vector_width<T>);
         } else {
-          prefetch_tile(product.c, row + rows, std::min(height, left - rows), (ahead - vectors) * lanes<T>);
+          prefetch_tile(product.c, row + rows, std::min(height, left - rows), (ahead - vectors) * vector_width<T>);
         }
       }
       const T* const panel = product.b.data + vector / panel_vectors * product.b.panel;
-      by_width[std::min<std::int64_t>(vectors - vector, panel_vectors) - 1](product, row, vector * lanes<T>, panel);
+      by_width[std::min<std::int64_t>(vectors - vector, panel_vectors) - 1](product, row, vector * vector_width<T>,
+                                                                            panel);
     }
   }
 }
@@ -140,19 +146,19 @@ HWY_INLINE void dot_tile(const DotProducts<T>& dots, std::int64_t first) {
   Vector<T> sums[Rows][2];
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) sums[i][0] = sums[i][1] = hn::Zero(d);
   std::int64_t p = 0;
-  while (p + 2 * lanes<T> <= dots.depth) {
-    TENON_UNROLLED for (int chain = 0; chain < 2; ++chain, p += lanes<T>) {
+  while (p + 2 * vector_width<T> <= dots.depth) {
+    TENON_UNROLLED for (int chain = 0; chain < 2; ++chain, p += vector_width<T>) {
       const Vector<T> x = hn::LoadU(d, dots.x + p);
       TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
         sums[i][chain] = hn::MulAdd(x, hn::LoadU(d, rows + i * dots.row_stride + p), sums[i][chain]);
       }
     }
   }
-  for (; p < dots.depth; p += lanes<T>) {
-    const std::int64_t count = std::min(lanes<T>, dots.depth - p);
-    const Vector<T> x = first_lanes::load(d, dots.x + p, count);
+  for (; p < dots.depth; p += vector_width<T>) {
+    const std::int64_t count = std::min(vector_width<T>, dots.depth - p);
+    const Vector<T> x = partial_vector::load(d, dots.x + p, count);
     TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
-      sums[i][0] = hn::MulAdd(x, first_lanes::load(d, rows + i * dots.row_stride + p, count), sums[i][0]);
+      sums[i][0] = hn::MulAdd(x, partial_vector::load(d, rows + i * dots.row_stride + p, count), sums[i][0]);
     }
   }
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
@@ -165,20 +171,20 @@ HWY_INLINE void dot_tile(const DotProducts<T>& dots, std::int64_t first) {
 template <class T>
 void dots(const DotProducts<T>& products) {
   std::int64_t row = 0;
-  for (; row + 4 <= products.count; row += 4) dot_tile<4>(products, row);
+  for (; row + dots_at_once <= products.count; row += dots_at_once) dot_tile<dots_at_once>(products, row);
   for (; row < products.count; ++row) dot_tile<1>(products, row);
 }
 
 #if HWY_TARGET != HWY_SCALAR
 // Shuffles are cheap within blocks of 16 bytes.
 template <class T>
-constexpr std::int64_t block_lanes = 16 / bytes_of<T>(1);
+constexpr std::int64_t block_width = 16 / bytes_of<T>(1);
 
-// Fills the blocks of a vector from columns `first`, `first + block_lanes` and so on, but none beyond `last`.
+// Fills the blocks of a vector from columns `first`, `first + block_width` and so on, but none beyond `last`.
 template <class D, class T = hn::TFromD<D>>
 HWY_INLINE hn::Vec<D> load_blocks(D d, const Matrix<const T>& from, std::int64_t first, std::int64_t last) {
   constexpr std::int64_t count = hn::MaxLanes(D{});
-  if constexpr (count == block_lanes<T>) {
+  if constexpr (count == block_width<T>) {
     return hn::LoadU(d, &from(0, std::min(first, last)));
   } else {
     const hn::Half<D> half;
@@ -186,11 +192,12 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const Matrix<const T>& from, std::int64_t
   }
 }
 
-// Writes `block_lanes` rows of at most `lanes` columns, which are contiguous in `from`, as contiguous rows of `to`.
+// Writes `block_width` rows of at most `vector_width` columns, which are contiguous in `from`, as contiguous rows of
+// `to`.
 template <class T>
 HWY_INLINE void transpose_strip(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t columns) {
   const Tag<T> d;
-  constexpr std::int64_t side = block_lanes<T>;
+  constexpr std::int64_t side = block_width<T>;
   Vector<T> square[side];
   TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) square[j] = load_blocks(d, from, j, columns - 1);
   // Each round rotates the bits of an element's index by one place.
@@ -203,7 +210,7 @@ HWY_INLINE void transpose_strip(const Matrix<const T>& from, const Matrix<T>& to
     }
     TENON_UNROLLED for (std::int64_t j = 0; j < side; ++j) square[j] = next[j];
   }
-  TENON_UNROLLED for (std::int64_t i = 0; i < side; ++i) first_lanes::store(d, square[i], &to(i, 0), columns);
+  TENON_UNROLLED for (std::int64_t i = 0; i < side; ++i) partial_vector::store(d, square[i], &to(i, 0), columns);
 }
 
 // Adds contiguous rows to every other element of `to`, half a vector at a time.
@@ -211,11 +218,11 @@ template <class T>
 void add_to_alternate(const Matrix<const T> from, const Matrix<T> to, std::int64_t rows, std::int64_t columns) {
   const Tag<T> d;
   const auto doubled = hn::IndicesFromVec(d, hn::ShiftRight<1>(hn::Iota(hn::RebindToUnsigned<Tag<T>>{}, 0)));
-  for (std::int64_t j = 0; j < columns; j += lanes<T> / 2) {
-    const std::int64_t count = std::min(lanes<T> / 2, columns - j);
+  for (std::int64_t j = 0; j < columns; j += vector_width<T> / 2) {
+    const std::int64_t count = std::min(vector_width<T> / 2, columns - j);
     for (std::int64_t i = 0; i < rows; ++i) {
-      const Vector<T> pairs = hn::TableLookupLanes(first_lanes::load(d, &from(i, j), count), doubled);
-      first_lanes::put(d, hn::OddEven(hn::Zero(d), pairs), &to(i, j), 2 * count - 1, true);
+      const Vector<T> pairs = hn::TableLookupLanes(partial_vector::load(d, &from(i, j), count), doubled);
+      partial_vector::put(d, hn::OddEven(hn::Zero(d), pairs), &to(i, j), 2 * count - 1, true);
     }
   }
 }
@@ -225,11 +232,11 @@ template <class T>
 void transpose(const Matrix<const T> source, const Matrix<T> target, std::int64_t rows, std::int64_t columns) {
   const Matrix<const T> from{source.data, 1, source.column};
   const Matrix<T> to{target.data, target.row};
-  for (std::int64_t j = 0; j < columns; j += lanes<T>) {
-    for (std::int64_t row = 0; row < rows; row += block_lanes<T>) {
-      const std::int64_t i = std::min(row, rows - block_lanes<T>);
-      if (j + lanes<T> <= columns) {
-        transpose_strip(from.from(i, j), to.from(i, j), lanes<T>);
+  for (std::int64_t j = 0; j < columns; j += vector_width<T>) {
+    for (std::int64_t row = 0; row < rows; row += block_width<T>) {
+      const std::int64_t i = std::min(row, rows - block_width<T>);
+      if (j + vector_width<T> <= columns) {
+        transpose_strip(from.from(i, j), to.from(i, j), vector_width<T>);
       } else {
         transpose_strip(from.from(i, j), to.from(i, j), columns - j);
       }
@@ -244,35 +251,35 @@ void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64
   const Matrix<const T> from = source;  // Copies, which stores cannot alias.
   const Matrix<T> to = target;
   if (from.column == 1 && to.column == 1) {
-    constexpr std::int64_t span = panel_vectors * lanes<T>;
+    constexpr std::int64_t span = panel_vectors * vector_width<T>;
     const std::int64_t long_part = columns / span * span;
     for (std::int64_t i = 0; i < rows && long_part > 0; ++i) {
       for (std::int64_t j = 0; j < long_part; j += span) {
-        TENON_UNROLLED for (std::int64_t lane = 0; lane < span; lane += lanes<T>) {
-          put(hn::LoadU(d, from.data + i * from.row + j + lane), to.data + i * to.row + j + lane, Accumulate);
+        TENON_UNROLLED for (std::int64_t offset = 0; offset < span; offset += vector_width<T>) {
+          put(hn::LoadU(d, from.data + i * from.row + j + offset), to.data + i * to.row + j + offset, Accumulate);
         }
       }
     }
     // The short remainder of the rows goes a column of vectors at a time, which keeps its mask in a register.
-    for (std::int64_t j = long_part; j < columns; j += lanes<T>) {
-      const std::int64_t count = std::min(lanes<T>, columns - j);
+    for (std::int64_t j = long_part; j < columns; j += vector_width<T>) {
+      const std::int64_t count = std::min(vector_width<T>, columns - j);
       for (std::int64_t i = 0; i < rows; ++i)
-        first_lanes::put(d, first_lanes::load(d, from.data + i * from.row + j, count), to.data + i * to.row + j, count,
-                         Accumulate);
+        partial_vector::put(d, partial_vector::load(d, from.data + i * from.row + j, count), to.data + i * to.row + j,
+                            count, Accumulate);
     }
     return;
   }
   if (from.column == 2 && to.column == 1) {
-    for (std::int64_t j = 0; j < columns; j += lanes<T>) {
-      const std::int64_t count = std::min(lanes<T>, columns - j);
+    for (std::int64_t j = 0; j < columns; j += vector_width<T>) {
+      const std::int64_t count = std::min(vector_width<T>, columns - j);
       for (std::int64_t i = 0; i < rows; ++i)
-        first_lanes::put(d, first_lanes::load_alternate(d, &from(i, j), count), &to(i, j), count, Accumulate);
+        partial_vector::put(d, partial_vector::load_alternate(d, &from(i, j), count), &to(i, j), count, Accumulate);
     }
     return;
   }
 #if HWY_TARGET != HWY_SCALAR
   if (Accumulate && from.column == 1 && to.column == 2) return add_to_alternate(from, to, rows, columns);
-  if (!Accumulate && from.row == 1 && to.column == 1 && rows >= block_lanes<T> && columns > lanes<T> / 4)
+  if (!Accumulate && from.row == 1 && to.column == 1 && rows >= block_width<T> && columns > vector_width<T> / 4)
     return transpose(from, to, rows, columns);
 #endif
   for (std::int64_t i = 0; i < rows; ++i) {
@@ -283,8 +290,8 @@ void transfer(const Matrix<const T>& source, const Matrix<T>& target, std::int64
 template <class T>
 GemmTiles<T> tiles_of() {
   return {.block_elements = block_bytes / bytes_of<T>(1),
-          .lanes = lanes<T>,
-          .panel = panel_vectors * lanes<T>,
+          .vector_width = vector_width<T>,
+          .panel = panel_vectors * vector_width<T>,
           .multiply = multiply<T>,
           .dots = dots<T>,
           .copy = transfer<T, false>,

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backends/cpu/tuning.hpp"
 #include "core/dtypes.hpp"
 
 namespace tenon::cpu {
@@ -52,6 +53,9 @@ struct TileProduct {
   bool prefetch_c = false;  // Worth its cost only when C is not in cache.
 };
 
+// Dot products are quickest in multiples of this, since that many share each load of x.
+inline constexpr int dots_at_once = 4;
+
 // c[j] = x . (row j of `rows`), or +=. All are contiguous in depth.
 template <class T>
 struct DotProducts {
@@ -64,14 +68,14 @@ struct DotProducts {
   bool accumulate;
 };
 
+// The sizes and routines of one instruction set.
 template <class T>
 struct GemmTiles {
-  static constexpr std::int64_t row_unit = 24;                 // A multiple of every tile's height.
-  static constexpr std::int64_t max_depth = 1600 / sizeof(T);  // A tile's rows of A stay in the L1 cache,
-  std::int64_t block_elements;                                 // while this much of B streams past them from L2.
-  std::int64_t lanes, panel;
-  // Of a B that is read where it lies: few enough for the prefetcher to follow, and for one set of the L1 cache.
-  static constexpr std::int64_t streamed_rows = 8;
+  static constexpr std::int64_t row_unit = 24;  // A multiple of every tile's height.
+  static constexpr std::int64_t max_depth =
+      tuning::gemm::depth_bytes / sizeof(T);  // A tile's rows of A stay in the L1 cache,
+  std::int64_t block_elements;                // while this much of B streams past them from L2.
+  std::int64_t vector_width, panel;           // In elements. A panel is as wide as a full tile.
 
   void (*multiply)(const TileProduct<T>&);
   void (*dots)(const DotProducts<T>&);
@@ -79,8 +83,8 @@ struct GemmTiles {
   // May rewrite the elements between those of `to`, unchanged.
   void (*add)(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t rows, std::int64_t columns);
 
-  // Lanes are a power of two, and tiny products would feel a division.
-  std::int64_t whole_vectors(std::int64_t count) const { return (count + lanes - 1) & -lanes; }
+  // The width is a power of two, and tiny products would feel a division.
+  std::int64_t whole_vectors(std::int64_t count) const { return (count + vector_width - 1) & -vector_width; }
   std::int64_t panel_width(std::int64_t columns) const { return std::min(panel, whole_vectors(columns)); }
   std::int64_t packed_size(std::int64_t rows, std::int64_t columns) const {
     return columns == 0 ? 0 : rows * round_up(columns, panel_width(columns));
@@ -91,7 +95,8 @@ struct GemmTiles {
 
   Panels<T> pack(const Matrix<const T>& from, std::int64_t rows, std::int64_t columns, T* to) const {
     // A few contiguous rows at a time, from end to end, is an order that the prefetcher can follow.
-    const std::int64_t band = from.column == 1 && columns > panel ? 8 : rows, width = panel_width(columns);
+    const std::int64_t band = from.column == 1 && columns > panel ? tuning::gemm::rows_packed_at_once : rows;
+    const std::int64_t width = panel_width(columns);
     for (std::int64_t i = 0; i < rows && columns > 0; i += band) {
       for (std::int64_t j = 0; j < columns; j += panel) {
         copy(from.from(i, j), {to + j * rows + i * width, width}, std::min(band, rows - i),

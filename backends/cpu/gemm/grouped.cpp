@@ -1,4 +1,7 @@
 // Matrix products grouped by an index that is known only at run time. Each matrix is read, or written, once.
+//
+// For y[i] = x[i] W[index[i]] with index = 2 0 2, the rows are sorted into the groups 0: {1} and 2: {0, 2}. Each group
+// is then one product, whose tiles reach its rows through a table of offsets, so no row of x is copied.
 #include "ops/primitives/grouped.hpp"
 
 #include <numeric>
@@ -10,9 +13,8 @@
 namespace tenon::cpu {
 namespace {
 
-constexpr std::int64_t block_columns = 512, packed_depth = 128;
-// With so few rows, packing a matrix costs as much as multiplying by it.
-constexpr std::int64_t most_unpacked_rows = 8;
+using tuning::grouped::block_columns;
+using tuning::grouped::packed_depth;
 
 // The rows of x and y, sorted by group, as offsets. Those of group g are [starts[g], starts[g + 1]).
 struct Sorted {
@@ -99,8 +101,8 @@ class Grouped {
 
   void each_block(const Launch& launch, std::int64_t groups, const auto& work) const {
     const std::int64_t across = ceil_div(n_, block_columns);
-    const std::int64_t cost =
-        k_ * std::min(n_, block_columns) * (1 + rows_ * m_ / std::max<std::int64_t>(groups, 1) / 8);
+    const std::int64_t mean_rows = rows_ * m_ / std::max<std::int64_t>(groups, 1);
+    const std::int64_t cost = k_ * std::min(n_, block_columns) * (1 + mean_rows / tuning::grouped::rows_per_reading);
     parallel_ranges(launch.workers, groups * across, cost,
                     [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
                       for (std::int64_t i = first; i < last; ++i) {
@@ -112,17 +114,17 @@ class Grouped {
 
   void multiply(IndexedMatrix<T> x, Matrix<const T> w, IndexedRows<T> y, std::int64_t rows, std::int64_t columns,
                 T* packed) const {
-    const bool is_few = rows <= most_unpacked_rows;
+    const bool is_few = rows <= tuning::grouped::most_unpacked_rows;
     if (is_few && w.row == 1) {
-      for (std::int64_t j = 0; j < columns; j += 4)
+      for (std::int64_t j = 0; j < columns; j += dots_at_once)
         for (std::int64_t i = 0; i < rows; ++i)
-          tiles_.dots({std::min<std::int64_t>(4, columns - j), k_, x.data + x.rows[i], &w(0, j), w.column,
+          tiles_.dots({std::min<std::int64_t>(dots_at_once, columns - j), k_, x.data + x.rows[i], &w(0, j), w.column,
                        y.data + y.rows[i] + j, 1, false});
       return;
     }
     // Tiles read whole vectors, so the ragged end of the rows is always packed.
-    const std::int64_t direct = is_few && w.column == 1 ? columns - columns % tiles_.lanes : 0;
-    const std::int64_t band = direct > 0 ? tiles_.streamed_rows : packed_depth;
+    const std::int64_t direct = is_few && w.column == 1 ? columns - columns % tiles_.vector_width : 0;
+    const std::int64_t band = direct > 0 ? tuning::gemm::streamed_rows : packed_depth;
     for (std::int64_t start = 0; start < k_; start += band) {
       const std::int64_t depth = std::min(band, k_ - start);
       const auto multiply_part = [&](std::int64_t first, std::int64_t count, const Panels<T>& panels) {

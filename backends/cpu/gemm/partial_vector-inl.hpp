@@ -1,9 +1,9 @@
-// Loads and stores of the first lanes of a vector, which touch no memory beyond them.
-#if defined(TENON_GEMM_LANES_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef TENON_GEMM_LANES_INL
-#undef TENON_GEMM_LANES_INL
+// Loads and stores of the first elements of a vector, which touch no memory beyond them.
+#if defined(TENON_PARTIAL_VECTOR_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENON_PARTIAL_VECTOR_INL
+#undef TENON_PARTIAL_VECTOR_INL
 #else
-#define TENON_GEMM_LANES_INL
+#define TENON_PARTIAL_VECTOR_INL
 #endif
 
 #include <hwy/highway.h>
@@ -15,25 +15,25 @@
 #define TENON_UNROLLED _Pragma("GCC unroll 16")
 
 HWY_BEFORE_NAMESPACE();
-namespace tenon::cpu::HWY_NAMESPACE::first_lanes {
+namespace tenon::cpu::HWY_NAMESPACE::partial_vector {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Loads 0 to all lanes. The others are zero. Masked loads suppress faults from AVX2 on.
+// Loads 0 to all elements. The others are zero. Masked loads suppress faults from AVX2 on.
 template <class D>
 HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from, std::int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
-  constexpr std::int64_t lanes = hn::MaxLanes(D{});
-  if (count == lanes) return hn::LoadU(d, from);
-  HWY_ALIGN hn::TFromD<D> buffer[lanes] = {};
-  for (std::int64_t i = 0; i < lanes - 1; ++i) buffer[i] = i < count ? from[i] : 0;
+  constexpr std::int64_t vector_width = hn::MaxLanes(D{});
+  if (count == vector_width) return hn::LoadU(d, from);
+  HWY_ALIGN hn::TFromD<D> buffer[vector_width] = {};
+  for (std::int64_t i = 0; i < vector_width - 1; ++i) buffer[i] = i < count ? from[i] : 0;
   return hn::Load(d, buffer);
 #else
   return hn::MaskedLoad(hn::FirstN(d, static_cast<std::size_t>(count)), d, from);
 #endif
 }
 
-// Loads every other element into 1 to all lanes.
+// Loads every other element into the first `count`, which is at least 1.
 template <class D>
 HWY_INLINE hn::Vec<D> load_alternate(D d, const hn::TFromD<D>* from, std::int64_t count) {
 #if HWY_TARGET == HWY_SCALAR
@@ -44,7 +44,7 @@ HWY_INLINE hn::Vec<D> load_alternate(D d, const hn::TFromD<D>* from, std::int64_
 #endif
 }
 
-// Stores 1 to all lanes. Before AVX-512 a masked store is slow or missing, so it goes by halves.
+// Stores 1 to all elements. Before AVX-512 a masked store is slow or missing, so it goes by halves.
 template <class D>
 HWY_INLINE void store(D d, hn::Vec<D> value, hn::TFromD<D>* to, std::int64_t count) {
   constexpr std::int64_t half = hn::MaxLanes(D{}) / 2;
@@ -66,13 +66,13 @@ HWY_INLINE void store(D d, hn::Vec<D> value, hn::TFromD<D>* to, std::int64_t cou
   }
 }
 
-// Stores 1 to all lanes, or adds them to what is there.
+// Stores 1 to all elements, or adds them to what is there.
 template <class D>
 HWY_INLINE void put(D d, hn::Vec<D> value, hn::TFromD<D>* to, std::int64_t count, bool accumulate) {
   store(d, accumulate ? hn::Add(value, load(d, to, count)) : value, to, count);
 }
 
-}  // namespace tenon::cpu::HWY_NAMESPACE::first_lanes
+}  // namespace tenon::cpu::HWY_NAMESPACE::partial_vector
 HWY_AFTER_NAMESPACE();
 
 #endif
