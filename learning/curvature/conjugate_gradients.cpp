@@ -1,3 +1,5 @@
+// Solves A x = b for a positive definite A, from products alone. Each step minimises x'Ax / 2 - b'x along a direction
+// that is A-orthogonal to the earlier ones, so it undoes none of their work. Without rounding, n unknowns take n steps.
 #include "learning/curvature/flat.hpp"
 
 namespace tenon::curvature {

@@ -1,4 +1,8 @@
 // The Lanczos recurrence, which eigenpairs and spectral densities are both read from.
+//
+// A basis grows from v, A v, A A v, ..., each made orthogonal to those before it. In that basis a symmetric A is a
+// small tridiagonal matrix, whose eigenvalues, the Ritz values, approach A's extreme ones first. For A = diag(1, 3) and
+// v along (1, 1), one step gives [2], and two give [2 1; 1 2], which has the eigenvalues 1 and 3.
 #pragma once
 
 #include "learning/curvature/flat.hpp"
@@ -37,7 +41,7 @@ class Krylov {
   Vector next_;
   std::span<const Vector> deflated_;
   std::vector<Vector> basis_;
-  std::vector<double> diagonal_, beside_;
+  std::vector<double> diagonal_, beside_;  // Of the tridiagonal matrix.
   double scale_;
 };
 

@@ -1,4 +1,6 @@
-// L-BFGS and trust-region Newton-CG.
+// L-BFGS and trust-region Newton-CG. Both walk downhill by the minimum of a quadratic model of the cost. L-BFGS learns
+// the model's curvature from its last few steps, and searches along the line that it gives. Newton-CG takes the
+// curvature from products with a matrix, and trusts the model only within a radius.
 #include <tenon/autodiff.hpp>
 
 #include <deque>
@@ -11,6 +13,13 @@ namespace tenon::curvature {
 namespace {
 
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+// L-BFGS learns from a step only if the gradient grew along it, by at least this cosine.
+constexpr double least_secant_cosine = 1e-10;
+// The agreement is the fall in the cost over the fall that the model foresaw. It decides whether a step is taken, and
+// whether the radius shrinks or grows.
+constexpr double least_agreement = 0.01, poor_agreement = 0.25, good_agreement = 0.75;
+constexpr double greatest_radius = 1e100;
 
 struct Point {
   Vector x, gradient;
@@ -98,7 +107,7 @@ class Descent {
   Point here_;
 };
 
-// Doubles, then bisects, until the cost has fallen enough and the slope has flattened.
+// Doubles, then bisects, until the cost has fallen enough and the slope has flattened: the Wolfe conditions.
 std::optional<Point> line_search(Descent& descent, const Vector& direction) {
   constexpr double least_fall = 1e-4, most_slope = 0.9;
   constexpr int most_trials = 50;
@@ -128,6 +137,9 @@ struct Secant {
   Vector step, change;  // Of the point, and of the gradient.
 };
 
+// The two-loop recursion: minus the gradient, times an inverse Hessian that maps each change back to its step. In one
+// dimension that is the secant method. If a step of 1 raised the gradient by 4, a gradient of 2 gives the direction
+// -0.5.
 Vector quasi_newton_direction(Vector gradient, const std::deque<Secant>& newest_first) {
   if (newest_first.empty()) return -gradient / std::max(gradient.norm(), 1.0);
   std::vector<double> weights;
@@ -141,7 +153,7 @@ Vector quasi_newton_direction(Vector gradient, const std::deque<Secant>& newest_
   return -gradient;
 }
 
-struct ModelStep {
+struct Proposal {
   Vector step;
   double fall;  // That the quadratic model foresees.
   bool reaches_edge;
@@ -149,8 +161,8 @@ struct ModelStep {
 };
 
 // Steihaug's conjugate gradients, which stop at the edge of the trust region.
-ModelStep model_step(const Operator& a, const Vector& gradient, double radius, int max_products) {
-  ModelStep found{Vector::Zero(gradient.size()), 0, false, 0};
+Proposal propose_step(const Operator& a, const Vector& gradient, double radius, int max_products) {
+  Proposal found{Vector::Zero(gradient.size()), 0, false, 0};
   Vector residual = -gradient, direction = residual;
   const double enough = std::min(0.1, std::sqrt(gradient.norm())) * gradient.norm();
   while (found.products < max_products && !found.reaches_edge && residual.norm() > enough) {
@@ -193,7 +205,7 @@ Minimum lbfgs(const Problem& problem, const Tensors& arguments, const LbfgsOptio
     if (!next && !std::exchange(secants, {}).empty()) next = search();
     if (!next) return "no step along the gradient lowers the cost";
     Secant secant{next->x - descent.here().x, next->gradient - descent.here().gradient};
-    if (secant.step.dot(secant.change) > 1e-10 * secant.step.norm() * secant.change.norm())
+    if (secant.step.dot(secant.change) > least_secant_cosine * secant.step.norm() * secant.change.norm())
       secants.push_front(std::move(secant));
     if (std::ssize(secants) > options.history) secants.pop_back();
     descent.accept(std::move(*next));
@@ -213,7 +225,7 @@ Minimum newton_cg(const Problem& problem, const Matrix& matrix, const Tensors& a
     const Operator a = matrix.at(arguments);
     if (a.types() != descent.types()) fail<ShapeError>("newton_cg: the matrix is not over the problem's parameters");
     for (const Point& here = descent.here();;) {
-      const ModelStep model = model_step(a, here.gradient, radius, options.max_products);
+      const Proposal model = propose_step(a, here.gradient, radius, options.max_products);
       descent.report.products += model.products;
       Point next = descent.tried(model.step);
       if (next.x == here.x || !(model.fall > 0)) return "no step within any radius lowers the cost";
@@ -222,9 +234,9 @@ Minimum newton_cg(const Problem& problem, const Matrix& matrix, const Tensors& a
       const double fall =
           std::abs(change) > descent.noise() ? change : -model.step.dot(here.gradient + next.gradient) / 2;
       const double agreement = next.is_finite() ? fall / model.fall : 0;
-      if (agreement < 0.25) radius = model.step.norm() / 4;
-      if (agreement > 0.75 && model.reaches_edge) radius = std::min(2 * radius, 1e100);
-      if (agreement <= 0.01) continue;
+      if (agreement < poor_agreement) radius = model.step.norm() / 4;
+      if (agreement > good_agreement && model.reaches_edge) radius = std::min(2 * radius, greatest_radius);
+      if (agreement <= least_agreement) continue;
       descent.accept(std::move(next));
       return nullptr;
     }

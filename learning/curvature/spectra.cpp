@@ -1,4 +1,7 @@
 // Estimates from random signs: the spectral density, the trace and the diagonal.
+//
+// For a probe z of random signs, z[i] z[j] averages 1 if i = j and 0 otherwise, so z'Az averages the trace. For
+// A = [2 1; 1 2] it is 6 or 2 with equal chance, and the trace is 4.
 #include <algorithm>
 #include <numbers>
 #include <random>

@@ -1,3 +1,4 @@
+// The training loop. It compiles the step, feeds it batches, and keeps the history, the progress bar and checkpoints.
 #include <cmath>
 #include <iostream>
 #include <set>
