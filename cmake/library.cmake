@@ -2,13 +2,19 @@
 
 # Kernels need vectors of a fixed size, and SSSE3 is not worth its build time.
 set(tenon_simd_targets "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
-set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB asmjit::asmjit
-                       Libzip::Libzip ${CMAKE_DL_LIBS})
+set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB Libzip::Libzip ${CMAKE_DL_LIBS})
 
 include(cmake/layers.cmake)
 list(TRANSFORM tenon_layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 list(FILTER sources EXCLUDE REGEX "/backends/cuda/plugin/")
+if(tenon_makes_machine_code)
+  list(FILTER sources EXCLUDE REGEX "/backends/cpu/jit/unavailable.cpp")
+  list(APPEND tenon_dependencies asmjit::asmjit)
+else()
+  list(FILTER sources EXCLUDE REGEX "/backends/cpu/jit/")
+  list(APPEND sources ${PROJECT_SOURCE_DIR}/backends/cpu/jit/unavailable.cpp)
+endif()
 add_library(tenon_objects OBJECT ${sources})
 tenon_configure(tenon_objects)
 set_target_properties(tenon_objects PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
@@ -23,10 +29,10 @@ target_link_libraries(tenon_objects PRIVATE ${tenon_dependencies} Eigen3::Eigen 
 # The first two change no result, and let loops vectorise.
 target_compile_options(tenon_objects PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
 # Fusing must not change how a product and a sum round. Loops that call the C library are known not to vectorise.
-set_source_files_properties(backends/cpu/elementwise/instructions.cpp PROPERTIES
+set_source_files_properties(backends/cpu/interpreter/vector_loops.cpp PROPERTIES
                             COMPILE_OPTIONS "-ffp-contract=off;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 # Outside the code that works on elements, more optimisation costs build time and gains little.
-list(FILTER sources EXCLUDE REGEX "/(backends/cpu/|learning/curvature/|core/strided_copy)")
+list(FILTER sources EXCLUDE REGEX "/(backends/cpu/([^j]|j[^i])|learning/curvature/|core/strided_copy)")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 include(cmake/embed.cmake)

@@ -24,7 +24,7 @@ class Mixed final : public Evaluator {
     for (const NodePtr& node : chosen) is_chosen_[*node] = true;
   }
   Tensors run(const Node& node, const Tensors& operands) override {
-    return is_chosen_[node] ? kernels_.run(node, operands) : reference_results(node, operands);
+    return is_chosen_[node] ? kernels_.run_whole(node, operands) : reference_results(node, operands);
   }
 
  private:
@@ -32,13 +32,12 @@ class Mixed final : public Evaluator {
   ValueMap<bool> is_chosen_;
 };
 
+// A loop or a branch comes after the kernels of its bodies, so it is blamed only for a fault of its own.
 void list_kernels(const Body& body, Nodes& nodes) {
   for (const NodePtr& node : topological_order(body.results)) {
-    if (NodeKernels::has_own_kernel(*node)) {
-      nodes.push_back(node);
-    } else {
+    if (runs_bodies(*node))
       for (const Body* inner : bodies_of(*node->op)) list_kernels(*inner, nodes);
-    }
+    if (!node->operands.empty()) nodes.push_back(node);
   }
 }
 
@@ -109,19 +108,20 @@ class Hunt {
   std::optional<Firing> faulty_kernel() {
     Nodes nodes;
     list_kernels(optimised_, nodes);
-    NodeKernels kernels(backend_);
-    const auto fault_with = [&](std::int64_t count) {
+    NodeKernels kernels(backend_), interpreted(backend_.interpreting());
+    const auto fault_with = [&](std::int64_t count, NodeKernels& way) {
       return fault_of(suspicion, [&] {
-        Mixed mixed({nodes.begin(), nodes.begin() + count}, kernels);
+        Mixed mixed({nodes.begin(), nodes.begin() + count}, way);
         return evaluate(optimised_, trial_.arguments);
       });
     };
-    if (nodes.empty() || !fault_with(std::ssize(nodes))) return std::nullopt;
+    if (nodes.empty() || !fault_with(std::ssize(nodes), kernels)) return std::nullopt;
     const std::int64_t count =
-        first_bad(0, std::ssize(nodes), [&](std::int64_t i) { return fault_with(i).has_value(); });
+        first_bad(0, std::ssize(nodes), [&](std::int64_t i) { return fault_with(i, kernels).has_value(); });
     const NodePtr& node = nodes[static_cast<std::size_t>(count - 1)];
-    return Firing{"kernel", std::string(node->op->name()), to_expression(output_of(node)),
-                  {},       source_of(node->origin),       fault_with(count).value_or("")};
+    const char* stage = !fault_with(count, interpreted) ? "machine-code" : kernels.is_lowered(*node) ? "lowering" : "kernel";
+    return Firing{stage, std::string(node->op->name()), to_expression(output_of(node)),
+                  {},    source_of(node->origin),       fault_with(count, kernels).value_or("")};
   }
 
   const Trial& trial_;

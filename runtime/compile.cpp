@@ -70,7 +70,7 @@ Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions
     : graph_{inputs, outputs, checked(options.updates)},
       options_(suited_to_device(options)),
       body_{inputs, {}},
-      backend_(backend_for(options.device, options.tf32)),
+      backend_(backend_for(options.device, options.tf32, options.machine_code)),
       stopwatch_(backend_),
       pipeline_(options_, transforms, [this](const Body& body) { return stopwatch_.seconds(body); }) {
   check_inputs(inputs);

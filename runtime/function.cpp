@@ -8,6 +8,7 @@
 #include "runtime/arguments.hpp"
 #include "runtime/collected_updates.hpp"
 #include "runtime/compiled.hpp"
+#include "runtime/plan/text.hpp"
 
 namespace tenon {
 namespace {
@@ -85,6 +86,11 @@ Vars Function::state() const { return compiled_of(*this).state(); }
 
 std::string Function::text(const Tensors& arguments) const {
   return to_text(compiled_of(*this).plan_for(arguments)->program.body);
+}
+
+std::string Function::kernel_text(const Tensors& arguments) const {
+  const TrapsOff traps_off;
+  return kernels_as_text(compiled_of(*this).plan_for(arguments)->program);
 }
 
 Firing firing_of(const RewriteEvent& event, std::int64_t number) {

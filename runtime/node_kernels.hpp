@@ -14,8 +14,14 @@ class NodeKernels {
   // Leaves, loops and branches run their reference code, which evaluates their bodies node by node.
   Tensors run(const Node& node, Tensors operands);
   static bool has_own_kernel(const Node& node);
+  // Loops and branches too run as the back end would run them.
+  Tensors run_whole(const Node& node, Tensors operands);
+  // Whether the node's kernel runs a routine of the kernel IR.
+  bool is_lowered(const Node& node);
 
  private:
+  const Program& program_for(const Node& node);
+
   const Backend& backend_;
   std::unordered_map<std::uint64_t, Program> programs_;
 };

@@ -1,4 +1,4 @@
-// Chooses each node's kernel.
+// Chooses each node's kernel. A tuned kernel has one entry in `tuned_kernels`; any other op runs its reference code.
 #include "backends/cpu/axis/along_axis.hpp"
 #include "backends/cpu/conv/convolution.hpp"
 #include "backends/cpu/kernels.hpp"
@@ -35,7 +35,7 @@ WindowAxis window_axis(const Sliding& sliding, std::size_t axis, const Extents& 
           sliding.stride[axis], sliding.padding[axis], sliding.dilation[axis]};
 }
 
-Kernel kernel_of(const Convolve& op, const KernelRequest& request) {
+Kernel convolve_kernel(const Convolve& op, const KernelRequest& request) {
   const std::vector<Extents> shapes =
       op.all_three(std::vector{request.shape(0), request.shape(1)}, request.result_shape());
   const Extents &image = shapes[0], &filter = shapes[1];
@@ -45,7 +45,7 @@ Kernel kernel_of(const Convolve& op, const KernelRequest& request) {
       {request.node.types[0].dtype, image[0], groups, filter[1], filter[0] / groups, axis(0), axis(1)}, op.result);
 }
 
-Kernel kernel_of(const WindowArgmax& op, const KernelRequest& request) {
+Kernel pooling_kernel(const WindowArgmax& op, const KernelRequest& request) {
   const Extents image = request.shape(0);
   const auto axis = [&](std::size_t i) { return window_axis(op.sliding, i, image, op.taps, request.result_shape()); };
   return window_argmax_kernel(request.node.operands[0].dtype(), count_of(part_of(image, 0, image.size() - 2)), axis(0),
@@ -66,67 +66,121 @@ Kernel host_kernel(const KernelRequest& request) {
   }};
 }
 
+Kernel reduction_kernel(const Reduce& op, const KernelRequest& request) {
+  const bool axes_adjoin = op.axes == axis_range(op.axes.front(), op.axes.back() + 1);
+  return axes_adjoin ? reduce_kernel(around(request, op.axes.front(), op.axes.back()), op.combine) : host_kernel(request);
+}
+
+Kernel dense_copy_kernel(const KernelRequest& request) {
+  return copy_kernel(request.shape(0), dense_strides(request.shape(0)), request.strides[0], request.node.types[0].dtype);
+}
+
+// A question about one operand of a node.
+using OperandTest = bool (*)(const Op& op, std::size_t operand);
+constexpr OperandTest none = [](const Op&, std::size_t) { return false; };
+constexpr OperandTest all = [](const Op&, std::size_t) { return true; };
+
+// All that the back end knows of one kind of op.
+struct Entry {
+  bool (*matches)(const Op&);
+  std::function<Kernel(const KernelRequest&, Execution)> make;
+  OperandTest takes_strides = none, may_overwrite = none;
+};
+
+// `make` takes the request, and either the op before it or the execution after it if it needs them.
+template <class T, class Make>
+Entry entry(Make make, OperandTest takes_strides = none, OperandTest may_overwrite = none) {
+  const auto call = [make](const KernelRequest& request, Execution execution) {
+    if constexpr (std::invocable<Make, const T&, const KernelRequest&>) {
+      return make(*request.node.op->as<T>(), request);
+    } else if constexpr (std::invocable<Make, const KernelRequest&>) {
+      return make(request);
+    } else {
+      return make(request, execution);
+    }
+  };
+  return {[](const Op& op) { return op.is<T>(); }, call, takes_strides, may_overwrite};
+}
+
+std::vector<Entry> tuned_kernels() {
+  using Request = const KernelRequest&;
+  return {
+      {[](const Op& op) { return op.traits().elementwise; }, fused_kernel, all, all},
+      entry<Fused>(fused_kernel, all, [](const Op& op, std::size_t i) { return std::cmp_greater_equal(i, op.as<Fused>()->factors); }),
+      entry<MatMul>(fused_kernel, all),
+      entry<FusedRows>(fused_rows_kernel, all),
+      entry<GroupedMatMul>(grouped_kernel, [](const Op& op, std::size_t i) { return i == 1 && !op.as<GroupedMatMul>()->scatters; }),
+
+      entry<Copy>(dense_copy_kernel, all),
+      entry<Embed>(embed_kernel, all),
+      entry<Concatenate>(concatenate_kernel, all),
+      entry<Iota>(iota_kernel),
+      entry<CheckIndex>(check_index_kernel),
+      entry<Gather>(gather_kernel, all),
+      entry<Scatter>(scatter_kernel, [](const Op&, std::size_t i) { return i != 1; }, [](const Op&, std::size_t i) { return i == 0; }),
+
+      entry<Reduce>(reduction_kernel),
+      entry<ArgReduce>([](const ArgReduce& op, Request r) { return arg_reduce_kernel(around(r, op.axis), op.combine); }),
+      entry<Softmax>([](const Softmax& op, Request r) { return softmax_kernel(around(r, op.axis), op.form); }),
+      entry<Cumulative>([](const Cumulative& op, Request r) { return cumulative_kernel(around(r, op.axis), op.combine, op.reverse, op.exclusive); }),
+      entry<Recurrence>([](const Recurrence& op, Request r) { return recurrence_kernel(around(r, op.axis), op.reverse); }),
+      entry<ArgSort>([](const ArgSort& op, Request r) { return argsort_kernel(around(r, op.axis), op.descending, extent_of(op.count)); }),
+
+      entry<Convolve>(convolve_kernel),
+      entry<WindowArgmax>(pooling_kernel),
+      entry<Solve>(solve_kernel),
+      entry<Cholesky>(cholesky_kernel),
+      entry<LogAbsDet>(log_abs_det_kernel),
+      entry<Eigh>(eigh_kernel),
+
+      entry<Loop>([](Request r, Execution execution) { return loop_kernel(r, execution); },
+                  [](const Op& op, std::size_t i) { return std::cmp_greater(i, op.as<Loop>()->carries); }),
+      entry<Branch>([](Request r, Execution execution) { return branch_kernel(r, backend(execution)); }, all),
+      {[](const Op&) { return true; }, [](Request r, Execution) { return host_kernel(r); }},
+  };
+}
+
+const Entry& entry_for(const Node& node) {
+  static const NeverDestroyed<std::vector<Entry>> entries(tuned_kernels());
+  return *std::ranges::find_if(*entries, [&](const Entry& candidate) { return candidate.matches(*node.op); });
+}
+
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(Execution execution) : execution_(execution) {}
+
+  const Backend& interpreting() const override {
+    return execution_ == Execution::machine_code ? backend(Execution::checking) : *this;
+  }
   bool takes_strides(const Node& node, std::size_t operand) const override {
-    const Op& op = *node.op;
-    if (const Loop* loop = op.as<Loop>()) return std::cmp_greater(operand, loop->carries);
-    if (const auto* grouped = op.as<GroupedMatMul>()) return operand == 1 && !grouped->scatters;
-    if (op.is<Scatter>()) return operand != 1;
-    return op.traits().elementwise || op.is<Fused, FusedRows, MatMul, Copy, Embed, Concatenate, Gather, Branch>();
+    return entry_for(node).takes_strides(*node.op, operand);
   }
-
   bool may_overwrite(const Node& node, std::size_t operand) const override {
-    if (const Fused* fused = node.op->as<Fused>()) return std::cmp_greater_equal(operand, fused->factors);
-    return node.op->traits().elementwise || (node.op->is<Scatter>() && operand == 0);
+    return entry_for(node).may_overwrite(*node.op, operand);
   }
-
   Kernel kernel_for(const KernelRequest& request) const override {
-    const Op& op = *request.node.op;
-    if (op.traits().elementwise || op.is<Fused, MatMul>()) return fused_kernel(request);
-    if (op.is<Copy>())
-      return copy_kernel(request.shape(0), dense_strides(request.shape(0)), request.strides[0],
-                         request.node.types[0].dtype);
-    if (op.is<GroupedMatMul>()) return grouped_kernel(request);
-    if (op.is<FusedRows>()) return fused_rows_kernel(request);
-    if (op.is<Embed>()) return embed_kernel(request);
-    if (op.is<Concatenate>()) return concatenate_kernel(request);
-    if (op.is<Iota>()) return iota_kernel(request);
-    if (op.is<CheckIndex>()) return check_index_kernel(request);
-    if (op.is<Gather>()) return gather_kernel(request);
-    if (op.is<Scatter>()) return scatter_kernel(request);
-    if (op.is<Solve>()) return solve_kernel(request);
-    if (op.is<Cholesky>()) return cholesky_kernel(request);
-    if (op.is<LogAbsDet>()) return log_abs_det_kernel(request);
-    if (op.is<Eigh>()) return eigh_kernel(request);
-    if (op.is<Loop>()) return loop_kernel(request, *this);
-    if (op.is<Branch>()) return branch_kernel(request, *this);
-    if (const auto* it = op.as<Reduce>();
-        it != nullptr && it->axes == axis_range(it->axes.front(), it->axes.back() + 1))
-      return reduce_kernel(around(request, it->axes.front(), it->axes.back()), it->combine);
-    if (const auto* it = op.as<ArgReduce>()) return arg_reduce_kernel(around(request, it->axis), it->combine);
-    if (const auto* it = op.as<Softmax>()) return softmax_kernel(around(request, it->axis), it->form);
-    if (const auto* it = op.as<Cumulative>())
-      return cumulative_kernel(around(request, it->axis), it->combine, it->reverse, it->exclusive);
-    if (const auto* it = op.as<Recurrence>()) return recurrence_kernel(around(request, it->axis), it->reverse);
-    if (const auto* it = op.as<ArgSort>())
-      return argsort_kernel(around(request, it->axis), it->descending, extent_of(it->count));
-    if (const auto* it = op.as<Convolve>()) return kernel_of(*it, request);
-    if (const auto* it = op.as<WindowArgmax>()) return kernel_of(*it, request);
-    return host_kernel(request);
+    return entry_for(request.node).make(request, execution_);
   }
 
   void execute(FunctionRef<void()> kernels) const override {
     const FlushDenormals flush;
     kernels();
   }
+
+ private:
+  Execution execution_;
+};
+
+struct Backends {
+  std::array<CpuBackend, 3> by_execution{CpuBackend(Execution::machine_code), CpuBackend(Execution::interpreted),
+                                         CpuBackend(Execution::checking)};
 };
 
 }  // namespace
 
-const Backend& backend() {
-  static const NeverDestroyed<CpuBackend> instance;
-  return *instance;
+const Backend& backend(Execution execution) {
+  static const NeverDestroyed<Backends> backends;
+  return backends->by_execution.at(static_cast<std::size_t>(execution));
 }
 
 }  // namespace tenon::cpu

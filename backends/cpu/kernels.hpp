@@ -5,11 +5,20 @@
 
 namespace tenon::cpu {
 
-const Backend& backend();
+// How routines of the kernel IR run.
+enum class Execution : std::uint8_t {
+  machine_code,
+  interpreted,
+  checking,  // Interpreted, but with the routines that machine code would have.
+};
+
+const Backend& backend(Execution execution);
 
 // An elementwise op, a matmul, or a Fused node.
-Kernel fused_kernel(const KernelRequest& request);
-Kernel fused_rows_kernel(const KernelRequest& request);
+Kernel fused_kernel(const KernelRequest& request, Execution execution);
+Kernel fused_rows_kernel(const KernelRequest& request, Execution execution);
+// One routine if its values are small, and else a program that runs for each step.
+Kernel loop_kernel(const KernelRequest& request, Execution execution);
 Kernel grouped_kernel(const KernelRequest& request);
 
 Kernel copy_kernel(const Extents& shape, const Extents& to_strides, const Extents& from_strides, DType dtype);

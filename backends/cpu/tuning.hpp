@@ -1,4 +1,4 @@
-// The numbers that steer the CPU's matrix products, convolutions, kernels along an axis, and threads.
+// The numbers that steer the CPU's routines, matrix products, convolutions, kernels along an axis, and threads.
 //
 // How they were found. Those with a cause beside them are sized from it: a cache, or the cost of a fork and join. The
 // thresholds and weights are rough, and no record says how each was chosen. The only timings of them are from the
@@ -25,6 +25,26 @@ inline constexpr std::chrono::milliseconds most_savings{20};  // Enough to ride 
 inline constexpr int alone_per_loss = 16;
 inline constexpr std::chrono::milliseconds longest_alone{100};
 }  // namespace crowding
+
+// ---- Routines of the kernel IR ----
+
+namespace routines {
+// Large enough to hide the cost of calling a loop, and small enough that a dozen tiles stay in L1.
+inline constexpr std::int64_t largest_tile = 512;
+inline constexpr std::int64_t most_tile_scratch_bytes = 1 << 18;  // A routine with very many arrays gets smaller tiles.
+inline constexpr std::int64_t block_elements = 8 * largest_tile;  // What a thread takes at a time.
+// So many instructions count as one of the cheap element operations that make up a task.
+inline constexpr std::int64_t instructions_per_cost = 6;
+// Beyond this, making machine code would delay the first result by more than it is likely to repay.
+inline constexpr std::int64_t most_compiled_instructions = 16384;
+// Many rows that fill half a vector or less are packed by the interpreter, if their work costs this much.
+inline constexpr std::int64_t short_row = 4, many_rows = 16, cost_worth_packing = 16;
+// Starting a kernel takes about 70 ns, which is worth so many scalar instructions. A loop whose unrolled body needs
+// fewer than that for each of its kernels becomes one routine.
+inline constexpr std::int64_t compiled_work_per_kernel = 200, interpreted_work_per_kernel = 8;
+// A few values of this size fit in the L1 and L2 caches, and a kernel's start costs little beside it.
+inline constexpr std::int64_t row_block_elements = 8192;
+}  // namespace routines
 
 // ---- Matrix products ----
 

@@ -11,6 +11,7 @@
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/views.hpp"
+#include "runtime/kernel/lower.hpp"
 #include "runtime/plan/control.hpp"
 
 namespace tenon::cuda {
@@ -18,6 +19,12 @@ namespace {
 
 // A kernel's parameters hold 32,764 bytes.
 constexpr std::size_t most_pointers = 4000;
+// What one thread should do in the time of a launch. It is an estimate: nothing has been timed on a GPU.
+constexpr std::int64_t scalar_work_per_launch = 200;
+
+void add_elementwise(Sequence& work) {
+  add_routine(work, ir::lower_elementwise(work.request.node, work.request.strides, work.request.overwrites));
+}
 
 void add_copy(Sequence& work) {
   const Extents shape = work.request.shape(0);
@@ -93,10 +100,15 @@ class CudaBackend final : public Backend {
   }
 
   Kernel kernel_for(const KernelRequest& request) const override {
-    if (request.node.op->is<Loop>()) return loop_kernel(request, *this);
     if (request.node.op->is<Branch>()) return branch_kernel(request, *this);
     Sequence work(context_, request, tf32_);
-    builder_for(request.node)(work);
+    if (request.node.op->is<Loop>()) {
+      std::optional<ir::Instance> small = ir::lower_small_loop(request.node, request.strides, scalar_work_per_launch);
+      if (!small || small->routine.arrays.size() + small->routine.refusals.size() >= most_pointers) return loop_kernel(request, *this);
+      add_routine(work, std::move(*small));
+    } else {
+      builder_for(request.node)(work);
+    }
     return work.finish();
   }
 
@@ -131,10 +143,9 @@ class CudaBackend final : public Backend {
 };
 
 struct Opened {
-  Opened(Device device, const Backend& host)
-      : context(device), exact(context, false, host), fast(context, true, host) {}
+  explicit Opened(Device device) : context(device) {}
   Context context;
-  CudaBackend exact, fast;
+  std::map<std::pair<bool, const Backend*>, CudaBackend> backends;  // By `tf32` and the host.
 };
 
 }  // namespace
@@ -142,8 +153,8 @@ struct Opened {
 const Backend& backend(Device device, bool tf32, const Backend& host) {
   static const NeverDestroyed<std::pair<std::mutex, std::map<int, Opened>>> all;
   const std::scoped_lock lock(all->first);
-  Opened& opened = all->second.try_emplace(Access::gpu(device), device, host).first->second;
-  return tf32 ? opened.fast : opened.exact;
+  Opened& opened = all->second.try_emplace(Access::gpu(device), device).first->second;
+  return opened.backends.try_emplace({tf32, &host}, opened.context, tf32, host).first->second;
 }
 
 }  // namespace tenon::cuda

@@ -42,14 +42,10 @@ Sorted sort_by(Sequence& work, std::int64_t count, Parameters parameters, std::s
 
 void add_check_index(Sequence& work) {
   const CheckIndex& check = *work.request.node.op->as<CheckIndex>();
-  const auto refusal =
-      std::make_shared<const Refusal>([check, origin = work.request.node.origin](std::int64_t position) {
-        const Site site(origin);
-        check.refuse(position);
-      });
-  work.keep(refusal);
-  // Its address is data, and not part of the source, which would then never be found in a cache.
-  const Place who = work.constant(Tensor::scalar<std::int64_t>(std::bit_cast<std::int64_t>(refusal.get())));
+  const Place who = work.refusal([check, origin = work.request.node.origin](std::int64_t position) {
+    const Site site(origin);
+    check.refuse(position);
+  });
   const std::int64_t extent = extent_of(check.extent);
   work.for_each(count_of(work.request.shape(0)),
                 {{"x", work.operand(0)},

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "backends/cuda/sequence.hpp"
+#include "runtime/kernel/ir.hpp"
 
 namespace tenon::cuda {
 
-// An elementwise op or a Fused node.
-void add_elementwise(Sequence& work);
+// A routine of the kernel IR over the node's operands and results, with a thread for each point of its grid.
+void add_routine(Sequence& work, ir::Instance instance);
 // A reduction, a softmax or a FusedRows node.
 void add_rows(Sequence& work);
 

@@ -1,5 +1,7 @@
 #include "backends/cuda/sequence.hpp"
 
+#include <bit>
+
 #include "core/array.hpp"
 
 namespace tenon::cuda {
@@ -53,6 +55,13 @@ Place Sequence::constant(const Tensor& elements) {
   const Tensor there = copy_on(context.device, elements);
   keep(array_of(there).buffer);
   return {Place::Space::fixed, elements.dtype(), 0, 0, array_of(there).data};
+}
+
+// Its address is data, and not part of the source, which would then never be found in a cache.
+Place Sequence::refusal(Refusal refuse) {
+  const auto kept = std::make_shared<const Refusal>(std::move(refuse));
+  keep(kept);
+  return constant(Tensor::scalar<std::int64_t>(std::bit_cast<std::int64_t>(kept.get())));
 }
 
 void Sequence::for_each_block(std::int64_t blocks, int threads, std::int64_t most, Parameters parameters,
@@ -111,7 +120,7 @@ void Sequence::clear(Place to, std::int64_t count) {
 }
 
 Kernel Sequence::finish() {
-  Kernel kernel{.run = {}, .device_scratch_bytes = scratch_bytes_, .recordable = true};
+  Kernel kernel{.run = {}, .device_scratch_bytes = scratch_bytes_, .recordable = true, .code = code};
   for (const Action& action : actions_)
     kernel.scratch_bytes = std::max(kernel.scratch_bytes, std::ssize(action.places) * std::int64_t{sizeof(std::byte*)});
   kernel.run = [actions = std::move(actions_), kept = std::move(kept_)](const Launch& launch) {

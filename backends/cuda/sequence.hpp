@@ -38,6 +38,9 @@ class Sequence {
   // So does this.
   void keep(std::shared_ptr<const void> owner) { kept_.push_back(std::move(owner)); }
 
+  // What `report` takes to name the refusal of a bad position, as `*who`.
+  Place refusal(Refusal refuse);
+
   // The body sees `block`, from 0 to `blocks`, and the type `Item`, which can count to `most`.
   void for_each_block(std::int64_t blocks, int threads, std::int64_t most, Parameters parameters,
                       std::string_view body);
@@ -55,6 +58,7 @@ class Sequence {
   Context& context;
   const KernelRequest& request;
   const bool tf32;
+  std::shared_ptr<const ir::Instance> code;  // The routine that it runs, if that is its work.
 
  private:
   struct Action {

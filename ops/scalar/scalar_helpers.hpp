@@ -150,16 +150,22 @@ T log_gamma(T a) {
 // The derivative of lgamma of order `order + 1`.
 double polygamma_of(double order, double x);
 
+constexpr std::uint32_t threefry_parity = 0x1BD11BDAU;
+// Rounds count from 1.
+inline int threefry_rotation(std::uint32_t round) {
+  constexpr std::array rotations{13, 15, 26, 6, 17, 29, 16, 24};
+  return rotations[(round - 1) % 8];
+}
+
 // Threefry-2x32 with 20 rounds (Salmon et al., 2011). Each word of 64 bits is a pair, low half first.
 inline std::int64_t threefry_of(std::int64_t key, std::int64_t counter) {
   const auto low = [](std::int64_t word) { return static_cast<std::uint32_t>(word); };
-  const std::array<std::uint32_t, 3> keys{low(key), low(key >> 32), low(key) ^ low(key >> 32) ^ 0x1BD11BDAU};
-  constexpr std::array rotations{13, 15, 26, 6, 17, 29, 16, 24};
+  const std::array<std::uint32_t, 3> keys{low(key), low(key >> 32), low(key) ^ low(key >> 32) ^ threefry_parity};
   std::uint32_t x = low(counter) + keys[0], y = low(counter >> 32) + keys[1];
 #pragma GCC unroll 20
   for (std::uint32_t round = 1; round <= 20; ++round) {
     x += y;
-    y = std::rotl(y, rotations[(round - 1) % 8]) ^ x;
+    y = std::rotl(y, threefry_rotation(round)) ^ x;
     if (round % 4 != 0) continue;
     x += keys[round / 4 % 3];
     y += keys[(round / 4 + 1) % 3] + round / 4;

@@ -32,6 +32,8 @@ class Backend {
   // If not, the planner gives the node to the host's back end.
   virtual bool has_kernel(const Node&) const { return true; }
   virtual const Backend& host() const { return *this; }
+  // The same back end with the same routines, but interpreting them. That tells a bad lowering from bad machine code.
+  virtual const Backend& interpreting() const { return *this; }
   // If not, the planner makes the operand dense.
   virtual bool takes_strides(const Node& node, std::size_t operand) const = 0;
   // Whether an output may take this operand's memory, if both are dense and alike. Such a kernel cannot fail.
@@ -50,6 +52,6 @@ class Backend {
 };
 
 // Defined beside the back ends.
-const Backend& backend_for(Device device, bool tf32 = false);
+const Backend& backend_for(Device device, bool tf32 = false, bool machine_code = true);
 
 }  // namespace tenon

@@ -21,7 +21,9 @@ T read(const Backend& backend, const std::byte* scalar) {
 }
 
 // Adds a body's needs to those of the kernel that runs it, at the given offsets in its scratch.
-void make_room(Kernel& kernel, const Program& body, std::int64_t offset = 0, std::int64_t device_offset = 0) {
+void add_body(Kernel& kernel, const std::shared_ptr<const Program>& program, std::int64_t offset = 0,
+              std::int64_t device_offset = 0) {
+  const Program& body = *kernel.programs.emplace_back(program);
   kernel.scratch_bytes = std::max(kernel.scratch_bytes, offset + body.workspace_bytes);
   kernel.device_scratch_bytes = std::max(kernel.device_scratch_bytes, device_offset + body.device_workspace_bytes);
   kernel.worker_scratch_bytes = std::max(kernel.worker_scratch_bytes, body.worker_scratch_bytes);
@@ -50,7 +52,7 @@ class LoopRunner {
       at(strides, i) = part_of(at(strides, i), 1);
     }
     for (const Var& output : part_of(loop.body.results, 1 + carries_.size())) row_bytes_.push_back(bytes_of(output));
-    body_ = plan_program({loop.body.parameters, part_of(loop.body.results, stops_early_ ? 0 : 1)}, strides, backend);
+    body_ = std::make_shared<const Program>(plan_program({loop.body.parameters, part_of(loop.body.results, stops_early_ ? 0 : 1)}, strides, backend));
     flag_ = values.take(1);
     externals_ =
         scratch_.take(static_cast<std::int64_t>((parameters_ + loop.body.results.size()) * sizeof(std::byte*)));
@@ -59,8 +61,8 @@ class LoopRunner {
   Kernel needs() const {
     Kernel kernel;
     kernel.recordable = backend_.is_gpu() && !stops_early_ && steps_ >= 0 && steps_ <= length_ &&
-                        steps_ <= most_recorded_kernels / (body_.kernel_count + 1);
-    make_room(kernel, body_, scratch_.size(), device_scratch_.size());
+                        steps_ <= most_recorded_kernels / (body_->kernel_count + 1);
+    add_body(kernel, body_, scratch_.size(), device_scratch_.size());
     return kernel;
   }
 
@@ -84,7 +86,7 @@ class LoopRunner {
       for (std::size_t i = 0; i < item_steps_.size(); ++i)
         in[carries_.size() + i] = x[carries_.size() + i] + position * item_steps_[i];
       for (std::size_t i = 0; i < row_bytes_.size(); ++i) rows[i] = stacked[i] + position * row_bytes_[i];
-      body_.run(in, launch.scratch + scratch_.size(), launch.workers, launch.device_scratch + device_scratch_.size());
+      body_->run(in, launch.scratch + scratch_.size(), launch.workers, launch.device_scratch + device_scratch_.size());
       std::copy_n(next, carries_.size(), in);
       going = !stops_early_ || read<bool>(backend_, values + flag_);
     }
@@ -112,7 +114,7 @@ class LoopRunner {
   std::vector<Carry> carries_;
   Extents item_steps_, row_bytes_;
   std::int64_t flag_ = 0, externals_ = 0;  // Offsets in scratch.
-  Program body_;
+  std::shared_ptr<const Program> body_;
 };
 
 }  // namespace
@@ -128,11 +130,10 @@ Kernel branch_kernel(const KernelRequest& request, const Backend& backend) {
   const std::vector<Body>& bodies = request.node.op->as<Branch>()->bodies;
   Kernel kernel;
   kernel.recordable = backend.is_gpu() && bodies.size() == 1;
-  const auto sides = std::make_shared<std::vector<Program>>();
-  for (const Body& body : bodies) make_room(kernel, sides->emplace_back(plan_program(body, request.strides, backend)));
-  kernel.run = [sides, &backend](const Launch& launch) {
-    const Program& side =
-        sides->size() == 1 || read<bool>(backend, launch.operands[0]) ? sides->front() : sides->back();
+  for (const Body& body : bodies)
+    add_body(kernel, std::make_shared<const Program>(plan_program(body, request.strides, backend)));
+  kernel.run = [sides = kernel.programs, &backend](const Launch& launch) {
+    const Program& side = sides.size() == 1 || read<bool>(backend, launch.operands[0]) ? *sides.front() : *sides.back();
     side.run(side.steps, launch);
   };
   return kernel;

@@ -4,10 +4,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <vector>
 
 #include "core/memory.hpp"
 
 namespace tenon {
+
+namespace ir {
+struct Instance;
+}
+struct Program;
 
 // The host threads that a kernel may use, each with scratch memory of its own.
 struct Workers {
@@ -37,6 +44,10 @@ struct Kernel {
   std::int64_t inner_kernels = 0;  // Those of its bodies.
   std::int64_t device_scratch_bytes = 0;
   bool recordable = false;  // It only queues work on a GPU, and the same work whenever its operands lie where they did.
+
+  // What `run` is made of, for whatever reads plans. A tuned kernel has neither.
+  std::shared_ptr<const ir::Instance> code = {};            // All of its work, or the epilogue of its product.
+  std::vector<std::shared_ptr<const Program>> programs = {};  // Those of its bodies.
 };
 
 }  // namespace tenon

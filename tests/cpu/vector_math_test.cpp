@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "cpu/vector_math_test.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/elementwise/vector_math-inl.hpp"
+#include "backends/cpu/math/vector_math-inl.hpp"
 
 // Each function, and what it should make of a long double x.
 #define TENON_VECTOR_FUNCTIONS(ROW)                                                        \

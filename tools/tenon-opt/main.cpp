@@ -17,6 +17,7 @@ enum Exit { success, fault_found, bad_usage, bad_input, call_failed };
 constexpr const char* epilogue = R"(Examples:
   tenon-opt model.tenon --size batch=32                    print the optimised graph
   tenon-opt model.tenon --passes fold,stabilise --diff     show what each of two passes changes
+  tenon-opt model.tenon --size batch=32 --kernels          print the kernel IR
   tenon-opt model.tenon --data batch.npz --run             print the results
   tenon-opt model.tenon --data batch.npz --rule mine.tenon --reduce small
   tenon-opt small --bisect                                 run that reproducer
@@ -31,13 +32,13 @@ struct Options {
   std::vector<std::string> passes, disable, rules, data, sizes;
   bool list_rules = false, list_passes = false, print_after_all = false, diff = false, trace = false, stats = false;
   bool dot = false, sources = false, as_written = false, run = false, check_finite = false, measure = false;
-  bool bisect = false, profile = false;
+  bool bisect = false, profile = false, kernels = false, interpret = false;
 
   bool calls() const {
     return run || bisect || profile || check_finite || !(output + reduce_into + chrome_trace).empty();
   }
   bool prints_graph() const {
-    return !calls() && !print_after_all && !diff && !trace && !stats && report.empty() && why_not.empty();
+    return !calls() && !print_after_all && !diff && !trace && !stats && !kernels && report.empty() && why_not.empty();
   }
 };
 
@@ -62,6 +63,7 @@ void declare(CLI::App& app, Options& options) {
       ->type_name("FILE")
       ->excludes(sizes);
   app.add_flag("--measure", options.measure, "Choose between plans by timing them");
+  app.add_flag("--interpret", options.interpret, "Interpret the kernels, and make no machine code");
 
   app.option_defaults()->group("Looking");
   app.add_flag("--as-written", options.as_written, "Print the graph before any pass")->excludes(passes);
@@ -69,6 +71,7 @@ void declare(CLI::App& app, Options& options) {
   app.add_flag("--diff", options.diff, "Print what each pass changes");
   app.add_flag("--trace", options.trace, "Print each firing");
   app.add_flag("--stats", options.stats, "Print the time and the node counts of each pass");
+  app.add_flag("--kernels", options.kernels, "Print the kernels, and their code in the kernel IR")->excludes(passes);
   app.add_flag("--sources", options.sources, "Say which line made each node");
   app.add_flag("--dot", options.dot, "Print graphs for Graphviz");
   CLI::Option* value =
@@ -112,6 +115,7 @@ Reproducer job_from(const Options& options) {
   job.options.updates = job.graph.updates;
   job.options.check_finite = options.check_finite;
   job.options.measure = options.measure;
+  job.options.machine_code = !options.interpret;
   return job;
 }
 
@@ -192,6 +196,7 @@ Exit work(const Options& options, Exit& failure) {
   }
   const Function function = compile(job.graph.inputs, job.graph.outputs, job.options, {nullptr, 0});
   show_passes(trace_passes(function, job.arguments, options.passes), options);
+  if (options.kernels) std::cout << function.kernel_text(job.arguments);
   if (!options.why_not.empty())
     std::cout << why_not(function, job.arguments, options.why_not, value_named(job.graph, options.value)) << '\n';
 

@@ -19,7 +19,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/axis/axis_fold-inl.hpp"
-#include "backends/cpu/elementwise/vector_math-inl.hpp"
+#include "backends/cpu/math/vector_math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {

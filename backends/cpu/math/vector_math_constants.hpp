@@ -1,7 +1,14 @@
-// The numbers behind vector_math-inl.hpp. Polynomials are weighted minimax fits, with the constant term first.
+// The numbers behind polynomials.inc. Polynomials are weighted minimax fits, with the constant term first.
 #pragma once
 
 #include <array>
+
+// The functions of one operand that polynomials.inc has.
+// clang-format off
+#define TENON_UNARY_POLYNOMIALS(EACH) \
+  EACH(exp) EACH(expm1) EACH(log) EACH(log1p) EACH(log2) EACH(sin) EACH(cos) EACH(tanh) EACH(erf) EACH(erfc) \
+  EACH(sigmoid) EACH(softplus) EACH(gelu) EACH(silu)
+// clang-format on
 
 namespace tenon::cpu {
 

@@ -1,11 +1,11 @@
-// The loops that fused programs are made of, for the best instruction set of this machine.
+// A loop for each instruction that computes, for the best instruction set of this machine.
 #pragma once
 
 #include "ops/scalar/scalar_math.hpp"
 
 namespace tenon::cpu {
 
-// Instructions work in whole units of this many elements, so every array must reach to the end of its last unit.
+// Loops work in whole units of this many elements, so every array must reach to the end of its last unit.
 inline constexpr std::int64_t unit = 32;
 
 // Element (i, j) is data[i * row + (j & mask)]. With a mask of unit - 1, one unit of copies stands for a whole row.
@@ -16,13 +16,16 @@ struct Source {
 inline constexpr std::int64_t varying = -1, uniform = unit - 1;
 
 // `out` may be one of the sources, if its elements have the same size. Several rows must each be of whole units.
-using Instruction = void (*)(const Source& out, const Source& a, const Source& b, const Source& c, std::int64_t rows,
+using VectorLoop = void (*)(const Source& out, const Source& a, const Source& b, const Source& c, std::int64_t rows,
                              std::int64_t columns);
 
-Instruction function_instruction(Fn fn, DType dtype);
+VectorLoop function_loop(Fn fn, DType dtype);
 // outer(inner(a, b), c), or if `swapped` outer(c, inner(a, b)), in one loop but rounded as two. Null if there is none.
-Instruction pair_instruction(Fn inner, Fn outer, bool swapped, DType dtype);
-Instruction cast_instruction(DType to, DType from);
-Instruction where_instruction(DType dtype);
+VectorLoop pair_loop(Fn inner, Fn outer, bool swapped, DType dtype);
+VectorLoop cast_loop(DType to, DType from);
+VectorLoop where_loop(DType dtype);
+
+// The Highway target that these loops are for.
+std::int64_t chosen_target();
 
 }  // namespace tenon::cpu

@@ -1,6 +1,7 @@
 // Runs a FusedRows body as a program of its own on one block of rows at a time, in the worker's scratch.
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/parallel.hpp"
+#include "backends/cpu/tuning.hpp"
 #include "core/strided_copy.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
@@ -11,8 +12,7 @@
 namespace tenon::cpu {
 namespace {
 
-// A few values of this size fit in the L1 and L2 caches, and a kernel's start costs little beside it.
-constexpr std::int64_t block_elements = 8192;
+constexpr std::int64_t block_elements = tuning::routines::row_block_elements;
 
 // The plan for blocks of one shape.
 struct BlockProgram {
@@ -23,9 +23,9 @@ struct BlockProgram {
     StridedCopy copy;
   };
 
-  BlockProgram(const FusedRows& op, const KernelRequest& request, const Extents& block) {
+  BlockProgram(const FusedRows& op, const KernelRequest& request, const Extents& block, Execution execution) {
     const Body body = bind_extents(op.body, FusedRows::bindings_for(block));
-    program = plan_program(body, request.strides, backend());
+    program = plan_program(body, request.strides, backend(execution));
     Arena scratch;
     scratch.take(static_cast<std::int64_t>((body.parameters.size() + body.results.size()) * sizeof(std::byte*)));
     for (std::size_t i = 0; i < body.results.size(); ++i) {
@@ -46,7 +46,7 @@ struct BlockProgram {
 
 class RowRunner {
  public:
-  RowRunner(const FusedRows& op, const KernelRequest& request) : block_(op.extents) {
+  RowRunner(const FusedRows& op, const KernelRequest& request, Execution execution) : block_(op.extents) {
     choose_block(op, request);
     Extents counts(block_.size());
     std::ranges::transform(op.extents, block_, counts.begin(), ceil_div);
@@ -60,10 +60,12 @@ class RowRunner {
       for (std::size_t axis = 0; axis < block_.size(); ++axis) steps[i][axis] *= block_[axis] * size_of(types[i].dtype);
     corners_ = Walk(counts, steps, 1);
 
-    programs_.emplace_back(op, request, block_);
+    programs_.emplace_back(op, request, block_, execution);
     if (const std::int64_t rest = op.extents[cut_] % block_[cut_]; rest > 0)
-      programs_.emplace_back(op, request, with_item(block_, static_cast<int>(cut_), rest));
+      programs_.emplace_back(op, request, with_item(block_, static_cast<int>(cut_), rest), execution);
   }
+
+  const Program& whole_block() const { return programs_.front().program; }
 
   std::int64_t worker_scratch_bytes() const {
     return std::max(programs_.front().workspace + programs_.front().program.bytes_for(1),
@@ -116,9 +118,11 @@ class RowRunner {
 
 }  // namespace
 
-Kernel fused_rows_kernel(const KernelRequest& request) {
-  const auto runner = std::make_shared<const RowRunner>(*request.node.op->as<FusedRows>(), request);
-  return {[runner](const Launch& launch) { runner->run(launch); }, 0, runner->worker_scratch_bytes()};
+Kernel fused_rows_kernel(const KernelRequest& request, Execution execution) {
+  const auto runner = std::make_shared<const RowRunner>(*request.node.op->as<FusedRows>(), request, execution);
+  return {.run = [runner](const Launch& launch) { runner->run(launch); },
+          .worker_scratch_bytes = runner->worker_scratch_bytes(),
+          .programs = {{runner, &runner->whole_block()}}};
 }
 
 }  // namespace tenon::cpu

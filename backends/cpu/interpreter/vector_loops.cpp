@@ -1,14 +1,14 @@
-// Most instructions are the table's scalar formula in a loop that the compiler vectorises for each instruction set.
+// Most of these are the table's scalar formula in a loop that the compiler vectorises for each instruction set.
 // The functions that would call the C library instead have Highway bodies.
-#include "backends/cpu/elementwise/instructions.hpp"
+#include "backends/cpu/interpreter/vector_loops.hpp"
 
 #include <tenon/tensor.hpp>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/elementwise/instructions.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/interpreter/vector_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/elementwise/vector_math-inl.hpp"
+#include "backends/cpu/math/vector_math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -91,18 +91,14 @@ struct VectorBody;
       return vector_math::name(d, x);                                \
     }                                                                \
   };
-// clang-format off
-VECTOR_MATH(exp) VECTOR_MATH(expm1) VECTOR_MATH(log) VECTOR_MATH(log1p) VECTOR_MATH(log2) VECTOR_MATH(sin)
-VECTOR_MATH(cos) VECTOR_MATH(tanh) VECTOR_MATH(erf) VECTOR_MATH(erfc) VECTOR_MATH(sigmoid) VECTOR_MATH(softplus)
-VECTOR_MATH(gelu) VECTOR_MATH(silu)
+TENON_UNARY_POLYNOMIALS(VECTOR_MATH)
 #undef VECTOR_MATH
 
 template <>
 struct VectorBody<Fn::times_sigmoid> {
-  // clang-format on
   template <class D>
   static HWY_INLINE hn::Vec<D> of(D d, hn::Vec<D> a, hn::Vec<D> b) {
-    return a / (Set(d, 1) + vector_math::exp(d, Neg(b)));
+    return vector_math::times_sigmoid(d, a, b);
   }
 };
 
@@ -119,7 +115,7 @@ void each_vector(const Source& out, const Source& a, const Source& b, const Sour
 }
 
 template <Fn F, class T>
-constexpr Instruction instruction_for() {
+constexpr VectorLoop loop_for() {
   if constexpr (!accepts(info_of(F).domain, tenon::detail::dtype_for<T>())) {
     return nullptr;
   } else if constexpr (requires { sizeof(VectorBody<F>); }) {
@@ -129,13 +125,13 @@ constexpr Instruction instruction_for() {
   }
 }
 
-Instruction function_instruction(Fn fn, DType dtype) {
+VectorLoop function_loop(Fn fn, DType dtype) {
   return with_type(dtype,
-                   [&]<class T>(T) { return with_function(fn, []<Fn F>() { return instruction_for<F, T>(); }); });
+                   [&]<class T>(T) { return with_function(fn, []<Fn F>() { return loop_for<F, T>(); }); });
 }
 
 template <Fn Inner, class T>
-Instruction pair_for(Fn outer, bool swapped) {
+VectorLoop pair_for(Fn outer, bool swapped) {
   if (outer == Fn::add) return each_element<T, T, T, T, Pairing<Inner, Fn::add, false>>;
   if (outer == Fn::multiply) return each_element<T, T, T, T, Pairing<Inner, Fn::multiply, false>>;
   if (outer != Fn::subtract) return nullptr;
@@ -144,9 +140,9 @@ Instruction pair_for(Fn outer, bool swapped) {
 }
 
 // These functions are so cheap that loading and storing set their pace.
-Instruction pair_instruction(Fn inner, Fn outer, bool swapped, DType dtype) {
+VectorLoop pair_loop(Fn inner, Fn outer, bool swapped, DType dtype) {
   if (!is_float(dtype)) return nullptr;
-  return with_float_type(dtype, [&]<class T>(T) -> Instruction {
+  return with_float_type(dtype, [&]<class T>(T) -> VectorLoop {
     if (inner == Fn::add) return pair_for<Fn::add, T>(outer, swapped);
     if (inner == Fn::subtract) return pair_for<Fn::subtract, T>(outer, swapped);
     if (inner == Fn::negative) return pair_for<Fn::negative, T>(outer, swapped);
@@ -155,15 +151,17 @@ Instruction pair_instruction(Fn inner, Fn outer, bool swapped, DType dtype) {
   });
 }
 
-Instruction cast_instruction(DType to, DType from) {
+VectorLoop cast_loop(DType to, DType from) {
   return with_type(to, [&]<class To>(To) {
-    return with_type(from, []<class T>(T) -> Instruction { return each_element<To, T, T, T, Casting<To>>; });
+    return with_type(from, []<class T>(T) -> VectorLoop { return each_element<To, T, T, T, Casting<To>>; });
   });
 }
 
-Instruction where_instruction(DType dtype) {
-  return with_type(dtype, []<class T>(T) -> Instruction { return each_element<T, bool, T, T, Choosing>; });
+VectorLoop where_loop(DType dtype) {
+  return with_type(dtype, []<class T>(T) -> VectorLoop { return each_element<T, bool, T, T, Choosing>; });
 }
+
+std::int64_t chosen_target() { return HWY_TARGET; }
 
 }  // namespace
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -172,17 +170,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenon::cpu {
 
-HWY_EXPORT(function_instruction);
-HWY_EXPORT(pair_instruction);
-HWY_EXPORT(cast_instruction);
-HWY_EXPORT(where_instruction);
+HWY_EXPORT(function_loop);
+HWY_EXPORT(pair_loop);
+HWY_EXPORT(cast_loop);
+HWY_EXPORT(where_loop);
+HWY_EXPORT(chosen_target);
 
-Instruction function_instruction(Fn fn, DType dtype) { return HWY_DYNAMIC_DISPATCH(function_instruction)(fn, dtype); }
-Instruction pair_instruction(Fn inner, Fn outer, bool swapped, DType dtype) {
-  return HWY_DYNAMIC_DISPATCH(pair_instruction)(inner, outer, swapped, dtype);
+VectorLoop function_loop(Fn fn, DType dtype) { return HWY_DYNAMIC_DISPATCH(function_loop)(fn, dtype); }
+VectorLoop pair_loop(Fn inner, Fn outer, bool swapped, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(pair_loop)(inner, outer, swapped, dtype);
 }
-Instruction cast_instruction(DType to, DType from) { return HWY_DYNAMIC_DISPATCH(cast_instruction)(to, from); }
-Instruction where_instruction(DType dtype) { return HWY_DYNAMIC_DISPATCH(where_instruction)(dtype); }
+VectorLoop cast_loop(DType to, DType from) { return HWY_DYNAMIC_DISPATCH(cast_loop)(to, from); }
+VectorLoop where_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(where_loop)(dtype); }
+std::int64_t chosen_target() { return HWY_DYNAMIC_DISPATCH(chosen_target)(); }
 
 }  // namespace tenon::cpu
 #endif

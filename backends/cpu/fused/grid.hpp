@@ -1,0 +1,17 @@
+// Shares the grid of a routine among threads.
+#pragma once
+
+#include "backends/cpu/executable.hpp"
+#include "core/strides.hpp"
+
+namespace tenon::cpu {
+
+using Box = std::array<Range, max_rank>;
+
+// A rectangle in one of the matrices that a grid's last two axes make. They are counted in row-major order.
+Box box_in(const Extents& grid, std::int64_t matrix, Range rows, Range columns);
+
+// The routine has a grid, and no checks.
+Kernel grid_kernel(ir::Instance instance, Execution execution);
+
+}  // namespace tenon::cpu

@@ -1,0 +1,243 @@
+#include "backends/cpu/jit/emitter.hpp"
+
+#include <cstring>
+
+#include "backends/cpu/interpreter/scalars.hpp"
+
+namespace tenon::cpu::jit {
+namespace {
+
+constexpr int largest_vector_bytes = 64, smallest_vector_bytes = 16;
+
+int element_bytes_of(DType dtype) { return size_of(dtype) == 8 ? 8 : 4; }
+
+// The operands are in the first two of three vectors on the stack, and the results go to the third.
+void on_each_element(VectorLoop loop, std::byte* vectors, std::int64_t count, std::int64_t operand_bytes,
+                     std::int64_t result_dtype) noexcept {
+  const auto dtype = static_cast<DType>(result_dtype);
+  const auto operand = [&](std::int64_t offset) {
+    ir::Word word = 0;
+    std::memcpy(&word, vectors + offset, static_cast<std::size_t>(operand_bytes));
+    return word;
+  };
+  for (std::int64_t i = 0, result_bytes = element_bytes_of(dtype); i < count; ++i) {
+    const ir::Word result = on_one_element(loop, operand(i * operand_bytes),
+                                           operand(largest_vector_bytes + i * operand_bytes), 0, size_of(dtype));
+    std::memcpy(vectors + 2 * std::int64_t{largest_vector_bytes} + i * result_bytes, &result,
+                static_cast<std::size_t>(result_bytes));
+  }
+}
+
+}  // namespace
+
+Emitter::Emitter(x86::Compiler& compiler, InstructionSet instruction_set, int elements)
+    : cc(compiler),
+      is_avx512(instruction_set == InstructionSet::avx512),
+      width(elements),
+      spare_(compiler.newStack(3 * largest_vector_bytes, smallest_vector_bytes)) {}
+
+Vector Emitter::fresh(DType dtype, int element_bytes) {
+  if (element_bytes == 0) element_bytes = element_bytes_of(dtype);
+  if (is_avx512 && dtype == boolean) return {cc.newKw(), dtype, 4};
+  const int bytes = width * element_bytes;
+  return {bytes == 64 ? x86::Vec(cc.newZmm()) : bytes == 32 ? x86::Vec(cc.newYmm()) : x86::Vec(cc.newXmm()), dtype,
+          element_bytes};
+}
+
+Vector Emitter::constant(DType dtype, ir::Word word) {
+  if (dtype == boolean) word = word != 0 ? ~ir::Word{0} : 0;
+  const int element_bytes = element_bytes_of(dtype);
+  std::array<ir::Word, largest_vector_bytes / sizeof(ir::Word)> copies{};
+  copies.fill(element_bytes == 8 ? word : (word << 32U) | static_cast<std::uint32_t>(word));
+  const int bytes = is_avx512 && dtype == boolean ? 2 : std::max(width * element_bytes, smallest_vector_bytes);
+  return {cc.newConst(asmjit::ConstPoolScope::kLocal, copies.data(), static_cast<std::size_t>(bytes)), dtype,
+          element_bytes};
+}
+
+Vector Emitter::number(DType dtype, double value) {
+  return with_type(dtype, [&]<class T>(T) {
+    const T converted = convert<T>(value);
+    ir::Word word = 0;
+    std::memcpy(&word, &converted, sizeof converted);
+    return constant(dtype, word);
+  });
+}
+
+Vector Emitter::ramp(std::int32_t step) {
+  std::array<std::int32_t, largest_vector_bytes / 4> steps{};
+  for (std::int32_t i = 0; i < width; ++i) steps.at(static_cast<std::size_t>(i)) = i * step;
+  const auto bytes = static_cast<std::size_t>(std::max(width * 4, smallest_vector_bytes));
+  return {cc.newConst(asmjit::ConstPoolScope::kLocal, steps.data(), bytes), i32, 4};
+}
+
+// A constant is loaded again at each use, which is as cheap as keeping it and leaves the registers to values.
+x86::Reg Emitter::in_register(const Vector& x) { return (x.operand.isReg() ? x : copy_of(x)).operand.as<x86::Reg>(); }
+
+Vector Emitter::copy_of(const Vector& x) {
+  Vector copy = fresh(x.dtype, x.element_bytes);
+  move(copy, x);
+  return copy;
+}
+
+void Emitter::move(const Vector& to, const Vector& from) {
+  const asmjit::InstId id = is_k(to) ? Inst::kIdKmovw : from.operand.isReg() ? Inst::kIdVmovaps : Inst::kIdVmovups;
+  cc.emit(id, to.operand, resized(from, to.element_bytes).operand);
+}
+
+asmjit::Operand Emitter::once(std::string_view kind, std::initializer_list<asmjit::Operand> operands,
+                              FunctionRef<asmjit::Operand()> emit) {
+  std::string key(kind);
+  key.append(reinterpret_cast<const char*>(operands.begin()), operands.size() * sizeof(asmjit::Operand));
+  for (const auto& scope : computed_)
+    if (const auto found = scope.find(key); found != scope.end()) return found->second;
+  const asmjit::Operand made = emit();
+  return computed_.back()[std::move(key)] = made;
+}
+
+// Only the last of several sources may be in memory.
+void Emitter::emit(asmjit::InstId id, const Vector& result, std::initializer_list<Vector> sources,
+                   std::optional<int> immediate) {
+  std::array<asmjit::Operand, 4> operands{result.operand};
+  std::size_t count = 1;
+  for (const Vector& source : sources) {
+    const bool may_be_in_memory = count > 1 && count == sources.size() && !is_k(source);
+    operands.at(count++) = may_be_in_memory ? source.operand : asmjit::Operand(in_register(source));
+  }
+  if (immediate) operands.at(count++) = asmjit::Imm(*immediate);
+  cc.emitOpArray(id, operands.data(), count);
+}
+
+Vector Emitter::op(asmjit::InstId id, DType dtype, std::initializer_list<Vector> sources, std::optional<int> immediate) {
+  const Vector &first = *sources.begin(), &last = *std::prev(sources.end());
+  const Vector& middle = sources.size() == 3 ? sources.begin()[1] : first;
+  const int element_bytes = dtype != boolean ? element_bytes_of(dtype) : is_avx512 ? 4 : first.element_bytes;
+  const auto compute = [&] {
+    const Vector result = fresh(dtype, element_bytes);
+    emit(id, result, sources, immediate);
+    return result.operand;
+  };
+  return {once("op", {asmjit::Imm(id), asmjit::Imm(immediate.value_or(0)), first.operand, middle.operand, last.operand},
+               compute),
+          dtype, element_bytes};
+}
+
+Vector Emitter::op(BySize ids, std::initializer_list<Vector> sources, std::optional<int> immediate) {
+  const Vector& first = *sources.begin();
+  return op(first.element_bytes == 4 ? ids.four : ids.eight, first.dtype, sources, immediate);
+}
+
+Vector Emitter::multiply_add(BySize ids, const Vector& a, const Vector& b, const Vector& c) {
+  const asmjit::InstId id = a.element_bytes == 4 ? ids.four : ids.eight;
+  const auto compute = [&] {
+    // The constant factor, if there is one, has to be loaded anyway.
+    const Vector result = copy_of(b.operand.isMem() ? b : a);
+    emit(id, result, {b.operand.isMem() ? a : b, c}, {});
+    return result.operand;
+  };
+  return {once("multiply_add", {asmjit::Imm(id), a.operand, b.operand, c.operand}, compute), a.dtype, a.element_bytes};
+}
+
+Vector Emitter::logic(asmjit::InstId on_k, asmjit::InstId on_vectors, const Vector& a, const Vector& b) {
+  return op(is_k(a) ? on_k : on_vectors, a.dtype, {a, resized(b, a.element_bytes)});
+}
+
+Vector Emitter::both(const Vector& a, const Vector& b) { return logic(Inst::kIdKandw, Inst::kIdVandps, a, b); }
+Vector Emitter::either(const Vector& a, const Vector& b) { return logic(Inst::kIdKorw, Inst::kIdVorps, a, b); }
+Vector Emitter::differing(const Vector& a, const Vector& b) { return logic(Inst::kIdKxorw, Inst::kIdVxorps, a, b); }
+Vector Emitter::second_only(const Vector& a, const Vector& b) { return logic(Inst::kIdKandnw, Inst::kIdVandnps, a, b); }
+
+Vector Emitter::compare(Fn fn, const Vector& a, const Vector& b) {
+  const auto sized = [&](BySize ids) { return a.element_bytes == 4 ? ids.four : ids.eight; };
+  // Floats and integers number these alike. Of the four, only "not equal" holds for a NaN.
+  const int predicate = fn == Fn::equal ? 0 : fn == Fn::less ? 1 : fn == Fn::less_equal ? 2 : 4;
+  if (is_float(a.dtype)) return op(sized({Inst::kIdVcmpps, Inst::kIdVcmppd}), boolean, {a, b}, predicate);
+  if (is_avx512) return op(sized({Inst::kIdVpcmpd, Inst::kIdVpcmpq}), boolean, {a, b}, predicate);
+  const asmjit::InstId greater = sized({Inst::kIdVpcmpgtd, Inst::kIdVpcmpgtq});
+  if (fn == Fn::less) return op(greater, boolean, {b, a});
+  if (fn == Fn::equal) return op(sized({Inst::kIdVpcmpeqd, Inst::kIdVpcmpeqq}), boolean, {a, b});
+  return differing(fn == Fn::less_equal ? compare(Fn::less, b, a) : compare(Fn::equal, a, b), constant(boolean, 1));
+}
+
+Vector Emitter::select(const Vector& condition, const Vector& then, const Vector& otherwise) {
+  if (then.dtype == boolean) return either(both(condition, then), second_only(condition, otherwise));
+  const bool is_narrow = then.element_bytes == 4;
+  const auto compute = [&] {
+    const x86::Reg mask = in_register(resized(condition, then.element_bytes));
+    const Vector result = is_avx512 ? copy_of(otherwise) : fresh(then.dtype);
+    if (is_avx512) {
+      cc.k(mask.as<x86::KReg>()).emit(is_narrow ? Inst::kIdVmovups : Inst::kIdVmovupd, result.operand, then.operand);
+    } else {
+      cc.emit(is_narrow ? Inst::kIdVblendvps : Inst::kIdVblendvpd, result.operand, in_register(otherwise), then.operand,
+              mask);
+    }
+    return result.operand;
+  };
+  return {once("select", {condition.operand, then.operand, otherwise.operand}, compute), then.dtype, then.element_bytes};
+}
+
+x86::Gp Emitter::bits_of(const Vector& mask) {
+  const x86::Gp bits = cc.newUInt32();
+  const asmjit::InstId id = is_avx512 ? Inst::kIdKmovw : mask.element_bytes == 4 ? Inst::kIdVmovmskps : Inst::kIdVmovmskpd;
+  cc.emit(id, bits, in_register(mask));
+  cc.and_(bits, (1 << width) - 1);
+  return bits;
+}
+
+Vector Emitter::resized(const Vector& x, int element_bytes) {
+  if (is_k(x) || x.element_bytes == element_bytes) return x;
+  const DType dtype = x.dtype == boolean ? boolean : element_bytes == 4 ? i32 : i64;
+  const auto compute = [&] {
+    const Vector result = fresh(dtype, element_bytes);
+    const x86::Vec from = in_register(x).as<x86::Vec>(), to = result.operand.as<x86::Vec>();
+    constexpr int even_elements = 0b10'00'10'00;
+    if (element_bytes == 8) {
+      cc.vpmovsxdq(to, from);
+    } else if (is_avx512) {
+      cc.vpmovqd(to, from);
+    } else if (from.isYmm()) {
+      const x86::Xmm upper = cc.newXmm();
+      cc.vextractf128(upper, from, 1);
+      cc.vshufps(to, from.xmm(), upper, even_elements);
+    } else {
+      cc.vpshufd(to, from, even_elements);
+    }
+    return result.operand;
+  };
+  return {once("resized", {x.operand}, compute), dtype, element_bytes};
+}
+
+x86::Mem Emitter::spare(int number, const Vector& like) const {
+  x86::Mem place = spare_.cloneAdjusted(std::int64_t{number} * largest_vector_bytes);
+  place.setSize(static_cast<std::uint32_t>(std::max(width * like.element_bytes, smallest_vector_bytes)));
+  return place;
+}
+
+Vector Emitter::call(VectorLoop loop, DType result, const Vector& a, const Vector& b) {
+  cc.emit(Inst::kIdVmovups, spare(0, a), in_register(a));
+  cc.emit(Inst::kIdVmovups, spare(1, b), in_register(b));
+  const x86::Gp vectors = cc.newIntPtr();
+  cc.lea(vectors, spare_);
+  asmjit::InvokeNode* invocation = nullptr;
+  if (cc.invoke(&invocation, asmjit::imm(reinterpret_cast<std::uintptr_t>(on_each_element)),
+                asmjit::FuncSignatureT<void, void*, void*, std::int64_t, std::int64_t, std::int64_t>()) == 0) {
+    invocation->setArg(0, asmjit::imm(reinterpret_cast<std::uintptr_t>(loop)));
+    invocation->setArg(1, vectors);
+    invocation->setArg(2, asmjit::imm(width));
+    invocation->setArg(3, asmjit::imm(a.element_bytes));
+    invocation->setArg(4, asmjit::imm(static_cast<int>(result)));
+  }
+  Vector results = fresh(result);
+  cc.emit(Inst::kIdVmovups, results.operand, spare(2, results));
+  return results;
+}
+
+void Emitter::call(void (*function)(std::byte*, std::int64_t) noexcept, const x86::Gp& pointer, const x86::Gp& count) {
+  asmjit::InvokeNode* invocation = nullptr;
+  if (cc.invoke(&invocation, asmjit::imm(reinterpret_cast<std::uintptr_t>(function)),
+                asmjit::FuncSignatureT<void, void*, std::int64_t>()) != 0)
+    return;
+  invocation->setArg(0, pointer);
+  invocation->setArg(1, count);
+}
+
+}  // namespace tenon::cpu::jit

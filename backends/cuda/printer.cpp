@@ -1,0 +1,144 @@
+// Routines of the kernel IR, printed as CUDA. A thread takes each point of the grid, and parameters become constants.
+#include <fmt/format.h>
+
+#include "backends/cuda/kernels.hpp"
+#include "core/array.hpp"
+#include "core/strides.hpp"
+#include "ops/primitives/elementwise.hpp"
+
+namespace tenon::cuda {
+namespace {
+
+using ir::Opcode;
+using Names = std::vector<std::string>;
+
+// By its bits, since CUDA has no literal for NaN or infinity.
+std::string literal(DType dtype, ir::Word word) {
+  if (dtype == f32) return fmt::format("std::bit_cast<float>({:#x}U)", word);
+  if (dtype == f64) return fmt::format("std::bit_cast<double>({:#x}UL)", word);
+  return fmt::format("static_cast<{}>({:#x}UL)", c_type(dtype), word);
+}
+
+std::string applied(Fn fn, const Names& x) {
+  return fmt::format("tenon::scalar::apply_{}({}, {})", info_of(fn).name, x.front(), x.back());
+}
+std::string converted(DType dtype, const Names& x) { return fmt::format("tenon::convert<{}>({})", c_type(dtype), x[0]); }
+std::string selected(const Names& x) { return fmt::format("{} ? {} : {}", x[0], x[1], x[2]); }
+
+class Printer {
+ public:
+  explicit Printer(const ir::Instance& instance) : instance_(instance), routine_(instance.routine) {}
+
+  // It sees the point's row-major position as `i`.
+  std::string source() {
+    const Extents grid = instance_.grid_extents();
+    for (const ir::Value parameter : routine_.parameters) define(parameter, std::to_string(instance_.size_of(parameter)));
+    for (std::size_t axis = 0; axis < grid.size(); ++axis)
+      define(routine_.grid[axis].index, offset_of("i", grid, with_item(Extents(grid.size()), static_cast<int>(axis), 1)));
+    print(routine_.body);
+    return source_;
+  }
+
+ private:
+  std::string name_of(ir::Value value) const {
+    const auto& [dtype, constant] = routine_.values[value];
+    return constant ? literal(dtype, *constant) : fmt::format("v{}", value);
+  }
+
+  void define(ir::Value value, const std::string& expression, std::string_view qualifier = "const ") {
+    source_ += fmt::format("{}{} {} = {};\n", qualifier, c_type(routine_.dtype_of(value)), name_of(value), expression);
+  }
+
+  std::string offset(const ir::Address& address) const {
+    std::string text = fmt::format("{}L", address.offset);
+    for (const auto& [index, stride] : address.terms) text += fmt::format(" + {} * {}", name_of(index), name_of(stride));
+    return text;
+  }
+  std::string element(const ir::Address& address) const { return fmt::format("a{}[{}]", address.array, offset(address)); }
+
+  void print(const ir::Region& region) {
+    for (const ir::Instruction& instruction : region.instructions) print(instruction);
+  }
+
+  // The region's arguments are copies of `variables`, so its yields can be written to those in any order.
+  void print_into(const ir::Values& variables, const ir::Region& region, std::size_t first) {
+    for (std::size_t i = 0; i < region.arguments.size(); ++i) define(region.arguments[i], name_of(variables[i]));
+    print(region);
+    for (std::size_t i = first; i < variables.size(); ++i)
+      source_ += fmt::format("{} = {};\n", name_of(variables[i]), name_of(region.yields[i]));
+  }
+
+  void print_branch(const ir::Instruction& branch) {
+    for (const ir::Value result : branch.results) define(result, "0", "");
+    source_ += fmt::format("if ({}) {{\n", name_of(branch.operands[0]));
+    print_into(branch.results, branch.regions[0], 0);
+    source_ += "} else {\n";
+    print_into(branch.results, branch.regions[1], 0);
+    source_ += "}\n";
+  }
+
+  void print_loop(const ir::Instruction& loop) {
+    for (std::size_t i = 0; i < loop.results.size(); ++i) define(loop.results[i], i == 0 ? "0" : name_of(loop.operands[i]), "");
+    const std::string step = name_of(loop.results[0]);
+    source_ += fmt::format("while ({} < {}) {{\n", step, name_of(loop.operands[0]));
+    print_into(loop.results, loop.regions[0], 1);
+    source_ += fmt::format("++{};\nif (!{}) break;\n}}\n", step, name_of(loop.regions[0].yields[0]));
+  }
+
+  void print(const ir::Instruction& instruction) {
+    Names x;
+    for (const ir::Value operand : instruction.operands) x.push_back(name_of(operand));
+    const ir::Values& y = instruction.results;
+    const ir::Address& address = instruction.address;
+    switch (instruction.opcode) {
+      case Opcode::apply: return define(y[0], applied(instruction.fn, x));
+      case Opcode::cast: return define(y[0], converted(routine_.dtype_of(y[0]), x));
+      case Opcode::select: return define(y[0], selected(x));
+      case Opcode::load: return define(y[0], element(address));
+      case Opcode::store: source_ += fmt::format("{} = {};\n", element(address), x[0]); return;
+      case Opcode::clear:
+        source_ += fmt::format("for (long j = 0; j < {}; ++j) a{}[{} + j] = 0;\n", x[0], address.array, offset(address));
+        return;
+      case Opcode::check:
+        source_ += fmt::format("if (!{}) return report(found, *who{}, {});\n", x[0], instruction.refusal, x[1]);
+        return;
+      case Opcode::branch: return print_branch(instruction);
+      case Opcode::loop: return print_loop(instruction);
+    }
+  }
+
+  const ir::Instance& instance_;
+  const ir::Routine& routine_;
+  std::string source_;
+};
+
+}  // namespace
+
+std::string expression_for(const Node& node, const Names& x) {
+  const Op& op = *node.op;
+  if (const Full* number = op.as<Full>()) return literal(number->dtype, ir::word_of(number->element()));
+  if (const Apply* function = op.as<Apply>()) return applied(function->fn, x);
+  return op.is<Cast>() ? converted(node.types[0].dtype, x) : selected(x);
+}
+
+void add_routine(Sequence& work, ir::Instance instance) {
+  work.code = std::make_shared<const ir::Instance>(std::move(instance));
+  const ir::Routine& routine = work.code->routine;
+  const std::size_t operands = work.request.node.operands.size();
+  const Place scratch = work.scratch(u8, routine.scratch_bytes);
+  Parameters parameters;
+  for (std::size_t i = 0; i < routine.arrays.size(); ++i) {
+    const ir::Array& array = routine.arrays[i];
+    const Place place = array.scratch_offset
+                            ? Place{scratch.space, array.dtype, 0, (scratch.offset + *array.scratch_offset) / size_of(array.dtype)}
+                        : i < operands ? work.operand(i)
+                                       : work.result(i - operands);
+    parameters.push_back({fmt::format("a{}", i), place});
+  }
+  for (std::size_t i = 0; i < routine.refusals.size(); ++i)
+    parameters.push_back({fmt::format("who{}", i), work.refusal(routine.refusals[i])});
+  if (!routine.refusals.empty()) parameters.push_back({"found", {Place::Space::fixed, i64, 0, 0, work.context.fault()}});
+  work.for_each(count_of(work.code->grid_extents()), std::move(parameters), Printer(*work.code).source());
+}
+
+}  // namespace tenon::cuda

@@ -1,0 +1,73 @@
+#include "runtime/kernel/ir.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/array.hpp"
+
+namespace tenon::ir {
+namespace {
+
+// A polynomial, or a call to the C library, beside an addition.
+constexpr std::int64_t cost_of_transcendental = 16;
+
+std::int64_t cost_of(const Instruction& instruction) {
+  if (instruction.opcode != Opcode::apply) return 1;
+  const FnInfo& info = info_of(instruction.fn);
+  const bool is_arithmetic = info.algebra != Algebra::plain || (info.domain != Domain::real && info.domain != Domain::key);
+  return is_arithmetic ? 1 : cost_of_transcendental;
+}
+
+}  // namespace
+
+Word word_of(const Tensor& one_element) {
+  Word word = 0;
+  std::memcpy(&word, array_of(one_element).data, static_cast<std::size_t>(size_of(one_element.dtype())));
+  return word;
+}
+
+std::optional<std::int64_t> Routine::known(Value value) const {
+  const std::optional<Word>& word = values[value].constant;
+  return word ? std::optional(static_cast<std::int64_t>(*word)) : std::nullopt;
+}
+
+std::int64_t Instance::size_of(Value value) const {
+  if (const std::optional<std::int64_t> known = routine.known(value)) return *known;
+  return sizes.at(static_cast<std::size_t>(std::ranges::find(routine.parameters, value) - routine.parameters.begin()));
+}
+
+Extents Instance::grid_extents() const {
+  Extents extents;
+  for (const Routine::Axis& axis : routine.grid) extents.push_back(size_of(axis.extent));
+  return extents;
+}
+
+void for_each_instruction(const Region& region, const std::function<void(const Instruction&)>& visit) {
+  for (const Instruction& instruction : region.instructions) {
+    visit(instruction);
+    for (const Region& inner : instruction.regions) for_each_instruction(inner, visit);
+  }
+}
+
+bool is_vectorisable(const Routine& routine) {
+  const auto is_index = [&](Value value) { return std::ranges::count(routine.grid, value, &Routine::Axis::index) > 0; };
+  const auto is_parameter = [&](Value value) { return std::ranges::count(routine.parameters, value) > 0; };
+  const auto follows_grid = [&](const Address::Term& term) {
+    return is_index(term.index) && (routine.known(term.stride) || is_parameter(term.stride));
+  };
+  const auto is_plain = [&](const Instruction& instruction) {
+    return instruction.opcode <= Opcode::store && std::ranges::all_of(instruction.address.terms, follows_grid) &&
+           std::ranges::none_of(instruction.operands, is_index) &&
+           std::ranges::none_of(instruction.operands, is_parameter);
+  };
+  return !routine.grid.empty() && routine.scratch_bytes == 0 &&
+         std::ranges::all_of(routine.body.instructions, is_plain);
+}
+
+std::int64_t cost_of(const Routine& routine) {
+  std::int64_t total = 0;
+  for_each_instruction(routine.body, [&](const Instruction& instruction) { total += cost_of(instruction); });
+  return total;
+}
+
+}  // namespace tenon::ir
