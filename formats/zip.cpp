@@ -4,9 +4,14 @@
 #include <unistd.h>
 #include <zip.h>
 
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
 #include <exception>
 #include <map>
 #include <new>
+#include <system_error>
 
 #include "formats/errors.hpp"
 
@@ -15,6 +20,7 @@ namespace {
 
 using namespace std::string_view_literals;
 using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 constexpr std::string_view member_mark = "PK\3\4";
 constexpr std::string_view empty_zip = "PK\5\6\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"sv;
@@ -61,6 +67,64 @@ Archive open_descriptor(int descriptor) {
   fail_with(&error);
 }
 
+std::string temporary_folder() {
+  const char* const named = std::getenv("TMPDIR");
+  return named != nullptr && *named != '\0' ? named : "/tmp";
+}
+
+// It has no name, so it is gone once it is closed or the process ends. Null, with errno set, if it cannot be made.
+File temporary_file(const std::string& folder) {
+  std::string name = folder + "/tenon-XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) return {nullptr, std::fclose};
+  unlink(name.c_str());
+  File file(fdopen(descriptor, "w+b"), std::fclose);
+  if (file) return file;
+  close(descriptor);
+  throw std::bad_alloc();
+}
+
+// With the cause that errno gives.
+std::string cannot_copy_to(const std::string& folder) {
+  const std::string cause = std::generic_category().message(errno);
+  return fmt::format("cannot copy it to a temporary file in {} (TMPDIR chooses the folder): {}", folder, cause);
+}
+
+struct SizedArchive {
+  Archive archive;
+  std::uint64_t bytes;
+};
+
+// libzip must seek, so it reads a stream from a copy. That is a temporary file, or `in_memory` if none can be made.
+SizedArchive open_copy(Reader& stream, std::string& in_memory) {
+  const std::string folder = temporary_folder();
+  const File copy = temporary_file(folder);
+  if (!copy) {
+    const std::string refusal = cannot_copy_to(folder);
+    try {
+      in_memory = stream.read_rest("its zip records");
+    } catch (const LimitError& error) {
+      fail<LimitError>("{}; and {}", refusal, error.what());
+    }
+    return {open_source(zip_source_buffer_create(in_memory.data(), in_memory.size(), 0, nullptr), ZIP_RDONLY),
+            in_memory.size()};
+  }
+  std::uint64_t bytes = 0;
+  for (std::string_view chunk = stream.peek_some(); !chunk.empty(); chunk = stream.peek_some()) {
+    if (std::fwrite(chunk.data(), 1, chunk.size(), copy.get()) < chunk.size()) fail("{}", cannot_copy_to(folder));
+    bytes += chunk.size();
+    stream.skip(chunk.size());
+  }
+  if (std::fflush(copy.get()) != 0) fail("{}", cannot_copy_to(folder));
+  return {open_descriptor(fileno(copy.get())), bytes};
+}
+
+SizedArchive open_whole(Reader& file, std::string& in_memory) {
+  const std::optional<int> descriptor = file.descriptor();
+  if (!descriptor) return open_copy(file, in_memory);
+  return {open_descriptor(*descriptor), static_cast<std::uint64_t>(file.remaining().value_or(0))};
+}
+
 ZipMember member_from(const zip_stat_t& entry) {
   ZipMember member{entry.index, entry.name, entry.size, {}, {}};
   if (entry.encryption_method != ZIP_EM_NONE) {
@@ -75,42 +139,92 @@ ZipMember member_from(const zip_stat_t& entry) {
 
 // ---- Writing ----
 
-// Where libzip writes. It goes back to correct each member's header once it knows the checksum, but a sink may be a
-// pipe or a gzip stream, which cannot go back. So the file is made twice: a rehearsal drops the bytes and notes the
-// corrections, and the second run sends each byte to the sink already corrected.
-class ForwardOutput {
+// A source of our own, which libzip drives by sending it commands. No exception may pass through libzip, which is C,
+// so one that is thrown waits for `rethrow_failure`.
+class CustomSource {
  public:
-  // With no sink, it is the rehearsal.
-  zip_source_t* start(Sink out) {
-    out_ = out;
-    position_ = end_ = 0;
-    return zip_source_function_create(obey, this, nullptr);
-  }
+  CustomSource() = default;
+  CustomSource(const CustomSource&) = delete;
+  CustomSource& operator=(const CustomSource&) = delete;
+  virtual ~CustomSource() = default;
+
+  // Null if there is no memory for it. It must not outlive this.
+  zip_source_t* handle() { return zip_source_function_create(obey, this, nullptr); }
 
   void rethrow_failure() const {
     if (failure_) std::rethrow_exception(failure_);
   }
 
+ protected:
+  zip_error_t* error() { return &error_; }
+
  private:
-  // No exception may pass through libzip, which is C.
+  virtual zip_int64_t run(zip_source_cmd_t command, void* data, zip_uint64_t size) = 0;
+
   static zip_int64_t obey(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) noexcept {
-    ForwardOutput& output = *static_cast<ForwardOutput*>(self);
+    CustomSource& source = *static_cast<CustomSource*>(self);
+    if (command == ZIP_SOURCE_ERROR) return zip_error_to_data(source.error(), data, size);
     try {
-      return output.run(command, data, size);
+      return source.run(command, data, size);
     } catch (...) {
-      output.failure_ = std::current_exception();
-      zip_error_set(&output.error_, ZIP_ER_WRITE, 0);
+      source.failure_ = std::current_exception();
+      zip_error_set(source.error(), ZIP_ER_INTERNAL, 0);
       return -1;
     }
   }
 
-  zip_int64_t run(zip_source_cmd_t command, void* data, zip_uint64_t size) {
+  ZipError error_;
+  std::exception_ptr failure_;
+};
+
+// A member's bytes, which are open only while libzip copies them.
+class MemberInput final : public CustomSource {
+ public:
+  explicit MemberInput(const NewZipMember& member) : member_(&member) {}
+
+  const std::string& name() const { return member_->name; }
+
+ private:
+  zip_int64_t run(zip_source_cmd_t command, void* data, zip_uint64_t size) override {
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_READABLE;
+      case ZIP_SOURCE_STAT: {
+        zip_stat_t& entry = *static_cast<zip_stat_t*>(data);
+        entry.size = entry.comp_size = member_->size;
+        entry.comp_method = ZIP_CM_STORE;
+        entry.valid |= ZIP_STAT_SIZE | ZIP_STAT_COMP_SIZE | ZIP_STAT_COMP_METHOD;
+        return sizeof(entry);
+      }
+      case ZIP_SOURCE_OPEN: bytes_ = member_->open(); return 0;
+      case ZIP_SOURCE_READ: return static_cast<zip_int64_t>(bytes_({static_cast<char*>(data), size}));
+      case ZIP_SOURCE_CLOSE: bytes_ = nullptr; return 0;
+      default: return 0;  // There is nothing to free.
+    }
+  }
+
+  const NewZipMember* member_;
+  Source bytes_;
+};
+
+// Where libzip writes. It goes back to correct each member's header once it knows the checksum, but a sink may be a
+// pipe or a gzip stream, which cannot go back. So the file is made twice: a rehearsal drops the bytes and notes the
+// corrections, and the second run sends each byte to the sink already corrected.
+class ForwardOutput final : public CustomSource {
+ public:
+  // With no sink, it is the rehearsal.
+  zip_source_t* start(Sink out) {
+    out_ = out;
+    position_ = end_ = 0;
+    return handle();
+  }
+
+ private:
+  zip_int64_t run(zip_source_cmd_t command, void* data, zip_uint64_t size) override {
     switch (command) {
       case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_WRITABLE;
-      case ZIP_SOURCE_ERROR: return zip_error_to_data(&error_, data, size);
       case ZIP_SOURCE_TELL_WRITE: return static_cast<zip_int64_t>(position_);
       case ZIP_SOURCE_SEEK_WRITE: {
-        const zip_int64_t target = zip_source_seek_compute_offset(position_, end_, data, size, &error_);
+        const zip_int64_t target = zip_source_seek_compute_offset(position_, end_, data, size, error());
         if (target < 0) return -1;
         position_ = static_cast<std::uint64_t>(target);
         return 0;
@@ -136,18 +250,13 @@ class ForwardOutput {
   Sink out_;
   std::uint64_t position_ = 0, end_ = 0;
   std::map<std::uint64_t, std::string> corrections_;  // By position.
-  ZipError error_;
-  std::exception_ptr failure_;
 };
 
-void add_member(zip_t* archive, const NewZipMember& member) {
+void add_member(zip_t* archive, MemberInput& member) {
   constexpr zip_uint16_t midnight = 0, first_day = 0x21;  // 1 January 1980, as DOS counts.
-  std::vector<zip_buffer_fragment_t> pieces;
-  for (const std::string_view piece : member.pieces)
-    if (!piece.empty())
-      pieces.push_back({reinterpret_cast<zip_uint8_t*>(const_cast<char*>(piece.data())), piece.size()});
-  zip_source_t* contents = zip_source_buffer_fragment(archive, pieces.data(), pieces.size(), /*freep=*/0);
-  const zip_int64_t added = contents ? zip_file_add(archive, member.name.c_str(), contents, ZIP_FL_ENC_UTF_8) : -1;
+  zip_source_t* const contents = member.handle();
+  if (contents == nullptr) throw std::bad_alloc();
+  const zip_int64_t added = zip_file_add(archive, member.name().c_str(), contents, ZIP_FL_ENC_UTF_8);
   if (added < 0) zip_source_free(contents);
   const auto index = static_cast<zip_uint64_t>(added);
   if (added < 0 || zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) < 0 ||
@@ -161,12 +270,9 @@ bool is_zip(Reader& reader) { return reader.peek(4) == member_mark || reader.pee
 
 ZipReader::ZipReader(Reader& file) : archive_(nullptr, zip_discard) {
   const bool starts_with_member = file.peek(member_mark.size()) == member_mark;
-  if (!file.descriptor()) bytes_ = file.read_rest("its zip records");
-  auto room = static_cast<std::uint64_t>(file.remaining().value_or(0)) + bytes_.size();
   // ZIP_CHECKCONS is left off, since with it one damaged header would bar every member.
-  const std::optional<int> descriptor = file.descriptor();
-  archive_ = descriptor ? open_descriptor(*descriptor)
-                        : open_source(zip_source_buffer_create(bytes_.data(), bytes_.size(), 0, nullptr), ZIP_RDONLY);
+  auto [archive, room] = open_whole(file, bytes_);
+  archive_ = std::move(archive);
 
   const auto count = static_cast<zip_uint64_t>(zip_get_num_entries(archive_.get(), 0));
   if (count == 0 && starts_with_member) fail("it is cut short or corrupt: its zip directory lists no member");
@@ -197,14 +303,16 @@ Source ZipReader::unpacked(const ZipMember& member) const {
 
 void write_zip(Sink out, const std::vector<NewZipMember>& members) {
   if (members.empty()) return out(empty_zip);  // libzip would write nothing.
+  std::deque<MemberInput> inputs(members.begin(), members.end());
   ForwardOutput output;
   for (const Sink sink : {Sink(), out}) {
     Archive archive = open_source(output.start(sink), ZIP_CREATE | ZIP_TRUNCATE);
-    for (const NewZipMember& member : members) add_member(archive.get(), member);
+    for (MemberInput& input : inputs) add_member(archive.get(), input);
     // Closing writes the file, and frees the archive only if that succeeds.
     zip_t* const closing = archive.release();
     if (zip_close(closing) < 0) archive.reset(closing);
     output.rethrow_failure();
+    for (const MemberInput& input : inputs) input.rethrow_failure();
     if (archive) fail_with(zip_get_error(archive.get()));
   }
 }

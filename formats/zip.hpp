@@ -26,7 +26,7 @@ struct ZipMember {
 
 class ZipReader {
  public:
-  // Takes the whole file. The directory is at the end, so a pipe or a gzipped file is first read into memory.
+  // Takes the whole file. The directory is at the end, so a pipe or a gzipped file is first copied to a temporary file.
   explicit ZipReader(Reader& file);
 
   const std::vector<ZipMember>& members() const { return members_; }
@@ -34,15 +34,17 @@ class ZipReader {
   Source unpacked(const ZipMember& member) const;
 
  private:
-  std::string bytes_;
+  std::string bytes_;  // The copy, only where no temporary file can be made.
   std::unique_ptr<zip, void (*)(zip*)> archive_;
   std::vector<ZipMember> members_;
 };
 
-// A member to write: the pieces, end to end.
+// A member to write.
 struct NewZipMember {
   std::string name;
-  std::vector<std::string_view> pieces;
+  std::uint64_t size;
+  // Called twice, and must give the same bytes both times. Each source is destroyed before the next is opened.
+  std::function<Source()> open;
 };
 
 // Stores the members uncompressed and undated, so equal members give equal files.

@@ -1,5 +1,4 @@
 // NumPy's .npz: a zip file of .npy files.
-#include <deque>
 #include <set>
 
 #include "core/array.hpp"
@@ -62,6 +61,25 @@ std::string key_for(std::string_view name) {
   return std::string(name.substr(0, name.size() - (name.ends_with(suffix) ? suffix.size() : 0)));
 }
 
+// The bytes of a .npy file. A tensor that is strided or on a GPU has a dense copy for as long as the source lives.
+Source npy_source(const Tensor& tensor) {
+  static_assert(std::endian::native == std::endian::little, "the elements are written as they lie in memory");
+  return
+      [header = npy_header(tensor), dense = dense_on_cpu(tensor), sent = std::size_t{0}](std::span<char> into) mutable {
+        const std::string_view elements(bytes_in(dense).data(), bytes_in(dense).size());
+        std::size_t filled = sent < header.size() ? header.copy(into.data(), into.size(), sent) : 0;
+        if (filled < into.size())
+          filled += elements.copy(&into[filled], into.size() - filled, sent + filled - header.size());
+        sent += filled;
+        return filled;
+      };
+}
+
+NewZipMember npy_member(std::string name, const Tensor& tensor) {
+  const auto element_bytes = static_cast<std::uint64_t>(tensor.size() * size_of(tensor.dtype()));
+  return {std::move(name), npy_header(tensor).size() + element_bytes, [tensor] { return npy_source(tensor); }};
+}
+
 }  // namespace
 
 bool is_npz(Reader& reader) { return is_zip(reader); }
@@ -89,18 +107,12 @@ NpzContents read_npz(Reader& reader) {
 }
 
 void write_npz(Sink out, const NamedTensors& tensors) {
-  static_assert(std::endian::native == std::endian::little, "the elements are written as they lie in memory");
-  // The members point into these.
-  std::deque<std::string> headers;
-  Tensors dense;
   std::vector<NewZipMember> members;
   for (const auto& [key, tensor] : tensors) {
     const std::string name = key + std::string(suffix);
     if (name.size() > longest_name || name.find('\0') != std::string::npos || !is_utf8(name))
       fail("the name {} must be UTF-8, with no null, and shorter than 64 KiB", excerpt(key));
-    dense.push_back(dense_on_cpu(tensor));
-    const std::span<char> elements = bytes_in(dense.back());
-    members.push_back({name, {headers.emplace_back(npy_header(tensor)), {elements.data(), elements.size()}}});
+    members.push_back(npy_member(name, tensor));
   }
   write_zip(out, members);
 }

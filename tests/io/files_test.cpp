@@ -2,11 +2,14 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <gmock/gmock.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <csignal>
+#include <thread>
 
+#include "formats/formats.hpp"
 #include "formats/tensors/safetensors.hpp"
 #include "formats/writer.hpp"
 #include "formats/zip.hpp"
@@ -37,6 +40,51 @@ void expect_equal(const NamedTensors& actual, const NamedTensors& expected) {
     SCOPED_TRACE(name);
     expect_equal(actual.at(name), tensor);
   }
+}
+
+// While it lives, no file can grow past `bytes`, as on a disk that fills up.
+class RoomFor {
+ public:
+  explicit RoomFor(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
+    getrlimit(RLIMIT_FSIZE, &before_);
+    const rlimit lowered = {bytes, before_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &lowered);
+  }
+  ~RoomFor() {
+    setrlimit(RLIMIT_FSIZE, &before_);
+    std::signal(SIGXFSZ, handler_);
+  }
+
+ private:
+  void (*handler_)(int);
+  rlimit before_ = {};
+};
+
+// While it lives, temporary files go to `folder`.
+class TemporaryFilesIn {
+ public:
+  explicit TemporaryFilesIn(const fs::path& folder) {
+    if (const char* const before = std::getenv("TMPDIR")) before_ = before;
+    setenv("TMPDIR", folder.c_str(), 1);
+  }
+  ~TemporaryFilesIn() { before_ ? setenv("TMPDIR", before_->c_str(), 1) : unsetenv("TMPDIR"); }
+
+ private:
+  std::optional<std::string> before_;
+};
+
+io::NewZipMember member_of(const std::string& name, const std::string& bytes) {
+  return {name, bytes.size(), [bytes] {
+            return [rest = std::string_view(bytes)](std::span<char> into) mutable {
+              const std::size_t count = rest.copy(into.data(), into.size());
+              rest.remove_prefix(count);
+              return count;
+            };
+          }};
+}
+
+void write_zip_of(const fs::path& path, const std::vector<io::NewZipMember>& members) {
+  io::write_file(path, [&](io::Sink out) { io::write_zip(out, members); });
 }
 
 template <class T>
@@ -238,8 +286,7 @@ TEST_F(TensorFiles, RefusesBrokenNpz) {
   oversized[good.find("PK\1\2") + packed_size_field + 1] = '\x7F';
   EXPECT_ERROR(FileError, "lists more bytes than the file has", load_named(written("x.npz", oversized)));
 
-  const std::string array = contents_of(fixture("version1.npy"));
-  io::write_file(at("x.npz"), [&](io::Sink out) { io::write_zip(out, {{"a.npy", {array, "more"}}}); });
+  write_zip_of(at("x.npz"), {member_of("a.npy", contents_of(fixture("version1.npy")) + "more")});
   EXPECT_ERROR(FileError, "takes 152 bytes, but the zip file says 156", load_named(at("x.npz")));
 }
 
@@ -271,6 +318,46 @@ TEST_F(TensorFiles, ReadsAnNpzFromAPipe) {
   close(ends[0]);
 }
 
+// A small array, and a million bytes that are no tensor.
+std::vector<io::NewZipMember> mostly_notes() {
+  return {member_of("notes.txt", std::string(1'000'000, 'x')),
+          member_of("a.npy", contents_of(fixture("version1.npy")))};
+}
+
+TEST_F(TensorFiles, AGzippedOrPipedNpzMayBeLargerThanTheMemoryLimit) {
+  for (const char* name : {"x.npz", "x.npz.gz"}) write_zip_of(at(name), mostly_notes());
+  ASSERT_EQ(mkfifo(at("pipe").c_str(), 0600), 0);
+  const TemporaryFilesIn folder(at(""));
+  set_memory_limit(50'000);
+  expect_equal(load_readable(at("x.npz.gz")).tensors, {{"a", matrix()}});
+  const std::jthread writer([&] { written("pipe", contents_of(at("x.npz"))); });
+  expect_equal(load_readable(at("pipe")).tensors, {{"a", matrix()}});
+  EXPECT_EQ(file_count(), 3);
+}
+
+TEST_F(TensorFiles, NamesATemporaryFolderThatIsFull) {
+  // The small file fails only as the last bytes are flushed.
+  save(at("small.npz.gz"), {{"a", matrix()}});
+  write_zip_of(at("large.npz.gz"), mostly_notes());
+  const TemporaryFilesIn folder(at(""));
+  for (const char* name : {"small.npz.gz", "large.npz.gz"}) {
+    const std::string message =
+        fmt::format("{}: cannot copy it to a temporary file in {} (TMPDIR chooses the folder): File too large", name,
+                    at("").string());
+    EXPECT_ERROR(FileError, message, (RoomFor(50), load_readable(at(name))));
+  }
+  EXPECT_EQ(file_count(), 2);
+}
+
+TEST_F(TensorFiles, HoldsAGzippedNpzInMemoryWhereThereIsNoTemporaryFolder) {
+  write_zip_of(at("x.npz.gz"), mostly_notes());
+  const TemporaryFilesIn folder(at("absent"));
+  expect_equal(load_readable(at("x.npz.gz")).tensors, {{"a", matrix()}});
+  set_memory_limit(50'000);
+  EXPECT_ERROR(LimitError, "absent (TMPDIR chooses the folder): No such file or directory; and its zip records need",
+               load_readable(at("x.npz.gz")));
+}
+
 TEST_F(TensorFiles, RefusesBrokenSafetensors) {
   EXPECT_EQ(safetensors_of("U8", "[4]", "[0,4]").at("w").size(), 4);
   EXPECT_ERROR(FileError, "not a safetensors file", load_named(written("x.safetensors", "version https:")));
@@ -292,9 +379,8 @@ TEST_F(TensorFiles, KeepsSmallCompressedFilesWithinTheMemoryLimit) {
   save(at("x.npy.gz"), zeros);
   for (const char* name : {"x.npz", "x.npz.gz", "x.safetensors.gz"}) save(at(name), {{"a", zeros}, {"b", zeros}});
   set_memory_limit(50'000);
-  for (const char* name : {"x.npz", "x.safetensors.gz"})
+  for (const char* name : {"x.npz", "x.npz.gz", "x.safetensors.gz"})
     EXPECT_ERROR(LimitError, name + ": its tensors need 80000 bytes"s, load_named(at(name)));
-  EXPECT_ERROR(LimitError, "x.npz.gz: its zip records need", load_named(at("x.npz.gz")));
   set_memory_limit(30'000);
   EXPECT_ERROR(LimitError, "x.npy.gz: its elements need 40000 bytes", load(at("x.npy.gz")));
 }
@@ -315,24 +401,6 @@ TEST_F(TensorFiles, ReadsJoinedGzipStreamsButNotDamagedOnes) {
 class Saving : public InFolder {};
 using SavingDeathTest = Saving;
 
-// While it lives, no file can grow past `bytes`, as on a disk that fills up.
-class RoomFor {
- public:
-  explicit RoomFor(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-    getrlimit(RLIMIT_FSIZE, &before_);
-    const rlimit lowered = {bytes, before_.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &lowered);
-  }
-  ~RoomFor() {
-    setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  void (*handler_)(int);
-  rlimit before_ = {};
-};
-
 TEST_F(Saving, AFullDiskLeavesTheOldFileAndNothingElse) {
   // The small tensor fails only as the last bytes are flushed.
   for (const Tensor& tensor : {matrix(), Tensor::zeros({100'000})}) {
@@ -343,6 +411,44 @@ TEST_F(Saving, AFullDiskLeavesTheOldFileAndNothingElse) {
     }
   }
   EXPECT_EQ(file_count(), 3);
+}
+
+TEST_F(Saving, AnNpzOpensOneMemberAtATime) {
+  const auto token = std::make_shared<int>();  // Each open source shares it.
+  std::vector<io::NewZipMember> members;
+  int opened = 0;
+  for (const char* name : {"a", "b", "c"}) {
+    members.push_back({name, 0, [&] {
+                         ++opened;
+                         EXPECT_EQ(token.use_count(), 1);
+                         return [token](std::span<char>) { return std::size_t{0}; };
+                       }});
+  }
+  write_zip_of(at("x.npz"), members);
+  EXPECT_GE(opened, 3);
+}
+
+TEST_F(Saving, AnNpzHoldsOneDenseCopyAtATime) {
+  const auto allocated = [] { return static_cast<std::int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd); };
+  constexpr std::int64_t side = 512, copy_bytes = side * side * 4;
+  const Tensor strided = Tensor::zeros({side, side}).transpose();
+  NamedTensors tensors;
+  for (int i = 0; i < 16; ++i) tensors[std::to_string(i)] = strided;
+  const auto most_allocated_to_write = [&](const NamedTensors& some) {
+    std::int64_t most = 0;
+    io::write_npz([&](std::string_view) { most = std::max(most, allocated()); }, some);
+    return most;
+  };
+  const std::int64_t for_one = most_allocated_to_write({{"0", strided}});
+  EXPECT_LT(most_allocated_to_write(tensors) - for_one, copy_bytes);
+}
+
+TEST_F(Saving, ADenseCopyOverTheMemoryLimitLeavesTheOldNpz) {
+  const fs::path path = written("x.npz", "old");
+  const NamedTensors tensors = {{"a", matrix()}, {"b", Tensor::zeros({200, 200}).transpose()}};
+  set_memory_limit(50'000);
+  EXPECT_ERROR(LimitError, "x.npz: ", save(path, tensors));
+  EXPECT_EQ(contents_of(path), "old");
 }
 
 TEST_F(SavingDeathTest, AKillLeavesTheOldFile) {
