@@ -15,16 +15,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-struct Marked {
-  std::string_view mark;
-  const char* encoding;
-};
-// Byte-order marks. That of UTF-32LE starts with that of UTF-16LE.
-constexpr std::array<Marked, 4> wide_encodings = {{{"\xFF\xFE\0\0"sv, "UTF-32LE"},
-                                                   {"\0\0\xFE\xFF"sv, "UTF-32BE"},
-                                                   {"\xFF\xFE", "UTF-16LE"},
-                                                   {"\xFE\xFF", "UTF-16BE"}}};
-
 std::string converted(std::string_view bytes, const char* encoding, std::string_view refusal) {
   iconv_t opened = iconv_open("UTF-8", encoding);
   if (reinterpret_cast<std::intptr_t>(opened) == -1) fail("this system cannot convert {} to UTF-8", encoding);
@@ -45,14 +35,13 @@ std::string converted(std::string_view bytes, const char* encoding, std::string_
 
 bool is_utf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
 
-// Nothing is guessed from the letters. A table has too few for that: uchardet and ICU each misread over a quarter of
-// tables with one accent or symbol in Windows-1252, and uchardet some in UTF-8 too.
+// Nothing is guessed from the letters, since a table has too few of them. iconv takes the byte order from the mark, and
+// drops it. UTF-32 comes first because its little-endian mark starts with that of UTF-16.
 std::string as_utf8(std::string bytes) {
-  for (const auto& [mark, encoding] : wide_encodings) {
-    if (bytes.starts_with(mark))
-      return converted(std::string_view(bytes).substr(mark.size()), encoding,
-                       fmt::format("it starts as {} does, but is not valid in that encoding", encoding));
-  }
+  if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv))
+    return converted(bytes, "UTF-32", "it starts as UTF-32 does, but is not valid in that encoding");
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
+    return converted(bytes, "UTF-16", "it starts as UTF-16 does, but is not valid in that encoding");
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   if (is_utf8(bytes)) return bytes;
   return converted(bytes, "WINDOWS-1252", "it is not text in UTF-8, UTF-16 or Windows-1252");

@@ -1,4 +1,5 @@
 // CSV and TSV as people save them.
+#include "formats/writer.hpp"
 #include "support/check.hpp"
 #include "support/folder.hpp"
 
@@ -61,6 +62,34 @@ TEST_F(Tables, KeepALoneAccentOrSymbolInUtf8AndWindows1252) {
         EXPECT_EQ(read(("x," + spelling).append(rows)).names, (Names{"x", name}));
     }
   }
+}
+
+// The bytes of UTF-16 or UTF-32 text.
+template <class Unit>
+std::string in_order(const std::basic_string<Unit>& text, std::endian order) {
+  std::string bytes;
+  for (const Unit unit : text) bytes += io::bytes_of(unit, sizeof(Unit), order);
+  return bytes;
+}
+
+TEST_F(Tables, FollowEveryByteOrderMark) {
+  std::u16string utf16 = u"\uFEFFé,\U0001F600";
+  std::u32string utf32 = U"\uFEFFé,\U0001F600";
+  constexpr int rows = 3000;  // Enough to be converted in several steps.
+  for (int i = 0; i < rows; ++i) {
+    utf16 += u"\n1,2";
+    utf32 += U"\n1,2";
+  }
+  for (const std::endian order : {std::endian::little, std::endian::big}) {
+    for (const std::string& bytes : {in_order(utf16, order), in_order(utf32, order)}) {
+      const Table table = read(bytes);
+      EXPECT_EQ(table.names, (Names{"é", "\U0001F600"}));
+      EXPECT_EQ(table.values.shape(), (Extents{rows, 2}));
+    }
+    EXPECT_ERROR(FileError, "it starts as UTF-16 does, but is not valid", read(in_order(utf16, order) + "3"));
+    EXPECT_ERROR(FileError, "it starts as UTF-32 does, but is not valid", read(in_order(utf32, order) + "3"));
+  }
+  EXPECT_ERROR(FileError, "it is not text in UTF-8, UTF-16 or Windows-1252", read("a\x81\n1"));
 }
 
 TEST_F(Tables, AreRefusedWithTheLineAndTheColumn) {
