@@ -119,7 +119,9 @@ class Hunt {
     const std::int64_t count =
         first_bad(0, std::ssize(nodes), [&](std::int64_t i) { return fault_with(i, kernels).has_value(); });
     const NodePtr& node = nodes[static_cast<std::size_t>(count - 1)];
-    const char* stage = !fault_with(count, interpreted) ? "machine-code" : kernels.is_lowered(*node) ? "lowering" : "kernel";
+    const char* stage = !fault_with(count, interpreted) ? "machine-code"
+                        : kernels.is_lowered(*node)     ? "lowering"
+                                                        : "kernel";
     return Firing{stage, std::string(node->op->name()), to_expression(output_of(node)),
                   {},    source_of(node->origin),       fault_with(count, kernels).value_or("")};
   }

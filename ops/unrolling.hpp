@@ -15,7 +15,7 @@ namespace tenon {
 
 // One number, which the kernel will compute.
 using Element = std::uint32_t;
-using Elements = std::vector<Element>;
+using ElementList = std::vector<Element>;
 
 class Unrolling {
  public:
@@ -30,21 +30,21 @@ class Unrolling {
   DType dtype(std::size_t operand) const { return node.operands[operand].dtype(); }
   virtual Element at(std::size_t operand, const Extents& index) = 0;
   // With positions on the leading axes that are known only when the kernel runs. They must be in range.
-  virtual Element at(std::size_t operand, const Elements& leading, const Extents& rest) = 0;
+  virtual Element at(std::size_t operand, const ElementList& leading, const Extents& rest) = 0;
   // Those whose index is `index` everywhere but on `axes`, in row-major order.
-  Elements line(std::size_t operand, const Extents& index, const std::vector<int>& axes);
+  ElementList line(std::size_t operand, const Extents& index, const std::vector<int>& axes);
 
   // ---- Arithmetic ----
 
   virtual Element number(const Scalar& value, DType dtype) = 0;
   Element integer(std::int64_t value) { return number(Dim(value), i64); }
-  virtual Element apply(Fn fn, const Elements& operands) = 0;
+  virtual Element apply(Fn fn, const ElementList& operands) = 0;
   virtual Element cast(Element x, DType dtype) = 0;
   virtual Element select(Element condition, Element then, Element otherwise) = 0;
   // The nearest position in [0, extent).
   Element clamped(Element position, std::int64_t extent);
   // Neighbours are combined in pairs, which keeps chains short.
-  Element combined(Combine combine, Elements terms, DType dtype);
+  Element combined(Combine combine, ElementList terms, DType dtype);
   // Unless the condition holds, the kernel stops and `refuse` throws.
   virtual void require(Element condition, Element position, std::function<void(std::int64_t)> refuse) = 0;
 
@@ -55,11 +55,11 @@ class Unrolling {
   // Whether the kernel has room for about so many more operations. If not, `unroll` gives up.
   virtual bool affords(std::int64_t work) = 0;
   // In row-major order.
-  virtual void set_result(Elements elements) = 0;
+  virtual void set_result(ElementList elements) = 0;
   // Sets each element of the result, which takes about `work` operations. False if the kernel cannot afford that.
   bool define(std::int64_t work, FunctionRef<Element(const Extents& index)> element);
   // The same, a line along one axis at a time. `compute` is given the line of operand 0, and where it starts.
-  bool define_lines(int axis, std::int64_t work, FunctionRef<Elements(Elements line, const Extents& start)> compute);
+  bool define_lines(int axis, std::int64_t work, FunctionRef<ElementList(ElementList line, const Extents& start)> compute);
   // The results are those of a body whose parameters are the operands.
   virtual bool define_as(const Body& body) = 0;
 

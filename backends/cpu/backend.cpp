@@ -68,11 +68,13 @@ Kernel host_kernel(const KernelRequest& request) {
 
 Kernel reduction_kernel(const Reduce& op, const KernelRequest& request) {
   const bool axes_adjoin = op.axes == axis_range(op.axes.front(), op.axes.back() + 1);
-  return axes_adjoin ? reduce_kernel(around(request, op.axes.front(), op.axes.back()), op.combine) : host_kernel(request);
+  return axes_adjoin ? reduce_kernel(around(request, op.axes.front(), op.axes.back()), op.combine)
+                     : host_kernel(request);
 }
 
 Kernel dense_copy_kernel(const KernelRequest& request) {
-  return copy_kernel(request.shape(0), dense_strides(request.shape(0)), request.strides[0], request.node.types[0].dtype);
+  return copy_kernel(request.shape(0), dense_strides(request.shape(0)), request.strides[0],
+                     request.node.types[0].dtype);
 }
 
 // A question about one operand of a node.
@@ -106,10 +108,12 @@ std::vector<Entry> tuned_kernels() {
   using Request = const KernelRequest&;
   return {
       {[](const Op& op) { return op.traits().elementwise; }, fused_kernel, all, all},
-      entry<Fused>(fused_kernel, all, [](const Op& op, std::size_t i) { return std::cmp_greater_equal(i, op.as<Fused>()->factors); }),
+      entry<Fused>(fused_kernel, all,
+                   [](const Op& op, std::size_t i) { return std::cmp_greater_equal(i, op.as<Fused>()->factors); }),
       entry<MatMul>(fused_kernel, all),
       entry<FusedRows>(fused_rows_kernel, all),
-      entry<GroupedMatMul>(grouped_kernel, [](const Op& op, std::size_t i) { return i == 1 && !op.as<GroupedMatMul>()->scatters; }),
+      entry<GroupedMatMul>(grouped_kernel,
+                           [](const Op& op, std::size_t i) { return i == 1 && !op.as<GroupedMatMul>()->scatters; }),
 
       entry<Copy>(dense_copy_kernel, all),
       entry<Embed>(embed_kernel, all),
@@ -117,14 +121,22 @@ std::vector<Entry> tuned_kernels() {
       entry<Iota>(iota_kernel),
       entry<CheckIndex>(check_index_kernel),
       entry<Gather>(gather_kernel, all),
-      entry<Scatter>(scatter_kernel, [](const Op&, std::size_t i) { return i != 1; }, [](const Op&, std::size_t i) { return i == 0; }),
+      entry<Scatter>(
+          scatter_kernel, [](const Op&, std::size_t i) { return i != 1; },
+          [](const Op&, std::size_t i) { return i == 0; }),
 
       entry<Reduce>(reduction_kernel),
-      entry<ArgReduce>([](const ArgReduce& op, Request r) { return arg_reduce_kernel(around(r, op.axis), op.combine); }),
+      entry<ArgReduce>(
+          [](const ArgReduce& op, Request r) { return arg_reduce_kernel(around(r, op.axis), op.combine); }),
       entry<Softmax>([](const Softmax& op, Request r) { return softmax_kernel(around(r, op.axis), op.form); }),
-      entry<Cumulative>([](const Cumulative& op, Request r) { return cumulative_kernel(around(r, op.axis), op.combine, op.reverse, op.exclusive); }),
-      entry<Recurrence>([](const Recurrence& op, Request r) { return recurrence_kernel(around(r, op.axis), op.reverse); }),
-      entry<ArgSort>([](const ArgSort& op, Request r) { return argsort_kernel(around(r, op.axis), op.descending, extent_of(op.count)); }),
+      entry<Cumulative>([](const Cumulative& op, Request r) {
+        return cumulative_kernel(around(r, op.axis), op.combine, op.reverse, op.exclusive);
+      }),
+      entry<Recurrence>(
+          [](const Recurrence& op, Request r) { return recurrence_kernel(around(r, op.axis), op.reverse); }),
+      entry<ArgSort>([](const ArgSort& op, Request r) {
+        return argsort_kernel(around(r, op.axis), op.descending, extent_of(op.count));
+      }),
 
       entry<Convolve>(convolve_kernel),
       entry<WindowArgmax>(pooling_kernel),

@@ -104,7 +104,8 @@ class CudaBackend final : public Backend {
     Sequence work(context_, request, tf32_);
     if (request.node.op->is<Loop>()) {
       std::optional<ir::Instance> small = ir::lower_small_loop(request.node, request.strides, scalar_work_per_launch);
-      if (!small || small->routine.arrays.size() + small->routine.refusals.size() >= most_pointers) return loop_kernel(request, *this);
+      if (!small || small->routine.arrays.size() + small->routine.refusals.size() >= most_pointers)
+        return loop_kernel(request, *this);
       add_routine(work, std::move(*small));
     } else {
       builder_for(request.node)(work);

@@ -22,7 +22,9 @@ std::string literal(DType dtype, ir::Word word) {
 std::string applied(Fn fn, const Names& x) {
   return fmt::format("tenon::scalar::apply_{}({}, {})", info_of(fn).name, x.front(), x.back());
 }
-std::string converted(DType dtype, const Names& x) { return fmt::format("tenon::convert<{}>({})", c_type(dtype), x[0]); }
+std::string converted(DType dtype, const Names& x) {
+  return fmt::format("tenon::convert<{}>({})", c_type(dtype), x[0]);
+}
 std::string selected(const Names& x) { return fmt::format("{} ? {} : {}", x[0], x[1], x[2]); }
 
 class Printer {
@@ -32,9 +34,11 @@ class Printer {
   // It sees the point's row-major position as `i`.
   std::string source() {
     const Extents grid = instance_.grid_extents();
-    for (const ir::Value parameter : routine_.parameters) define(parameter, std::to_string(instance_.size_of(parameter)));
+    for (const ir::Value parameter : routine_.parameters)
+      define(parameter, std::to_string(instance_.size_of(parameter)));
     for (std::size_t axis = 0; axis < grid.size(); ++axis)
-      define(routine_.grid[axis].index, offset_of("i", grid, with_item(Extents(grid.size()), static_cast<int>(axis), 1)));
+      define(routine_.grid[axis].index,
+             offset_of("i", grid, with_item(Extents(grid.size()), static_cast<int>(axis), 1)));
     print(routine_.body);
     return source_;
   }
@@ -51,10 +55,13 @@ class Printer {
 
   std::string offset(const ir::Address& address) const {
     std::string text = fmt::format("{}L", address.offset);
-    for (const auto& [index, stride] : address.terms) text += fmt::format(" + {} * {}", name_of(index), name_of(stride));
+    for (const auto& [index, stride] : address.terms)
+      text += fmt::format(" + {} * {}", name_of(index), name_of(stride));
     return text;
   }
-  std::string element(const ir::Address& address) const { return fmt::format("a{}[{}]", address.array, offset(address)); }
+  std::string element(const ir::Address& address) const {
+    return fmt::format("a{}[{}]", address.array, offset(address));
+  }
 
   void print(const ir::Region& region) {
     for (const ir::Instruction& instruction : region.instructions) print(instruction);
@@ -78,7 +85,8 @@ class Printer {
   }
 
   void print_loop(const ir::Instruction& loop) {
-    for (std::size_t i = 0; i < loop.results.size(); ++i) define(loop.results[i], i == 0 ? "0" : name_of(loop.operands[i]), "");
+    for (std::size_t i = 0; i < loop.results.size(); ++i)
+      define(loop.results[i], i == 0 ? "0" : name_of(loop.operands[i]), "");
     const std::string step = name_of(loop.results[0]);
     source_ += fmt::format("while ({} < {}) {{\n", step, name_of(loop.operands[0]));
     print_into(loop.results, loop.regions[0], 1);
@@ -97,7 +105,8 @@ class Printer {
       case Opcode::load: return define(y[0], element(address));
       case Opcode::store: source_ += fmt::format("{} = {};\n", element(address), x[0]); return;
       case Opcode::clear:
-        source_ += fmt::format("for (long j = 0; j < {}; ++j) a{}[{} + j] = 0;\n", x[0], address.array, offset(address));
+        source_ +=
+            fmt::format("for (long j = 0; j < {}; ++j) a{}[{} + j] = 0;\n", x[0], address.array, offset(address));
         return;
       case Opcode::check:
         source_ += fmt::format("if (!{}) return report(found, *who{}, {});\n", x[0], instruction.refusal, x[1]);
@@ -129,15 +138,16 @@ void add_routine(Sequence& work, ir::Instance instance) {
   Parameters parameters;
   for (std::size_t i = 0; i < routine.arrays.size(); ++i) {
     const ir::Array& array = routine.arrays[i];
-    const Place place = array.scratch_offset
-                            ? Place{scratch.space, array.dtype, 0, (scratch.offset + *array.scratch_offset) / size_of(array.dtype)}
-                        : i < operands ? work.operand(i)
-                                       : work.result(i - operands);
+    const Place place = array.scratch_offset ? Place{scratch.space, array.dtype, 0,
+                                                     (scratch.offset + *array.scratch_offset) / size_of(array.dtype)}
+                        : i < operands       ? work.operand(i)
+                                             : work.result(i - operands);
     parameters.push_back({fmt::format("a{}", i), place});
   }
   for (std::size_t i = 0; i < routine.refusals.size(); ++i)
     parameters.push_back({fmt::format("who{}", i), work.refusal(routine.refusals[i])});
-  if (!routine.refusals.empty()) parameters.push_back({"found", {Place::Space::fixed, i64, 0, 0, work.context.fault()}});
+  if (!routine.refusals.empty())
+    parameters.push_back({"found", {Place::Space::fixed, i64, 0, 0, work.context.fault()}});
   work.for_each(count_of(work.code->grid_extents()), std::move(parameters), Printer(*work.code).source());
 }
 

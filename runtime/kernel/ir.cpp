@@ -14,7 +14,8 @@ constexpr std::int64_t cost_of_transcendental = 16;
 std::int64_t cost_of(const Instruction& instruction) {
   if (instruction.opcode != Opcode::apply) return 1;
   const FnInfo& info = info_of(instruction.fn);
-  const bool is_arithmetic = info.algebra != Algebra::plain || (info.domain != Domain::real && info.domain != Domain::key);
+  const bool is_arithmetic =
+      info.algebra != Algebra::plain || (info.domain != Domain::real && info.domain != Domain::key);
   return is_arithmetic ? 1 : cost_of_transcendental;
 }
 

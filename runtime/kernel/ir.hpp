@@ -14,6 +14,7 @@
 
 #include <tenon/tensor.hpp>
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>

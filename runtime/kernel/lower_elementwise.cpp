@@ -44,8 +44,8 @@ Instance lower_elementwise(const Body& body, const Extents& grid, const std::vec
   for (const Var& parameter : body.parameters) sources[parameter] = add_array(parameter.dtype(), {});
   ValueMap<Value> values;
   for (const NodePtr& node : topological_order(body.results))
-    values[*node] = node->op->is<Input>() ? builder.load(sources[*node])
-                                          : value_of(*node->op, values[node->operands], builder);
+    values[*node] =
+        node->op->is<Input>() ? builder.load(sources[*node]) : value_of(*node->op, values[node->operands], builder);
   // Last, since a result may lie where an operand does.
   for (std::size_t i = 0; i < body.results.size(); ++i)
     builder.store(add_array(body.results[i].dtype(), overwrites[i]), values[body.results[i]]);

@@ -58,7 +58,8 @@ Unrolleds Unroller::loop_results(const Node& node, const Unrolleds& operands, co
   const auto carries = static_cast<std::size_t>(loop.carries), sequences = static_cast<std::size_t>(loop.sequences);
   const Types carry_types = part_of(node.types, 1, carries);
   const Value length = builder_.integer(extent_of(loop.length)), zero = builder_.integer(0);
-  const Value steps = builder_.apply(Fn::maximum, {builder_.apply(Fn::minimum, {element_of(operands[0], {}), length}), zero});
+  const Value steps =
+      builder_.apply(Fn::maximum, {builder_.apply(Fn::minimum, {element_of(operands[0], {}), length}), zero});
   const Values initial = flattened(part_of(operands, 1, carries));
 
   Unrolleds sources, stacks;
@@ -117,7 +118,8 @@ std::optional<Instance> lower_small_loop(const Node& node, const std::vector<Ext
   }
   for (const Type& type : node.types) {
     const Extents shape = extents_of(type.shape);
-    destinations.push_back(Unrolled::in_memory(type.dtype, shape, dense_strides(shape), {builder.add_array(type.dtype)}));
+    destinations.push_back(
+        Unrolled::in_memory(type.dtype, shape, dense_strides(shape), {builder.add_array(type.dtype)}));
   }
   const Unrolleds results = unroller.results_of(node, operands, destinations);
   for (std::size_t i = 0; i < results.size(); ++i)

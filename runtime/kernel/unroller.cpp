@@ -28,7 +28,7 @@ class Unroller::ForOp final : public Unrolling {
     return unroller_.element_of(operands_[operand], index);
   }
 
-  Element at(std::size_t operand, const Elements& leading, const Extents& rest) override {
+  Element at(std::size_t operand, const ElementList& leading, const Extents& rest) override {
     Extents known;
     for (const Element position : leading)
       if (const std::optional<std::int64_t> number = builder_.known(position)) known.push_back(*number);
@@ -42,7 +42,7 @@ class Unroller::ForOp final : public Unrolling {
     if (const Dim* whole = std::get_if<Dim>(&value)) return cast(builder_.integer(extent_of(*whole)), dtype);
     return cast(builder_.constant(f64, std::bit_cast<Word>(std::get<double>(value))), dtype);
   }
-  Element apply(Fn fn, const Elements& operands) override { return builder_.apply(fn, operands); }
+  Element apply(Fn fn, const ElementList& operands) override { return builder_.apply(fn, operands); }
   Element cast(Element x, DType dtype) override { return builder_.cast(x, dtype); }
   Element select(Element condition, Element then, Element otherwise) override {
     return builder_.select(condition, then, otherwise);
@@ -56,7 +56,7 @@ class Unroller::ForOp final : public Unrolling {
   }
 
   bool affords(std::int64_t work) override { return unroller_.affords(work); }
-  void set_result(Elements elements) override {
+  void set_result(ElementList elements) override {
     results = {Unrolled::in_registers(result_dtype(), result_shape(), std::move(elements))};
   }
   bool define_as(const Body& body) override {

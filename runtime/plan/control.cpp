@@ -52,7 +52,8 @@ class LoopRunner {
       at(strides, i) = part_of(at(strides, i), 1);
     }
     for (const Var& output : part_of(loop.body.results, 1 + carries_.size())) row_bytes_.push_back(bytes_of(output));
-    body_ = std::make_shared<const Program>(plan_program({loop.body.parameters, part_of(loop.body.results, stops_early_ ? 0 : 1)}, strides, backend));
+    body_ = std::make_shared<const Program>(
+        plan_program({loop.body.parameters, part_of(loop.body.results, stops_early_ ? 0 : 1)}, strides, backend));
     flag_ = values.take(1);
     externals_ =
         scratch_.take(static_cast<std::int64_t>((parameters_ + loop.body.results.size()) * sizeof(std::byte*)));

@@ -46,7 +46,7 @@ struct Kernel {
   bool recordable = false;  // It only queues work on a GPU, and the same work whenever its operands lie where they did.
 
   // What `run` is made of, for whatever reads plans. A tuned kernel has neither.
-  std::shared_ptr<const ir::Instance> code = {};            // All of its work, or the epilogue of its product.
+  std::shared_ptr<const ir::Instance> code = {};              // All of its work, or the epilogue of its product.
   std::vector<std::shared_ptr<const Program>> programs = {};  // Those of its bodies.
 };
 

@@ -32,7 +32,8 @@ std::string kernels_as_text(const Program& program) {
     const std::string name = node.op->traits().is_users ? in_quotes(node.op->name()) : std::string(node.op->name());
     text += fmt::format("kernel {}({}) -> {}\n", name, listed(types_of(node.operands)), listed(node.types));
     if (step.kernel.code) text += indented(ir::to_text(*step.kernel.code));
-    for (const auto& body : step.kernel.programs) text += indented("body {\n" + indented(kernels_as_text(*body)) + "}\n");
+    for (const auto& body : step.kernel.programs)
+      text += indented("body {\n" + indented(kernels_as_text(*body)) + "}\n");
   }
   return text;
 }

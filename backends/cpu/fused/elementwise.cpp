@@ -1,9 +1,9 @@
 // Elementwise work and matrix products, apart or together.
 #include "ops/primitives/fused.hpp"
 
+#include "backends/cpu/fused/grid.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
 #include "backends/cpu/kernels.hpp"
-#include "backends/cpu/fused/grid.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "runtime/kernel/lower.hpp"
@@ -77,11 +77,13 @@ Kernel epilogue_kernel(const Body& body, std::size_t factors, const KernelReques
   const Extents extents = request.result_shape(), dense = dense_strides(extents);
   const std::vector strides = joined(joined(std::vector<Extents>{dense}, part_of(request.strides, factors)),
                                      std::vector(body.results.size(), dense));
-  const auto code = std::make_shared<const Executable>(ir::lower_elementwise(epilogue, extents, strides, overwrites), execution);
+  const auto code =
+      std::make_shared<const Executable>(ir::lower_elementwise(epilogue, extents, strides, overwrites), execution);
 
   // A worker's scratch starts with the epilogue's table of arrays.
   const auto table_bytes = round_up(std::ssize(strides) * std::int64_t{sizeof(std::byte*)}, buffer_alignment);
-  const auto finish = [=, others = strides.size() - 1](const Launch& launch, const GemmBlock& block, std::byte* scratch) {
+  const auto finish = [=, others = strides.size() - 1](const Launch& launch, const GemmBlock& block,
+                                                       std::byte* scratch) {
     auto** arrays = reinterpret_cast<std::byte**>(scratch);
     arrays[0] = launch.operands[2];
     std::copy_n(launch.operand<std::byte* const>(3) + factors, others, arrays + 1);

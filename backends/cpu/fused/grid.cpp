@@ -22,9 +22,11 @@ Kernel grid_kernel(ir::Instance instance, Execution execution) {
 
   // Threads take runs of blocks: stretches of a long row, or groups of short ones. Costly points make smaller blocks.
   const std::int64_t rows = grid.size() > 1 ? grid.rbegin()[1] : 1, columns = grid.back();
-  const std::int64_t size = std::min(tuning::routines::block_elements, round_up(ceil_div(tuning::elements_per_task, point_cost), unit));
+  const std::int64_t size =
+      std::min(tuning::routines::block_elements, round_up(ceil_div(tuning::elements_per_task, point_cost), unit));
   const std::int64_t block_columns = std::min(columns, size);
-  const std::int64_t block_rows = std::min(rows, columns * unit < size ? size / columns / unit * unit : size / block_columns);
+  const std::int64_t block_rows =
+      std::min(rows, columns * unit < size ? size / columns / unit * unit : size / block_columns);
   const std::int64_t down = ceil_div(rows, block_rows), across = ceil_div(columns, block_columns);
   const std::int64_t blocks = count_of(grid) / (rows * columns) * down * across;
   const auto run = [=](const Launch& launch) {

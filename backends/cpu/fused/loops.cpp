@@ -7,8 +7,9 @@
 namespace tenon::cpu {
 
 Kernel loop_kernel(const KernelRequest& request, Execution execution) {
-  const std::int64_t work_per_kernel = execution == Execution::interpreted ? tuning::routines::interpreted_work_per_kernel
-                                                                           : tuning::routines::compiled_work_per_kernel;
+  const std::int64_t work_per_kernel = execution == Execution::interpreted
+                                           ? tuning::routines::interpreted_work_per_kernel
+                                           : tuning::routines::compiled_work_per_kernel;
   std::optional<ir::Instance> small = ir::lower_small_loop(request.node, request.strides, work_per_kernel);
   if (!small) return tenon::loop_kernel(request, backend(execution));
   const auto code = std::make_shared<const Executable>(std::move(*small), execution);

@@ -34,7 +34,8 @@ std::vector<Work> work_for(const ir::Routine& routine) {
     unpaired[work.result] = &outer;
     for (std::size_t i = 0; x.size() == 2 && i < 2 && unpaired[work.result] != nullptr; ++i) {
       const ir::Instruction* inner = users[x[i]] == 1 ? unpaired[x[i]] : nullptr;
-      const VectorLoop pair = inner != nullptr ? pair_loop(inner->fn, outer.fn, i == 1, routine.dtype_of(x[i])) : nullptr;
+      const VectorLoop pair =
+          inner != nullptr ? pair_loop(inner->fn, outer.fn, i == 1, routine.dtype_of(x[i])) : nullptr;
       if (pair == nullptr) continue;
       work = {work.result, pair, {inner->operands.front(), inner->operands.back(), x[1 - i]}};
       unpaired[work.result] = nullptr;
@@ -158,7 +159,8 @@ class TileInterpreter::SlotAssigner {
     for (const ir::Value operand : operands) {
       Facts& facts = values_[operand];
       const bool fits = !element_bytes || *element_bytes == size_of(routine_.dtype_of(operand));
-      if (facts.last_read == position && fits && std::exchange(facts.frees_register, false)) free_.push_back(facts.slot);
+      if (facts.last_read == position && fits && std::exchange(facts.frees_register, false))
+        free_.push_back(facts.slot);
     }
   }
 
@@ -268,7 +270,8 @@ void TileInterpreter::run_tile(std::byte* const* origins, const Tile& tile, bool
     }
   }
   for (const auto& [loop, out, from] : calls_)
-    loop(slots[out], slots[from[0]], slots[from[1]], slots[from[2]], is_one_run ? 1 : rows, is_one_run ? count : columns);
+    loop(slots[out], slots[from[0]], slots[from[1]], slots[from[2]], is_one_run ? 1 : rows,
+         is_one_run ? count : columns);
   for (std::size_t i = 0; i < accesses_.size(); ++i)
     if (const Access& access = accesses_[i]; !access.is_load && slots[i].data == buffer(scratch, i))
       copy_plane(corner(i), access.strides, buffer(scratch, i), packed, rows, columns, access.element_bytes);

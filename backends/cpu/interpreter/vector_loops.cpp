@@ -126,8 +126,7 @@ constexpr VectorLoop loop_for() {
 }
 
 VectorLoop function_loop(Fn fn, DType dtype) {
-  return with_type(dtype,
-                   [&]<class T>(T) { return with_function(fn, []<Fn F>() { return loop_for<F, T>(); }); });
+  return with_type(dtype, [&]<class T>(T) { return with_function(fn, []<Fn F>() { return loop_for<F, T>(); }); });
 }
 
 template <Fn Inner, class T>

@@ -17,7 +17,7 @@ inline constexpr std::int64_t varying = -1, uniform = unit - 1;
 
 // `out` may be one of the sources, if its elements have the same size. Several rows must each be of whole units.
 using VectorLoop = void (*)(const Source& out, const Source& a, const Source& b, const Source& c, std::int64_t rows,
-                             std::int64_t columns);
+                            std::int64_t columns);
 
 VectorLoop function_loop(Fn fn, DType dtype);
 // outer(inner(a, b), c), or if `swapped` outer(c, inner(a, b)), in one loop but rounded as two. Null if there is none.

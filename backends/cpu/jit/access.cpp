@@ -14,7 +14,7 @@ x86::Gp pointer_to(Emitter& e, const x86::Mem& place) {
 }
 
 // Between the elements and a vector's worth of the stack, one at a time. It serves where no instruction does.
-void copy_one_by_one(Emitter& e, const Elements& elements, const Vector& like, const Present& present, bool is_load) {
+void copy_one_by_one(Emitter& e, const Strided& elements, const Vector& like, const Present& present, bool is_load) {
   x86::Compiler& cc = e.cc;
   const std::int64_t bytes = size_of(elements.dtype);
   const x86::Gp there = pointer_to(e, elements.first), here = pointer_to(e, e.spare(0, like));
@@ -38,12 +38,12 @@ void copy_one_by_one(Emitter& e, const Elements& elements, const Vector& like, c
 }
 
 // Gathers and scatters take 4 or 8 bytes, at offsets that fit in 32 bits.
-bool can_gather(const Emitter& e, const Elements& elements) {
+bool can_gather(const Emitter& e, const Strided& elements) {
   return size_of(elements.dtype) > 1 && elements.stride &&
          std::abs(*elements.stride) < std::numeric_limits<std::int32_t>::max() / e.width;
 }
 
-x86::Mem scattered(Emitter& e, const Elements& elements) {
+x86::Mem scattered(Emitter& e, const Strided& elements) {
   const x86::Reg offsets = e.in_register(e.ramp(static_cast<std::int32_t>(elements.stride.value_or(0))));
   return x86::ptr(pointer_to(e, elements.first), offsets.as<x86::Vec>(), size_of(elements.dtype) == 4 ? 2 : 3);
 }
@@ -60,7 +60,7 @@ x86::Compiler& masked(Emitter& e, const Present& present, bool zeroes_rest) {
   return e.cc;
 }
 
-void load_one_number(Emitter& e, const Vector& to, const Elements& from) {
+void load_one_number(Emitter& e, const Vector& to, const Strided& from) {
   const x86::Vec all = to.operand.as<x86::Vec>();
   if (size_of(from.dtype) == 1) {
     const x86::Gp byte = e.cc.newUInt32();
@@ -74,7 +74,7 @@ void load_one_number(Emitter& e, const Vector& to, const Elements& from) {
   }
 }
 
-void gather(Emitter& e, const Vector& to, const Elements& from, const Present& present) {
+void gather(Emitter& e, const Vector& to, const Strided& from, const Present& present) {
   const asmjit::InstId id = to.element_bytes == 4 ? Inst::kIdVgatherdps : Inst::kIdVgatherdpd;
   e.move(to, e.number(to.dtype, 0));
   const x86::Mem places = scattered(e, from);
@@ -82,7 +82,7 @@ void gather(Emitter& e, const Vector& to, const Elements& from, const Present& p
   e.is_avx512 ? e.cc.k(mask.as<x86::KReg>()).emit(id, to.operand, places) : e.cc.emit(id, to.operand, places, mask);
 }
 
-void store_one_number(Emitter& e, const Elements& to, const x86::Vec& value) {
+void store_one_number(Emitter& e, const Strided& to, const x86::Vec& value) {
   const std::int64_t bytes = size_of(to.dtype);
   if (bytes > 1) {
     e.cc.emit(bytes == 4 ? Inst::kIdVmovss : Inst::kIdVmovsd, sized(to.first, bytes), value);
@@ -104,7 +104,7 @@ void store_packed(Emitter& e, const x86::Mem& to, const x86::Vec& value) {
 
 }  // namespace
 
-Vector load(Emitter& e, const Elements& from, const Present& present) {
+Vector load(Emitter& e, const Strided& from, const Present& present) {
   const Vector to = e.fresh(from.dtype == boolean ? u8 : from.dtype);
   const bool is_bytes = size_of(from.dtype) == 1, is_narrow = to.element_bytes == 4;
   const x86::Mem run = sized(from.first, e.width * size_of(from.dtype));
@@ -125,7 +125,7 @@ Vector load(Emitter& e, const Elements& from, const Present& present) {
   return cast(e, to, from.dtype);
 }
 
-void store(Emitter& e, const Elements& to, const Vector& value, const Present& present) {
+void store(Emitter& e, const Strided& to, const Vector& value, const Present& present) {
   const Vector plain = value.dtype == boolean ? cast(e, value, u8) : value;
   const x86::Vec from = e.in_register(plain).as<x86::Vec>();
   const bool is_bytes = size_of(to.dtype) == 1, is_narrow = plain.element_bytes == 4;
@@ -135,7 +135,11 @@ void store(Emitter& e, const Elements& to, const Vector& value, const Present& p
   } else if (to.stride == 1 && !e.is_avx512 && !present.mask && is_bytes) {
     store_packed(e, to.first, from);
   } else if (to.stride == 1 && (e.is_avx512 || !present.mask)) {
-    masked(e, present, false).emit(is_bytes ? Inst::kIdVpmovdb : is_narrow ? Inst::kIdVmovups : Inst::kIdVmovupd, run, from);
+    masked(e, present, false)
+        .emit(is_bytes    ? Inst::kIdVpmovdb
+              : is_narrow ? Inst::kIdVmovups
+                          : Inst::kIdVmovupd,
+              run, from);
   } else if (to.stride == 1 && present.mask && !is_bytes) {
     e.cc.emit(is_narrow ? Inst::kIdVmaskmovps : Inst::kIdVmaskmovpd, run,
               e.resized(*present.mask, plain.element_bytes).operand, from);

@@ -6,7 +6,7 @@
 namespace tenon::cpu::jit {
 
 // Where the elements of a vector are.
-struct Elements {
+struct Strided {
   DType dtype;
   x86::Mem first;
   std::optional<std::int64_t> stride;  // In elements, if it is known.
@@ -19,7 +19,7 @@ struct Present {
   x86::Gp count = {};
 };
 
-Vector load(Emitter& e, const Elements& from, const Present& present);
-void store(Emitter& e, const Elements& to, const Vector& value, const Present& present);
+Vector load(Emitter& e, const Strided& from, const Present& present);
+void store(Emitter& e, const Strided& to, const Vector& value, const Present& present);
 
 }  // namespace tenon::cpu::jit

@@ -40,8 +40,10 @@ Vector Emitter::fresh(DType dtype, int element_bytes) {
   if (element_bytes == 0) element_bytes = element_bytes_of(dtype);
   if (is_avx512 && dtype == boolean) return {cc.newKw(), dtype, 4};
   const int bytes = width * element_bytes;
-  return {bytes == 64 ? x86::Vec(cc.newZmm()) : bytes == 32 ? x86::Vec(cc.newYmm()) : x86::Vec(cc.newXmm()), dtype,
-          element_bytes};
+  return {bytes == 64   ? x86::Vec(cc.newZmm())
+          : bytes == 32 ? x86::Vec(cc.newYmm())
+                        : x86::Vec(cc.newXmm()),
+          dtype, element_bytes};
 }
 
 Vector Emitter::constant(DType dtype, ir::Word word) {
@@ -107,7 +109,8 @@ void Emitter::emit(asmjit::InstId id, const Vector& result, std::initializer_lis
   cc.emitOpArray(id, operands.data(), count);
 }
 
-Vector Emitter::op(asmjit::InstId id, DType dtype, std::initializer_list<Vector> sources, std::optional<int> immediate) {
+Vector Emitter::op(asmjit::InstId id, DType dtype, std::initializer_list<Vector> sources,
+                   std::optional<int> immediate) {
   const Vector &first = *sources.begin(), &last = *std::prev(sources.end());
   const Vector& middle = sources.size() == 3 ? sources.begin()[1] : first;
   const int element_bytes = dtype != boolean ? element_bytes_of(dtype) : is_avx512 ? 4 : first.element_bytes;
@@ -172,12 +175,15 @@ Vector Emitter::select(const Vector& condition, const Vector& then, const Vector
     }
     return result.operand;
   };
-  return {once("select", {condition.operand, then.operand, otherwise.operand}, compute), then.dtype, then.element_bytes};
+  return {once("select", {condition.operand, then.operand, otherwise.operand}, compute), then.dtype,
+          then.element_bytes};
 }
 
 x86::Gp Emitter::bits_of(const Vector& mask) {
   const x86::Gp bits = cc.newUInt32();
-  const asmjit::InstId id = is_avx512 ? Inst::kIdKmovw : mask.element_bytes == 4 ? Inst::kIdVmovmskps : Inst::kIdVmovmskpd;
+  const asmjit::InstId id = is_avx512                 ? Inst::kIdKmovw
+                            : mask.element_bytes == 4 ? Inst::kIdVmovmskps
+                                                      : Inst::kIdVmovmskpd;
   cc.emit(id, bits, in_register(mask));
   cc.and_(bits, (1 << width) - 1);
   return bits;

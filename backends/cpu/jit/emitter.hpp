@@ -16,7 +16,7 @@
 namespace tenon::cpu::jit {
 
 namespace x86 = asmjit::x86;
-using Inst = x86::Inst;
+namespace Inst = x86::Inst;
 
 struct Vector {
   asmjit::Operand operand;  // A register, or a constant in memory.
@@ -98,7 +98,8 @@ class Emitter {
  private:
   bool is_k(const Vector& x) const { return is_avx512 && x.dtype == boolean; }
   Vector logic(asmjit::InstId on_k, asmjit::InstId on_vectors, const Vector& a, const Vector& b);
-  void emit(asmjit::InstId id, const Vector& result, std::initializer_list<Vector> sources, std::optional<int> immediate);
+  void emit(asmjit::InstId id, const Vector& result, std::initializer_list<Vector> sources,
+            std::optional<int> immediate);
 
   x86::Mem spare_;
   std::vector<std::unordered_map<std::string, asmjit::Operand>> computed_{1};

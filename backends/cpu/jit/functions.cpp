@@ -21,8 +21,8 @@ Vector is_nan(Emitter& e, const Vector& x) { return e.compare(Fn::not_equal, x, 
 // AVX2 multiplies only halves. The product of the two upper ones falls off the end.
 Vector long_product(Emitter& e, const Vector& a, const Vector& b) {
   const auto of_halves = [&](const Vector& x, const Vector& y) { return e.op(Inst::kIdVpmuludq, i64, {x, y}); };
-  const Vector across = e.op(
-      integer_add, {of_halves(e.op(shift_right, {a}, 32), b), of_halves(a, e.op(shift_right, {b}, 32))});
+  const Vector across =
+      e.op(integer_add, {of_halves(e.op(shift_right, {a}, 32), b), of_halves(a, e.op(shift_right, {b}, 32))});
   return e.op(integer_add, {of_halves(a, b), e.op(shift_left, {across}, 32)});
 }
 
@@ -52,8 +52,9 @@ std::optional<Vector> on_floats(Emitter& e, Fn fn, const Vector& a, const Vector
   const auto number = [&](double value) { return e.number(a.dtype, value); };
   const auto rounded = [&](int mode) {
     constexpr int quietly = 8;
-    return e.op(e.is_avx512 ? BySize{Inst::kIdVrndscaleps, Inst::kIdVrndscalepd} : BySize{Inst::kIdVroundps, Inst::kIdVroundpd},
-                {a}, mode | quietly);
+    return e.op(
+        e.is_avx512 ? BySize{Inst::kIdVrndscaleps, Inst::kIdVrndscalepd} : BySize{Inst::kIdVroundps, Inst::kIdVroundpd},
+        {a}, mode | quietly);
   };
   constexpr int downwards = 1, upwards = 2, as_usual = 4;
   switch (fn) {
@@ -117,10 +118,11 @@ Vector long_to_float(Emitter& e, const Vector& x, DType dtype) {
   for (std::int64_t i = 0; i < e.width; ++i) {
     const x86::Xmm one = e.cc.newXmm();
     e.cc.vxorps(one, one, one);
-    e.cc.emit(dtype == f32 ? Inst::kIdVcvtsi2ss : Inst::kIdVcvtsi2sd, one, one, from.cloneAdjusted(8 * i).cloneResized(8));
+    e.cc.emit(dtype == f32 ? Inst::kIdVcvtsi2ss : Inst::kIdVcvtsi2sd, one, one,
+              from.cloneAdjusted(8 * i).cloneResized(8));
     if (e.width == 1) return {one, dtype, result.element_bytes};
-    e.cc.emit(dtype == f32 ? Inst::kIdVmovss : Inst::kIdVmovsd, to.cloneAdjusted(result.element_bytes * i).cloneResized(0),
-              one);
+    e.cc.emit(dtype == f32 ? Inst::kIdVmovss : Inst::kIdVmovsd,
+              to.cloneAdjusted(result.element_bytes * i).cloneResized(0), one);
   }
   e.cc.emit(Inst::kIdVmovups, result.operand, to);
   return result;

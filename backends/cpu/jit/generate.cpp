@@ -1,8 +1,8 @@
 // Walks a routine and emits one function for it: the loops over its grid, its own loops and branches, and addresses.
 //
 // A vectorisable routine takes a vector of neighbouring points at a time, along the last axis of its grid. For
-// y = x + b  on rows of 40 floats, AVX-512 runs the body three times for each row, the last under a mask of 8. Any other
-// routine takes one point at a time, with the same instructions on the first element of each register.
+// y = x + b  on rows of 40 floats, AVX-512 runs the body three times for each row, the last under a mask of 8. Any
+// other routine takes one point at a time, with the same instructions on the first element of each register.
 #include "backends/cpu/jit/generate.hpp"
 
 #include <bit>
@@ -138,7 +138,7 @@ class Generator {
     return row;
   }
 
-  Elements elements_at(const ir::Address& address) {
+  Strided elements_at(const ir::Address& address) {
     const ir::Array& array = routine_.arrays[address.array];
     const std::int64_t bytes = size_of(array.dtype), offset = array.scratch_offset.value_or(0) + address.offset * bytes;
     const x86::Gp row = fits_32_bits(offset) ? row_of(address) : sum(row_of(address), integer(offset));
@@ -228,7 +228,9 @@ class Generator {
   }
 
   void run(const ir::Instruction& instruction) {
-    const auto x = [&](std::size_t i) { return vector_of(instruction.operands[std::min(i, instruction.operands.size() - 1)]); };
+    const auto x = [&](std::size_t i) {
+      return vector_of(instruction.operands[std::min(i, instruction.operands.size() - 1)]);
+    };
     const auto set = [&](const Vector& result) { vectors_[instruction.results[0]] = result; };
     switch (instruction.opcode) {
       case Opcode::apply: return set(apply(e_, instruction.fn, x(0), x(1)));
@@ -249,7 +251,7 @@ class Generator {
   }
 
   void run_clear(const ir::Instruction& clear) {
-    const Elements elements = elements_at(clear.address);
+    const Strided elements = elements_at(clear.address);
     const x86::Gp first = cc_.newIntPtr(), bytes = cc_.newInt64();
     cc_.lea(first, elements.first);
     cc_.imul(bytes, integer_of(clear.operands[0]), size_of(elements.dtype));
@@ -275,8 +277,8 @@ class Generator {
     std::vector<Vector> sources;
     for (std::size_t i = 0; i < to.size(); ++i) {
       const Vector source = e_.resized(vector_of(from[i]), vectors_[to[i]].element_bytes);
-      const bool is_at_risk = source.operand.isReg() && written.contains(source.operand.id()) &&
-                              source.operand != vectors_[to[i]].operand;
+      const bool is_at_risk =
+          source.operand.isReg() && written.contains(source.operand.id()) && source.operand != vectors_[to[i]].operand;
       sources.push_back(is_at_risk ? e_.copy_of(source) : source);
     }
     for (std::size_t i = 0; i < to.size(); ++i)

@@ -74,7 +74,8 @@ std::shared_ptr<const CodePages> assembled(const ir::Routine& routine, Instructi
   }
   const std::size_t bytes = code.codeSize();
   return CodePages::holding(bytes, [&](std::byte* place) {
-    return code.relocateToBase(reinterpret_cast<std::uintptr_t>(place)) == 0 && code.copyFlattenedData(place, bytes) == 0;
+    return code.relocateToBase(reinterpret_cast<std::uintptr_t>(place)) == 0 &&
+           code.copyFlattenedData(place, bytes) == 0;
   });
 }
 

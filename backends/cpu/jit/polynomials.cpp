@@ -95,7 +95,9 @@ Emitted Or(const Emitted& a, const Emitted& b) { return a.with(a.e->either(a.vec
 Emitted Xor(const Emitted& a, const Emitted& b) { return a.with(a.e->differing(a.vector, b.vector)); }
 Emitted AndNot(const Emitted& a, const Emitted& b) { return a.with(a.e->second_only(a.vector, b.vector)); }
 Emitted TestBit(const Emitted& x, const Emitted& bit) { return And(x, bit) == bit; }
-Emitted CopySignToAbs(const Emitted& magnitude, const Emitted& sign) { return Or(magnitude, And(sign, sign.number(-0.0))); }
+Emitted CopySignToAbs(const Emitted& magnitude, const Emitted& sign) {
+  return Or(magnitude, And(sign, sign.number(-0.0)));
+}
 Emitted CopySign(const Emitted& magnitude, const Emitted& sign) { return CopySignToAbs(Abs(magnitude), sign); }
 template <int Bits>
 Emitted ShiftLeft(const Emitted& x) {
@@ -109,7 +111,9 @@ Emitted ShiftRight(const Emitted& x) {
 Emitted IfThenElse(const Emitted& condition, const Emitted& then, const Emitted& otherwise) {
   return then.with(then.e->select(condition.vector, then.vector, otherwise.vector));
 }
-Emitted IfThenElseZero(const Emitted& condition, const Emitted& then) { return IfThenElse(condition, then, then.number(0)); }
+Emitted IfThenElseZero(const Emitted& condition, const Emitted& then) {
+  return IfThenElse(condition, then, then.number(0));
+}
 
 }  // namespace hn
 // NOLINTEND(readability-identifier-naming)
