@@ -37,15 +37,9 @@ void require_scalar(const Var& cost) {
   if (cost.rank() != 0) fail<ShapeError>("the cost must be a scalar; sum it, or use jacobian or lop");
 }
 
-Vars placeholders_like(const Vars& values) {
-  Vars made;
-  for (const Var& value : values) made.push_back(placeholder(type_of(value)));
-  return made;
-}
-
 // Reverse mode, from a seed that nothing else uses, for which `value` is then put.
 Vars pulled_back(const Var& f, const Vars& wrt, const Var& seed, const Var& value) {
-  const Vars tangents = placeholders_like(wrt);
+  const Vars tangents = placeholders_for(wrt);
   const Vars cotangents = transpose_linear(push_forward({f}, wrt, tangents), {seed}, tangents);
   Vars results = guarded(cotangents, {seed}, {value}, Direction::reverse);
   for (std::size_t i = 0; i < wrt.size(); ++i) results[i] = or_zeros(results[i], type_of(wrt[i]));
@@ -74,7 +68,7 @@ Vars rop(const Vars& fs, const Vars& wrt, const Vars& tangents, Disconnected dis
     fail<GraphError>("there are {} tangents for {} values", tangents.size(), wrt.size());
   Vars directions;
   for (std::size_t i = 0; i < wrt.size(); ++i) directions.push_back(checked_direction(tangents[i], wrt[i], "tangent"));
-  const Vars seeds = placeholders_like(wrt);
+  const Vars seeds = placeholders_for(wrt);
   Vars results = guarded(push_forward(fs, wrt, seeds), seeds, directions, Direction::forward);
   for (std::size_t i = 0; i < fs.size(); ++i) results[i] = or_zeros(results[i], derivative_type(fs[i]));
   return results;

@@ -1,33 +1,15 @@
-// The walk, and its rules for elementwise ops and for those that move elements.
+// The walk, and its rules for elementwise ops.
 #include "autodiff/guards.hpp"
 
-#include "autodiff/masks.hpp"
 #include "graph/traverse.hpp"
-#include "ops/primitives/along_axis.hpp"
+#include "ops/masks.hpp"
 #include "ops/primitives/branch.hpp"
-#include "ops/primitives/convolution.hpp"
 #include "ops/primitives/elementwise.hpp"
-#include "ops/primitives/indexing.hpp"
-#include "ops/primitives/linalg.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
-namespace {
-
-Var under_views(Var value) {
-  while (op_of(value).is<Broadcast, Reshape, Transpose>()) value = Var(operands_of(value)[0]);
-  return value;
-}
-
-// A pool or a sort chooses by value, as a gate does, and never passes over a NaN.
-bool chooses_by_value(const Node& scatter) {
-  const auto ranks = [](const Var& positions) { return op_of(under_views(positions)).is<WindowArgmax, ArgSort>(); };
-  return std::ranges::any_of(scatter.operands.subspan(2), ranks);
-}
-
-}  // namespace
 
 Vars guarded(const Vars& outputs, const Vars& seeds, const Vars& values, Direction direction) {
   Guards guards(direction);
@@ -81,42 +63,15 @@ Vars Guards::settled(VarSpan values) {
   return results;
 }
 
-Guards::Guard Guards::guard_for(Hazard hazard, Hazard least_for_active, const Support& support) {
-  if (hazard >= least_for_active && is_set(support.active)) return Guard::active;
-  return hazard != Hazard::none && is_set(support.read) ? Guard::read : Guard::none;
-}
-
-Var Guards::mask_for(Guard guard, const Support& support) {
-  return guard == Guard::none ? Var() : guard == Guard::read ? support.read : support.active;
-}
-
-// Forward mode needs no `read`: there a dropped tangent is dropped, NaN and all.
-Support Guards::mapped(VarSpan operands, FunctionRef<Var(const Vars&)> make) {
-  Vars read, active;
-  for (const Var& operand : operands) {
-    const Support support = is_float(operand.dtype()) ? support_of(operand) : Support();
-    read.push_back(support.read);
-    active.push_back(support.active);
-  }
-  const Var made = make(active);
-  if (direction_ == Direction::forward) return {{}, made};
-  return {same_values(read, active) ? made : make(read), made};
+std::vector<Support> Guards::supports_of(VarSpan values) {
+  std::vector<Support> supports;
+  for (const Var& value : values) supports.push_back(is_float(value.dtype()) ? support_of(value) : Support());
+  return supports;
 }
 
 Guards::Linear Guards::visit(const NodePtr& node) {
-  const Op& op = *node->op;
-  const VarSpan x = node->operands;
-  const bool only_last_is_linear = std::ranges::none_of(x.first(x.size() - 1), [&](auto& v) { return is_linear(v); });
-  if (op.is<Apply, Cast>()) return visit_function(node);
-  if (op.is<Where>()) return visit_where(node);
-  if (op.is<Contract, Convolve>() && is_linear(x[0]) != is_linear(x[1])) {
-    const std::size_t operand = only_last_is_linear ? 1 : 0;
-    if (op.is<Convolve>()) return visit_convolution(node, operand);
-    if (!support_of(x[operand]).is_everywhere()) return visit_contraction(node, operand);
-  }
-  if (op.is<Solve, Resolvent>() && only_last_is_linear) return visit_solve(node);
-  if (op.is<Recurrence>() && only_last_is_linear) return visit_recurrence(node);
-  return visit_movement(node);
+  if (node->op->is<Apply, Cast>()) return visit_function(node);
+  return node->op->is<Where>() ? visit_where(node) : ask_op(node);
 }
 
 Guards::Linear Guards::visit_function(const NodePtr& node) {
@@ -131,7 +86,8 @@ Guards::Linear Guards::visit_function(const NodePtr& node) {
   if (algebra == Algebra::product && !is_linear(x[0])) return visit_scaling(node, 1);
   if (algebra != Algebra::sum && algebra != Algebra::linear) return {remake_if_changed(node, settled(x))[0], {}};
 
-  const Support support = mapped(x, [](const Vars& terms) { return masks::either(terms[0], terms[1]); });
+  const Support support =
+      mapped_support(supports_of(x), direction_, [](const Vars& terms) { return masks::either(terms[0], terms[1]); });
   const Linear &a = linear_[x[0]], &b = linear_[x[1]];
   const Var gate = masks::either(gate_of(x[0]), gate_of(x[1]));
   // Terms with one mask share one guard.
@@ -175,7 +131,7 @@ Guards::Linear Guards::visit_where(const NodePtr& node) {
   const auto of_chosen_side = [&](const Vars& of_sides) {
     return masks::either(masks::both(of_sides[0], chosen), masks::both(of_sides[1], other));
   };
-  Linear result{remake_if_changed(node, operands)[0], mapped(sides, of_chosen_side)};
+  Linear result{remake_if_changed(node, operands)[0], mapped_support(supports_of(sides), direction_, of_chosen_side)};
   const Vars gates{gate_of(sides[0]), gate_of(sides[1])};
   const bool is_gate = made_by<Gate>(under_views(operands[0])) != nullptr;
   if (is_gate) result.support.read = masks::either(support_of(sides[0]).read, support_of(sides[1]).read);
@@ -183,12 +139,15 @@ Guards::Linear Guards::visit_where(const NodePtr& node) {
   return result;
 }
 
-Guards::Linear Guards::visit_movement(const NodePtr& node) {
-  const Var value = remake_if_changed(node, settled(node->operands))[0];
-  Support support = mapped(node->operands, [&](const Vars& masks) { return masks::through(*node_of(value), masks); });
-  if (node->op->is<Scatter>() && chooses_by_value(*node) && !is_set(support_of(node->operands[1]).read))
-    support.read = Var();
-  return {value, support};
+Guards::Linear Guards::ask_op(const NodePtr& node) {
+  std::vector<bool> linear;
+  for (const Var& operand : node->operands) linear.push_back(is_linear(operand));
+  Guarding given{*node, direction_, linear, supports_of(node->operands), settled(node->operands)};
+  given.result = mapped_support(given.supports, direction_, [&](const Vars& masks) {
+    return node->op->mask_of_result({given.x, masks, node->types[0].shape});
+  });
+  node->op->guard(given);
+  return {remake_if_changed(node, given.x)[0], given.result, given.pending};
 }
 
 }  // namespace tenon

@@ -13,30 +13,19 @@
 //
 // The transposed graph is linear too, so this serves both modes; and a guard is a `where`, which the next order of
 // derivative treats like any other. Masks that no guard uses never reach the plan.
+//
+// The walk handles chains of elementwise ops, loops and branches. Any other op says how masks pass through it, and
+// guards its own factors: see ops/guarding.hpp.
 #pragma once
 
-#include "autodiff/hazards.hpp"
-#include "core/function_ref.hpp"
 #include "graph/value_map.hpp"
 #include "ops/build.hpp"
+#include "ops/guarding.hpp"
 
 namespace tenon {
 
-enum class Direction : std::uint8_t { forward, reverse };
-
 // `outputs`, which are linear in `seeds`, with guards, and with `values` in place of the seeds. Empty Vars are zero.
 Vars guarded(const Vars& outputs, const Vars& seeds, const Vars& values, Direction direction);
-
-// Where a linear value may be other than zero. See masks.hpp.
-struct Support {
-  // False for what the cost never reads. The data there may be anything, so every factor is guarded by it.
-  Var read;
-  // False too behind a closed gate, such as relu's, and where no tangent arrives. Networks are full of these, so only
-  // factors with a real hazard are guarded by it.
-  Var active;
-
-  bool is_everywhere() const { return !is_set(read) && !is_set(active); }
-};
 
 // One walk over a linear graph, or over a body in one.
 class Guards {
@@ -50,8 +39,6 @@ class Guards {
   Support support_of(const Var& value);
 
  private:
-  enum class Guard : std::uint8_t { none, read, active };
-
   // A guard waits until the value leaves a chain of elementwise ops, so that one `where` serves the whole chain.
   struct Linear {
     Var value;
@@ -64,22 +51,14 @@ class Guards {
   Var settled(const Var& value);
   Vars settled(VarSpan values);
   Var gate_of(const Var& value) { return is_linear(value) ? linear_[value].gate : support_of(value).active; }
-  static Guard guard_for(Hazard hazard, Hazard least_for_active, const Support& support);
-  static Var mask_for(Guard guard, const Support& support);
-  // Makes both masks of a result from those of the operands.
-  Support mapped(VarSpan operands, FunctionRef<Var(const Vars& masks)> make);
+  // Of each value; for one that is not a float, everywhere.
+  std::vector<Support> supports_of(VarSpan values);
 
   Linear visit(const NodePtr& node);
   Linear visit_function(const NodePtr& node);
   Linear visit_where(const NodePtr& node);
-  Linear visit_movement(const NodePtr& node);
   Linear visit_scaling(const NodePtr& node, std::size_t operand);
-
-  // In guards_products.cpp.
-  Linear visit_contraction(const NodePtr& node, std::size_t operand);
-  Linear visit_convolution(const NodePtr& node, std::size_t operand);
-  Linear visit_solve(const NodePtr& node);
-  Linear visit_recurrence(const NodePtr& node);
+  Linear ask_op(const NodePtr& node);
 
   // In guards_bodies.cpp.
   std::vector<Linear> visit_branch(const NodePtr& node);

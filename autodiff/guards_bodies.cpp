@@ -1,14 +1,15 @@
 // Guards inside loops and branches. Masks go in and come out beside their values, so they can change from step to
 // step: a carry that the cost never reads is dead at the last step, though earlier ones may feed a carry that it does.
 #include "autodiff/guards.hpp"
-#include "autodiff/masks.hpp"
 #include "graph/traverse.hpp"
+#include "ops/masks.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/loop.hpp"
 
 namespace tenon {
 namespace {
 
+// Walking a body again doubles the work at each level of a nest, so only this many levels may.
 constexpr int most_repeats = 2;
 constexpr std::array both_masks{&Support::read, &Support::active};
 
@@ -43,6 +44,112 @@ Var item_mask(LoopParts& loop, const Var& mask) {
   return masks::varies_along(mask, 0) ? loop.add_sequence(mask)
                                       : loop.add_captured(reshaped(mask, part_of(mask.shape(), 1)));
 }
+
+// A loop, on its way to one that carries the masks of its linear values beside them.
+class MaskedLoop {
+ public:
+  // `given` has the masks of each of the node's operands that is linear inside the loop, and nothing for the others.
+  MaskedLoop(const LoopParts& plain, const std::vector<std::optional<Support>>& given, Direction direction)
+      : plain_(plain), loop_(plain), direction_(direction), carries_(plain.carries.size()) {
+    const auto add = [&](const LoopParts::Link& link, FunctionRef<Var(const Var& mask)> parameter_for) {
+      if (!given[link.position]) return;
+      Linked masks{link.parameter, *given[link.position]};
+      for (const auto level : both_masks)
+        if (is_set(masks.given.*level)) masks.inside.*level = parameter_for(masks.given.*level);
+      if (masks.given.read.is(masks.given.active)) masks.inside.read = masks.inside.active;
+      (link.position <= carries_.size() ? carries_[link.position - 1] : others_.emplace_back()) = masks;
+    };
+    for (const auto& link : plain.carries) add(link, [](const Var& mask) { return placeholder(type_of(mask)); });
+    for (const auto& link : plain.sequences) add(link, [&](const Var& mask) { return item_mask(loop_, mask); });
+    for (const auto& link : plain.captured) add(link, [&](const Var& mask) { return loop_.add_captured(mask); });
+  }
+
+  // A carry's mask must have room for whatever a step makes of it, so the body is walked until they all do.
+  void guard_body(int repeats) {
+    if (repeats >= most_repeats) give_carries_all_the_room();
+    for (bool has_room = walk(repeats); !has_room;) has_room = walk(repeats + 1);
+  }
+
+  bool has_guards() const { return !same_values(loop_.results(), plain_.results()); }
+
+  // For each output of the plain loop.
+  struct Made {
+    Vars values;
+    std::vector<Support> supports;
+  };
+  Made emit() const {
+    LoopParts loop = loop_;
+    std::vector<Support> of_carries(carries_.size()), of_stacks(of_outputs_.size());
+    std::vector<Var*> carried, stacked;  // Where each new output goes, if anywhere.
+    const bool takes_a_step = made_by<Full>(loop.steps) != nullptr && uniform_value(loop.steps) != 0;
+    for (std::size_t i = 0; i < carries_.size(); ++i)
+      for (const auto level : both_masks) {
+        const Linked& carry = carries_[i];
+        const Var &parameter = carry.inside.*level, &next = carry.next.*level;
+        if (!is_set(parameter) || (level == &Support::read && carry.has_one_mask())) continue;
+        loop.carries.push_back(
+            {parameter, in_shape(carry.given.*level, parameter.shape()), in_shape(next, parameter.shape())});
+        carried.push_back(is_set(next) || !takes_a_step ? &(of_carries[i].*level) : nullptr);
+      }
+    for (std::size_t i = 0; i < of_outputs_.size(); ++i)
+      for (const auto level : both_masks) {
+        if (!is_set(of_outputs_[i].*level)) continue;
+        loop.outputs.push_back(of_outputs_[i].*level);
+        stacked.push_back(&(of_stacks[i].*level));
+      }
+
+    const LoopParts::Outputs made = loop.emit();
+    for (std::size_t i = 0; i < carried.size(); ++i)
+      if (carried[i] != nullptr) *carried[i] = made.carries[carries_.size() + i];
+    for (std::size_t i = 0; i < carries_.size(); ++i)
+      if (carries_[i].has_one_mask()) of_carries[i].read = of_carries[i].active;
+    for (std::size_t i = 0; i < stacked.size(); ++i) *stacked[i] = made.stacked[of_outputs_.size() + i];
+    return {joined(joined(Vars{made.steps}, part_of(made.carries, 0, carries_.size())), made.stacked),
+            joined(joined(std::vector<Support>(1), of_carries), of_stacks)};
+  }
+
+ private:
+  // The masks of one link.
+  struct Linked {
+    Var parameter = {};   // Empty if the link is not linear.
+    Support given = {};   // Of its operand.
+    Support inside = {};  // The parameters that stand for those in the body.
+    Support next = {};    // Of a carry, after a step.
+
+    bool has_one_mask() const { return inside.read.is(inside.active); }
+  };
+
+  void give_carries_all_the_room() {
+    for (Linked& carry : carries_) {
+      if (!is_set(carry.parameter)) continue;
+      carry.inside.active = placeholder({boolean, carry.parameter.shape()});
+      if (direction_ == Direction::reverse) carry.inside.read = placeholder(type_of(carry.inside.active));
+    }
+  }
+
+  // Says whether every carry had room.
+  bool walk(int repeats) {
+    Guards body(direction_, repeats);
+    for (const Linked& link : joined(carries_, others_))
+      if (is_set(link.parameter)) body.seed(link.parameter, link.parameter, link.inside);
+    loop_.set_results(body.walk(plain_.results()));
+    of_outputs_.clear();
+    for (const Var& output : plain_.outputs) of_outputs_.push_back(body.support_of(output));
+    bool had_room = true;
+    for (std::size_t i = 0; i < carries_.size(); ++i) {
+      Linked& carry = carries_[i];
+      carry.next = body.support_of(plain_.carries[i].next);
+      if (is_set(carry.parameter) && make_room(carry.inside, carry.next, carry.parameter.rank())) had_room = false;
+    }
+    return had_room;
+  }
+
+  const LoopParts& plain_;
+  LoopParts loop_;
+  Direction direction_;
+  std::vector<Linked> carries_, others_;  // Every carry, and the other links that are linear.
+  std::vector<Support> of_outputs_;
+};
 
 }  // namespace
 
@@ -93,78 +200,23 @@ std::vector<Guards::Linear> Guards::visit_branch(const NodePtr& node) {
 std::vector<Guards::Linear> Guards::visit_loop(const NodePtr& node) {
   const Vars operands = settled(node->operands);
   const LoopParts plain(*node->op->as<Loop>(), operands);
-  const std::size_t carries = plain.carries.size();
   std::vector<bool> linear_operands;
   for (const Var& operand : node->operands) linear_operands.push_back(is_linear(operand));
   // Every carry of a backward loop is a cotangent, even one that no seed ever reaches.
-  if (direction_ == Direction::reverse) std::fill_n(linear_operands.begin() + 1, carries, true);
+  if (direction_ == Direction::reverse)
+    for (const LoopParts::Link& carry : plain.carries) linear_operands[carry.position] = true;
   ValueMap<bool> is_linear_inside = plain.linear_values(linear_operands);
+  std::vector<std::optional<Support>> given(operands.size());
+  for (const LoopParts::Link& link : plain.links())
+    if (is_linear_inside[link.parameter]) given[link.position] = support_of(node->operands[link.position]);
 
-  // The parameters that stand for the masks of each link.
-  LoopParts loop = plain;
-  const LoopParts::Links links = plain.links();
-  std::vector<Support> given(links.size()), inside(links.size());
-  for (std::size_t i = 0; i < links.size(); ++i) {
-    if (is_linear_inside[links[i].parameter]) given[i] = support_of(node->operands[i + 1]);
-    for (const auto level : both_masks) {
-      const Var& mask = given[i].*level;
-      if (!is_set(mask)) continue;
-      inside[i].*level = i < carries                            ? placeholder(type_of(mask))
-                         : i < carries + plain.sequences.size() ? item_mask(loop, mask)
-                                                                : loop.add_captured(mask);
-    }
-    if (given[i].read.is(given[i].active)) inside[i].read = inside[i].active;
-  }
-
-  // A carry's mask must have room for whatever a step makes of it, so the body is walked until they all do.
-  // Deep in a nest that would double the work at each level, so there the masks get all the room at once.
-  for (std::size_t i = 0; i < carries && repeats_ >= most_repeats; ++i) {
-    if (!is_linear_inside[links[i].parameter]) continue;
-    inside[i].active = placeholder({boolean, links[i].parameter.shape()});
-    if (direction_ == Direction::reverse) inside[i].read = placeholder(type_of(inside[i].active));
-  }
-  std::vector<Support> found;  // Of each result.
-  int repeats = repeats_;
-  for (bool has_room = false; !std::exchange(has_room, true); repeats = repeats_ + 1) {
-    Guards body(direction_, repeats);
-    for (std::size_t i = 0; i < links.size(); ++i)
-      if (is_linear_inside[links[i].parameter]) body.seed(links[i].parameter, links[i].parameter, inside[i]);
-    loop.set_results(body.walk(plain.results()));
-    found.clear();
-    for (const Var& result : part_of(plain.results(), 1)) found.push_back(body.support_of(result));
-    for (std::size_t i = 0; i < carries; ++i)
-      if (is_linear_inside[links[i].parameter] && make_room(inside[i], found[i], links[i].parameter.rank()))
-        has_room = false;
-  }
-  const bool has_guards = !same_values(loop.results(), plain.results());
-
-  std::vector<Linear> outputs(node->types.size());
-  std::vector<Var*> carried, stacked;
-  const bool takes_a_step = made_by<Full>(loop.steps) != nullptr && uniform_value(loop.steps) != 0;
-  for (std::size_t i = 0; i < found.size(); ++i)
-    for (const auto level : both_masks) {
-      const Var& next = found[i].*level;
-      if (i < carries && level == &Support::read && inside[i].read.is(inside[i].active)) continue;
-      if (i >= carries && is_set(next)) {
-        loop.outputs.push_back(next);
-        stacked.push_back(&(outputs[i + 1].support.*level));
-      } else if (i < carries && is_set(inside[i].*level)) {
-        const Var& parameter = inside[i].*level;
-        loop.carries.push_back(
-            {parameter, in_shape(given[i].*level, parameter.shape()), in_shape(next, parameter.shape())});
-        carried.push_back(is_set(next) || !takes_a_step ? &(outputs[i + 1].support.*level) : nullptr);
-      }
-    }
-  const LoopParts::Outputs made = loop.emit();
+  MaskedLoop masked(plain, given, direction_);
+  masked.guard_body(repeats_);
+  const MaskedLoop::Made made = masked.emit();
   // Without guards the values come from the loop as it was, so that masks that nothing uses leave no trace.
-  const Vars values = has_guards ? joined(joined(Vars{made.steps}, part_of(made.carries, 0, carries)), made.stacked)
-                                 : remake_if_changed(node, operands);
-  for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].value = values[i];
-  for (std::size_t i = 0; i < carried.size(); ++i)
-    if (carried[i] != nullptr) *carried[i] = made.carries[carries + i];
-  for (std::size_t i = 0; i < carries; ++i)
-    if (inside[i].read.is(inside[i].active)) outputs[i + 1].support.read = outputs[i + 1].support.active;
-  for (std::size_t i = 0; i < stacked.size(); ++i) *stacked[i] = made.stacked[plain.outputs.size() + i];
+  const Vars values = masked.has_guards() ? made.values : remake_if_changed(node, operands);
+  std::vector<Linear> outputs;
+  for (std::size_t i = 0; i < made.supports.size(); ++i) outputs.push_back({values[i], made.supports[i]});
   return outputs;
 }
 

@@ -2,13 +2,8 @@
 
 #include "autodiff/transforms.hpp"
 #include "graph/traverse.hpp"
-#include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/contraction.hpp"
-#include "ops/primitives/elementwise.hpp"
-#include "ops/primitives/indexing.hpp"
 #include "ops/primitives/markers.hpp"
-#include "ops/primitives/norm.hpp"
-#include "ops/primitives/views.hpp"
 
 namespace tenon {
 namespace {
@@ -16,25 +11,20 @@ namespace {
 // These bound the work for each node. A formula in one distance is far shorter, but an unrolled simulation is not.
 constexpr int furthest = 12;
 constexpr std::size_t most_kinks = 2;
-
-bool has_corner(const Op& op) {
-  return is_function(op, Fn::relu) || is_function(op, Fn::maximum) || is_function(op, Fn::minimum);
-}
+// A step that passes a corner at 0, is normal in f32, and is lost in any ordinary value.
+constexpr double just_beyond = 0x1p-80;
 
 }  // namespace
 
 Var Kinks::visit(const Node& node, const Var& result, const Vars& tangents) {
   const Op& op = *node.op;
-  if (op.is<Norm>() || is_function(op, Fn::abs)) {
+  const KinkRole role = op.kink_role(node);
+  if (role == KinkRole::kink) {
     add_kink(node, result, tangents[0]);
     return {};
   }
   if (!has_any_) return {};
-  const Reduce* reduction = op.as<Reduce>();
-  const bool picks =
-      reduction != nullptr && (reduction->combine == Combine::max || reduction->combine == Combine::min ||
-                               result.shape() == node.operands[0].shape());
-  if (picks || op.traits().view || op.is<Gather, Concatenate>()) visit_movement(node, result);
+  if (role == KinkRole::moves) visit_movement(node, result);
   const Var term = op.traits().elementwise ? visit_elementwise(node, result)
                    : op.is<Contract>()     ? visit_contraction(node)
                                            : Var();
@@ -46,7 +36,7 @@ void Kinks::add_kink(const Node& node, const Var& result, const Var& dx) {
   Var x_dx = node.operands[0] * emit(Vanishing{false}, {dx});
   for (const Near& inner : near_[node.operands[0]])
     x_dx += where((inner.y == 0) & (inner.slope != 0), square(inner.slope) * as_dtype(inner.x_dx, dx.dtype()), 0);
-  if (const Norm* norm = node.op->as<Norm>()) x_dx = norm->total_of(x_dx);
+  x_dx = node.op->total_of(x_dx);
   near_[result].push_back({result, x_dx, zeros_of(type_of(result)), full(1.0, type_of(result))});
   has_any_ = true;
 }
@@ -115,9 +105,9 @@ Var Kinks::visit_elementwise(const Node& node, const Var& result) {
     if (!is_set(slope)) continue;
     const Var curvature = push_forward({slope}, stand_ins, slopes)[0];
     Vars at_kink = substitute({value, slope, is_set(curvature) ? curvature : slope}, stand_ins, values);
-    if (has_corner(*node.op)) {
+    if (node.op->kink_role(node) == KinkRole::corner) {
       // y is never negative, so the slope that counts is the one just beyond a corner at 0.
-      for (std::size_t i = 0; i < values.size(); ++i) values[i] += 0x1p-80 * slopes[i];
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] += just_beyond * slopes[i];
       at_kink[1] = substitute({slope}, stand_ins, values)[0];
     }
     near_[result].push_back({kink.y, kink.x_dx, at_kink[0], at_kink[1], distance});

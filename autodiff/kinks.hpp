@@ -17,7 +17,7 @@ class Kinks {
  public:
   // To be called for each node that has a tangent, operands first. Returns the term that its tangent gains, if any.
   Var visit(const Node& node, const Var& result, const Vars& tangents);
-  // Where a stable form supplied the derivative of a value.
+  // Where a stable form or a definition supplied the derivative of a value.
   void share(const Var& stable, const Var& value) { near_[value] = near_[stable]; }
 
  private:

@@ -1,8 +1,8 @@
 // Forward mode.
+#include "autodiff/expansions.hpp"
 #include "autodiff/kinks.hpp"
 #include "autodiff/transforms.hpp"
 #include "graph/traverse.hpp"
-#include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/views.hpp"
 #include "optim/rules/rules.hpp"
@@ -27,30 +27,47 @@ Var keeping_tails(const Var& stable) {
 
 class Linearisation {
  public:
-  Linearisation(const Vars& wrt, const Vars& tangents) {
+  // `order` has every node on the way from a `wrt` to the outputs.
+  Linearisation(const Vars& wrt, const Vars& tangents, Nodes order) : order_(std::move(order)) {
     for (std::size_t i = 0; i < wrt.size(); ++i) {
       is_wrt_[wrt[i]] = true;
       tangent_[wrt[i]] = sum_of(tangent_[wrt[i]], tangents[i]);
     }
   }
 
-  // `order` has every node on the way from a `wrt` to the outputs.
-  Vars tangents_of(const Vars& outputs, const Nodes& order) {
-    for (const NodePtr& node : order) {
-      if (!moves(*node)) continue;
-      const Site site(Origin{node->origin.function, node->origin.where, true}, node->operands);
-      const std::uint64_t newest = latest_id();
-      const Var value = output_of(node), stable = stabilised(value);
-      if (stable.is(value)) {
-        propagate(*node, outputs_of(node));
-      } else {
-        propagate_stably(value, stable, newest);
-      }
-    }
+  Vars tangents_of(const Vars& outputs) {
+    for (const NodePtr& node : order_) visit(node);
     return tangent_[outputs];
   }
 
  private:
+  void visit(const NodePtr& node) {
+    if (!moves(*node) || std::exchange(is_visited_[*node], true)) return;
+    const Site site(Origin{node->origin.function, node->origin.where, true}, node->operands);
+    if (node->op->definition() != nullptr) return visit_composite(node);
+    const std::uint64_t newest = latest_id();
+    const Var value = output_of(node), stable = stabilised(value);
+    if (stable.is(value)) {
+      propagate(*node, outputs_of(node));
+    } else {
+      propagate_stably(value, stable, newest);
+    }
+  }
+
+  // The definition is walked as if it had been written in place, so kinks, masks and guards all pass through it.
+  void visit_composite(const NodePtr& node) {
+    if (!expansions_) expansions_.emplace(order_);
+    const Vars outputs = outputs_of(node), spelled_out = expansions_->of(*node);
+    const auto is_operand = [&](const Var& value) {
+      return std::ranges::any_of(node->operands, [&](const Var& operand) { return operand.is(value); });
+    };
+    for (const NodePtr& part : topological_order(spelled_out, is_operand)) visit(part);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      tangent_[outputs[i]] = sum_of(tangent_[outputs[i]], tangent_[spelled_out[i]]);
+      kinks_.share(spelled_out[i], outputs[i]);
+    }
+  }
+
   bool moves(const Node& node) {
     return std::ranges::any_of(node.types, [](const Type& type) { return is_float(type.dtype); }) &&
            std::ranges::any_of(node.operands, [&](const Var& operand) { return is_set(tangent_[operand]); });
@@ -69,7 +86,7 @@ class Linearisation {
   void propagate_stably(const Var& value, Var stable, std::uint64_t newest) {
     stable_form_[value] = stable;
     stable = keeping_tails(stable);
-    const bool uses_result = made_by<Apply>(stable) != nullptr || made_by<Softmax>(stable) != nullptr;
+    const bool uses_result = op_of(stable).traits().reads_result;
     for (const NodePtr& part : topological_order({stable}, [&](const Var& var) { return id_of(var) <= newest; }))
       if (moves(*part)) propagate(*part, uses_result && part == node_of(stable) ? Vars{value} : outputs_of(part));
     if (uses_result) return;
@@ -93,15 +110,17 @@ class Linearisation {
     return value;
   }
 
+  Nodes order_;
   ValueMap<Var> tangent_, stable_form_;
-  ValueMap<bool> is_wrt_;
+  ValueMap<bool> is_wrt_, is_visited_;
+  std::optional<Expansions> expansions_;  // Made at the first composite.
   Kinks kinks_;
 };
 
 }  // namespace
 
 Vars push_forward(const Vars& outputs, const Vars& wrt, const Vars& tangents) {
-  return Linearisation(wrt, tangents).tangents_of(outputs, nodes_since(wrt, outputs));
+  return Linearisation(wrt, tangents, nodes_since(wrt, outputs)).tangents_of(outputs);
 }
 
 }  // namespace tenon

@@ -113,7 +113,7 @@ class Hunt {
     const auto fault_with = [&](std::int64_t count) {
       return fault_of(suspicion, [&] {
         Mixed mixed({nodes.begin(), nodes.begin() + count}, kernels);
-        return evaluate(optimised_, trial_.arguments);
+        return mixed.evaluate(optimised_, trial_.arguments);
       });
     };
     if (nodes.empty() || !fault_with(std::ssize(nodes))) return std::nullopt;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tenon/function.hpp>
+
 #include "optim/passes.hpp"
 #include "runtime/plan/backend.hpp"
 

@@ -110,7 +110,7 @@ Oracle::Oracle(const Body& body, const Tensors& arguments, int most_blurs)
     : bodies_{body}, arguments_(arguments), blurs_left_(most_blurs) {
   const auto [plain, has_left_range] = [&] {
     RangeWatch watch;
-    Tensors results = evaluate(body, arguments);
+    Tensors results = watch.evaluate(body, arguments);
     return std::pair(std::move(results), watch.has_left_range);
   }();
   if (has_left_range) bodies_.push_back(stabilised(body));
@@ -184,7 +184,7 @@ std::optional<Oracle::Error> Oracle::judge(const Tensors& results, double thresh
     for (const Body& body : bodies_) {
       try {
         Blurring blurring(static_cast<std::size_t>(blurs_left_));
-        witness(evaluate(body, arguments_));
+        witness(blurring.evaluate(body, arguments_));
       } catch (const tenon::Error&) {
         continue;  // A blurred index or matrix may be out of range or singular.
       }

@@ -90,7 +90,7 @@ class Reducer {
  private:
   void record() {
     Recording recording;
-    evaluate(trial_.body, trial_.arguments);
+    recording.evaluate(trial_.body, trial_.arguments);
     values_ = std::move(recording.values);
     inner_.clear();
     for (const auto& [body, arguments] : std::span(recording.visits).subspan(1)) inner_.push_back({*body, arguments});

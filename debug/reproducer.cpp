@@ -5,6 +5,7 @@
 
 #include <sstream>
 
+#include "autodiff/transforms.hpp"
 #include "formats/errors.hpp"
 #include "formats/reader.hpp"
 #include "formats/writer.hpp"
@@ -77,9 +78,11 @@ Rule recorded_rule(const fs::path& path, const std::vector<Primitive>& primitive
 
 // The built-in passes and rules that the options turn off, one to a line.
 std::string disabled_in(const CompileOptions& options) {
+  const Pipeline pipeline({.device = Device::cpu()}, transforms);
   std::string text;
   const auto list = [&](const std::string& name, const std::string& pass) {
-    if (std::ranges::count(options.disable, name) > 0 || (options.optimize == Optimize::none && pass != "lower"))
+    if (std::ranges::count(options.disable, name) > 0 ||
+        (options.optimize == Optimize::none && !pipeline.is_required(pass)))
       text += name + '\n';
   };
   for (const std::string& pass : list_passes()) list(pass, pass);

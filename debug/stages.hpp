@@ -1,6 +1,8 @@
 // The graph part of the way through the pipeline.
 #pragma once
 
+#include <tenon/function.hpp>
+
 #include "optim/passes.hpp"
 
 namespace tenon {

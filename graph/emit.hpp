@@ -2,9 +2,14 @@
 //   name()                        which also says what its enum members are
 //   infer(x), reference(x, y)     with one Type and one Tensor, or a list of each
 //   jvp(given), batch(given)      required, unless it says `differentiated = false`
-// and where they apply: fields(), traits(), identity(), transpose(given), view(x, x_shape), unroll(given).
+// The rest are optional. op.hpp says what each means, and what holds without it:
+//   what it is      fields(), traits(), identity(), check(form)
+//   derivatives     transpose(given), mask_of_result(given), guard(given), hazard(search, x),
+//                   sign_of_result(search, x), kink_role(node), total_of(terms)
+//   planning        flops(node), elements_read(node, operand), reduced_axes(), view(x, x_shape), unroll(given)
 #pragma once
 
+#include "graph/form.hpp"
 #include "graph/node.hpp"
 
 namespace tenon {
@@ -13,7 +18,14 @@ namespace tenon {
 template <class T>
 concept NeverDifferentiated = !T::differentiated;
 
+template <class T>
+concept HasDefinition = requires(const T& composite) { composite.definition; };
+
 [[noreturn]] void fail_not_linear(std::string_view op_name);
+
+// For costs. The extents must be bound.
+double element_count(const Shape& shape);
+double flops_in(const Body& body);
 
 template <class T>
 class OpOf final : public Op {
@@ -24,22 +36,34 @@ class OpOf final : public Op {
     if constexpr (requires { self_.fields(); }) fields_ = self_.fields();
     if constexpr (requires { self_.traits(); }) traits_ = self_.traits();
     if constexpr (requires { self_.identity(); }) identity_ = self_.identity();
+    if constexpr (HasDefinition<T>) definition_ = &self_.definition;
   }
 
   std::string_view name() const override { return self_.name(); }
   Types infer(const Vars& x) const override { return as_list<Type>(self_.infer(x)); }
   std::shared_ptr<Op> clone() const override { return std::make_shared<OpOf>(self_); }
 
-  void reference(const Tensors& x, const Tensors& y) const override {
-    if constexpr (requires { self_.reference(x, y); }) {
+  void check(const Form& form) const override {
+    if constexpr (requires { self_.check(form); }) {
+      self_.check(form);
+    } else {
+      form.operands(1);
+    }
+  }
+
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const override {
+    if constexpr (requires { self_.reference(x, y, evaluator); }) {
+      self_.reference(x, y, evaluator);
+    } else if constexpr (requires { self_.reference(x, y); }) {
       self_.reference(x, y);
     } else {
       self_.reference(x, y[0]);
     }
   }
 
+  // Forward mode goes through a composite's definition, and never asks this of it.
   Vars jvp(const Jvp& given) const override {
-    if constexpr (NeverDifferentiated<T>) {
+    if constexpr (NeverDifferentiated<T> || HasDefinition<T>) {
       fail<GraphError>("{} cannot be differentiated", name());
     } else {
       return as_list<Var>(self_.jvp(given));
@@ -60,6 +84,50 @@ class OpOf final : public Op {
     } else {
       fail_not_linear(name());
     }
+  }
+
+  Var mask_of_result(const Masking& given) const override {
+    if constexpr (requires { self_.mask_of_result(given); }) return self_.mask_of_result(given);
+    return {};
+  }
+
+  void guard(Guarding& given) const override {
+    if constexpr (requires { self_.guard(given); }) self_.guard(given);
+  }
+
+  std::optional<Hazard> hazard(HazardSearch& search, VarSpan x) const override {
+    if constexpr (requires { self_.hazard(search, x); }) return self_.hazard(search, x);
+    return std::nullopt;
+  }
+
+  std::optional<Sign> sign_of_result(HazardSearch& search, VarSpan x) const override {
+    if constexpr (requires { self_.sign_of_result(search, x); }) return self_.sign_of_result(search, x);
+    return std::nullopt;
+  }
+
+  KinkRole kink_role(const Node& node) const override {
+    if constexpr (requires { self_.kink_role(node); }) return self_.kink_role(node);
+    return traits_.view ? KinkRole::moves : KinkRole::none;
+  }
+
+  Var total_of(const Var& terms) const override {
+    if constexpr (requires { self_.total_of(terms); }) return self_.total_of(terms);
+    return terms;
+  }
+
+  double flops(const Node& node) const override {
+    if constexpr (requires { self_.flops(node); }) return self_.flops(node);
+    return traits_.elementwise ? element_count(node.types[0].shape) : 0;
+  }
+
+  std::optional<double> elements_read(const Node& node, std::size_t operand) const override {
+    if constexpr (requires { self_.elements_read(node, operand); }) return self_.elements_read(node, operand);
+    return std::nullopt;
+  }
+
+  std::vector<int> reduced_axes() const override {
+    if constexpr (requires { self_.reduced_axes(); }) return self_.reduced_axes();
+    return {};
   }
 
   std::optional<View> view(const View& x, const Extents& x_shape) const override {

@@ -48,6 +48,13 @@ Tensor Full::element() const {
 
 Var placeholder(const Type& type, std::string label) { return emit(Input{std::move(label), type.dtype, type.shape}); }
 
+Vars placeholders_for(const Vars& values) {
+  Vars made(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i)
+    if (is_set(values[i])) made[i] = placeholder(type_of(values[i]), values[i].name());
+  return made;
+}
+
 Var full(const Scalar& value, const Type& type, Typing typing) {
   const auto rounded = [&]<class T>(T) { return scalar_from(converted<T>(value)); };
   if (!is_known(value)) return emit(Full{value, type.dtype, type.shape}, {}, typing);

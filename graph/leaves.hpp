@@ -19,6 +19,7 @@ struct Input {
   const void* identity() const { return this; }
   Type infer(const Vars&) const { return {dtype, shape}; }
   [[noreturn]] void reference(const Tensors&, const Tensor&) const;
+  static void check(const Form& form) { form.operands(0); }
 };
 
 struct Shared {
@@ -30,6 +31,7 @@ struct Shared {
   const void* identity() const { return variable.get(); }
   Type infer(const Vars&) const { return variable->type; }
   void reference(const Tensors&, const Tensor& y) const;
+  static void check(const Form& form) { form.operands(0); }
 };
 
 struct Constant {
@@ -40,6 +42,7 @@ struct Constant {
   Fields fields() { return {{"value", &value}}; }
   Type infer(const Vars&) const { return {value.dtype(), value.shape()}; }
   void reference(const Tensors&, const Tensor& y) const;
+  static void check(const Form& form) { form.operands(0); }
 };
 
 // One number in every element. It takes no memory, whatever its shape.
@@ -53,12 +56,15 @@ struct Full {
   Fields fields() { return {{"value", &value}, {"dtype", &dtype}, {"shape", &shape}}; }
   Type infer(const Vars&) const { return {dtype, shape}; }
   void reference(const Tensors&, const Tensor& y) const;
+  static void check(const Form& form) { form.operands(0); }
 
   // The value as a tensor of rank 0. Its extents must be bound.
   Tensor element() const;
 };
 
 Var placeholder(const Type& type, std::string label = {});
+// One for each value that is set, of its type and under its name.
+Vars placeholders_for(const Vars& values);
 Var make_shared_variable(const Tensor& initial, std::string name, bool generator);
 // A GraphError if it is not a shared variable.
 Variable& variable_of(const Var& var);

@@ -36,7 +36,6 @@ struct detail::Node {
   std::shared_ptr<const Types> types_;
   mutable std::shared_ptr<const Node> next_to_free_;
 };
-using detail::Node;
 using NodePtr = std::shared_ptr<const Node>;
 
 // Checks the operands, and takes its origin from the open Site.

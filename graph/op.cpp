@@ -5,6 +5,7 @@
 
 #include "core/array.hpp"
 #include "graph/emit.hpp"
+#include "graph/evaluator.hpp"
 
 namespace tenon {
 namespace {
@@ -16,10 +17,10 @@ std::string_view bytes_of(const Tensor& dense) {
 
 // Numbers compare by their bits: 0.0 is not -0.0, and a NaN is itself.
 bool same(const auto& a, const auto& b) { return a == b; }
+bool same(double a, double b) { return std::bit_cast<std::uint64_t>(a) == std::bit_cast<std::uint64_t>(b); }
 bool same(const Scalar& a, const Scalar& b) {
   const double *left = std::get_if<double>(&a), *right = std::get_if<double>(&b);
-  if (left == nullptr || right == nullptr) return a == b;
-  return std::bit_cast<std::uint64_t>(*left) == std::bit_cast<std::uint64_t>(*right);
+  return left == nullptr || right == nullptr ? a == b : same(*left, *right);
 }
 bool same(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape() && bytes_of(a) == bytes_of(b);
@@ -50,6 +51,19 @@ std::size_t hash_of(const std::vector<T>& values) {
 
 void fail_not_linear(std::string_view op_name) {
   fail<GraphError>("an R-op must be linear in its tangents, but one passes a tangent through {}", op_name);
+}
+
+double element_count(const Shape& shape) { return static_cast<double>(extent_of(product_of(shape))); }
+
+double flops_in(const Body& body) {
+  double total = 0;
+  for (const NodePtr& node : topological_order(body.results)) total += node->op->flops(*node);
+  return total;
+}
+
+void Op::reference(const Tensors& x, const Tensors& y) const {
+  Evaluator plain;
+  reference(x, y, plain);
 }
 
 bool Op::equals(const Op& other) const {

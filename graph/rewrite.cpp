@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/never_destroyed.hpp"
 #include "graph/leaves.hpp"
 #include "graph/value_map.hpp"
 
@@ -171,6 +172,12 @@ void decline_for(std::string_view rule, std::string_view reason) {
 Var declined(std::string_view reason) {
   decline_for({}, reason);
   return {};
+}
+
+const Rewrites& merging_rules() {
+  static const NeverDestroyed<Rewrites> rules{
+      described("merge", Accuracy::exact, "two nodes with the same op, attributes and operands become one")};
+  return rules;
 }
 
 Vars rewrite(const Vars& outputs, const std::vector<const Rewrite*>& rules, const RewriteContext& context) {

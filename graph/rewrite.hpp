@@ -29,7 +29,13 @@ struct Rewrite {
 };
 using Rewrites = std::vector<Rewrite>;
 
+// A rule that is not tried on single values, but is part of the engine or of a pass over whole graphs.
+inline Rewrite described(std::string name, Accuracy accuracy, std::string summary) {
+  return {std::move(name), accuracy, "", {}, std::move(summary)};
+}
+
 // While one lives, it is told why the rules on its thread decline. The open Site says where.
+// It only listens: no rule may decide anything by whether one is open.
 class Hearing {
  public:
   using Listener = std::function<void(std::string_view rule, std::string_view reason)>;
@@ -51,7 +57,7 @@ void decline_for(std::string_view rule, std::string_view reason);
 // An empty Var, for a Rewrite to return.
 Var declined(std::string_view reason);
 
-// A rule between expressions of wildcards, which are inputs. <tenon/rewrite.hpp> says what they match.
+// A rule between expressions of wildcards, which are inputs. <tenon/patterns.hpp> says what they match.
 Rewrite pattern(std::string name, Accuracy accuracy, const Var& from, const Var& to);
 
 struct RewriteEvent {
@@ -83,5 +89,7 @@ struct RewriteContext {
 // Applies the rules, operands first and earlier rules first, until none matches. Equal nodes are merged on the way,
 // under the name "merge". Bodies are left as they are.
 Vars rewrite(const Vars& outputs, const std::vector<const Rewrite*>& rules, const RewriteContext& context);
+// Describes "merge".
+const Rewrites& merging_rules();
 
 }  // namespace tenon

@@ -27,6 +27,7 @@ std::string joined(const auto& items, const auto& show) {
 
 std::string text_of(bool flag) { return flag ? "true" : "false"; }
 std::string text_of(int number) { return std::to_string(number); }
+std::string text_of(double number) { return fmt::format("{}", number); }
 std::string text_of(DType dtype) { return std::string(name_of(dtype)); }
 std::string text_of(const std::vector<int>& numbers) { return str(Extents(numbers.begin(), numbers.end())); }
 std::string text_of(const Extents& extents) { return str(extents); }

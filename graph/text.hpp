@@ -1,7 +1,7 @@
 // Graphs as text.
 #pragma once
 
-#include <tenon/graph.hpp>
+#include <tenon/text.hpp>
 
 #include "graph/node.hpp"
 

@@ -84,7 +84,8 @@ bool are_equivalent(const Var& a, const Var& b, int& budget) {
 }  // namespace
 
 bool are_equivalent(const Var& a, const Var& b) {
-  int budget = 32;
+  constexpr int most_nodes_compared = 32;
+  int budget = most_nodes_compared;
   return are_equivalent(a, b, budget);
 }
 

@@ -1,7 +1,7 @@
 // Walking and rebuilding graphs. Nothing here recurses over a graph's depth.
 #pragma once
 
-#include <tenon/graph.hpp>
+#include <tenon/text.hpp>
 
 #include <algorithm>
 

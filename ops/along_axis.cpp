@@ -9,8 +9,8 @@ namespace {
 
 // Always a node of its own, even if nothing was reduced.
 Var finished(const Var& x, const Var& kept, const AxisList& axes, KeepDims keep) {
-  const Shape shape = keep == keepdims ? kept.shape() : picked(kept.shape(), other_axes(axes, kept.rank()));
-  return kept.is(x) ? emit(Reshape{shape}, {kept}) : reshaped(kept, shape);
+  const Var result = without_axes(kept, axes, keep);
+  return result.is(x) ? emit(Reshape{x.shape()}, {x}) : result;
 }
 
 Var reduction(const char* name, const Operand& x, const Axes& axes, KeepDims keep,

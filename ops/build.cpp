@@ -188,4 +188,10 @@ AxisList behind_lanes(AxisList axes) {
   return axes;
 }
 
+Var adapted(const Var& value, const Var& like) {
+  return is_weak(value) && common_dtype({value, like}) == like.dtype()
+             ? promoted_to(value, {like.dtype(), value.shape()})
+             : hardened(value);
+}
+
 }  // namespace tenon

@@ -33,6 +33,8 @@ inline Var as_float(const Var& x) { return promoted({x}, true)[0]; }
 // Weak floats become f32 and weak integers i64, for ops that do not promote.
 Var hardened(const Var& x);
 Vars hardened(const Vars& values);
+// The same, but a plain number takes the dtype that is expected of it, if it can.
+Var adapted(const Var& value, const Var& like);
 
 // ---- Shapes ----
 

@@ -1,16 +1,21 @@
 #include "ops/catalog.hpp"
 
+#include "ops/composites/attention.hpp"
+#include "ops/composites/normalisation.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/custom.hpp"
 #include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/fused.hpp"
+#include "ops/primitives/grouped.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/norm.hpp"
+#include "ops/primitives/transfer.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
@@ -44,6 +49,11 @@ std::vector<CatalogEntry> primitive_catalog() {
   add(Cholesky{}, LogAbsDet{}, Eigh{}, Resolvent{});
 
   add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CustomRop{}, UserOp{"primitive", {}});
+
+  // Only passes make these.
+  add(Fused{}, FusedRows{}, GroupedMatMul{false, 0}, Transfer{false}, Transfer{true});
+
+  add(Attention{}, LayerNormalisation{}, BatchNormalisation{});
   return entries;
 }
 

@@ -1,4 +1,4 @@
-// The list of all primitives, for whatever must cover each of them.
+// The list of all primitives and composites, for whatever must cover each of them.
 #pragma once
 
 #include "graph/op.hpp"

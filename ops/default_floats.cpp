@@ -6,6 +6,7 @@
 #include "ops/default_floats.hpp"
 
 #include "graph/traverse.hpp"
+#include "ops/composites/composite.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/loop.hpp"
@@ -47,10 +48,12 @@ class Widening {
   Widening() = default;
   Widening(const Vars& parameters, const Vars& twins) { twin_.set(parameters, twins); }
 
-  Vars rewritten(const Vars& outputs) {
-    return rebuild(outputs, {}, {}, [&](const NodePtr& node, Vars operands) {
+  // The walk stops at `given`.
+  Vars rewritten(const Vars& outputs, const Vars& given = {}) {
+    return rebuild(outputs, given, given, [&](const NodePtr& node, Vars operands) {
       const Site site(node->origin);
       if (widens(*node) && is_set(twin_[node->operands[0]])) return Vars{twin_[node->operands[0]]};
+      if (node->op->definition() != nullptr) return rewritten_composite(node, std::move(operands));
       if (node->op->is<Loop, Branch>()) return rewritten_with_bodies(node, std::move(operands));
       if (std::ranges::any_of(outputs_of(node), is_f32)) twin_.set(*node, twins_of(*node, operands));
       return remake_if_changed(node, std::move(operands));
@@ -74,6 +77,15 @@ class Widening {
     if (node.op->traits().is_users || std::ranges::none_of(operands, is_f32)) return {};
     const std::optional<Vars> wide = all_in_f64(node.operands, operands);
     return wide ? outputs_of(make_node(with_dtype(node.op, f32, f64), *wide, Typing::strong)) : Vars();
+  }
+
+  // It keeps its name unless something in its definition is widened.
+  Vars rewritten_composite(const NodePtr& node, Vars operands) {
+    const Vars spelled_out = inlined(*node->op, operands);
+    Widening inner(operands, twin_[node->operands]);
+    const Vars results = inner.rewritten(spelled_out, operands);
+    twin_.set(*node, inner.twin_[spelled_out]);
+    return same_values(results, spelled_out) ? remake_if_changed(node, std::move(operands)) : results;
   }
 
   // A loop or branch whose f32 values all have twins has one of its own.
@@ -157,6 +169,7 @@ bool is_made_of_defaults(const Var& value, int& budget) {
   const Node& node = *node_of(value);
   if (!is_f32(value) || node.is_f32_by_default) return true;
   const auto is_default = [&](const Var& operand) { return is_made_of_defaults(operand, budget); };
+  if (node.op->definition() != nullptr) return --budget >= 0 && is_default(opened(value));
   return --budget >= 0 && !node.op->is<Cast>() && !node.op->traits().opaque &&
          std::ranges::any_of(node.operands, is_f32) && std::ranges::all_of(node.operands, is_default);
 }
@@ -164,7 +177,8 @@ bool is_made_of_defaults(const Var& value, int& budget) {
 }  // namespace
 
 Typing typing_like(const Var& value) {
-  int budget = 64;
+  constexpr int most_nodes_searched = 64;
+  int budget = most_nodes_searched;
   return is_weak(value) ? Typing::weak : is_made_of_defaults(value, budget) ? Typing::by_default : Typing::strong;
 }
 

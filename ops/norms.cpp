@@ -45,10 +45,6 @@ Var norm_along(const Var& x, AxisList axes, bool averages) {
   return axes.empty() ? abs(x) : emit(Norm{std::move(axes), averages}, {x});
 }
 
-Var without_axes(const Var& kept, const AxisList& axes, KeepDims keep) {
-  return keep == keepdims ? kept : reshaped(kept, picked(kept.shape(), other_axes(axes, kept.rank())));
-}
-
 }  // namespace
 
 // The result depends on neither the offset nor the scale, so no derivative passes through them.

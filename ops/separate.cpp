@@ -1,6 +1,7 @@
 #include "ops/separate.hpp"
 
 #include "graph/traverse.hpp"
+#include "ops/composites/composite.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/loop.hpp"
 
@@ -54,6 +55,13 @@ Vars separated(const Vars& results, const Vars& tangents, const Vars& given) {
   return rebuild(results, given, given, [&](const NodePtr& node, Vars operands) {
     const Flags linear = is_linear[operands];
     if (std::ranges::count(linear, true) == 0) return remake_if_changed(node, std::move(operands));
+    if (node->op->definition() != nullptr) {
+      Vars moving;
+      std::ranges::copy_if(operands, std::back_inserter(moving), [&](const Var& x) { return is_linear[x]; });
+      Vars outputs = separated(inlined(*node->op, operands), moving, operands);
+      is_linear.set(outputs, dependents(outputs, moving)[outputs]);
+      return outputs;
+    }
     const Loop* loop = node->op->as<Loop>();
     const Branch* branch = node->op->as<Branch>();
     if (loop == nullptr && branch == nullptr) {

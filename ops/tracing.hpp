@@ -29,6 +29,7 @@ class Nesting {
 };
 
 // Lives while this thread traces a loop, a `cond` or a `vmap`, whose body may run many times or not at all.
+// It serves only to refuse side effects there, which leave no trace in the body. No graph depends on it.
 class InControlFlow {
  public:
   InControlFlow();

@@ -5,7 +5,7 @@
 #include "core/never_destroyed.hpp"
 #include "graph/text.hpp"
 #include "graph/traverse.hpp"
-#include "ops/build.hpp"
+#include "ops/composites/composite.hpp"
 #include "optim/passes.hpp"
 #include "optim/rules/rules.hpp"
 
@@ -35,38 +35,6 @@ Vars fuse(const Vars& outputs, const RewriteContext& context) {
   return fuse_elementwise(fuse_rows(accumulate_products(outputs, context), context), context);
 }
 
-// The rules that are not tried on single values, but are parts of the engine or of a pass.
-std::vector<const Rewrite*> described(std::initializer_list<std::string_view> names) {
-  const auto rule = [](const char* name, Accuracy accuracy, const char* summary) {
-    return Rewrite{name, accuracy, "", {}, summary};
-  };
-  using enum Accuracy;
-  static const NeverDestroyed<Rewrites> all{
-      rule("merge", exact, "two nodes with the same op, attributes and operands become one"),
-      rule("prune-outputs", exact, "a loop or a branch loses the outputs, carries and operands that nothing uses"),
-      rule("merge-loops", exact, "two loops with the same carries and operands become one"),
-      rule("hoist-invariants", exact, "work on captured values alone leaves a loop"),
-      rule("hoist-projections", rounding, "a contraction of items leaves a loop that runs every step"),
-      rule("sink-totals", rounding,
-           "a carry that only adds up contractions or scatters leaves a loop that runs every step"),
-      rule("narrow-product", rounding,
-           "a slice or a small gather of a product with no other user moves to its operands"),
-      rule("skip-zeros", rounding, "a contraction with a small part embedded in zeros takes only that part"),
-      rule("transpose-product", rounding, "a transpose of a product with no other user moves into the product"),
-      rule("order-contractions", rounding, "three or more factors are regrouped, if that saves a tenth of the work"),
-      rule("measure-layout", rounding, "with `measure`, a strided operand of a matmul is timed against a copy"),
-      rule("measure-grouping", rounding, "with `measure`, a grouped matmul is timed against a dense one"),
-      rule("accumulate-products", rounding, "a sum of matmuls with no other users accumulates in one output"),
-      rule("fuse-rows", rounding, "reductions that leave an axis join the elementwise work around them"),
-      rule("fuse-elementwise", exact, "elementwise ops of one shape become one kernel"),
-      rule("fuse-epilogue", exact, "a matmul joins the elementwise work that alone reads it"),
-  };
-  std::vector<const Rewrite*> found;
-  for (const std::string_view name : names)
-    found.push_back(&all->at(static_cast<std::size_t>(std::ranges::find(*all, name, &Rewrite::name) - all->begin())));
-  return found;
-}
-
 RewriteContext::Observer logging(const RewriteContext::Observer& observer) {
   if (!is_logged(LogLevel::trace)) return observer;
   return [observer](const RewriteEvent& event) {
@@ -85,13 +53,23 @@ void require_known(const std::string& name, const std::vector<std::string>& know
   if (nearest != name) fail<GraphError>("no {} is called \"{}\"; the nearest is \"{}\"", kind, name, nearest);
 }
 
+Pipeline::Stage Pipeline::inlining_stage() {
+  return {.name = "inline",
+          .rules = all_of({&inlining_rules()}),
+          .whole_graph = inline_composites,
+          .is_required = true,
+          .bodies_go_last = true};
+}
+
 // Stabilising comes before simplifying, which could hide its patterns; and again with it, which could uncover them.
 std::vector<Pipeline::Stage> Pipeline::stages(bool for_bodies) const {
   static const NeverDestroyed<Rewrites> none;
   const Rewrites& stabilising = disabled_.contains("stabilise") ? *none : stabilising_rules();
   const Stage simplify{"simplify",
                        all_of({&user_rules_, &folding_rules(), &stabilising, &algebra_rules(), &view_rules()})};
-  const Stage drop_unused{"prune", described({"prune-outputs"}), prune};
+  // What a body must compute is decided outside it.
+  const Stage drop_unused{
+      .name = "prune", .rules = all_of({&pruning_rules()}), .whole_graph = prune, .bodies_go_last = true};
   std::vector<Stage> users;
   for (const Pass& pass : user_passes_)
     users.push_back({pass.name, {}, std::bind_front(run_users_pass, std::cref(pass))});
@@ -103,32 +81,39 @@ std::vector<Pipeline::Stage> Pipeline::stages(bool for_bodies) const {
   };
   const std::vector<Stage> with_bodies{
       drop_unused,
-      {"loops", described({"merge-loops"}), merge_loops},
-      {"loops", described({"hoist-invariants", "hoist-projections", "sink-totals"}), move_work_out_of_loops},
+      {"loops", all_of({&loop_merging_rules()}), merge_loops},
+      {"loops", all_of({&hoisting_rules()}), move_work_out_of_loops},
       drop_unused,
       simplify,
   };
   const std::vector<Stage> last{
       {"contractions", all_of({&contraction_rules(), &view_rules()})},
-      {"narrow", described({"narrow-product", "skip-zeros", "transpose-product"}), narrow_products},
-      {"order", described({"order-contractions"}), order_contractions},
+      {"narrow", all_of({&narrowing_rules()}), narrow_products},
+      {"order", all_of({&ordering_rules()}), order_contractions},
       {"masks", all_of({&label_rules(), &folding_rules()})},
       {"gathers", all_of({&grouping_rules(), &sparse_rules(), &folding_rules()})},
       {"blocks", all_of({&block_rules()})},
-      {"lower", all_of({&lowering_rules(), &vanishing_rules()})},
+      {.name = "lower", .rules = all_of({&lowering_rules(), &vanishing_rules()}), .is_required = true},
       {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},
-      {"measure", described({"measure-layout", "measure-grouping"}), choose_by_measuring},
-      {"fuse", described({"accumulate-products", "fuse-rows", "fuse-elementwise", "fuse-epilogue"}), fuse},
+      {"measure", all_of({&measuring_rules()}), choose_by_measuring},
+      {.name = "fuse",
+       .rules = all_of({&accumulating_rules(), &row_fusion_rules(), &elementwise_fusion_rules()}),
+       .whole_graph = fuse,
+       .is_final = true},
   };
   return joined(joined(users, for_bodies ? joined(first, with_bodies) : first), last);
 }
 
+std::vector<Pipeline::Stage> Pipeline::all_stages() const {
+  return joined(std::vector{inlining_stage()}, stages(true));
+}
+
 std::vector<Pipeline::Stage> Pipeline::stages_named(const std::vector<std::string>& names) const {
-  const std::vector<Stage> all = stages();
+  const std::vector<Stage> all = all_stages();
   std::vector<Stage> chosen;
   for (const std::string& name : names) {
     require_known(name, pass_names(), "pass");
-    if (!chosen.empty() && chosen.back().name == "fuse") fail<GraphError>("no pass can follow \"fuse\"");
+    if (!chosen.empty() && chosen.back().is_final) fail<GraphError>("no pass can follow \"{}\"", chosen.back().name);
     for (auto stage = std::ranges::find(all, name, &Stage::name); stage != all.end() && stage->name == name; ++stage)
       chosen.push_back(*stage);
   }
@@ -150,8 +135,8 @@ Pipeline::Pipeline(const CompileOptions& options, const Transforms& transforms, 
 }
 
 std::vector<Pipeline::Listed> Pipeline::rules() const {
-  std::vector<Listed> listed{{"merge", described({"merge"})[0]}};
-  for (const Stage& stage : stages())
+  std::vector<Listed> listed{{"merge", &merging_rules().front()}};
+  for (const Stage& stage : all_stages())
     for (const Rewrite* rule : stage.rules) listed.push_back({stage.name, rule});
   return listed;
 }
@@ -164,20 +149,30 @@ std::vector<std::string> Pipeline::rule_names() const {
 
 std::vector<std::string> Pipeline::pass_names() const {
   std::vector<std::string> names;
-  for (const Stage& stage : stages())
+  for (const Stage& stage : all_stages())
     if (std::ranges::count(names, stage.name) == 0) names.emplace_back(stage.name);
   return names;
 }
 
-bool Pipeline::runs(std::string_view pass) const {
-  return !disabled_.contains(pass) && (level_ == Optimize::full || pass == "lower");
+bool Pipeline::is_required(std::string_view pass) const {
+  return std::ranges::any_of(all_stages(), [&](const Stage& stage) { return stage.name == pass && stage.is_required; });
 }
 
-// Bodies go first, so that work can leave several loops; but what a body must compute is decided outside it.
+bool Pipeline::runs(const Stage& stage) const {
+  return !disabled_.contains(stage.name) && (level_ == Optimize::full || stage.is_required);
+}
+
+bool Pipeline::runs(const Listed& listed) const {
+  const auto tries_it = [&](const Stage& stage) { return stage.name == listed.pass && runs(stage); };
+  return !disabled_.contains(listed.rule->name) && std::ranges::any_of(all_stages(), tries_it);
+}
+
 Body Pipeline::run_stage(const Stage& stage, const Body& body, bool has_bodies, const RewriteContext& context) {
   const auto inside = [&](const Vars& results) {
     if (!has_bodies) return results;
     return SortedGraph(results).rebuilt([&](const NodePtr& node, Vars operands) {
+      // A composite that was not inlined keeps its definition as it is.
+      if (node->op->definition() != nullptr) return remake_if_changed(node, std::move(operands));
       const OpPtr op = with_bodies(node->op, [&](const Body& inner) { return run_stage(stage, inner, true, context); });
       if (op == node->op) return remake_if_changed(node, std::move(operands));
       const Site site(node->origin);
@@ -187,22 +182,31 @@ Body Pipeline::run_stage(const Stage& stage, const Body& body, bool has_bodies, 
   const auto outside = [&](const Vars& results) {
     return stage.whole_graph ? stage.whole_graph(results, context) : rewrite(results, stage.rules, context);
   };
-  return {body.parameters, stage.name == "prune" ? inside(outside(body.results)) : outside(inside(body.results))};
+  return {body.parameters, stage.bodies_go_last ? inside(outside(body.results)) : outside(inside(body.results))};
 }
 
 Body Pipeline::run(Body body, const Watch& watch) const {
-  const bool has_bodies = !user_rules_.empty() || !user_passes_.empty() ||
-                          std::ranges::any_of(topological_order(body.results), holds_bodies);
   const RewriteContext::Observer observer = logging(watch.before_firing);
-  for (const Stage& stage : watch.passes.empty() ? stages(has_bodies) : stages_named(watch.passes)) {
-    if (!runs(stage.name)) continue;
+  const auto take = [&](const Stage& stage, bool has_bodies) {
+    if (!runs(stage)) return;
     const auto start = std::chrono::steady_clock::now();
     body = run_stage(stage, body, has_bodies, {disabled_, transforms_, stage.name, observer, stopwatch_});
     const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
     if (is_logged(LogLevel::debug))
       log(LogLevel::debug, fmt::format("{} left {} nodes in {:.3f} ms", stage.name, count_nodes(body), taken.count()));
     if (watch.after_pass) watch.after_pass(stage.name, body);
+  };
+  const auto finds_bodies = [&] { return std::ranges::any_of(topological_order(body.results), holds_bodies); };
+  bool has_bodies = finds_bodies();
+  // The other passes do not enter composites, so this one precedes even a chosen few.
+  if (has_bodies && holds_composites(body.results) &&
+      (watch.passes.empty() || watch.passes[0] != inlining_stage().name)) {
+    take(inlining_stage(), true);
+    has_bodies = finds_bodies();
   }
+  has_bodies = has_bodies || !user_rules_.empty() || !user_passes_.empty();
+  for (const Stage& stage : watch.passes.empty() ? stages(has_bodies) : stages_named(watch.passes))
+    take(stage, has_bodies);
   return body;
 }
 

@@ -1,3 +1,4 @@
+#include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/loop.hpp"
@@ -74,6 +75,13 @@ OpPtr pruned(const Op& op, const Kept& kept) {
 }
 
 }  // namespace
+
+const Rewrites& pruning_rules() {
+  static const NeverDestroyed<Rewrites> rules{
+      described("prune-outputs", Accuracy::exact,
+                "a loop or a branch loses the outputs, carries and operands that nothing uses")};
+  return rules;
+}
 
 Vars prune(const Vars& outputs, const RewriteContext& context) {
   if (!context.allows("prune-outputs")) return outputs;

@@ -1,7 +1,8 @@
 // What a Function is a handle on.
 #pragma once
 
-#include <tenon/graph.hpp>
+#include <tenon/function.hpp>
+#include <tenon/text.hpp>
 
 #include <list>
 #include <mutex>

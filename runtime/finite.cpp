@@ -52,7 +52,7 @@ class Checker final : public Evaluator {
     const Tensors incoming = marks_[node.operands];
     if (!traits.elementwise && !traits.view)
       std::ranges::for_each(incoming, [&](const Tensor& marks) { refuse(marks); });
-    Tensors results = kernels_.run(node, operands);
+    Tensors results = runs_bodies(node) ? reference_results(node, operands) : kernels_.run(node, operands);
     if (traits.elementwise) {
       marks_[node] = marks_after(node, operands, incoming, results[0]);
     } else if (traits.view) {
@@ -175,7 +175,7 @@ class Checker final : public Evaluator {
 void check_finite(const Body& body, const Tensors& arguments, const Backend& backend) {
   const TrapsOff traps_off;
   Checker checker(backend);
-  evaluate(body, arguments);
+  checker.evaluate(body, arguments);
 }
 
 }  // namespace tenon

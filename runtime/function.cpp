@@ -4,7 +4,6 @@
 #include "core/threads.hpp"
 #include "graph/text.hpp"
 #include "graph/traverse.hpp"
-#include "ops/default_floats.hpp"
 #include "runtime/arguments.hpp"
 #include "runtime/collected_updates.hpp"
 #include "runtime/compiled.hpp"
@@ -38,19 +37,6 @@ Tensor eval(const Var& output, Location where) {
 Compiled& compiled_of(const Function& function) {
   if (!Access::compiled(function)) throw Error("the Function is empty: it was default-constructed or moved from");
   return *Access::compiled(function);
-}
-
-// As it runs, since text cannot say that an f32 is one only by default.
-Graph graph_of(const Function& function) {
-  Graph graph = compiled_of(function).graph();
-  const Vars roots = with_defaults_widened(roots_of(graph));
-  auto root = roots.begin() + std::ssize(graph.inputs);
-  for (Var& output : graph.outputs) output = *root++;
-  for (Update& update : graph.updates) {
-    update.value = root[1];
-    root += 2;
-  }
-  return graph;
 }
 
 void Function::run(std::span<const Tensor> arguments, Tensors& results) const {

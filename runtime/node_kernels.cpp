@@ -9,7 +9,7 @@ namespace tenon {
 bool NodeKernels::has_own_kernel(const Node& node) { return !node.operands.empty() && !runs_bodies(node); }
 
 Tensors NodeKernels::run(const Node& node, Tensors operands) {
-  if (!has_own_kernel(node)) return Evaluator::reference_results(node, operands);
+  if (!has_own_kernel(node)) return Evaluator().reference_results(node, operands);
   for (Tensor& operand : operands) operand = as_dense(operand);
   auto known = programs_.find(node.id);
   if (known == programs_.end()) {

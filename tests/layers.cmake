@@ -6,26 +6,16 @@ include(${CMAKE_CURRENT_LIST_DIR}/../cmake/layers.cmake)
 set(layers ${tenon_layers})
 
 set(headers_of_core detail device dtype eigen error tensor)
-set(headers_of_graph dim var)
+set(headers_of_graph dim text update var)
 set(headers_of_ops control linalg nn ops primitive random)
-set(headers_of_optim rewrite)
+set(headers_of_optim options patterns)
 set(headers_of_autodiff autodiff)
-set(headers_of_runtime function)
+set(headers_of_runtime function rewrite)
 set(headers_of_formats graph io)
 set(headers_of_debug debug)
 set(headers_of_learning batches checkpoint curvature layers plot store train trainer)
 # It includes all the others, so nothing in the library may include it.
 set(umbrella include/tenon/tenon.hpp)
-
-# The includes that go against the order, each because a public header declares things of two layers. One that is no
-# longer needed is an error too, so mending it shortens the list.
-set(exceptions
-    "include/tenon/rewrite.hpp <tenon/function.hpp>"  # For Rule.
-    "graph/text.hpp <tenon/graph.hpp>"            # For Graph and TextOptions.
-    "graph/traverse.hpp <tenon/graph.hpp>"        # For Graph.
-    "ops/control.cpp <tenon/autodiff.hpp>"        # It defines custom_rop and recompute.
-    "optim/passes.hpp <tenon/function.hpp>"       # For CompileOptions.
-    "runtime/compiled.hpp <tenon/graph.hpp>")     # For Graph.
 
 function(files_under directory result)
   set(patterns *pp *.h *.inc *.cu *.cuh)
@@ -65,7 +55,6 @@ foreach(layer IN LISTS layers)
   list(APPEND sources ${files})
 endforeach()
 files_under(include headers)
-set(unused_exceptions ${exceptions})
 foreach(file IN LISTS sources headers)
   if(file STREQUAL umbrella)
     continue()
@@ -80,17 +69,12 @@ foreach(file IN LISTS sources headers)
   foreach(include IN LISTS includes)
     string(REGEX REPLACE "[<\">]" "" path ${include})
     layer_of(${path} included)
-    if(included GREATER own AND "${file} ${include}" IN_LIST exceptions)
-      list(REMOVE_ITEM unused_exceptions "${file} ${include}")
-    elseif(included GREATER own OR "include/${path}" STREQUAL umbrella)
+    if(included GREATER own OR "include/${path}" STREQUAL umbrella)
       message(SEND_ERROR "${file} includes ${include}, which comes later in ${layers}")
     elseif(include MATCHES "\\.\\./" OR (included EQUAL -1 AND include MATCHES "^\""))
       message(SEND_ERROR "${file} includes ${include}, which is not a path from the top folder")
     endif()
   endforeach()
-endforeach()
-foreach(exception IN LISTS unused_exceptions)
-  message(SEND_ERROR "The exception is no longer needed: ${exception}")
 endforeach()
 
 list(REMOVE_ITEM headers include/tenon/eigen.hpp)  # Only those who want it include it.

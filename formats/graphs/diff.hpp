@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tenon/graph.hpp>
+
 #include "graph/text.hpp"
 
 namespace tenon {

@@ -1,4 +1,6 @@
 // Graphs for Graphviz. A body is a cluster, tied to its node by a dashed edge.
+#include <tenon/graph.hpp>
+
 #include "graph/text.hpp"
 
 namespace tenon {

@@ -79,6 +79,7 @@ struct FieldReader {
   void operator()(auto*) const { text.fail("this attribute cannot be given here"); }
   void operator()(bool* flag) const { *flag = read_flag(text); }
   void operator()(int* number) const { *number = text.number<int>("a whole number"); }
+  void operator()(double* number) const { *number = text.number<double>("a number"); }
   void operator()(Dim* dim) const { *dim = ExtentReader(text).sum(0); }
   void operator()(Shape* shape) const {
     *shape = read_list<Shape>(text, [&] { return ExtentReader(text).sum(0); });

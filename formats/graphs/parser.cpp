@@ -9,11 +9,8 @@
 #include "graph/names.hpp"
 #include "graph/text.hpp"
 #include "ops/catalog.hpp"
-#include "ops/primitives/fused.hpp"
-#include "ops/primitives/grouped.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/tracing.hpp"
-#include "optim/well_formed.hpp"
 
 namespace tenon {
 namespace {
@@ -22,7 +19,7 @@ constexpr int most_lines = 4'000'000;
 
 OpPtr prototype_of(std::string_view name) {
   static const NeverDestroyed all([] {
-    std::vector<OpPtr> ops{make_op(Fused{}), make_op(FusedRows{}), make_op(GroupedMatMul{false, 0})};
+    std::vector<OpPtr> ops;
     for (const CatalogEntry& entry : primitive_catalog())
       if (!entry.prototype->traits().is_users) ops.push_back(entry.prototype);
     return ops;

@@ -3,29 +3,16 @@
 
 #include <tenon/function.hpp>
 #include <tenon/primitive.hpp>
+#include <tenon/text.hpp>
 
 #include <filesystem>
 
 #pragma GCC visibility push(default)
 namespace tenon {
 
-/// What `compile` takes.
-struct Graph {
-  Vars inputs, outputs;
-  Updates updates = {};
-};
 /// As it was given to `compile`.
 Graph graph_of(const Function&);
 
-/// Options of `to_text`.
-struct TextOptions {
-  ByName _ = {};
-  bool sources = false;   ///< Says which call, on which line, made each node.
-  bool constants = true;  ///< Lists the elements of large constants at the end, which parsing needs.
-  bool state = false;     ///< Lists the values of shared variables too. Without them they parse as zeros.
-};
-/// One node to a line, with bodies indented. Deterministic.
-std::string to_text(const Graph&, TextOptions = {});
 /// For Graphviz.
 std::string to_dot(const Graph&);
 /// The lines that differ in more than their numbering, marked with - and +, and a few around them.

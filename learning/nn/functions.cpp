@@ -2,7 +2,7 @@
 #include <tenon/nn.hpp>
 
 #include "learning/nn/parts.hpp"
-#include "ops/norms.hpp"
+#include "ops/composites/normalisation.hpp"
 #include "ops/primitives/indexing.hpp"
 
 namespace tenon::nn {
@@ -23,28 +23,17 @@ int class_axis(const Var& logits) {
 
 Var layer_norm(Operand x, double epsilon) {
   const Site site("layer_norm", x);
-  const Standardised parts(as_float(*x), {axis_of(-1, *x)}, epsilon);
-  return parts.centred * parts.inverse_deviation;
+  return layer_normalised(as_float(*x), epsilon);
 }
 
-Var attention_weights(const Var& query, const Var& key, const Var& value, const AttentionOptions& options) {
-  if (std::min({query.rank(), key.rank(), value.rank()}) < 2) fail<ShapeError>("each operand must have rank 2 or more");
-  if (query.dim(-1) != key.dim(-1))
-    fail<ShapeError>("queries have width {} but keys have {}", str(query.dim(-1)), str(key.dim(-1)));
-  if (key.dim(-2) != value.dim(-2))
-    fail<ShapeError>("there are {} keys but {} values", str(key.dim(-2)), str(value.dim(-2)));
-  Var scores = matmul(query * rsqrt(query.dim(-1)), matrix_transpose(key));
-  if (options.causal) scores = where(tril(ones({scores.dim(-2), scores.dim(-1)}, boolean)), scores, -infinity);
-  if (const auto& visible = options.visible) {
-    if (visible->dtype() != boolean) fail<TypeError>("`visible` must be boolean, not {}", name_of(visible->dtype()));
-    scores = where(broadcast_to(*visible, scores.shape()), scores, -infinity);
-  }
-  return softmax(scores);
+AttentionMasks masks_of(const AttentionOptions& options) {
+  if (options.visible && !is_set(*options.visible)) fail_empty_var();
+  return {options.causal, options.visible.value_or(Var())};
 }
 
 Var attention(Operand query, Operand key, Operand value, AttentionOptions options) {
   const Site site("attention", {{"query", query}, {"key", key}, {"value", value}});
-  return matmul(attention_weights(*query, *key, *value, options), value);
+  return attended(*query, *key, *value, masks_of(options));
 }
 
 Var cross_entropy(Operand logits, Operand target) {

@@ -1,6 +1,6 @@
 // Modes, and the layers without a loop.
 #include "learning/nn/parts.hpp"
-#include "ops/norms.hpp"
+#include "ops/composites/normalisation.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/tracing.hpp"
@@ -8,11 +8,6 @@
 
 namespace tenon::nn {
 namespace {
-
-// A vector, made to broadcast along axis 1 of `x`.
-Var along_channels(const Var& values, const Var& x) {
-  return reshaped(values, with_item(Shape(x.shape().size(), Dim(1)), 1, values.dim(0)));
-}
 
 Var with_channel_bias(const Var& x, const std::optional<Var>& bias) { return bias ? x + along_channels(*bias, x) : x; }
 
@@ -108,8 +103,7 @@ Var dropout(Operand x, double probability, const Mode& mode) {
   const Site site("dropout", x);
   require_probability(probability, "probability");
   if (!mode.is_training() || probability == 0) return *x;
-  const double scale = probability < 1 ? 1 / (1 - probability) : 0;
-  return where(gate(mode.rng().bernoulli(1 - probability, x->shape())), x * scale, 0);
+  return dropped_out(*x, mode.rng().bernoulli(1 - probability, x->shape()), probability);
 }
 
 // ---- Linear maps ----
@@ -215,19 +209,19 @@ Var BatchNorm::operator()(Operand input, const Mode& mode) const {
     return (x - along_channels(running_mean, x)) * along_channels(scale, x) + along_channels(bias, x);
   }
   const AxisList axes = other_axes({1}, x.rank());
-  const Standardised batch(x, axes, options.epsilon);
+  const BatchNormalised batch = batch_normalised(x, weight, bias, options.epsilon);
   const Operand count = product_of(picked(x.shape(), axes));
   const auto track = [&](const Var& running, const Var& statistic) {
     const auto towards_batch = [&](const Var& old) {
       const Var target = as_dtype(reshaped(statistic, old.shape()), old.dtype());
       return where(count > 1, old + options.momentum * (target - old), old);
     };
-    mode.collect(running, towards_batch, batch.centred);
+    mode.collect(running, towards_batch, batch.result);
   };
   track(running_mean, batch.mean);
   track(running_var, batch.variance * (count / (count - 1)));
-  mode.collect(num_batches_tracked, [](const Var& old) { return old + 1; }, batch.centred);
-  return batch.centred * (along_channels(weight, x) * batch.inverse_deviation) + along_channels(bias, x);
+  mode.collect(num_batches_tracked, [](const Var& old) { return old + 1; }, batch.result);
+  return batch.result;
 }
 
 // ---- Attention ----
@@ -249,8 +243,14 @@ Var MultiheadAttention::attend(const Vars& projected, const Mode& mode, const At
   Vars heads;
   for (const Var& x : projected)
     heads.push_back(swapaxes(reshape(x, {x.dim(0), x.dim(1), heads_, x.dim(2) / heads_}), 1, 2));
-  const Var weights = dropout(attention_weights(heads[0], heads[1], heads[2], options), dropout_, mode);
-  const Var mixed = swapaxes(matmul(weights, heads[2]), 1, 2);
+  const Var &query = heads[0], &key = heads[1], &value = heads[2];
+  AttentionMasks masks = masks_of(options);
+  if (mode.is_training() && dropout_ != 0) {
+    const Shape leading = broadcast_shapes(part_of(query.shape(), 0, 2), part_of(key.shape(), 0, 2));
+    masks.kept = mode.rng().bernoulli(1 - dropout_, joined(leading, {query.dim(2), key.dim(2)}));
+    masks.dropout = dropout_;
+  }
+  const Var mixed = swapaxes(attended(query, key, value, masks), 1, 2);
   return affine(reshape(mixed, {mixed.dim(0), mixed.dim(1), out_weight_.dim(1)}), out_weight_, out_bias_);
 }
 

@@ -3,7 +3,7 @@
 
 #include <tenon/layers.hpp>
 
-#include "ops/build.hpp"
+#include "ops/composites/attention.hpp"
 
 namespace tenon::nn {
 
@@ -21,7 +21,6 @@ Var drawn(const Store& store, const std::string& name, const Shape& shape, std::
 
 // x weight^T + bias
 Var affine(const Var& x, const Var& weight, const std::optional<Var>& bias);
-// [..., queries, keys]. The values are only checked.
-Var attention_weights(const Var& query, const Var& key, const Var& value, const AttentionOptions& options);
+AttentionMasks masks_of(const AttentionOptions& options);
 
 }  // namespace tenon::nn

@@ -1,6 +1,8 @@
-// Types and derivatives. The reference code is in along_axis_reference.cpp.
+// Types, forms and derivatives. The reference code is in along_axis_reference.cpp.
 #include "ops/primitives/along_axis.hpp"
 
+#include "ops/guarding.hpp"
+#include "ops/masks.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/markers.hpp"
 
@@ -17,6 +19,17 @@ Var product_of_others(const Var& x, int axis) {
   return before * emit(Cumulative{Combine::prod, axis, true, true}, {x});
 }
 
+void check_axis(const Form& form, int axis) {
+  form.operands(1);
+  form.has_axis(axis);
+}
+
+void check_totals(const Form& form, Combine combine) {
+  if (combine == Combine::logaddexp) form.floats();
+  const DType dtype = form.x[0].dtype();
+  form.require(combine == Combine::max || combine == Combine::min || is_float(dtype) || dtype == i64, "floats or i64");
+}
+
 }  // namespace
 
 Scalar identity_of(Combine combine) {
@@ -31,6 +44,10 @@ Scalar identity_of(Combine combine) {
 Var reduced(Combine combine, const Var& x, AxisList axes) {
   std::ranges::sort(axes);
   return axes.empty() ? x : emit(Reduce{combine, std::move(axes)}, {x});
+}
+
+Var without_axes(const Var& kept, const AxisList& axes, KeepDims keep) {
+  return keep == keepdims ? kept : reshaped(kept, picked(kept.shape(), other_axes(axes, kept.rank())));
 }
 
 std::string_view Reduce::name() const {
@@ -68,6 +85,31 @@ Var Reduce::transpose(const Transposing& given) const {
   return expanded(given.cotangents[0], given.x[0].shape());
 }
 
+void Reduce::check(const Form& form) const {
+  form.operands(1);
+  // einsum sums integers without widening them.
+  if (combine != Combine::sum || form.x[0].dtype() == boolean) check_totals(form, combine);
+  form.require(
+      !axes.empty() && std::ranges::is_sorted(axes) && are_distinct(axes) && all_within(axes, 0, form.x[0].rank()),
+      "ascending axes that its operand has");
+}
+
+Var Reduce::mask_of_result(const Masking& given) const {
+  return combine == Combine::sum ? masks::any_along(given.masks[0], axes) : Var();
+}
+
+std::optional<Sign> Reduce::sign_of_result(HazardSearch& search, VarSpan x) const {
+  if (combine != Combine::sum) return std::nullopt;
+  return std::min(search.sign_of(x[0]), Sign::nonnegative);
+}
+
+KinkRole Reduce::kink_role(const Node& node) const {
+  const bool has_one_term = node.types[0].shape == node.operands[0].shape();
+  return combine == Combine::max || combine == Combine::min || has_one_term ? KinkRole::moves : KinkRole::none;
+}
+
+void ArgReduce::check(const Form& form) const { check_axis(form, axis); }
+
 Type ArgReduce::infer(const Vars& x) const {
   require_elements(x[0], axis);
   return {i64, with_item(x[0].shape(), axis, 1)};
@@ -91,6 +133,13 @@ Var Softmax::jvp(const Jvp& given) const {
   if (form == SoftmaxForm::logsumexp) return average;
   return form == SoftmaxForm::softmax ? y * (dx - average) : dx - average;
 }
+
+void Softmax::check(const Form& form) const {
+  check_axis(form, axis);
+  form.floats();
+}
+
+Hazard Softmax::hazard(HazardSearch& search, VarSpan x) { return std::max(search.of_logits(x[0]), Hazard::remote); }
 
 std::string_view Cumulative::name() const {
   constexpr std::array<std::string_view, 5> names{"cumsum", "cumprod", "cummax", "cummin", "logcumsumexp"};
@@ -116,6 +165,24 @@ Var Cumulative::transpose(const Transposing& given) const {
   return emit(Cumulative{combine, axis, !reverse, exclusive}, given.cotangents);
 }
 
+void Cumulative::check(const Form& form) const {
+  check_axis(form, axis);
+  check_totals(form, combine);
+  form.require(!exclusive || combine == Combine::sum || combine == Combine::prod, "to be inclusive");
+}
+
+Var Cumulative::mask_of_result(const Masking& given) const {
+  const Var& mask = given.masks[0];
+  if (combine != Combine::sum) return {};
+  if (!exclusive && !masks::varies_along(mask, axis)) return mask;
+  const Var known = masks::spelled_out(mask, given.x[0].rank());
+  return emit(*this, {conformed(known, {f32, with_item(known.shape(), axis, given.x[0].dim(axis))})}) > 0;
+}
+
+Var any_so_far(const Var& mask, const Cumulative& running_sum) {
+  return masks::varies_along(mask, running_sum.axis) ? emit(running_sum, {as_dtype(mask, f32)}) > 0 : mask;
+}
+
 Var Recurrence::jvp(const Jvp& given) const {
   const Var through_a = is_set(given.dx[0]) ? given.dx[0] * shifted(given.y[0], axis, reverse, 0.0) : Var();
   return emit(*this, {given.x[0], sum_of(through_a, given.dx[1])});
@@ -125,6 +192,25 @@ Vars Recurrence::transpose(const Transposing& given) const {
   if (given.linear[0]) fail_not_linear(name());
   return {Var(), emit(Recurrence{axis, !reverse}, {shifted(given.x[0], axis, !reverse, 0.0), given.cotangents[0]})};
 }
+
+void Recurrence::check(const Form& form) const {
+  form.operands(2);
+  form.has_axis(axis);
+  form.floats();
+  form.require(type_of(form.x[0]) == type_of(form.x[1]), "operands of one type");
+}
+
+// The factor a[i] meets only zeros until b has had an element that may not be.
+void Recurrence::guard(Guarding& given) const {
+  if (given.linear[0]) return;
+  Var& factor = given.x[0];
+  const Support& of_b = given.supports[1];
+  const Var mask = mask_for(guard_for(hazard_of_factor(factor), Hazard::argument, of_b), of_b);
+  factor = masks::applied(any_so_far(mask, {Combine::sum, axis, reverse, true}), factor);
+  given.derive_result(1, [&](const Var& own) { return any_so_far(own, {Combine::sum, axis, reverse}); });
+}
+
+void ArgSort::check(const Form& form) const { check_axis(form, axis); }
 
 Type ArgSort::infer(const Vars& x) const {
   if (is_negative(x[0].dim(axis) - count))

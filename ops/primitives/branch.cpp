@@ -1,20 +1,11 @@
 #include "ops/primitives/branch.hpp"
 
-#include "core/array.hpp"
-#include "graph/traverse.hpp"
+#include "graph/evaluator.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
 namespace {
-
-// A placeholder for each value that is set.
-Vars placeholders_for(const Vars& values) {
-  Vars made(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i)
-    if (is_set(values[i])) made[i] = placeholder(type_of(values[i]), values[i].name());
-  return made;
-}
 
 Vars only_set(Vars values) {
   std::erase_if(values, std::not_fn(is_set));
@@ -92,9 +83,14 @@ Types Branch::infer(const Vars& x) const {
   return types_of(then);
 }
 
-void Branch::reference(const Tensors& x, const Tensors& y) const {
-  const Tensors results = evaluate(bodies.size() == 1 || x[0].item<bool>() ? bodies[0] : bodies[1], x);
-  for (std::size_t i = 0; i < y.size(); ++i) copy_elements(y[i], results[i]);
+void Branch::check(const Form& form) const {
+  form.at_least(bodies.size() - 1);
+  for (const Body& body : bodies) form.takes(body);
+  form.require(bodies.front().results.size() == bodies.back().results.size(), "as many results on each side");
+}
+
+void Branch::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
+  evaluator.evaluate_into(y, bodies.size() == 1 || x[0].item<bool>() ? bodies[0] : bodies[1], x);
 }
 
 Vars Branch::jvp(const Jvp& given) const {

@@ -14,10 +14,11 @@ struct Branch {
   static Traits traits() { return {.opaque = true, .can_fail = true}; }
   Fields fields();
   Types infer(const Vars& x) const;
-  void reference(const Tensors& x, const Tensors& y) const;
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
   Vars jvp(const Jvp& given) const;
   Vars transpose(const Transposing& given) const;
   Vars batch(const Batching& given) const;
+  void check(const Form& form) const;
 };
 
 // The results as a body whose parameters stand for `operands`.

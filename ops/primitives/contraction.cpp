@@ -1,9 +1,22 @@
 #include "ops/primitives/contraction.hpp"
 
 #include "core/array.hpp"
+#include "ops/guarding.hpp"
+#include "ops/masks.hpp"
 #include "ops/primitives/elementwise.hpp"
+#include "ops/products.hpp"
 
 namespace tenon {
+namespace {
+
+double rough_size_of(const Shape& shape) {
+  constexpr std::int64_t typical_named_extent = 64;
+  double size = 1;
+  for (const Dim& extent : shape) size *= static_cast<double>(extent.known().value_or(typical_named_extent));
+  return size;
+}
+
+}  // namespace
 
 Var contracted(const Labelled& a, const Labelled& b, const Labels& result) {
   Labels seen;
@@ -74,6 +87,37 @@ Var Contract::batch(const Batching& given) const {
                     labels(true, result));
 }
 
+void Contract::check(const Form& form) const {
+  form.operands(2);
+  form.one_dtype();
+  const Labels all = joined(joined(left, right), result);
+  form.require(std::ssize(left) == form.x[0].rank() && std::ssize(right) == form.x[1].rank() &&
+                   result.size() <= all.size() / 2 && all_within(all, 0, std::ssize(left) + std::ssize(right)) &&
+                   are_distinct(left) && are_distinct(right) && are_distinct(result) &&
+                   std::ranges::all_of(all, [&](int label) { return std::ranges::count(all, label) > 1; }),
+               "a label for each axis, and each label in two or three of its lists");
+}
+
+void Contract::guard(Guarding& given) const {
+  const std::optional<std::size_t> linear = given.sole_linear();
+  if (!linear || given.supports[*linear].is_everywhere()) return;
+  const Labels &own = *linear == 0 ? left : right, &others = *linear == 0 ? right : left;
+  const Support& support = given.supports[*linear];
+  Var& factor = given.x[1 - *linear];
+  given.derive_result(*linear, [&](const Var& mask) { return masks::relabelled(mask, own, result); });
+  const Guard needed = guard_for(hazard_of_factor(factor), Hazard::singular, support);
+  const Var mask = mask_for(needed, support);
+  // Where the mask is the same for all the terms of each sum, the result can be guarded instead, if that is smaller.
+  const bool splits_sums =
+      std::ranges::any_of(axes_with(those_not_in(own, result), own), std::bind_front(masks::varies_along, mask));
+  const bool is_smaller = rough_size_of(factor.shape()) <= rough_size_of(given.node.types[0].shape);
+  if (!is_best_left_unformed(factor) && (splits_sums || is_smaller)) {
+    factor = masks::applied(masks::relabelled(mask, own, others), factor);
+  } else {
+    given.pending = needed;
+  }
+}
+
 Contract MatMul::as_contraction(int rank) {
   const Labels batch = axis_range(0, rank - 2);
   const int m = rank - 2, k = rank - 1, n = rank;
@@ -88,6 +132,23 @@ void MatMul::reference(const Tensors& x, const Tensor& y) {
     product.reference(part_of(x, i, 2), term);
     Apply{Fn::add}.reference({y, term}, y);
   }
+}
+
+void MatMul::check(const Form& form) {
+  form.at_least(2);
+  form.one_dtype();
+  const Vars& x = form.x;
+  const int rank = x[0].rank();
+  form.require(x.size() % 2 == 0 && rank >= 2 && std::ranges::count(x, rank, &Var::rank) == std::ssize(x),
+               "pairs of matrices");
+  for (std::size_t i = 2; i < x.size(); i += 2)
+    form.require(infer(part_of(x, i, 2)) == infer(x), "products of one shape");
+}
+
+double MatMul::flops(const Node& node) {
+  double depth = 0;
+  for (std::size_t i = 0; i < node.operands.size(); i += 2) depth += element_count({node.operands[i].dim(-1)});
+  return 2 * element_count(node.types[0].shape) * depth;
 }
 
 }  // namespace tenon

@@ -19,6 +19,8 @@ struct Contract {
   static Var jvp(const Jvp& given) { return bilinear_jvp(given); }
   Vars transpose(const Transposing& given) const;
   Var batch(const Batching& given) const;
+  void check(const Form& form) const;
+  void guard(Guarding& given) const;
 };
 
 // A value, with a label for each axis.
@@ -36,6 +38,8 @@ struct MatMul {
   static std::string_view name() { return "matmul"; }
   static Type infer(const Vars& x) { return as_contraction(x[0].rank()).infer(x); }
   static void reference(const Tensors& x, const Tensor& y);
+  static void check(const Form& form);
+  static double flops(const Node& node);
 
   static Contract as_contraction(int rank);
 };

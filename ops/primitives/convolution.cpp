@@ -21,6 +21,12 @@ Var merged(const Var& x, int axis) {
   return reshaped(x, shape);
 }
 
+void check_pair(const Form& form, const Extents& pair, std::int64_t least) {
+  constexpr std::int64_t largest_step = std::int64_t{1} << 31;  // Sums of products of two cannot overflow.
+  form.require(pair.size() == 2 && all_within(pair, least, largest_step),
+               "pairs of sizes below 2^31, of which only padding may be 0");
+}
+
 }  // namespace
 
 Dim Sliding::places(std::size_t axis, const Dim& image, const Dim& taps) const {
@@ -106,6 +112,34 @@ Var Convolve::batch(const Batching& given) const {
   shape_of_lanes.insert(shape_of_lanes.begin() + lane_axis, given.lanes);
   return moved_axis(reshaped(emit(Convolve{result, sliding, groups * given.lanes, plane}, x), shape_of_lanes),
                     lane_axis, 0);
+}
+
+void Convolve::check(const Form& form) const {
+  form.operands(2);
+  form.floats();
+  form.one_dtype();
+  form.require(form.x[0].rank() == 4 && form.x[1].rank() == 4 && !is_negated(groups) &&
+                   (plane.size() == 2 || result == ConvResult::response),
+               "operands of rank 4, groups and a plane");
+  check_pair(form, sliding.stride, 1);
+  check_pair(form, sliding.padding, 0);
+  check_pair(form, sliding.dilation, 1);
+}
+
+double Convolve::flops(const Node& node) const {
+  const auto shapes = all_three(std::vector{node.operands[0].shape(), node.operands[1].shape()}, node.types[0].shape);
+  const Shape &filter = shapes[1], &response = shapes[2];
+  return 2 * element_count(response) * element_count(part_of(filter, 1));
+}
+
+void WindowArgmax::check(const Form& form) const {
+  form.operands(1);
+  check_pair(form, taps, 1);
+  check_pair(form, sliding.stride, 1);
+  check_pair(form, sliding.padding, 0);
+  form.require(form.x[0].rank() >= 2 && form.x[0].dtype() != i64 && sliding.padding[0] <= taps[0] / 2 &&
+                   sliding.padding[1] <= taps[1] / 2,
+               "planes that are not i64, and padding of at most half a window");
 }
 
 Type WindowArgmax::infer(const Vars& x) const {

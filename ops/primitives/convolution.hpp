@@ -35,6 +35,9 @@ struct Convolve {
   static Var jvp(const Jvp& given) { return bilinear_jvp(given); }
   Vars transpose(const Transposing& given) const;
   Var batch(const Batching& given) const;
+  void check(const Form& form) const;
+  void guard(Guarding& given) const;
+  double flops(const Node& node) const;
 
   // Image, filter and response, from the operands and the result.
   template <class List>
@@ -50,11 +53,13 @@ struct WindowArgmax {
   Sliding sliding;
 
   static std::string_view name() { return "window_argmax"; }
+  static Traits traits() { return {.ranks = true}; }
   Fields fields() { return {{"taps", &taps}, {"stride", &sliding.stride}, {"padding", &sliding.padding}}; }
   Type infer(const Vars& x) const;
   void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp&) { return {}; }
   Var batch(const Batching& given) const { return emit(*this, given.x); }
+  void check(const Form& form) const;
 };
 
 }  // namespace tenon

@@ -57,6 +57,15 @@ Var CustomRop::batch(const Batching& given) const {
   return emit(CustomRop{{parameters, results}, inputs}, x);
 }
 
+void CustomRop::check(const Form& form) const {
+  const Vars& x = form.x;
+  form.require(inputs >= 0 && inputs < std::ssize(x), "a value and its inputs");
+  const Vars tangents = part_of(x, 1, static_cast<std::size_t>(inputs));
+  form.require(
+      types_of(rule.parameters) == types_of(joined(x, tangents)) && types_of(rule.results) == Types(2, type_of(x[0])),
+      "a rule that takes its operands and their tangents, and gives a tangent and the value");
+}
+
 Type UserOp::infer(const Vars& x) const { return rules->infer(x); }
 
 void UserOp::reference(const Tensors& x, const Tensor& y) const {

@@ -22,6 +22,7 @@ struct CustomRop {
   static View view(const View& x, const Extents&) { return x; }
   Var jvp(const Jvp& given) const;
   Var batch(const Batching& given) const;
+  void check(const Form& form) const;
 };
 
 struct UserOp {
@@ -36,6 +37,8 @@ struct UserOp {
   Var jvp(const Jvp& given) const;
   Vars transpose(const Transposing& given) const;
   Var batch(const Batching& given) const;
+  // The user's `infer` refuses what does not fit.
+  static void check(const Form&) {}
 };
 
 }  // namespace tenon

@@ -2,6 +2,8 @@
 
 #include "core/array.hpp"
 #include "core/never_destroyed.hpp"
+#include "ops/hazards.hpp"
+#include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/markers.hpp"
 
 namespace tenon {
@@ -43,12 +45,49 @@ void require_alike(const Var& a, const Var& b) {
   if (type_of(a) != type_of(b)) require_type(b, type_of(a), "each operand");
 }
 
+bool is_bounded(Fn fn, VarSpan x) {
+  if (fn == Fn::times_sigmoid) return made_by<Full>(x[0]) != nullptr;
+  if (fn == Fn::exp)
+    return made_by<Softmax>(x[0]) != nullptr && made_by<Softmax>(x[0])->form == SoftmaxForm::log_softmax;
+  return fn == Fn::tanh || fn == Fn::sigmoid || fn == Fn::erf || fn == Fn::erfc || fn == Fn::atan || fn == Fn::sign;
+}
+
+// Whether it can be infinite or NaN at finite operands of an ordinary size.
+bool has_pole(HazardSearch& search, Fn fn, VarSpan x) {
+  switch (fn) {
+    case Fn::divide: return !search.is_nonzero(x[1]);
+    case Fn::sqrt: return search.sign_of(x[0]) == Sign::unknown;
+    case Fn::rsqrt:
+    case Fn::log:
+    case Fn::log2: return search.sign_of(x[0]) != Sign::positive;
+    case Fn::exp:
+    case Fn::expm1:
+    case Fn::sinh:
+    case Fn::cosh:
+    case Fn::pow:
+    case Fn::log1p:
+    case Fn::asin:
+    case Fn::acos:
+    case Fn::lgamma:
+    case Fn::polygamma:
+    case Fn::mod:
+    case Fn::floor_divide: return true;
+    default: return false;
+  }
+}
+
 }  // namespace
 
 Traits Apply::traits() const {
   const Algebra algebra = info_of(fn).algebra;
+  const Domain domain = info_of(fn).domain;
+  // What is defined on integers too takes an instruction or a few, but for a power or a hash.
+  const bool is_arithmetic =
+      domain == Domain::real ? algebra != Algebra::plain : domain != Domain::key && fn != Fn::pow;
   return {.elementwise = true,
-          .commutative = algebra == Algebra::symmetric || algebra == Algebra::sum || algebra == Algebra::product};
+          .commutative = algebra == Algebra::symmetric || algebra == Algebra::sum || algebra == Algebra::product,
+          .cheap = is_arithmetic,
+          .reads_result = true};
 }
 
 Type Apply::infer(const Vars& x) const {
@@ -94,6 +133,36 @@ Vars Apply::transpose(const Transposing& given) const {
   for (std::size_t i = 0; i < cotangents.size(); ++i)
     if (given.linear[i]) cotangents[i] = tangent_through(fn, i, given.x, {}, given.cotangents[0]);
   return cotangents;
+}
+
+std::optional<Hazard> Apply::hazard(HazardSearch& search, VarSpan x) const {
+  if (is_bounded(fn, x)) return Hazard::remote;
+  if (has_pole(search, fn, x)) return Hazard::singular;
+  return std::nullopt;
+}
+
+Sign Apply::sign_of_result(HazardSearch& search, VarSpan x) const {
+  switch (fn) {
+    case Fn::square:
+    case Fn::abs:
+    case Fn::relu:
+    case Fn::exp: return Sign::nonnegative;
+    case Fn::sqrt: return search.sign_of(x[0]);
+    case Fn::maximum: return made_by<Full>(x[1]) != nullptr ? search.sign_of(x[1]) : search.sign_of(x[0]);
+    case Fn::minimum:
+    case Fn::multiply:
+    case Fn::divide: return std::min(search.sign_of(x[0]), search.sign_of(x[1]));
+    case Fn::add: {
+      const Sign left = search.sign_of(x[0]), right = search.sign_of(x[1]);
+      return std::min(left, right) == Sign::unknown ? Sign::unknown : std::max(left, right);
+    }
+    default: return Sign::unknown;
+  }
+}
+
+KinkRole Apply::kink_role(const Node&) const {
+  if (fn == Fn::abs) return KinkRole::kink;
+  return fn == Fn::relu || fn == Fn::maximum || fn == Fn::minimum ? KinkRole::corner : KinkRole::none;
 }
 
 Type Where::infer(const Vars& x) {

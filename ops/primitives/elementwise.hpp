@@ -17,24 +17,29 @@ struct Apply {
   Var jvp(const Jvp& given) const;
   Vars transpose(const Transposing& given) const;
   Var batch(const Batching& given) const { return emit(*this, all_with_lanes(given)); }
+  void check(const Form& form) const { form.operands(info_of(fn).arity); }
+  std::optional<Hazard> hazard(HazardSearch& search, VarSpan x) const;
+  Sign sign_of_result(HazardSearch& search, VarSpan x) const;
+  KinkRole kink_role(const Node&) const;
 };
 
 // Operands: condition, then, otherwise.
 struct Where {
   static std::string_view name() { return "where"; }
-  static Traits traits() { return {.elementwise = true}; }
+  static Traits traits() { return {.elementwise = true, .cheap = true}; }
   static Type infer(const Vars& x);
   static void reference(const Tensors& x, const Tensor& y);
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   static Vars transpose(const Transposing& given);
   Var batch(const Batching& given) const { return emit(*this, all_with_lanes(given)); }
+  static void check(const Form& form) { form.operands(3); }
 };
 
 struct Cast {
   DType dtype;
 
   static std::string_view name() { return "cast"; }
-  static Traits traits() { return {.elementwise = true}; }
+  static Traits traits() { return {.elementwise = true, .cheap = true}; }
   Fields fields() { return {{"dtype", &dtype}}; }
   Type infer(const Vars& x) const { return {dtype, x[0].shape()}; }
   void reference(const Tensors& x, const Tensor& y) const;

@@ -15,7 +15,9 @@ struct Fused {
   static std::string_view name() { return "fused"; }
   Fields fields() { return {{"body", &body}, {"factors", &factors}}; }
   Types infer(const Vars&) const { return types_of(body.results); }
-  void reference(const Tensors& x, const Tensors& y) const;
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
+  void check(const Form& form) const { form.takes(body); }
+  double flops(const Node&) const { return flops_in(body); }
 };
 
 // Reductions along some axes, and the elementwise work around them. The other axes have names in the body, so it can
@@ -30,8 +32,11 @@ struct FusedRows {
   static std::string_view name() { return "fused_rows"; }
   Fields fields() { return {{"body", &body}, {"extents", &extents}}; }
   Types infer(const Vars&) const;
-  void reference(const Tensors& x, const Tensors& y) const;
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
+  void check(const Form& form) const;
+  double flops(const Node&) const { return flops_in(body_for_all_rows()); }
 
+  Body body_for_all_rows() const;
   static std::string name_of_axis(std::size_t axis) { return "rows" + std::to_string(axis); }
   static Bindings bindings_for(const Extents& block);
 };

@@ -19,6 +19,8 @@ struct GroupedMatMul {
     return {x[0].dtype(), {scatters ? groups : x[0].dim(0), x[0].dim(scatters ? 2 : 1), x[1].dim(2)}};
   }
   void reference(const Tensors& x, const Tensor& y) const;
+  void check(const Form& form) const;
+  static double flops(const Node& node);
 };
 
 }  // namespace tenon

@@ -1,6 +1,8 @@
 #include "ops/primitives/indexing.hpp"
 
 #include "core/array.hpp"
+#include "ops/guarding.hpp"
+#include "ops/masks.hpp"
 #include "ops/primitives/views.hpp"
 #include "ops/scalar/scalar_math.hpp"
 
@@ -43,6 +45,11 @@ Vars with_lane_positions(const Vars& positions) {
   return joined(Vars{positions_along(positions[0].shape(), 0)}, positions);
 }
 
+void check_positions_from(const Form& form, std::size_t first) {
+  form.at_least(first + 1);
+  form.require(form.x.size() - first <= form.x[0].shape().size(), "an axis for each list of positions");
+}
+
 }  // namespace
 
 void CheckIndex::refuse(std::int64_t position) const {
@@ -57,6 +64,11 @@ void CheckIndex::reference(const Tensors& x, const Tensor& y) const {
     if (position >= count || position < (wraps ? -count : 0)) refuse(position);
     element<std::int64_t>(y, index) = position < 0 ? position + count : position;
   });
+}
+
+void CheckIndex::check(const Form& form) const {
+  form.operands(1);
+  form.require(form.x[0].dtype() == i64 && !is_negated(extent), "positions in i64, and an extent");
 }
 
 Var checked_positions(const Var& positions, const Dim& extent, bool wraps) {
@@ -84,6 +96,23 @@ Vars Gather::transpose(const Transposing& given) {
 Var Gather::batch(const Batching& given) const {
   const Vars positions = part_of(all_with_lanes(given), 1);
   return emit(*this, joined(Vars{given.x[0]}, given.batched[0] ? with_lane_positions(positions) : positions));
+}
+
+void Gather::check(const Form& form) { check_positions_from(form, 1); }
+
+Var Gather::mask_of_result(const Masking& given) {
+  const Var& mask = given.masks[0];
+  if (!is_set(mask)) return {};
+  const Vars positions = part_of(given.x, 1);
+  const Shape rest = part_of(mask.shape(), positions.size());
+  if (product_of(part_of(mask.shape(), 0, positions.size())) == 1)
+    return reshaped(mask, joined(Shape(positions[0].shape().size(), 1), rest));
+  const Shape table = joined(part_of(given.x[0].shape(), 0, positions.size()), rest);
+  return emit(Gather{}, joined(Vars{expanded(mask, table)}, positions));
+}
+
+std::optional<double> Gather::elements_read(const Node& node, std::size_t operand) {
+  return operand == 0 ? std::optional(element_count(node.types[0].shape)) : std::nullopt;
 }
 
 Var gathered_along(const Var& x, const Var& positions, int axis) {
@@ -130,6 +159,27 @@ Vars Scatter::transpose(const Transposing& given) const {
 Var Scatter::batch(const Batching& given) const {
   const Vars x = all_with_lanes(given);
   return emit(*this, joined(part_of(x, 0, 2), with_lane_positions(part_of(x, 2))));
+}
+
+void Scatter::check(const Form& form) { check_positions_from(form, 2); }
+
+Var Scatter::mask_of_result(const Masking& given) const {
+  const Var &of_base = given.masks[0], &of_values = given.masks[1];
+  if (!is_set(of_base) && (adds || !is_set(of_values))) return {};
+  const Vars positions = part_of(given.x, 2);
+  const Shape& writes = positions[0].shape();
+  Shape rest(given.shape.size() - positions.size(), 1);
+  if (is_set(of_base)) rest = part_of(of_base.shape(), positions.size());
+  if (is_set(of_values)) rest = broadcast_shapes(rest, part_of(of_values.shape(), writes.size()));
+  const Var base = masks::stretched(of_base, joined(part_of(given.shape, 0, positions.size()), rest));
+  return emit(*this, joined(Vars{base, masks::stretched(of_values, joined(writes, rest))}, positions));
+}
+
+// A pool or a sort chooses by value, as a gate does, so it has read even what it drops.
+void Scatter::guard(Guarding& given) {
+  const auto ranks = [](const Var& positions) { return op_of(under_views(positions)).traits().ranks; };
+  if (std::ranges::any_of(given.node.operands.subspan(2), ranks) && !is_set(given.supports[1].read))
+    given.result.read = Var();
 }
 
 }  // namespace tenon

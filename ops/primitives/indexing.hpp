@@ -19,6 +19,7 @@ struct CheckIndex {
   void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp&) { return {}; }
   Var batch(const Batching& given) const { return emit(*this, given.x); }
+  void check(const Form& form) const;
 
   [[noreturn]] void refuse(std::int64_t position) const;
 };
@@ -28,11 +29,16 @@ Var checked_positions(const Var& positions, const Dim& extent, bool wraps);
 // Operands: x, then positions of one shape for each of its leading axes. y[i..., j...] = x[p0[i...], ..., j...].
 struct Gather {
   static std::string_view name() { return "gather"; }
+  static Traits traits() { return {.picks = true, .keeps_infinities = true}; }
   static Type infer(const Vars& x);
   static void reference(const Tensors& x, const Tensor& y);
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   static Vars transpose(const Transposing& given);
   Var batch(const Batching& given) const;
+  static void check(const Form& form);
+  static Var mask_of_result(const Masking& given);
+  static KinkRole kink_role(const Node&) { return KinkRole::moves; }
+  static std::optional<double> elements_read(const Node& node, std::size_t operand);
 };
 // y[i..., j, k...] = x[i..., positions[i..., j, k...], k...]
 Var gathered_along(const Var& x, const Var& positions, int axis);
@@ -48,6 +54,10 @@ struct Scatter {
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   Vars transpose(const Transposing& given) const;
   Var batch(const Batching& given) const;
+  static void check(const Form& form);
+  Var mask_of_result(const Masking& given) const;
+  static void guard(Guarding& given);
+  double flops(const Node& node) const { return adds ? element_count(node.operands[1].shape()) : 0; }
 };
 
 }  // namespace tenon

@@ -1,10 +1,13 @@
-// Types and derivatives. The reference code is in linalg_reference.cpp.
+// Types, forms and derivatives. The reference code is in linalg_reference.cpp.
 #include "ops/primitives/linalg.hpp"
 
 #include <cmath>
 
 #include "core/array.hpp"
 #include "graph/traverse.hpp"
+#include "ops/guarding.hpp"
+#include "ops/masks.hpp"
+#include "ops/primitives/along_axis.hpp"
 
 namespace tenon {
 namespace {
@@ -14,6 +17,24 @@ std::string which(std::int64_t matrix, std::int64_t count) {
 }
 
 Var identity_like(const Var& square) { return eye(square.dim(-1), boolean); }
+
+void check_squares(const Form& form, std::size_t count) {
+  form.operands(count);
+  form.floats();
+  form.require(form.x[0].rank() >= 2 && form.x[0].dim(-1) == form.x[0].dim(-2), "square matrices");
+}
+
+// For operands that end with a matrix and a right side. Each column of that stands alone, so the result can be guarded.
+void guard_columns(Guarding& given, Solve::Part part) {
+  const std::size_t right_side = given.x.size() - 1;
+  if (given.sole_linear() != right_side) return;
+  const int rows = given.x[right_side].rank() - 2;
+  given.derive_result(right_side, [&](const Var& mask) {
+    if (part == Solve::Part::whole) return masks::any_along(mask, {rows});
+    return any_so_far(mask, {Combine::sum, rows, part == Solve::Part::upper});
+  });
+  given.pending = guard_for(hazard_of_factor(given.x[right_side - 1]), Hazard::singular, given.result);
+}
 
 }  // namespace
 
@@ -48,6 +69,28 @@ Var Solve::batch(const Batching& given) const {
   return moved_axis(reshaped(emit(*this, {given.x[0], reshaped(b, wide)}), b.shape()), last, 0);
 }
 
+void Solve::check(const Form& form) {
+  check_squares(form, 2);
+  form.one_dtype();
+  const Var &a = form.x[0], &b = form.x[1];
+  form.require(b.rank() == a.rank() && with_item(b.shape(), b.rank() - 1, a.dim(-1)) == a.shape(),
+               "a right side that fits");
+}
+
+void Solve::guard(Guarding& given) const { guard_columns(given, part); }
+
+double Solve::flops(const Node& node) {
+  const Var& a = node.operands[0];
+  return 2 * (element_count(a.shape()) / 3 + element_count(node.types[0].shape)) * element_count({a.dim(-1)});
+}
+
+void Cholesky::check(const Form& form) { check_squares(form, 1); }
+
+double Cholesky::flops(const Node& node) {
+  const Var& a = node.operands[0];
+  return element_count(a.shape()) * element_count({a.dim(-1)}) / 3;
+}
+
 void Cholesky::refuse(std::int64_t matrix, std::int64_t count) {
   fail<NumericError>("{} is not positive definite", which(matrix, count));
 }
@@ -62,11 +105,15 @@ Var Cholesky::jvp(const Jvp& given) {
   return matmul(factor, inner * where(identity, 0.5, lower));
 }
 
+void LogAbsDet::check(const Form& form) { check_squares(form, 1); }
+
 Var LogAbsDet::jvp(const Jvp& given) {
   const Var& a = given.x[0];
   const Var inverse = emit(Solve{Solve::Part::whole}, {a, conformed(identity_like(a), type_of(a))});
   return sum(matrix_transpose(inverse) * given.dx[0], {-2, -1});
 }
+
+void Eigh::check(const Form& form) { check_squares(form, 1); }
 
 Types Eigh::infer(const Vars& x) {
   return {{x[0].dtype(), part_of(x[0].shape(), 0, x[0].shape().size() - 1)}, type_of(x[0])};
@@ -114,5 +161,14 @@ Vars Resolvent::transpose(const Transposing& given) const {
   if (given.linear[0] || given.linear[1] || given.linear[2]) fail_not_linear(name());
   return with_item(Vars(4), 3, emit(*this, with_item(given.x, 3, given.cotangents[0])));
 }
+
+void Resolvent::check(const Form& form) {
+  check_squares(form, 4);
+  const Type& matrix = type_of(form.x[0]);
+  form.require(types_of(form.x) == joined(joined(Types{matrix}, Eigh::infer(form.x)), {matrix}),
+               "a matrix, its values and vectors, and a right side of its type");
+}
+
+void Resolvent::guard(Guarding& given) { guard_columns(given, Solve::Part::whole); }
 
 }  // namespace tenon

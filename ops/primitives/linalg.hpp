@@ -18,6 +18,9 @@ struct Solve {
   Var jvp(const Jvp& given) const;
   Vars transpose(const Transposing& given) const;
   Var batch(const Batching& given) const;
+  static void check(const Form& form);
+  void guard(Guarding& given) const;
+  static double flops(const Node& node);
 
   // Whether a pivot is no more than the rounding of the terms that cancelled to give it.
   static bool is_lost(double pivot, double cancelled, std::int64_t size);
@@ -32,6 +35,8 @@ struct Cholesky {
   static void reference(const Tensors& x, const Tensor& y);
   static Var jvp(const Jvp& given);
   Var batch(const Batching& given) const { return emit(*this, given.x); }
+  static void check(const Form& form);
+  static double flops(const Node& node);
 
   [[noreturn]] static void refuse(std::int64_t matrix, std::int64_t count);
 };
@@ -42,15 +47,18 @@ struct LogAbsDet {
   static void reference(const Tensors& x, const Tensor& y);
   static Var jvp(const Jvp& given);
   Var batch(const Batching& given) const { return emit(*this, given.x); }
+  static void check(const Form& form);
 };
 
 // Of a symmetric matrix: ascending values, and a column for each whose largest entry is positive.
 struct Eigh {
   static std::string_view name() { return "eigh"; }
+  static Traits traits() { return {.has_poles = true}; }
   static Types infer(const Vars& x);
   static void reference(const Tensors& x, const Tensors& y);
   static Vars jvp(const Jvp& given);
   Vars batch(const Batching& given) const { return emit_all(*this, given.x); }
+  static void check(const Form& form);
 
   // Entries this close in size are tied for largest, and the first of them is made positive.
   static constexpr double tie = 1 - 1e-9;
@@ -61,11 +69,14 @@ struct Eigh {
 // use no other eigenvector, so those of a simple one exist at every order, whatever the rest of the spectrum.
 struct Resolvent {
   static std::string_view name() { return "resolvent"; }
+  static Traits traits() { return {.has_poles = true}; }
   static Type infer(const Vars& x) { return type_of(x[3]); }
   static void reference(const Tensors& x, const Tensor& y);
   Var jvp(const Jvp& given) const;
   Vars transpose(const Transposing& given) const;
   Var batch(const Batching& given) const { return emit(*this, all_with_lanes(given)); }
+  static void check(const Form& form);
+  static void guard(Guarding& given);
 
   // The same value from other primitives. The extents must be bound.
   static Var lowered(const Vars& x);

@@ -2,7 +2,7 @@
 #include "ops/primitives/loop.hpp"
 
 #include "core/array.hpp"
-#include "graph/traverse.hpp"
+#include "graph/evaluator.hpp"
 
 namespace tenon {
 namespace {
@@ -30,7 +30,7 @@ LoopParts::LoopParts(const Loop& loop, const Vars& operands)
     : length(loop.length), reverse(loop.reverse), steps(operands[0]) {
   for (int i = 0; i < std::ssize(loop.body.parameters); ++i) {
     Links& group = i < loop.carries ? carries : i < loop.carries + loop.sequences ? sequences : captured;
-    group.push_back({at(loop.body.parameters, i), at(operands, i + 1)});
+    group.push_back({at(loop.body.parameters, i), at(operands, i + 1), {}, static_cast<std::size_t>(i) + 1});
   }
   set_results(loop.body.results);
 }
@@ -56,6 +56,10 @@ void LoopParts::set_results(const Vars& results) {
   outputs = part_of(results, 1 + carries.size());
 }
 
+LoopParts::Outputs LoopParts::sorted_out(const Vars& of_outputs) const {
+  return {of_outputs[0], part_of(of_outputs, 1, carries.size()), part_of(of_outputs, 1 + carries.size())};
+}
+
 LoopParts::Outputs LoopParts::emit() const {
   ValueMap<bool> used;
   for (const NodePtr& node : topological_order(results())) used[*node] = true;
@@ -67,8 +71,9 @@ LoopParts::Outputs LoopParts::emit() const {
                   static_cast<int>(carries.size()),
                   static_cast<int>(lean.sequences.size()),
                   reverse};
-  const Vars all = emit_all(loop, joined(Vars{steps}, operands_of(lean.links())));
-  return {stops_early() ? all[0] : steps, part_of(all, 1, carries.size()), part_of(all, 1 + carries.size())};
+  Outputs made = sorted_out(emit_all(loop, joined(Vars{steps}, operands_of(lean.links()))));
+  if (!stops_early()) made.steps = steps;
+  return made;
 }
 
 Types Loop::infer(const Vars& x) const {
@@ -89,7 +94,14 @@ Types Loop::infer(const Vars& x) const {
   return types;
 }
 
-void Loop::reference(const Tensors& x, const Tensors& y) const {
+void Loop::check(const Form& form) const {
+  form.operands(body.parameters.size() + 1);
+  form.require(carries >= 0 && sequences >= 0 && sequences <= std::ssize(body.parameters) - carries &&
+                   carries < std::ssize(body.results) && !is_negated(length),
+               "a body that takes its carries and items, and gives a condition and the next carries");
+}
+
+void Loop::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
   for (const Tensor& output : y) copy_elements(output, Tensor::zeros(output.shape(), output.dtype()));
   const std::int64_t steps = std::min(x[0].item<std::int64_t>(), extent_of(length));
   Tensors arguments = part_of(x, 1);
@@ -97,7 +109,7 @@ void Loop::reference(const Tensors& x, const Tensors& y) const {
   for (bool going = true; going && done < steps; ++done) {
     const std::int64_t position = reverse ? steps - 1 - done : done;
     for (int i = carries; i < carries + sequences; ++i) at(arguments, i) = row_of(at(x, i + 1), position);
-    const Tensors results = evaluate(body, arguments);
+    const Tensors results = evaluator.evaluate(body, arguments);
     going = results[0].item<bool>();
     for (int i = 0; i < carries; ++i) at(arguments, i) = at(results, i + 1);
     for (int i = carries + 1; i < std::ssize(y); ++i) copy_elements(row_of(at(y, i), position), at(results, i));

@@ -26,10 +26,11 @@ struct Loop {
         {"body", &body}, {"length", &length}, {"carries", &carries}, {"sequences", &sequences}, {"reverse", &reverse}};
   }
   Types infer(const Vars& x) const;
-  void reference(const Tensors& x, const Tensors& y) const;
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
   Vars jvp(const Jvp& given) const;
   Vars transpose(const Transposing& given) const;
   Vars batch(const Batching& given) const;
+  void check(const Form& form) const;
 };
 
 // A loop and its operands, laid out for rules to read and change.
@@ -37,6 +38,8 @@ struct LoopParts {
   struct Link {
     Var parameter, operand;
     Var next = {};  // Carries only.
+    std::size_t position =
+        0;  // Of the operand, in the node that the link was read from. A carry's output has the same.
   };
   using Links = std::vector<Link>;
   struct Outputs {
@@ -56,6 +59,8 @@ struct LoopParts {
   Links links() const { return joined(joined(carries, sequences), captured); }
   Vars results() const;
   void set_results(const Vars& results);
+  // Sorts a list that has an entry for each output of the node.
+  Outputs sorted_out(const Vars& of_outputs) const;
   // Which of the body's values are linear, given which operands are.
   ValueMap<bool> linear_values(const std::vector<bool>& linear_operands) const;
   // Leaves out the sequences and captured values that the body does not use.

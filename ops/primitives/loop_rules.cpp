@@ -1,5 +1,6 @@
 // Derivatives and batching of loops.
 #include "graph/traverse.hpp"
+#include "ops/composites/composite.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/loop.hpp"
 
@@ -9,33 +10,49 @@ namespace {
 using Link = LoopParts::Link;
 using Links = LoopParts::Links;
 
-// Gives a tangent in `moving` to the carries that one reaches after any number of steps. Returns the results'.
-Vars settle_tangents(const LoopParts& loop, Vars& moving, const Transforms& transforms) {
+// `moving` has the tangent of each parameter that has one. This adds the carries that a tangent reaches after any
+// number of steps. It returns the loop with the tangent of each result in that result's place.
+LoopParts settle_tangents(const LoopParts& loop, ValueMap<Var>& moving, const Transforms& transforms) {
   const Vars parameters = parameters_of(loop.links());
-  for (;;) {
-    Vars tangents = transforms.jvp(loop.results(), parameters, moving);
+  for (LoopParts tangents = loop;;) {
+    tangents.set_results(transforms.jvp(loop.results(), parameters, moving[parameters]));
     bool settled = true;
-    for (std::size_t i = 0; i < loop.carries.size(); ++i) {
-      if (!is_set(tangents[i + 1]) || is_set(moving[i])) continue;
-      moving[i] = placeholder(type_of(parameters[i]));
+    for (const Link& carry : tangents.carries) {
+      if (!is_set(carry.next) || is_set(moving[carry.parameter])) continue;
+      moving[carry.parameter] = placeholder(type_of(carry.parameter));
       settled = false;
     }
     if (settled) return tangents;
   }
 }
 
-// What the backward body needs from the forward pass. Whatever needs no carry, and what is cheap, it makes again.
-Vars residuals_of(const Vars& backward_results, const Vars& backward_parameters, const Vars& forward_carries) {
-  ValueMap<bool> is_backward = dependents(backward_results, backward_parameters);
-  ValueMap<bool> needs_carry = dependents(backward_results, forward_carries), kept;
+// The residuals: the values that the forward loop stacks for the backward body. That body computes for itself
+//   - whatever needs no carry;
+//   - views, and slopes, which are the elementwise work that no forward result needs: the 1 - y * y of y = tanh(x);
+//   - cheap arithmetic on values that it has anyway: the 1 - z of a gate z.
+Vars residuals_of(const LoopParts& backward, const Vars& forward_results, const Vars& forward_carries) {
+  const Vars results = backward.results();
+  ValueMap<bool> is_backward = dependents(results, parameters_of(backward.links()));
+  ValueMap<bool> needs_carry = dependents(results, forward_carries), is_forward, is_at_hand, is_repeated;
+  for (const NodePtr& node : topological_order(forward_results)) is_forward[*node] = true;
+
   Vars residuals;
-  topological_order(backward_results, [&](const Var& value) {
+  const Nodes computed_anyway = topological_order(results, [&](const Var& value) {
     const Traits& traits = op_of(value).traits();
-    const bool is_cheap = traits.view || (traits.elementwise && node_of(value)->origin.derivative);
-    if (is_backward[value] || !needs_carry[value] || is_cheap) return false;
-    if (!std::exchange(kept[value], true)) residuals.push_back(value);
+    const bool is_slope = traits.elementwise && !is_forward[value];
+    if (is_backward[value] || !needs_carry[value] || traits.view || is_slope) return false;
+    if (!std::exchange(is_at_hand[value], true)) residuals.push_back(value);
     return true;
   });
+  for (const NodePtr& node : computed_anyway) is_at_hand.fill(outputs_of(node), true);
+
+  for (const NodePtr& node : topological_order(residuals)) {
+    const Traits& traits = node->op->traits();
+    const bool is_cheap = node->operands.empty() ? !needs_carry[*node] : traits.view || traits.cheap;
+    if (is_cheap && std::ranges::all_of(node->operands, [&](const Var& operand) { return is_at_hand[operand]; }))
+      is_repeated[*node] = is_at_hand[*node] = true;
+  }
+  std::erase_if(residuals, [&](const Var& value) { return is_repeated[value]; });
   return residuals;
 }
 
@@ -106,39 +123,50 @@ ValueMap<bool> LoopParts::linear_values(const std::vector<bool>& linear_operands
   }
 }
 
-// Tangents ride beside the carries, in a second loop, so forward mode keeps no history.
+// Tangents ride beside the carries, in a second loop, so forward mode keeps no history. That loop keeps the first one's
+// outputs too. Nothing reads them, and `prune` drops them, but they show a transpose which work is the forward pass.
 Vars Loop::jvp(const Jvp& given) const {
-  const LoopParts loop(*this, given.x);
-  const Links links = loop.links();
-  Vars moving(links.size());
-  for (std::size_t i = 0; i < links.size(); ++i)
-    if (is_set(given.dx[i + 1])) moving[i] = placeholder(type_of(links[i].parameter));
-  const Vars tangents = settle_tangents(loop, moving, given.transforms);
+  LoopParts loop(*this, given.x);
+  // The residuals will be chosen among the values inside any composite.
+  loop.set_results(without_composites(loop.results()));
+  ValueMap<Var> moving;
+  for (const Link& link : loop.links())
+    if (is_set(given.dx[link.position])) moving[link.parameter] = placeholder(type_of(link.parameter));
+  const LoopParts tangents = settle_tangents(loop, moving, given.transforms);
 
   LoopParts joint = loop;
-  joint.outputs.clear();
-  std::vector<std::size_t> moved_outputs;
-  for (int i = 0; i < std::ssize(links); ++i) {
-    if (!is_set(at(moving, i))) continue;
-    const Type& type = type_of(at(moving, i));
-    const Link link{at(moving, i), or_zeros(at(given.dx, i + 1), type),
-                    i < carries ? or_zeros(at(tangents, i + 1), type) : Var()};
-    (i < carries ? joint.carries : i < carries + sequences ? joint.sequences : joint.captured).push_back(link);
-    if (i < carries) moved_outputs.push_back(static_cast<std::size_t>(i) + 1);
+  const auto moves = [&](const Link& link) { return is_set(moving[link.parameter]); };
+  for (const Link& carry : tangents.carries) {
+    const Type& type = type_of(carry.parameter);
+    if (moves(carry))
+      joint.carries.push_back(
+          {moving[carry.parameter], or_zeros(given.dx[carry.position], type), or_zeros(carry.next, type)});
   }
-  for (std::size_t i = 1 + loop.carries.size(); i < tangents.size(); ++i) {
-    if (!is_set(tangents[i])) continue;
-    joint.outputs.push_back(tangents[i]);
-    moved_outputs.push_back(i);
-  }
+  for (const auto group : {&LoopParts::sequences, &LoopParts::captured})
+    for (const Link& link : loop.*group)
+      if (moves(link)) (joint.*group).push_back({moving[link.parameter], given.dx[link.position]});
+  std::ranges::copy_if(tangents.outputs, std::back_inserter(joint.outputs), is_set);
+
   const LoopParts::Outputs made = joint.emit();
-  const Vars moved = joined(part_of(made.carries, loop.carries.size()), made.stacked);
-  Vars dy(given.y.size());
-  for (std::size_t i = 0; i < moved.size(); ++i) dy[moved_outputs[i]] = moved[i];
+  auto next_carry = made.carries.begin() + std::ssize(loop.carries);
+  auto next_stack = made.stacked.begin() + std::ssize(loop.outputs);
+  Vars dy{Var()};  // The count of steps has none.
+  for (const Link& carry : loop.carries) dy.push_back(moves(carry) ? *next_carry++ : Var());
+  for (const Var& tangent : tangents.outputs) dy.push_back(is_set(tangent) ? *next_stack++ : Var());
   return dy;
 }
 
-// The part that is not linear runs forwards and stacks what the rest needs; the rest runs transposed and backwards.
+// Splits a loop that is linear in some of its links. The part that is not linear runs forwards and stacks residuals;
+// the rest runs transposed and backwards. For h' = tanh(w * h + x[t]), whose tangent is
+// dh' = (1 - h' * h') * (w * dh + dw * h + dx[t]):
+//
+//     forward    h0 -> h1 -> h2     stacks h and h'
+//     backward   g0 <- g1 <- g2     s = (1 - h' * h') * g',  g = w * s
+//
+//     a linear carry, dh            becomes a carry, g
+//     a linear sequence, dx         becomes a stacked output, s
+//     a linear captured value, dw   becomes a carry that adds up h * s
+//     a linear stacked output       becomes a sequence of its cotangent's rows
 Vars Loop::transpose(const Transposing& given) const {
   const LoopParts loop(*this, given.x);
   ValueMap<bool> linear = loop.linear_values(given.linear);
@@ -147,36 +175,40 @@ Vars Loop::transpose(const Transposing& given) const {
   LoopParts forward = loop, backward(length, !reverse, loop.steps);
   for (Links* group : {&forward.carries, &forward.sequences, &forward.captured}) std::erase_if(*group, is_linear);
 
-  Vars seeds(body.results.size()), linear_parameters = parameters_of(loop.links());
-  std::erase_if(linear_parameters, [&](const Var& parameter) { return !linear[parameter]; });
-  for (std::size_t i = 1; i < seeds.size(); ++i) {
-    const Var& cotangent = given.cotangents[i];
-    if (i <= loop.carries.size() && is_linear(loop.carries[i - 1]))
-      seeds[i] = backward.add_carry(or_zeros(cotangent, type_of(body.results[i])));
-    if (i > loop.carries.size() && is_set(cotangent)) seeds[i] = backward.add_sequence(cotangent);
+  Vars seeds{Var()};  // For each result of the body. The condition has none.
+  for (const Link& carry : loop.carries) {
+    const Var& last = given.cotangents[carry.position];
+    seeds.push_back(is_linear(carry) ? backward.add_carry(or_zeros(last, type_of(carry.parameter))) : Var());
   }
+  const Vars of_stacks = loop.sorted_out(given.cotangents).stacked;
+  for (const Var& rows : of_stacks) seeds.push_back(is_set(rows) ? backward.add_sequence(rows) : Var());
+  Vars linear_parameters = parameters_of(loop.links());
+  std::erase_if(linear_parameters, [&](const Var& parameter) { return !linear[parameter]; });
   ValueMap<Var> cotangent_of;
   cotangent_of.set(linear_parameters, given.transforms.transpose(body.results, seeds, linear_parameters));
 
-  // For each operand, the carry or else the stacked output of the backward loop that holds its cotangent.
-  std::vector<std::size_t> carried, stacked;
-  const Links links = loop.links();
-  for (std::size_t i = 0; i < links.size(); ++i) {
-    const Var& cotangent = cotangent_of[links[i].parameter];
-    if (i < loop.carries.size() && is_linear(links[i])) {
-      backward.carries[carried.size()].next = or_zeros(cotangent, type_of(links[i].parameter));
-      carried.push_back(i + 1);
-    } else if (is_set(cotangent) && i < loop.carries.size() + loop.sequences.size()) {
-      backward.outputs.push_back(cotangent);
-      stacked.push_back(i + 1);
-    } else if (is_set(cotangent)) {
-      const Var total = backward.add_carry(zeros_of(type_of(cotangent)));
-      backward.carries.back().next = total + cotangent;
-      carried.push_back(i + 1);
-    }
+  // The links whose cotangents the backward loop carries, and those whose cotangents it stacks, in its own order.
+  Links carried, stacked;
+  for (const Link& carry : loop.carries) {
+    if (!is_linear(carry)) continue;
+    backward.carries[carried.size()].next = or_zeros(cotangent_of[carry.parameter], type_of(carry.parameter));
+    carried.push_back(carry);
+  }
+  for (const Link& sequence : loop.sequences) {
+    if (!is_set(cotangent_of[sequence.parameter])) continue;
+    backward.outputs.push_back(cotangent_of[sequence.parameter]);
+    stacked.push_back(sequence);
+  }
+  for (const Link& value : loop.captured) {
+    if (!is_set(cotangent_of[value.parameter])) continue;
+    const Var total = backward.add_carry(zeros_of(type_of(value.parameter)));
+    backward.carries.back().next = total + cotangent_of[value.parameter];
+    carried.push_back(value);
   }
 
-  forward.outputs = residuals_of(backward.results(), parameters_of(backward.links()), parameters_of(forward.carries));
+  Vars forward_results = loop.results();
+  std::erase_if(forward_results, [&](const Var& result) { return linear[result]; });
+  forward.outputs = residuals_of(backward, forward_results, parameters_of(forward.carries));
   const LoopParts::Outputs history = forward.emit();
   Vars remembered;
   for (const Var& rows : history.stacked) remembered.push_back(backward.add_sequence(rows));
@@ -187,8 +219,8 @@ Vars Loop::transpose(const Transposing& given) const {
 
   const LoopParts::Outputs made = backward.emit();
   Vars cotangents(given.x.size());
-  for (std::size_t i = 0; i < carried.size(); ++i) cotangents[carried[i]] = made.carries[i];
-  for (std::size_t i = 0; i < stacked.size(); ++i) cotangents[stacked[i]] = made.stacked[i];
+  for (std::size_t i = 0; i < carried.size(); ++i) cotangents[carried[i].position] = made.carries[i];
+  for (std::size_t i = 0; i < stacked.size(); ++i) cotangents[stacked[i].position] = made.stacked[i];
   return cotangents;
 }
 

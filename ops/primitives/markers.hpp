@@ -15,8 +15,11 @@ struct Gate {
   static View view(const View& x, const Extents&) { return x; }
   static Var jvp(const Jvp&) { return {}; }
   Var batch(const Batching& given) const { return emit(*this, given.x); }
+  static void check(const Form& form);
 };
 inline Var gate(const Var& condition) { return emit(Gate{}, {condition}); }
+// Dropout: x where it is kept, scaled so that its expected value is unchanged.
+Var dropped_out(const Var& x, const Var& kept, double probability);
 
 // A pair of these encloses a term of a derivative that is zero, though its own derivative need not be. The one that
 // closes the term gives zeros, so nothing inside runs. Transposing reverses the term, and so swaps the two.
@@ -31,6 +34,7 @@ struct Vanishing {
   static Var jvp(const Jvp& given) { return given.dx[0]; }
   Var transpose(const Transposing& given) const { return emit(Vanishing{!closes}, given.cotangents); }
   Var batch(const Batching& given) const { return emit(*this, given.x); }
+  static Var mask_of_result(const Masking& given) { return given.masks[0]; }
 };
 
 }  // namespace tenon

@@ -10,6 +10,11 @@ namespace tenon {
 
 Type Norm::infer(const Vars& x) const { return Reduce{Combine::sum, axes}.infer(x); }
 
+void Norm::check(const Form& form) const {
+  Reduce{Combine::sum, axes}.check(form);
+  form.floats();
+}
+
 void Norm::reference(const Tensors& x, const Tensor& y) const {
   const Tensor elements = x[0].astype(f64), norms = Tensor::zeros(y.shape(), f64);
   const double count = averages ? static_cast<double>(count_of(picked(elements.shape(), axes))) : 1;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/array.hpp"
+#include "ops/masks.hpp"
 #include "ops/primitives/along_axis.hpp"
 
 namespace tenon {
@@ -29,6 +30,19 @@ void require_within(const Region& region, const Shape& shape) {
         fail<IndexError>("index {} is out of range for axis {}, whose extent is {}",
                          str(is_negative(position) ? position - shape[axis] : position), axis, str(shape[axis]));
   }
+}
+
+void check_region(const Form& form, const Region& region, std::size_t rank) {
+  form.require(region.starts.size() == rank && region.lengths.size() == rank && region.steps.size() == rank &&
+                   std::ranges::count(region.steps, 0) == 0,
+               "a start, a length and a step other than 0 for each axis");
+}
+
+// Leaves an axis of a region with one element.
+void collapse(Region& region, int axis) {
+  at(region.starts, axis) = 0;
+  at(region.lengths, axis) = 1;
+  at(region.steps, axis) = 1;
 }
 
 }  // namespace
@@ -70,6 +84,11 @@ Var Broadcast::batch(const Batching& given) const {
   return expanded(reshaped(given.x[0], aligned), joined(Shape{given.lanes}, shape));
 }
 
+Var Broadcast::mask_of_result(const Masking& given) {
+  const Var& mask = given.masks[0];
+  return is_set(mask) ? reshaped(mask, joined(Shape(given.shape.size() - mask.shape().size(), 1), mask.shape())) : mask;
+}
+
 Type Reshape::infer(const Vars& x) const {
   const Dim had = product_of(x[0].shape()), wanted = product_of(shape);
   if (had != wanted && is_polynomial(had) && is_polynomial(wanted))
@@ -85,6 +104,10 @@ std::optional<View> Reshape::view(const View& x, const Extents& x_shape) const {
   return View{x.offset, std::move(*strides)};
 }
 
+Var Reshape::mask_of_result(const Masking& given) {
+  return masks::reshaped(given.masks[0], given.x[0].shape(), given.shape);
+}
+
 AxisList Transpose::inverse(const AxisList& order) {
   AxisList back = order;
   for (const int axis : order) at(back, axis) = position_in(order, axis);
@@ -93,6 +116,20 @@ AxisList Transpose::inverse(const AxisList& order) {
 
 void Transpose::reference(const Tensors& x, const Tensor& y) const {
   for_each_index(x[0].shape(), [&](const Extents& index) { copy_element(y, picked(index, order), x[0], index); });
+}
+
+void Transpose::check(const Form& form) const {
+  form.operands(1);
+  form.require(std::ranges::is_permutation(order, axis_range(0, form.x[0].rank())), "an order with each axis once");
+}
+
+Var Transpose::mask_of_result(const Masking& given) const {
+  return is_set(given.masks[0]) ? permuted(given.masks[0], order) : Var();
+}
+
+Var under_views(Var value) {
+  while (op_of(value).is<Broadcast, Reshape, Transpose>()) value = Var(operands_of(value)[0]);
+  return value;
 }
 
 bool Region::covers(const Shape& shape) const {
@@ -127,6 +164,25 @@ Var Window::transpose(const Transposing& given) const {
   return emit(Embed{region, given.x[0].shape()}, given.cotangents);
 }
 
+void Window::check(const Form& form) const {
+  form.operands(1);
+  check_region(form, region, form.x[0].shape().size());
+}
+
+Var Window::mask_of_result(const Masking& given) const {
+  const Var& mask = given.masks[0];
+  if (!is_set(mask) || uniform_value(mask)) return mask;
+  Region part = region;
+  for (int axis = 0; axis < mask.rank(); ++axis)
+    if (!masks::varies_along(mask, axis)) collapse(part, axis);
+  // set_at takes back the block that it put in.
+  if (const auto* embed = made_by<Embed>(mask); embed != nullptr && embed->region.starts == part.starts &&
+                                                embed->region.lengths == part.lengths &&
+                                                embed->region.steps == part.steps)
+    return masks::of_condition(operands_of(mask)[0]);
+  return part.covers(mask.shape()) ? mask : emit(Window{part}, {mask});
+}
+
 Type Embed::infer(const Vars& x) const {
   require_within(region, shape);
   require_type(x[0], {x[0].dtype(), region.lengths}, "the operand");
@@ -137,6 +193,22 @@ void Embed::reference(const Tensors& x, const Tensor& y) const {
   copy_elements(y, Tensor::zeros(y.shape(), y.dtype()));
   for_each_index(x[0].shape(),
                  [&](const Extents& index) { copy_element(y, index_in_whole(region, index), x[0], index); });
+}
+
+void Embed::check(const Form& form) const {
+  form.operands(1);
+  check_region(form, region, shape.size());
+}
+
+Var Embed::mask_of_result(const Masking& given) const {
+  const Var& mask = given.masks[0];
+  Embed narrow = *this;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (masks::varies_along(mask, axis) || at(region.lengths, axis) != at(shape, axis)) continue;
+    collapse(narrow.region, axis);
+    at(narrow.shape, axis) = 1;
+  }
+  return narrow.region.covers(narrow.shape) ? mask : emit(narrow, {masks::stretched(mask, narrow.region.lengths)});
 }
 
 Type Concatenate::infer(const Vars& x) const {
@@ -166,6 +238,23 @@ Vars Concatenate::transpose(const Transposing& given) const {
     start = start + given.x[i].dim(axis);
   }
   return cotangents;
+}
+
+void Concatenate::check(const Form& form) const {
+  form.at_least(1);
+  form.has_axis(axis);
+  form.one_dtype();
+}
+
+Var Concatenate::mask_of_result(const Masking& given) const {
+  if (std::ranges::none_of(given.masks, is_set)) return {};
+  Shape across(given.shape.size(), 1);
+  for (const Var& mask : given.masks)
+    if (is_set(mask)) across = broadcast_shapes(across, with_item(mask.shape(), axis, 1));
+  Vars parts;
+  for (std::size_t i = 0; i < given.x.size(); ++i)
+    parts.push_back(masks::stretched(given.masks[i], with_item(across, axis, given.x[i].dim(axis))));
+  return emit(*this, parts);
 }
 
 void StopGradient::reference(const Tensors& x, const Tensor& y) { copy_elements(y, x[0]); }

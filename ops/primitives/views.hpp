@@ -18,13 +18,14 @@ struct Broadcast {
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   Var transpose(const Transposing& given) const;
   Var batch(const Batching& given) const;
+  static Var mask_of_result(const Masking& given);
 };
 
 struct Reshape {
   Shape shape;
 
   static std::string_view name() { return "reshape"; }
-  static Traits traits() { return {.view = true}; }
+  static Traits traits() { return {.view = true, .picks = true}; }
   Fields fields() { return {{"shape", &shape}}; }
   Type infer(const Vars& x) const;
   static void reference(const Tensors& x, const Tensor& y);
@@ -32,13 +33,14 @@ struct Reshape {
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   static Var transpose(const Transposing& given) { return reshaped(given.cotangents[0], given.x[0].shape()); }
   Var batch(const Batching& given) const { return reshaped(given.x[0], joined(Shape{given.lanes}, shape)); }
+  static Var mask_of_result(const Masking& given);
 };
 
 struct Transpose {
   AxisList order;  // The operand's axis for each of the result's.
 
   static std::string_view name() { return "transpose"; }
-  static Traits traits() { return {.view = true}; }
+  static Traits traits() { return {.view = true, .picks = true}; }
   Fields fields() { return {{"order", &order}}; }
   Type infer(const Vars& x) const { return {x[0].dtype(), picked(x[0].shape(), order)}; }
   void reference(const Tensors& x, const Tensor& y) const;
@@ -46,9 +48,14 @@ struct Transpose {
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   Var transpose(const Transposing& given) const { return permuted(given.cotangents[0], inverse(order)); }
   Var batch(const Batching& given) const { return permuted(given.x[0], joined(AxisList{0}, behind_lanes(order))); }
+  void check(const Form& form) const;
+  Var mask_of_result(const Masking& given) const;
 
   static AxisList inverse(const AxisList& order);
 };
+
+// What a value is a broadcast, a reshape or a transpose of.
+Var under_views(Var value);
 
 // On each axis, `length` positions from `start`, `step` apart.
 struct Region {
@@ -65,7 +72,7 @@ struct Window {
   Region region;
 
   static std::string_view name() { return "slice"; }
-  static Traits traits() { return {.view = true}; }
+  static Traits traits() { return {.view = true, .picks = true}; }
   Fields fields() { return {{"starts", &region.starts}, {"shape", &region.lengths}, {"steps", &region.steps}}; }
   Type infer(const Vars& x) const;
   void reference(const Tensors& x, const Tensor& y) const;
@@ -73,6 +80,8 @@ struct Window {
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   Var transpose(const Transposing& given) const;
   Var batch(const Batching& given) const { return emit(Window{region.behind(given.lanes)}, given.x); }
+  void check(const Form& form) const;
+  Var mask_of_result(const Masking& given) const;
 };
 
 // The operand in a region of zeros.
@@ -91,18 +100,24 @@ struct Embed {
   Var batch(const Batching& given) const {
     return emit(Embed{region.behind(given.lanes), joined(Shape{given.lanes}, shape)}, given.x);
   }
+  void check(const Form& form) const;
+  Var mask_of_result(const Masking& given) const;
 };
 
 struct Concatenate {
   int axis;
 
   static std::string_view name() { return "concatenate"; }
+  static Traits traits() { return {.keeps_infinities = true}; }
   Fields fields() { return {{"axis", &axis}}; }
   Type infer(const Vars& x) const;
   void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   Vars transpose(const Transposing& given) const;
   Var batch(const Batching& given) const { return emit(Concatenate{axis + 1}, all_with_lanes(given)); }
+  void check(const Form& form) const;
+  Var mask_of_result(const Masking& given) const;
+  static KinkRole kink_role(const Node&) { return KinkRole::moves; }
 };
 
 struct StopGradient {
@@ -114,6 +129,7 @@ struct StopGradient {
   static Var jvp(const Jvp&) { return {}; }
   Var transpose(const Transposing& given) const { return emit(*this, given.cotangents); }
   Var batch(const Batching& given) const { return emit(*this, given.x); }
+  static Var mask_of_result(const Masking& given) { return given.masks[0]; }
 };
 
 // 0, 1, 2, ... in i64.
@@ -125,6 +141,7 @@ struct Iota {
   Fields fields() { return {{"count", &count}}; }
   Type infer(const Vars&) const { return {i64, {count}}; }
   static void reference(const Tensors&, const Tensor& y);
+  static void check(const Form& form) { form.operands(0); }
 };
 
 // The operand in a dense buffer of its own, for a kernel or a result that cannot take a view.

@@ -1,12 +1,11 @@
 // Rules that find contractions, and the gathers and scatters that can join them.
-#include "core/array.hpp"
 #include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/grouped.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/contractions/products.hpp"
+#include "ops/products.hpp"
 #include "optim/rules/rules.hpp"
 
 namespace tenon {
@@ -154,18 +153,6 @@ Var scattered_product(const Var& value, Lens) {
 }
 
 }  // namespace
-
-void GroupedMatMul::reference(const Tensors& x, const Tensor& y) const {
-  const Extents matrices{x[2].size(), x[0].shape()[2], x[1].shape()[2]};
-  const Tensor each = allocate_tensor(matrices, y.dtype());
-  if (scatters) {
-    Contract{{0, 1, 2}, {0, 1, 3}, {0, 2, 3}}.reference({x[0], x[1]}, each);
-    Scatter{true}.reference({Tensor::zeros(y.shape(), y.dtype()), each, x[2]}, y);
-  } else {
-    Gather::reference({x[1], x[2]}, each);
-    MatMul::reference({x[0], each}, y);
-  }
-}
 
 const Rewrites& contraction_rules() {
   static const NeverDestroyed<Rewrites> rules{

@@ -2,7 +2,7 @@
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/norm.hpp"
-#include "optim/contractions/products.hpp"
+#include "ops/products.hpp"
 #include "optim/rules/rules.hpp"
 
 namespace tenon {

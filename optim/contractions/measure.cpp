@@ -1,4 +1,5 @@
 // Where there are several ways to compute a product, times each at its real sizes and keeps the fastest.
+#include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/grouped.hpp"
@@ -66,6 +67,16 @@ Body trial_of(const Var& candidate, const Node& original) {
 }
 
 }  // namespace
+
+const Rewrites& measuring_rules() {
+  static const NeverDestroyed<Rewrites> rules{
+      described("measure-layout", Accuracy::rounding,
+                "with `measure`, a strided operand of a matmul is timed against a copy"),
+      described("measure-grouping", Accuracy::rounding,
+                "with `measure`, a grouped matmul is timed against a dense one"),
+  };
+  return rules;
+}
 
 Vars choose_by_measuring(const Vars& outputs, const RewriteContext& context) {
   if (!context.stopwatch) return outputs;

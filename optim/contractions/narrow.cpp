@@ -1,8 +1,9 @@
 // Only the part of a product that is used gets computed; and in derivatives, only the part that is not zero.
+#include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/contractions/products.hpp"
+#include "ops/products.hpp"
 #include "optim/passes.hpp"
 
 namespace tenon {
@@ -182,6 +183,18 @@ class Narrowing {
 };
 
 }  // namespace
+
+const Rewrites& narrowing_rules() {
+  static const NeverDestroyed<Rewrites> rules{
+      described("narrow-product", Accuracy::rounding,
+                "a slice or a small gather of a product with no other user moves to its operands"),
+      described("skip-zeros", Accuracy::rounding,
+                "a contraction with a small part embedded in zeros takes only that part"),
+      described("transpose-product", Accuracy::rounding,
+                "a transpose of a product with no other user moves into the product"),
+  };
+  return rules;
+}
 
 Vars narrow_products(const Vars& outputs, const RewriteContext& context) {
   const SortedGraph graph(outputs);

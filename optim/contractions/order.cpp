@@ -1,12 +1,22 @@
 // Chains and networks of contractions, in the order that costs least.
+//
+// Products that nothing else uses are opened into one network of factors, whose labels say which axes meet. Any way of
+// joining the factors two at a time gives the same value, at very different costs. For n by n matrices A and B:
+//
+//     (A B) v     n^3 + n^2 multiply-adds
+//     A (B v)     2 n^2
+//
+// The best order for a set of factors is the best split of it into two sets, each in its own best order. That takes
+// 3^k steps for k factors, so a larger network joins its cheapest pair again and again instead.
 #include <bit>
 #include <map>
 
+#include "core/never_destroyed.hpp"
 #include "core/strides.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/contractions/products.hpp"
+#include "ops/products.hpp"
 #include "optim/passes.hpp"
 
 namespace tenon {
@@ -18,8 +28,9 @@ constexpr double required_gain = 0.9;
 
 double size_of(const Var& value) { return static_cast<double>(elements_in(value)); }
 
-// Multiply-adds, and a few for each element written.
-double cost_of(double terms, double results) { return terms + 4 * results; }
+// In multiply-adds.
+constexpr double cost_of_a_store = 4;
+double cost_of(double terms, double results) { return terms + cost_of_a_store * results; }
 
 double cost_of_contraction(const Var& value) {
   const Contract& op = *made_by<Contract>(value);
@@ -234,6 +245,13 @@ class Ordering {
 };
 
 }  // namespace
+
+const Rewrites& ordering_rules() {
+  static const NeverDestroyed<Rewrites> rules{
+      described("order-contractions", Accuracy::rounding,
+                "three or more factors are regrouped, if that saves a tenth of the work")};
+  return rules;
+}
 
 Vars order_contractions(const Vars& outputs, const RewriteContext& context) {
   const SortedGraph graph(outputs);

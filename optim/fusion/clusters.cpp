@@ -1,5 +1,13 @@
 // Each node gets a stage, as late as its users allow, and every edge that cannot be fused crosses into an earlier one.
-// Connected nodes of one stage can then be joined without making a cycle.
+// Connected nodes of one stage can then be joined without making a cycle. With a matmul that fuses with nothing:
+//
+//     a = exp(x)       stage 2
+//     b = matmul(a)    stage 1
+//     c = a + b        stage 0
+//     d = tanh(c)      stage 0
+//
+// The edge from a to c could fuse, but a kernel that held both would feed the matmul and wait for it too. The stages
+// keep them apart, and give the clusters {a}, {b} and {c, d}. Only {c, d} uses b, so it may then become b's epilogue.
 #include "optim/fusion/clusters.hpp"
 
 #include "ops/build.hpp"
@@ -15,7 +23,7 @@ class Clusters {
     join_stages();
     if (clustering.eager) pull_forward();
     find_escapes();
-    if (clustering.invites) join_guests();
+    if (clustering.is_epilogue_of) join_producers();
     for (std::size_t i = 0; i < order_.size(); ++i) facts_[root_of(i)].members.push_back(i);
   }
 
@@ -49,7 +57,7 @@ class Clusters {
     bool is_shared = false;  // It is an output, or several clusters use it.
     // Of a root:
     std::vector<std::size_t> members;
-    const Node* guest = nullptr;
+    const Node* producer = nullptr;
   };
 
   std::size_t index_of(const Var& value) { return position_[*node_of(value)]; }
@@ -109,25 +117,26 @@ class Clusters {
       }
   }
 
-  void join_guests() {
+  void join_producers() {
     for (std::size_t i = 0; i < order_.size(); ++i) {
-      const std::size_t host = facts_[i].using_root.value_or(i);
-      if (facts_[i].is_shared || facts_[host].guest != nullptr || !clustering_.invites(*order_[host], *order_[i]))
+      const std::size_t consumer = facts_[i].using_root.value_or(i);
+      if (facts_[i].is_shared || facts_[consumer].producer != nullptr ||
+          !clustering_.is_epilogue_of(*order_[consumer], *order_[i]))
         continue;
-      facts_[host].guest = order_[i].get();
-      facts_[i].parent = host;
+      facts_[consumer].producer = order_[i].get();
+      facts_[i].parent = consumer;
     }
   }
 
   Cluster cluster_at(std::size_t root) {
     const Facts& facts = facts_[root];
     if (facts.members.size() == 1) return {{order_[root]}, nullptr, to_vars(order_[root]->operands), {}};
-    Cluster cluster{{}, facts.guest, facts.guest != nullptr ? to_vars(facts.guest->operands) : Vars(), {}};
+    Cluster cluster{{}, facts.producer, facts.producer != nullptr ? to_vars(facts.producer->operands) : Vars(), {}};
     ValueMap<bool> listed;
     for (const std::size_t i : facts.members) {
       const NodePtr& member = cluster.members.emplace_back(order_[i]);
       if (facts_[i].is_shared || facts_[i].using_root != root) cluster.escaping.push_back(output_of(member));
-      if (member.get() == facts.guest) continue;
+      if (member.get() == facts.producer) continue;
       for (const Var& operand : member->operands)
         if (root_of(index_of(operand)) != root && made_by<Full>(operand) == nullptr &&
             !std::exchange(listed[operand], true))
@@ -162,12 +171,12 @@ class Clusters {
 }  // namespace
 
 Body Cluster::body_over(const Vars& parameters, Remake remake) const {
-  // A value that both the guest and another member read has a parameter for each.
-  const std::size_t guests_own = guest != nullptr ? guest->operands.size() : 0;
+  // A value that both the producer and another member read has a parameter for each.
+  const std::size_t of_producer = producer != nullptr ? producer->operands.size() : 0;
   ValueMap<Var> inner;
-  inner.set(part_of(inputs, guests_own), part_of(parameters, guests_own));
+  inner.set(part_of(inputs, of_producer), part_of(parameters, of_producer));
   for (const NodePtr& member : members) {
-    Vars x = member.get() == guest ? part_of(parameters, 0, guests_own) : inner[member->operands];
+    Vars x = member.get() == producer ? part_of(parameters, 0, of_producer) : inner[member->operands];
     for (std::size_t i = 0; i < x.size(); ++i)
       if (!is_set(x[i])) x[i] = inner[member->operands[i]] = remake(node_of(member->operands[i]), {})[0];
     inner[*member] = remake(member, std::move(x))[0];

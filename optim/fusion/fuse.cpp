@@ -1,9 +1,9 @@
 // Elementwise work joins up, with the matmul that feeds it.
-#include "core/array.hpp"
+#include "core/never_destroyed.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/fused.hpp"
-#include "optim/contractions/products.hpp"
+#include "ops/products.hpp"
 #include "optim/fusion/clusters.hpp"
 #include "optim/passes.hpp"
 
@@ -52,25 +52,10 @@ Sum as_sum(const Var& value, ValueMap<int>& users, int most_levels) {
 
 }  // namespace
 
-void Fused::reference(const Tensors& x, const Tensors& y) const {
-  const Tensors results = evaluate(body, x);
-  for (std::size_t i = 0; i < y.size(); ++i) copy_elements(y[i], results[i]);
-}
-
-Vars unfused(const Vars& outputs, const Vars& from, const Vars& to) {
-  return rebuild(outputs, from, to, [](const NodePtr& node, Vars operands) {
-    const std::vector<const Body*> bodies = bodies_of(*node->op);
-    if (bodies.empty()) return remake_if_changed(node, std::move(operands));
-    const Site site(node->origin);
-    const auto* rows = node->op->as<FusedRows>();
-    if (rows != nullptr || node->op->is<Fused>()) {
-      const Body body = rows != nullptr ? bind_extents(*bodies[0], FusedRows::bindings_for(rows->extents)) : *bodies[0];
-      return unfused(body.results, body.parameters, operands);
-    }
-    const OpPtr op =
-        with_bodies(node->op, [](const Body& body) { return Body{body.parameters, unfused(body.results)}; });
-    return outputs_of(make_node(op, std::move(operands), Typing::strong));
-  });
+const Rewrites& accumulating_rules() {
+  static const NeverDestroyed<Rewrites> rules{described(
+      "accumulate-products", Accuracy::rounding, "a sum of matmuls with no other users accumulates in one output")};
+  return rules;
 }
 
 Vars accumulate_products(const Vars& outputs, const RewriteContext& context) {
@@ -90,25 +75,33 @@ Vars accumulate_products(const Vars& outputs, const RewriteContext& context) {
   });
 }
 
+const Rewrites& elementwise_fusion_rules() {
+  static const NeverDestroyed<Rewrites> rules{
+      described("fuse-elementwise", Accuracy::exact, "elementwise ops of one shape become one kernel"),
+      described("fuse-epilogue", Accuracy::exact, "a matmul joins the elementwise work that alone reads it"),
+  };
+  return rules;
+}
+
 Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context) {
   const bool joins = context.allows("fuse-elementwise"), takes_products = context.allows("fuse-epilogue");
   const auto fuses = [&](const Node& user, const Node& operand) {
     return joins && user.op->traits().elementwise && operand.op->traits().elementwise;
   };
-  const auto invites = [&](const Node& member, const Node& candidate) {
+  const auto is_epilogue_of = [&](const Node& member, const Node& candidate) {
     return takes_products && member.op->traits().elementwise && candidate.op->is<MatMul>();
   };
   const auto make = [&](const Cluster& cluster, const Vars& operands) {
     Vars parameters;
     for (const Var& operand : operands) parameters.push_back(placeholder(type_of(operand)));
-    const bool has_product = cluster.guest != nullptr;
-    const int factors = has_product ? static_cast<int>(cluster.guest->operands.size()) : 0;
-    const Site site(has_product ? cluster.guest->origin : Site::origin());
+    const bool has_product = cluster.producer != nullptr;
+    const int factors = has_product ? static_cast<int>(cluster.producer->operands.size()) : 0;
+    const Site site(has_product ? cluster.producer->origin : Site::origin());
     Vars made = emit_all(Fused{cluster.body_over(parameters, &remake_if_changed), factors}, operands);
     const std::string_view rule = has_product ? "fuse-epilogue" : "fuse-elementwise";
     return context.accepts(rule, cluster.escaping.back(), made.back()) ? made : Vars();
   };
-  Vars fused = rebuild_clusters(SortedGraph(outputs), {fuses, invites, make});
+  Vars fused = rebuild_clusters(SortedGraph(outputs), {fuses, is_epilogue_of, make});
   for (const NodePtr& node : Hearing::is_open() ? topological_order(fused) : Nodes()) {
     const Site site(node->origin);
     if (node->op->is<MatMul>())

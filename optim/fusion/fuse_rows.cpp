@@ -1,8 +1,19 @@
 // Reductions join the elementwise work before and after them, whatever formula they spell.
+//
+// A reduction splits its operand into rows that do not affect one another. Elementwise work on the full shape or on the
+// reduced one, and broadcasts from the second to the first, keep them apart too. So all of that can run on a few rows
+// at a time, and what lies between stays in cache. For y = e / sum(e, 1) with e = exp(x), on 1000 rows of 64:
+//
+//     e = exp(x)          [1000, 64]                e = exp(x)          [rows0, 64]
+//     s = sum(e)          [1000, 1]      becomes    s = sum(e)          [rows0, 1]      for each block of rows
+//     y = e / s           [1000, 64]                y = e / s           [rows0, 64]
+//
+// Each reduction labels itself with its pair of shapes. Labels spread to consumers and then to producers, and
+// neighbours with one label form a cluster.
 #include <set>
 
+#include "core/never_destroyed.hpp"
 #include "core/strides.hpp"
-#include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/fused.hpp"
 #include "ops/primitives/views.hpp"
@@ -13,16 +24,13 @@ namespace tenon {
 namespace {
 
 // The shape that a reduction reads, and the one that it leaves. Work on either can share its blocks of rows.
-using Frame = std::pair<Extents, Extents>;
+struct RowShapes {
+  Extents full, reduced;
 
-AxisList axes_worked_along(const Op& op) {
-  if (const auto* reduction = op.as<Reduce>()) return reduction->axes;
-  if (const auto* softmax = op.as<Softmax>()) return {softmax->axis};
-  if (const auto* search = op.as<ArgReduce>()) return {search->axis};
-  return {};
-}
+  bool operator<(const RowShapes& other) const { return std::tie(full, reduced) < std::tie(other.full, other.reduced); }
+};
 
-bool reduces(const NodePtr& node) { return !axes_worked_along(*node->op).empty(); }
+bool reduces(const NodePtr& node) { return !node->op->reduced_axes().empty(); }
 
 // Beyond this no cache holds a block, and each thread would need that much scratch for nothing.
 constexpr std::int64_t largest_block = std::int64_t{1} << 20;
@@ -34,64 +42,65 @@ std::int64_t least_block(const Extents& wide, const Extents& narrow) {
   return count_of(wide) / count_of(narrow) * std::min(narrow.back(), FusedRows::least_adjacent_rows);
 }
 
-class Frames {
+class RowLabels {
  public:
-  explicit Frames(const SortedGraph& graph) {
+  explicit RowLabels(const SortedGraph& graph) {
     const auto& [outputs, order] = graph;
-    for (const NodePtr& node : order) frame_[*node] = from_operands(*node);
+    for (const NodePtr& node : order) label_[*node] = from_operands(*node);
     for (auto user = order.rbegin(); user != order.rend(); ++user)
       for (const Var& operand : (*user)->operands)
-        if (const Frame* frame = frame_[**user];
-            frame != nullptr && frame_[operand] == nullptr && can_precede(operand, *frame))
-          frame_[operand] = frame;
+        if (const RowShapes* rows = label_[**user];
+            rows != nullptr && label_[operand] == nullptr && can_precede(operand, *rows))
+          label_[operand] = rows;
     for (const NodePtr& node : order)
       for (const Var& operand : node->operands)
-        if (frame_[*node] != nullptr && frame_[operand] == frame_[*node])
+        if (label_[*node] != nullptr && label_[operand] == label_[*node])
           depth_[*node] = std::max(depth_[*node], depth_[operand] + 1);
     // A broadcast is never stored: it goes where its user goes, or stays a view.
     for (const NodePtr& node : order)
       for (const Var& operand : node->operands) {
         if (made_by<Broadcast>(operand) == nullptr) continue;
-        if (frame_[operand] != frame_[*node]) frame_[operand] = nullptr;
+        if (label_[operand] != label_[*node]) label_[operand] = nullptr;
         depth_[operand] = depth_[*node];
       }
     for (const Var& output : outputs)
-      if (made_by<Broadcast>(output) != nullptr) frame_[output] = nullptr;
+      if (made_by<Broadcast>(output) != nullptr) label_[output] = nullptr;
   }
 
-  const Frame* of(const Node& node) { return frame_[node]; }
+  const RowShapes* of(const Node& node) { return label_[node]; }
   bool belong_together(const Node& a, const Node& b) {
     return of(a) != nullptr && of(a) == of(b) && depth_[a] / longest_chain == depth_[b] / longest_chain;
   }
 
  private:
-  const Frame* from_operands(const Node& node) {
-    if (const AxisList axes = axes_worked_along(*node.op); !axes.empty()) {
+  const RowShapes* from_operands(const Node& node) {
+    if (const AxisList axes = node.op->reduced_axes(); !axes.empty()) {
       const Extents wide = extents_of(node.operands[0].shape());
       Extents narrow = wide;
       for (const int axis : axes) at(narrow, axis) = 1;
       const bool has_rows = product_of(narrow) != 1 && product_of(wide) != 0 && narrow != wide;
-      return has_rows && least_block(wide, narrow) <= largest_block ? &*frames_.emplace(wide, narrow).first : nullptr;
+      return has_rows && least_block(wide, narrow) <= largest_block ? &*distinct_.insert({wide, narrow}).first
+                                                                    : nullptr;
     }
     if (node.op->is<Broadcast>()) {
-      const Frame* frame = frame_[node.operands[0]];
-      return frame != nullptr && node.types[0].shape == frame->first ? frame : nullptr;
+      const RowShapes* rows = label_[node.operands[0]];
+      return rows != nullptr && node.types[0].shape == rows->full ? rows : nullptr;
     }
     for (const Var& operand : node.op->traits().elementwise ? node.operands : VarSpan())
-      if (frame_[operand] != nullptr) return frame_[operand];
+      if (label_[operand] != nullptr) return label_[operand];
     return nullptr;
   }
 
   // What reads a matmul is better off in its epilogue.
-  static bool can_precede(const Var& value, const Frame& frame) {
+  static bool can_precede(const Var& value, const RowShapes& rows) {
     if (made_by<Broadcast>(value) != nullptr)
-      return operands_of(value)[0].shape() == frame.second && value.shape() == frame.first;
+      return operands_of(value)[0].shape() == rows.reduced && value.shape() == rows.full;
     return op_of(value).traits().elementwise && std::ranges::none_of(operands_of(value), made_by<MatMul>);
   }
 
-  std::set<Frame> frames_;
-  ValueMap<const Frame*> frame_;
-  ValueMap<int> depth_;  // The longest chain within its frame that leads to a node.
+  std::set<RowShapes> distinct_;
+  ValueMap<const RowShapes*> label_;
+  ValueMap<int> depth_;  // The longest chain with its label that leads to a node.
 };
 
 std::set<Extents> reduced_shapes(const SortedGraph& graph) {
@@ -115,12 +124,10 @@ Vars with_own_broadcasts(const SortedGraph& graph, const std::set<Extents>& shap
 }
 
 // It pays if a value of the full shape need no longer go to memory, or an input be read twice.
-bool is_worth_fusing(const Cluster& cluster, const Frame& frame) {
+bool is_worth_fusing(const Cluster& cluster, const RowShapes& rows) {
   ValueMap<bool> escapes;
   escapes.fill(cluster.escaping, true);
-  const auto stays_in_cache = [&](const NodePtr& node) {
-    return node->types[0].shape == frame.first && !escapes[*node];
-  };
+  const auto stays_in_cache = [&](const NodePtr& node) { return node->types[0].shape == rows.full && !escapes[*node]; };
   return std::ranges::any_of(cluster.members, reduces) && std::ranges::any_of(cluster.members, stays_in_cache);
 }
 
@@ -142,21 +149,10 @@ Body body_for_blocks(const Cluster& cluster, const Extents& rows) {
 
 }  // namespace
 
-Bindings FusedRows::bindings_for(const Extents& block) {
-  Bindings bindings;
-  for (std::size_t axis = 0; axis < block.size(); ++axis) bindings[name_of_axis(axis)] = block[axis];
-  return bindings;
-}
-
-Types FusedRows::infer(const Vars&) const {
-  Types types = types_of(body.results);
-  for (Type& type : types)
-    for (Dim& dim : type.shape) dim = substitute(dim, bindings_for(extents));
-  return types;
-}
-
-void FusedRows::reference(const Tensors& x, const Tensors& y) const {
-  Fused{bind_extents(body, bindings_for(extents)), 0}.reference(x, y);
+const Rewrites& row_fusion_rules() {
+  static const NeverDestroyed<Rewrites> rules{described(
+      "fuse-rows", Accuracy::rounding, "reductions that leave an axis join the elementwise work around them")};
+  return rules;
 }
 
 Vars fuse_rows(const Vars& outputs, const RewriteContext& context) {
@@ -164,17 +160,17 @@ Vars fuse_rows(const Vars& outputs, const RewriteContext& context) {
   const std::set<Extents> shapes = reduced_shapes(graph);
   if (!context.allows("fuse-rows") || shapes.empty()) return outputs;
   const SortedGraph separate(with_own_broadcasts(graph, shapes));
-  Frames frames(separate);
-  const auto fuses = [&](const Node& user, const Node& operand) { return frames.belong_together(user, operand); };
+  RowLabels labels(separate);
+  const auto fuses = [&](const Node& user, const Node& operand) { return labels.belong_together(user, operand); };
   const auto make = [&](const Cluster& cluster, const Vars& operands) -> Vars {
-    const Frame& frame = *frames.of(*cluster.members[0]);
-    if (!is_worth_fusing(cluster, frame)) {
+    const RowShapes& rows = *labels.of(*cluster.members[0]);
+    if (!is_worth_fusing(cluster, rows)) {
       decline_for("fuse-rows", "every value of the full shape is needed elsewhere, so none could stay in cache");
       return {};
     }
-    Body body = body_for_blocks(cluster, frame.second);
+    Body body = body_for_blocks(cluster, rows.reduced);
     body.results = fuse_elementwise(rewrite(body.results, {}, context.unobserved()), context);
-    Vars made = emit_all(FusedRows{body, frame.second}, operands);
+    Vars made = emit_all(FusedRows{body, rows.reduced}, operands);
     return context.accepts("fuse-rows", cluster.escaping.back(), made.back()) ? made : Vars();
   };
   const Vars fused = rebuild_clusters(separate, {fuses, {}, make, true});

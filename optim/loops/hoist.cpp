@@ -1,11 +1,12 @@
 // Work that needs no carry leaves a loop, where one large kernel does what many small ones did.
+#include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/contractions/products.hpp"
+#include "ops/products.hpp"
 #include "optim/passes.hpp"
 
 namespace tenon {
@@ -202,6 +203,16 @@ Vars change_loops(const Vars& outputs, const RewriteContext& context, std::strin
 }
 
 }  // namespace
+
+const Rewrites& hoisting_rules() {
+  static const NeverDestroyed<Rewrites> rules{
+      described("hoist-invariants", Accuracy::exact, "work on captured values alone leaves a loop"),
+      described("hoist-projections", Accuracy::rounding, "a contraction of items leaves a loop that runs every step"),
+      described("sink-totals", Accuracy::rounding,
+                "a carry that only adds up contractions or scatters leaves a loop that runs every step"),
+  };
+  return rules;
+}
 
 Vars move_work_out_of_loops(const Vars& outputs, const RewriteContext& context) {
   const Vars without_invariants = change_loops(outputs, context, "hoist-invariants", [&](LoopParts& loop) {

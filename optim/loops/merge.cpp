@@ -2,6 +2,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/loop.hpp"
 #include "optim/passes.hpp"
@@ -35,40 +36,46 @@ std::optional<Vars> outputs_within(const LoopParts& earlier, const LoopParts& la
 
 }  // namespace
 
+const Rewrites& loop_merging_rules() {
+  static const NeverDestroyed<Rewrites> rules{
+      described("merge-loops", Accuracy::exact, "two loops with the same carries and operands become one")};
+  return rules;
+}
+
 Vars merge_loops(const Vars& outputs, const RewriteContext& context) {
   if (!context.allows("merge-loops")) return outputs;
-  struct Host {
+  struct Group {
     LoopParts loop;
     Vars merged = {};
   };
-  struct Guest {
-    Host* host;
+  struct Member {
+    Group* group;
     std::size_t first_output;
   };
-  std::deque<Host> hosts;
-  std::unordered_map<const Node*, Guest> guests;
+  std::deque<Group> groups;
+  std::unordered_map<const Node*, Member> members;
   const SortedGraph graph(outputs);
   for (const NodePtr& node : graph.order) {
     const Loop* op = node->op->as<Loop>();
     if (op == nullptr) continue;
     const LoopParts loop(*op, to_vars(node->operands));
-    for (std::size_t back = 1; back <= std::min(hosts.size(), most_candidates) && !guests.contains(node.get());
+    for (std::size_t back = 1; back <= std::min(groups.size(), most_candidates) && !members.contains(node.get());
          ++back) {
-      Host& host = hosts[hosts.size() - back];
-      const std::optional<Vars> extra = outputs_within(host.loop, loop, context);
+      Group& group = groups[groups.size() - back];
+      const std::optional<Vars> extra = outputs_within(group.loop, loop, context);
       if (!extra) continue;
-      guests.emplace(node.get(), Guest{&host, host.loop.outputs.size()});
-      host.loop.outputs = joined(std::move(host.loop.outputs), *extra);
+      members.emplace(node.get(), Member{&group, group.loop.outputs.size()});
+      group.loop.outputs = joined(std::move(group.loop.outputs), *extra);
     }
-    if (!guests.contains(node.get())) guests.emplace(node.get(), Guest{&hosts.emplace_back(Host{loop}), 0});
+    if (!members.contains(node.get())) members.emplace(node.get(), Member{&groups.emplace_back(Group{loop}), 0});
   }
-  if (guests.size() == hosts.size()) return outputs;
+  if (members.size() == groups.size()) return outputs;
 
-  // A host comes before its guests in this order too.
+  // The first loop of a group comes before its other members in this order too.
   return graph.rebuilt([&](const NodePtr& node, Vars operands) {
-    const auto guest = guests.find(node.get());
-    if (guest == guests.end()) return remake_if_changed(node, std::move(operands));
-    auto& [loop, merged] = *guest->second.host;
+    const auto member = members.find(node.get());
+    if (member == members.end()) return remake_if_changed(node, std::move(operands));
+    auto& [loop, merged] = *member->second.group;
     if (merged.empty()) {
       const Site site(node->origin);
       Loop op = *node->op->as<Loop>();
@@ -79,7 +86,7 @@ Vars merge_loops(const Vars& outputs, const RewriteContext& context) {
     }
     const std::size_t state = 1 + loop.carries.size();
     return joined(part_of(merged, 0, state),
-                  part_of(merged, state + guest->second.first_output, node->types.size() - state));
+                  part_of(merged, state + member->second.first_output, node->types.size() - state));
   });
 }
 

@@ -4,7 +4,7 @@
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/contractions/products.hpp"
+#include "ops/products.hpp"
 #include "optim/rules/rules.hpp"
 
 namespace tenon {

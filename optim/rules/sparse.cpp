@@ -5,7 +5,7 @@
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/contractions/products.hpp"
+#include "ops/products.hpp"
 #include "optim/rules/rules.hpp"
 
 namespace tenon {

@@ -1,7 +1,6 @@
 #include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/elementwise.hpp"
-#include "ops/primitives/indexing.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/views.hpp"
 #include "optim/rules/rules.hpp"
@@ -131,8 +130,7 @@ Var log_of_probabilities(const Var& probabilities, Lens lens, int most_picks = 4
   if (!is_set(inside)) return {};
   if (const auto* op = made_by<Softmax>(inside))
     return op->form == SoftmaxForm::softmax ? log_softmax(operands_of(inside)[0], op->axis) : Var();
-  const bool picks = made_by<Gather>(inside) != nullptr || made_by<Window>(inside) != nullptr ||
-                     made_by<Reshape>(inside) != nullptr || made_by<Transpose>(inside) != nullptr;
+  const bool picks = op_of(inside).traits().picks;
   const Var logs = picks && most_picks > 0 ? log_of_probabilities(operands_of(inside)[0], lens, most_picks - 1) : Var();
   return is_set(logs) ? same_op(inside, with_item(operands_of(inside), 0, logs)) : Var();
 }

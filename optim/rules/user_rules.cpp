@@ -1,21 +1,22 @@
 // What users write their own rules and passes with.
-#include <tenon/rewrite.hpp>
+#include <tenon/patterns.hpp>
 
 #include "core/array.hpp"
 #include "graph/names.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
+#include "ops/composites/composite.hpp"
 #include "optim/passes.hpp"
 #include "optim/rules/rules.hpp"
-#include "optim/well_formed.hpp"
 
 namespace tenon {
 namespace {
 
+// Composites are inlined first, as they are in the pipeline.
 Vars rewritten(const Vars& outputs, const std::vector<const Rewrite*>& rules) {
   const std::set<std::string, std::less<>> none_disabled;
   const Transforms unused{};
-  return rewrite(outputs, rules, {none_disabled, unused, "", {}, {}});
+  return rewrite(without_composites(outputs), rules, {none_disabled, unused, "", {}, {}});
 }
 
 struct AsExtents {
@@ -33,12 +34,17 @@ struct AsExtents {
 Rewrite as_rewrite(const Rule& rule) {
   if (rule.name.empty() || !rule.rewrite) fail<GraphError>("a rule needs a name and a function");
   return {rule.name, Accuracy::rounding, "", [rewrite = rule.rewrite](const Var& value, Lens) {
-            const Var replacement = rewrite(value).value_or(Var());
-            return is_set(replacement) && is_weak(replacement) ? as_dtype(replacement, value.dtype()) : replacement;
+            const std::uint64_t newest = latest_id();
+            Var replacement = rewrite(value).value_or(Var());
+            if (!is_set(replacement)) return replacement;
+            // The pass that inlines composites has already run.
+            replacement = without_composites({replacement}, newest)[0];
+            return is_weak(replacement) ? as_dtype(replacement, value.dtype()) : replacement;
           }};
 }
 
 Vars run_users_pass(const Pass& pass, const Vars& outputs, const RewriteContext& context) {
+  const std::uint64_t newest = latest_id();
   Vars changed = pass.rewrite(outputs);
   if (changed.size() != outputs.size())
     fail<GraphError>("the pass \"{}\" turned {} outputs into {}", pass.name, outputs.size(), changed.size());
@@ -46,6 +52,7 @@ Vars run_users_pass(const Pass& pass, const Vars& outputs, const RewriteContext&
     if (!is_set(changed[i]) || type_of(changed[i]) != type_of(outputs[i]))
       fail<GraphError>("the pass \"{}\" changed output {} from {} into {}", pass.name, i, str(type_of(outputs[i])),
                        is_set(changed[i]) ? str(type_of(changed[i])) : "an empty Var");
+  changed = without_composites(changed, newest);
   const auto [before, after] = std::ranges::mismatch(outputs, changed, &Var::is);
   return before != outputs.end() && context.accepts(pass.name, *before, *after) ? changed : outputs;
 }

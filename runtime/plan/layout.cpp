@@ -83,8 +83,6 @@ class Arranger {
 
 }  // namespace
 
-void Transfer::reference(const Tensors& x, const Tensor& y) { copy_elements(y, x[0]); }
-
 std::int64_t bytes_of(const Var& value) { return count_of(extents_of(value.shape())) * size_of(value.dtype()); }
 
 bool is_computed(const Node& node) {

@@ -1,21 +1,11 @@
 // Folds views into strides, and adds a copy wherever that cannot be done or a value is on the wrong device.
 #pragma once
 
-#include "graph/emit.hpp"
 #include "graph/value_map.hpp"
+#include "ops/primitives/transfer.hpp"
 #include "runtime/plan/backend.hpp"
 
 namespace tenon {
-
-// The operand, on the other side of the bus.
-struct Transfer {
-  static constexpr bool differentiated = false;
-  bool to_gpu;
-
-  std::string_view name() const { return to_gpu ? "to_gpu" : "to_cpu"; }
-  static Type infer(const Vars& x) { return type_of(x[0]); }
-  static void reference(const Tensors& x, const Tensor& y);
-};
 
 // A value's elements, in the buffer of a parameter, a constant or a kernel's output.
 struct Placement {

@@ -7,14 +7,19 @@
 #include "core/array.hpp"
 #include "graph/traverse.hpp"
 #include "ops/catalog.hpp"
+#include "ops/composites/attention.hpp"
+#include "ops/composites/normalisation.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/fused.hpp"
+#include "ops/primitives/grouped.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/norm.hpp"
+#include "ops/primitives/transfer.hpp"
 #include "ops/primitives/views.hpp"
 #include "support/check.hpp"
 #include "support/noise.hpp"
@@ -73,6 +78,8 @@ class Cases {
     add_products();
     add_linear_algebra();
     add_bodies();
+    add_made_by_passes();
+    add_composites();
   }
 
   std::vector<Case> of(const std::string& name) const {
@@ -268,6 +275,31 @@ class Cases {
     add("primitive", all_dtypes(), {{{2, 3}}, {{2, 3}}}, [=](const Vars& x) { return Vars{product(x)}; });
   }
 
+  void add_made_by_passes() {
+    add("fused", float_dtypes(), {{{3, 4}}, {{4, 5}}}, [](const Vars& x) {
+      const Vars factors = placeholders_for(x);
+      return emit_all(Fused{{factors, {tanh(emit(MatMul{}, factors))}}, 2}, x);
+    });
+    add("fused_rows", float_dtypes(), {{{3, 5}}}, [](const Vars& x) {
+      const Var rows = placeholder(type_of(x[0]));
+      return emit_all(FusedRows{{{rows}, {rows * sum(rows, 1, keepdims)}}, {3, 1}}, x);
+    });
+    add(make_op(GroupedMatMul{false, 3}), float_dtypes(), {{{5, 2, 4}}, {{3, 4, 2}}, positions({5}, 0, 3)});
+    add(make_op(GroupedMatMul{true, 3}), float_dtypes(), {{{5, 2, 4}}, {{5, 2, 3}}, positions({5}, 0, 3)});
+  }
+
+  void add_composites() {
+    add("layer_norm", float_dtypes(), {{{2, 5}}}, [](const Vars& x) { return Vars{nn::layer_norm(x[0])}; });
+    add("batch_norm", float_dtypes(), {{{3, 2, 2}}, {{2}}, {{2}}}, [](const Vars& x) {
+      const auto [result, average, spread] = batch_normalised(x[0], x[1], x[2], 1e-3);
+      return Vars{result, average, spread};
+    });
+    add("attention", float_dtypes(), {{{2, 3, 2}}, {{4, 2}}, {{1, 4, 3}}},
+        [](const Vars& x) { return Vars{nn::attention(x[0], x[1], x[2], {.causal = true})}; });
+    add("attention", float_dtypes(), {{{3, 2}}, {{3, 2}}, {{3}, 0, 1, boolean}, {{3, 3}, 0, 1, boolean}},
+        [](const Vars& x) { return Vars{attended(x[0], x[1], x[1], {false, x[2], x[3], 0.25})}; });
+  }
+
   std::map<std::string, std::vector<Case>> cases_;
 };
 
@@ -287,7 +319,8 @@ void collect_primitives(const std::filesystem::path& header, std::set<std::strin
   std::string current;
   for (std::string line; std::getline(text, line);) {
     constexpr std::string_view keyword = "struct ";
-    if (line.starts_with(keyword)) current = line.substr(keyword.size(), line.find(" {") - keyword.size());
+    if (line.starts_with(keyword))
+      current = line.substr(keyword.size(), line.find(' ', keyword.size()) - keyword.size());
     if (line.find("string_view name()") != std::string::npos) structs.insert(current);
   }
 }
@@ -296,8 +329,8 @@ TEST(Catalog, ListsEveryPrimitiveOnceForEachName) {
   const std::filesystem::path sources = TENON_SOURCE_DIR;
   std::set<std::string> declared, listed, names;
   collect_primitives(sources / "graph/leaves.hpp", declared);
-  for (const auto& file : std::filesystem::directory_iterator(sources / "ops/primitives"))
-    collect_primitives(file, declared);
+  for (const char* folder : {"ops/primitives", "ops/composites"})
+    for (const auto& file : std::filesystem::directory_iterator(sources / folder)) collect_primitives(file, declared);
   for (const CatalogEntry& entry : primitive_catalog()) {
     listed.insert(struct_behind(*entry.prototype));
     EXPECT_TRUE(names.emplace(entry.prototype->name()).second) << entry.prototype->name();
@@ -310,7 +343,8 @@ TEST(Catalog, OnlyLeavesAndTheOptimisersOpsLackAnRopAndABatchingRule) {
   std::set<std::string> without;
   for (const CatalogEntry& entry : primitive_catalog())
     if (!entry.differentiated) without.emplace(entry.prototype->name());
-  EXPECT_EQ(without, (std::set<std::string>{"input", "shared", "constant", "full", "iota", "copy", "matmul"}));
+  EXPECT_EQ(without, (std::set<std::string>{"input", "shared", "constant", "full", "iota", "copy", "matmul", "fused",
+                                            "fused_rows", "grouped_matmul", "to_cpu", "to_gpu"}));
 }
 
 // ---- Each primitive ----
@@ -420,8 +454,23 @@ void check_batching(const Case& test, unsigned subset) {
   expect_all_same(vmap(on_lane, stacked(arguments)), stacked(results));
 }
 
-std::vector<int> catalog_rows() { return axis_range(0, static_cast<int>(primitive_catalog().size())); }
 CatalogEntry catalog_row(int row) { return primitive_catalog()[static_cast<std::size_t>(row)]; }
+
+// Layout makes transfers after the passes, so no graph can be compiled with one. They have a test of their own.
+std::vector<int> catalog_rows() {
+  std::vector<int> rows = axis_range(0, static_cast<int>(primitive_catalog().size()));
+  std::erase_if(rows, [](int row) { return catalog_row(row).prototype->is<Transfer>(); });
+  return rows;
+}
+
+TEST(Transfers, KeepTheirOperandAndAreReadBackAsCopies) {
+  const Var x = noisy({3, 5}, 1);
+  for (const bool to_gpu : {false, true}) {
+    const Var moved = emit(Transfer{to_gpu}, {x});
+    expect_same(x, moved, 0);
+    EXPECT_EQ(parse_graph(to_text({moved})).outputs[0].op_name(), "copy");
+  }
+}
 
 class EveryPrimitive : public ::testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(, EveryPrimitive, ::testing::ValuesIn(catalog_rows()),

@@ -33,6 +33,7 @@ std::vector<Example> examples() {
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
   return {
+      {"inline-composites", nn::layer_norm(x), {}, x / stddev(x, 1, keepdims)},
       {"merge", exp(x) * exp(x), e * e, exp(x) * exp(y)},
       {"drop-stop-gradient", stop_gradient(x), x, x},
       {"drop-custom-rop", custom_rop(same, doubled, {x}), x, x},

@@ -1,5 +1,5 @@
-// Logic on masks. masks_through.cpp takes them through ops.
-#include "autodiff/masks.hpp"
+// Logic on masks. Each op takes them through itself, in `mask_of_result`.
+#include "ops/masks.hpp"
 
 #include "graph/traverse.hpp"
 #include "ops/primitives/along_axis.hpp"
@@ -73,7 +73,8 @@ bool join_any_two(std::vector<Region>& blocks) {
 // The parts of a split are all read, though each slice drops the others.
 std::optional<Var> union_of_blocks(const Var& a, const Var& b) {
   std::vector<Region> blocks;
-  int budget = 32;
+  constexpr int most_nodes_searched = 32;
+  int budget = most_nodes_searched;
   if (!collect_blocks(a, a.shape(), blocks, budget) || !collect_blocks(b, a.shape(), blocks, budget) ||
       !join_any_two(blocks))
     return std::nullopt;
@@ -165,6 +166,11 @@ Var none(int rank) { return zeros_of({boolean, Shape(static_cast<std::size_t>(ra
 
 Var spelled_out(const Var& mask, int rank) {
   return is_set(mask) ? mask : full(1.0, {boolean, Shape(static_cast<std::size_t>(rank), 1)});
+}
+
+Var stretched(const Var& mask, const Shape& shape) {
+  const std::optional<double> known = is_set(mask) ? uniform_value(mask) : 1;
+  return known ? full(*known, {boolean, shape}) : expanded(mask, shape);
 }
 
 Var of_condition(const Var& condition) {

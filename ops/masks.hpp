@@ -12,6 +12,8 @@ namespace tenon::masks {
 // False everywhere, or true everywhere, as a node.
 Var none(int rank);
 Var spelled_out(const Var& mask, int rank);
+// In a shape that it broadcasts to. Numbers stay numbers, so that other masks can recognise them.
+Var stretched(const Var& mask, const Shape& shape);
 // The mask that a condition stands for.
 Var of_condition(const Var& condition);
 
@@ -26,10 +28,6 @@ Var any_along(const Var& mask, const AxisList& axes);
 // The mask of a value with other labels: `any` along those that it lacks, and constant along those that it adds.
 Var relabelled(const Var& mask, const Labels& from, const Labels& to);
 Var reshaped(const Var& mask, const Shape& from, const Shape& to);
-
-// The mask of a node's result from those of its operands, for ops that only move and add up elements. For any other
-// op it is true everywhere.
-Var through(const Node& node, const Vars& of_operands);
 
 // The value where the mask holds, and 0 elsewhere.
 Var applied(const Var& mask, const Var& value);

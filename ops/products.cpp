@@ -1,4 +1,4 @@
-#include "optim/contractions/products.hpp"
+#include "ops/products.hpp"
 
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
