@@ -59,7 +59,8 @@ class Unrolling {
   // Sets each element of the result, which takes about `work` operations. False if the kernel cannot afford that.
   bool define(std::int64_t work, FunctionRef<Element(const Extents& index)> element);
   // The same, a line along one axis at a time. `compute` is given the line of operand 0, and where it starts.
-  bool define_lines(int axis, std::int64_t work, FunctionRef<ElementList(ElementList line, const Extents& start)> compute);
+  bool define_lines(int axis, std::int64_t work,
+                    FunctionRef<ElementList(ElementList line, const Extents& start)> compute);
   // The results are those of a body whose parameters are the operands.
   virtual bool define_as(const Body& body) = 0;
 
@@ -69,6 +70,5 @@ class Unrolling {
 // The scalar function that joins two values so.
 Fn function_for(Combine combine);
 std::int64_t offset_of(const Extents& index, const Extents& strides);
-bool unroll_op(const Op& op, Unrolling& given);
 
 }  // namespace tenon

@@ -9,7 +9,7 @@ namespace tenon {
 bool NodeKernels::has_own_kernel(const Node& node) { return !node.operands.empty() && !runs_bodies(node); }
 
 Tensors NodeKernels::run(const Node& node, Tensors operands) {
-  return has_own_kernel(node) ? run_whole(node, std::move(operands)) : Evaluator::reference_results(node, operands);
+  return has_own_kernel(node) ? run_whole(node, std::move(operands)) : Evaluator().reference_results(node, operands);
 }
 
 Tensors NodeKernels::run_whole(const Node& node, Tensors operands) {

@@ -17,6 +17,7 @@ const Backend& backend(Execution execution);
 // An elementwise op, a matmul, or a Fused node.
 Kernel fused_kernel(const KernelRequest& request, Execution execution);
 Kernel fused_rows_kernel(const KernelRequest& request, Execution execution);
+Kernel fused_lanes_kernel(const KernelRequest& request, Execution execution);
 // One routine if its values are small, and else a program that runs for each step.
 Kernel loop_kernel(const KernelRequest& request, Execution execution);
 Kernel grouped_kernel(const KernelRequest& request);

@@ -60,26 +60,48 @@ bool fits_cudnn(const Node& node) {
   return std::ranges::all_of(joined(types_of(node.operands), node.types), is_small);
 }
 
-// Null for what runs on the host, and for loops and branches.
-auto builder_for(const Node& node) -> void (*)(Sequence&) {
-  const Op& op = *node.op;
-  if (op.is<Fused, FusedRows>() && node.operands.size() + node.types.size() > most_pointers) return nullptr;
-  if (op.traits().elementwise || (op.is<Fused>() && op.as<Fused>()->factors == 0)) return add_elementwise;
-  if (op.is<FusedRows, Reduce, ArgReduce, Softmax>()) return add_rows;
-  if (op.is<MatMul>()) return add_matmul;
-  if (op.is<GroupedMatMul>()) return add_grouped_matmul;
-  if (op.is<Convolve>() && fits_cudnn(node)) return add_convolution;
-  if (op.is<WindowArgmax>()) return add_window_argmax;
-  if (op.is<Cumulative>()) return add_cumulative;
-  if (op.is<Recurrence>()) return add_recurrence;
-  if (op.is<CheckIndex>()) return add_check_index;
-  if (op.is<Gather>()) return add_gather;
-  if (op.is<Scatter>()) return add_scatter;
-  if (op.is<ArgSort>()) return add_argsort;
-  if (op.is<Copy>()) return add_copy;
-  if (op.is<Embed>()) return add_embed;
-  if (op.is<Concatenate>()) return add_concatenate;
-  return op.is<Iota>() ? add_iota : nullptr;
+bool has_few_arrays(const Node& node) { return node.operands.size() + node.types.size() <= most_pointers; }
+
+// All that the back end knows of one kind of op, but for loops, branches and lanes.
+struct Builder {
+  bool (*matches)(const Node&);
+  void (*add)(Sequence&);
+  bool takes_any_strides = false;  // If not, it takes those that the host's kernel does.
+};
+
+template <class... Ts>
+bool is(const Node& node) {
+  return node.op->is<Ts...>();
+}
+
+bool is_elementwise(const Node& node) {
+  const Fused* fused = node.op->as<Fused>();
+  return node.op->traits().elementwise || (fused != nullptr && fused->factors == 0 && has_few_arrays(node));
+}
+
+constexpr std::array kernels{
+    Builder{is_elementwise, add_elementwise},
+    Builder{[](const Node& node) { return is<FusedRows>(node) && has_few_arrays(node); }, add_rows},
+    Builder{is<Reduce, ArgReduce, Softmax>, add_rows, true},
+    Builder{is<MatMul>, add_matmul},
+    Builder{is<GroupedMatMul>, add_grouped_matmul},
+    Builder{[](const Node& node) { return is<Convolve>(node) && fits_cudnn(node); }, add_convolution},
+    Builder{is<WindowArgmax>, add_window_argmax},
+    Builder{is<Cumulative>, add_cumulative},
+    Builder{is<Recurrence>, add_recurrence},
+    Builder{is<CheckIndex>, add_check_index},
+    Builder{is<Gather>, add_gather},
+    Builder{is<Scatter>, add_scatter},
+    Builder{is<ArgSort>, add_argsort},
+    Builder{is<Copy>, add_copy},
+    Builder{is<Embed>, add_embed},
+    Builder{is<Concatenate>, add_concatenate},
+    Builder{is<Iota>, add_iota},
+};
+
+const Builder* builder_for(const Node& node) {
+  const auto* found = std::ranges::find_if(kernels, [&](const Builder& builder) { return builder.matches(node); });
+  return found != kernels.end() ? found : nullptr;
 }
 
 class CudaBackend final : public Backend {
@@ -89,28 +111,35 @@ class CudaBackend final : public Backend {
   Device device() const override { return context_.device; }
   const Backend& host() const override { return host_; }
   bool has_kernel(const Node& node) const override {
-    return builder_for(node) != nullptr || node.op->is<Loop, Branch>();
+    return builder_for(node) != nullptr || is<Loop, Branch, FusedLanes>(node);
   }
 
   bool takes_strides(const Node& node, std::size_t operand) const override {
-    return node.op->is<Reduce, ArgReduce, Softmax>() || host_.takes_strides(node, operand);
+    const Builder* builder = builder_for(node);
+    return (builder != nullptr && builder->takes_any_strides) || host_.takes_strides(node, operand);
   }
   bool may_overwrite(const Node& node, std::size_t operand) const override {
     return has_kernel(node) && host_.may_overwrite(node, operand);
   }
 
   Kernel kernel_for(const KernelRequest& request) const override {
-    if (request.node.op->is<Branch>()) return branch_kernel(request, *this);
+    const Node& node = request.node;
+    if (is<Branch>(node)) return branch_kernel(request, *this);
     Sequence work(context_, request, tf32_);
-    if (request.node.op->is<Loop>()) {
-      std::optional<ir::Instance> small = ir::lower_small_loop(request.node, request.strides, scalar_work_per_launch);
-      if (!small || small->routine.arrays.size() + small->routine.refusals.size() >= most_pointers)
-        return loop_kernel(request, *this);
-      add_routine(work, std::move(*small));
-    } else {
-      builder_for(request.node)(work);
+    if (const Builder* builder = builder_for(node)) {
+      builder->add(work);
+      return work.finish();
     }
-    return work.finish();
+    const auto* lanes = node.op->as<FusedLanes>();
+    std::optional<ir::Instance> unrolled = lanes != nullptr
+                                               ? ir::lower_lanes(node, request.strides)
+                                               : ir::lower_small_loop(node, request.strides, scalar_work_per_launch);
+    if (unrolled && unrolled->routine.arrays.size() + unrolled->routine.refusals.size() < most_pointers) {
+      add_routine(work, std::move(*unrolled));
+      return work.finish();
+    }
+    return lanes != nullptr ? body_kernel(lanes->body_for(extent_of(lanes->lanes)), request, *this)
+                            : loop_kernel(request, *this);
   }
 
   void execute(FunctionRef<void()> kernels) const override {

@@ -1,6 +1,8 @@
 // Which lines of two graphs correspond, for `diff` and the report.
 #pragma once
 
+#include <tenon/graph.hpp>
+
 #include "graph/text.hpp"
 
 namespace tenon {

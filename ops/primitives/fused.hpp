@@ -15,7 +15,10 @@ struct Fused {
   static std::string_view name() { return "fused"; }
   Fields fields() { return {{"body", &body}, {"factors", &factors}}; }
   Types infer(const Vars&) const { return types_of(body.results); }
-  void reference(const Tensors& x, const Tensors& y) const;
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
+  void check(const Form& form) const { form.takes(body); }
+  double flops(const Node&) const { return flops_in(body); }
+  bool unroll(Unrolling& given) const;
 };
 
 // Reductions along some axes, and the elementwise work around them. The other axes have names in the body, so it can
@@ -30,13 +33,37 @@ struct FusedRows {
   static std::string_view name() { return "fused_rows"; }
   Fields fields() { return {{"body", &body}, {"extents", &extents}}; }
   Types infer(const Vars&) const;
-  void reference(const Tensors& x, const Tensors& y) const;
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
+  void check(const Form& form) const;
+  double flops(const Node&) const { return flops_in(body_for_all_rows()); }
+  bool unroll(Unrolling& given) const;
 
+  Body body_for_all_rows() const;
   static std::string name_of_axis(std::size_t axis) { return "rows" + std::to_string(axis); }
   static Bindings bindings_for(const Extents& block);
 };
 
-// With the bodies of both in their place, so that a plan can be compiled again; and with `from` replaced by `to`.
+// Work on many short vectors, such as a vmap makes, in which no lane reads another's. In the body, each value that
+// differs between lanes has one axis whose extent is a multiple of `lanes`. A kernel unrolls the body for one lane, and
+// runs neighbouring lanes as a vector.
+struct FusedLanes {
+  static constexpr bool differentiated = false;
+  Body body;
+  Dim lanes;
+
+  static std::string_view name() { return "fused_lanes"; }
+  Fields fields() { return {{"body", &body}, {"lanes", &lanes}}; }
+  Types infer(const Vars&) const;
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
+  void check(const Form& form) const { form.takes(body_for(extent_of(lanes))); }
+  double flops(const Node&) const { return flops_in(body_for(extent_of(lanes))); }
+  bool unroll(Unrolling& given) const;
+
+  Body body_for(std::int64_t count) const;
+  static constexpr const char* name_of_lanes = "lanes";
+};
+
+// With the bodies of all three in their place, so that a plan can be compiled again; and with `from` replaced by `to`.
 Vars unfused(const Vars& outputs, const Vars& from = {}, const Vars& to = {});
 
 }  // namespace tenon

@@ -4,7 +4,10 @@
 #include <numeric>
 
 #include "core/array.hpp"
+#include "core/strides.hpp"
+#include "ops/masks.hpp"
 #include "ops/primitives/along_axis.hpp"
+#include "ops/unrolling.hpp"
 
 namespace tenon {
 namespace {
@@ -29,6 +32,19 @@ void require_within(const Region& region, const Shape& shape) {
         fail<IndexError>("index {} is out of range for axis {}, whose extent is {}",
                          str(is_negative(position) ? position - shape[axis] : position), axis, str(shape[axis]));
   }
+}
+
+void check_region(const Form& form, const Region& region, std::size_t rank) {
+  form.require(region.starts.size() == rank && region.lengths.size() == rank && region.steps.size() == rank &&
+                   std::ranges::count(region.steps, 0) == 0,
+               "a start, a length and a step other than 0 for each axis");
+}
+
+// Leaves an axis of a region with one element.
+void collapse(Region& region, int axis) {
+  at(region.starts, axis) = 0;
+  at(region.lengths, axis) = 1;
+  at(region.steps, axis) = 1;
 }
 
 }  // namespace
@@ -70,6 +86,11 @@ Var Broadcast::batch(const Batching& given) const {
   return expanded(reshaped(given.x[0], aligned), joined(Shape{given.lanes}, shape));
 }
 
+Var Broadcast::mask_of_result(const Masking& given) {
+  const Var& mask = given.masks[0];
+  return is_set(mask) ? reshaped(mask, joined(Shape(given.shape.size() - mask.shape().size(), 1), mask.shape())) : mask;
+}
+
 Type Reshape::infer(const Vars& x) const {
   const Dim had = product_of(x[0].shape()), wanted = product_of(shape);
   if (had != wanted && is_polynomial(had) && is_polynomial(wanted))
@@ -85,6 +106,10 @@ std::optional<View> Reshape::view(const View& x, const Extents& x_shape) const {
   return View{x.offset, std::move(*strides)};
 }
 
+Var Reshape::mask_of_result(const Masking& given) {
+  return masks::reshaped(given.masks[0], given.x[0].shape(), given.shape);
+}
+
 AxisList Transpose::inverse(const AxisList& order) {
   AxisList back = order;
   for (const int axis : order) at(back, axis) = position_in(order, axis);
@@ -93,6 +118,20 @@ AxisList Transpose::inverse(const AxisList& order) {
 
 void Transpose::reference(const Tensors& x, const Tensor& y) const {
   for_each_index(x[0].shape(), [&](const Extents& index) { copy_element(y, picked(index, order), x[0], index); });
+}
+
+void Transpose::check(const Form& form) const {
+  form.operands(1);
+  form.require(std::ranges::is_permutation(order, axis_range(0, form.x[0].rank())), "an order with each axis once");
+}
+
+Var Transpose::mask_of_result(const Masking& given) const {
+  return is_set(given.masks[0]) ? permuted(given.masks[0], order) : Var();
+}
+
+Var under_views(Var value) {
+  while (op_of(value).is<Broadcast, Reshape, Transpose>()) value = Var(operands_of(value)[0]);
+  return value;
 }
 
 bool Region::covers(const Shape& shape) const {
@@ -127,6 +166,25 @@ Var Window::transpose(const Transposing& given) const {
   return emit(Embed{region, given.x[0].shape()}, given.cotangents);
 }
 
+void Window::check(const Form& form) const {
+  form.operands(1);
+  check_region(form, region, form.x[0].shape().size());
+}
+
+Var Window::mask_of_result(const Masking& given) const {
+  const Var& mask = given.masks[0];
+  if (!is_set(mask) || uniform_value(mask)) return mask;
+  Region part = region;
+  for (int axis = 0; axis < mask.rank(); ++axis)
+    if (!masks::varies_along(mask, axis)) collapse(part, axis);
+  // set_at takes back the block that it put in.
+  if (const auto* embed = made_by<Embed>(mask); embed != nullptr && embed->region.starts == part.starts &&
+                                                embed->region.lengths == part.lengths &&
+                                                embed->region.steps == part.steps)
+    return masks::of_condition(operands_of(mask)[0]);
+  return part.covers(mask.shape()) ? mask : emit(Window{part}, {mask});
+}
+
 Type Embed::infer(const Vars& x) const {
   require_within(region, shape);
   require_type(x[0], {x[0].dtype(), region.lengths}, "the operand");
@@ -137,6 +195,22 @@ void Embed::reference(const Tensors& x, const Tensor& y) const {
   copy_elements(y, Tensor::zeros(y.shape(), y.dtype()));
   for_each_index(x[0].shape(),
                  [&](const Extents& index) { copy_element(y, index_in_whole(region, index), x[0], index); });
+}
+
+void Embed::check(const Form& form) const {
+  form.operands(1);
+  check_region(form, region, shape.size());
+}
+
+Var Embed::mask_of_result(const Masking& given) const {
+  const Var& mask = given.masks[0];
+  Embed narrow = *this;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (masks::varies_along(mask, axis) || at(region.lengths, axis) != at(shape, axis)) continue;
+    collapse(narrow.region, axis);
+    at(narrow.shape, axis) = 1;
+  }
+  return narrow.region.covers(narrow.shape) ? mask : emit(narrow, {masks::stretched(mask, narrow.region.lengths)});
 }
 
 Type Concatenate::infer(const Vars& x) const {
@@ -168,11 +242,81 @@ Vars Concatenate::transpose(const Transposing& given) const {
   return cotangents;
 }
 
+void Concatenate::check(const Form& form) const {
+  form.at_least(1);
+  form.has_axis(axis);
+  form.one_dtype();
+}
+
+Var Concatenate::mask_of_result(const Masking& given) const {
+  if (std::ranges::none_of(given.masks, is_set)) return {};
+  Shape across(given.shape.size(), 1);
+  for (const Var& mask : given.masks)
+    if (is_set(mask)) across = broadcast_shapes(across, with_item(mask.shape(), axis, 1));
+  Vars parts;
+  for (std::size_t i = 0; i < given.x.size(); ++i)
+    parts.push_back(masks::stretched(given.masks[i], with_item(across, axis, given.x[i].dim(axis))));
+  return emit(*this, parts);
+}
+
 void StopGradient::reference(const Tensors& x, const Tensor& y) { copy_elements(y, x[0]); }
 
 void Iota::reference(const Tensors&, const Tensor& y) {
   const auto elements = y.data<std::int64_t>();
   std::iota(elements.begin(), elements.end(), std::int64_t{0});
+}
+
+bool Embed::unroll(Unrolling& given) const {
+  const Extents extents = given.result_shape();
+  if (!given.affords(count_of(extents))) return false;
+  ElementList elements(static_cast<std::size_t>(count_of(extents)), given.number(0.0, given.result_dtype()));
+  const View place = region.within({0, dense_strides(extents)});
+  for_each_index(given.shape(0), [&](const Extents& index) {
+    elements[static_cast<std::size_t>(place.offset + offset_of(index, place.strides))] = given.at(0, index);
+  });
+  given.set_result(std::move(elements));
+  return true;
+}
+
+bool Concatenate::unroll(Unrolling& given) const {
+  return given.define(1, [&](Extents index) {
+    std::size_t part = 0;
+    while (at(index, axis) >= at(given.shape(part), axis)) at(index, axis) -= at(given.shape(part++), axis);
+    return given.at(part, index);
+  });
+}
+
+bool Iota::unroll(Unrolling& given) {
+  return given.define(1, [&](const Extents& index) { return given.integer(index[0]); });
+}
+
+bool Copy::unroll(Unrolling& given) {
+  return given.define(1, [&](const Extents& index) { return given.at(0, index); });
+}
+
+AxisList Broadcast::operand_axes(const Node& node, int axis) const {
+  const Var& x = node.operands[0];
+  const int own = axis - (static_cast<int>(shape.size()) - x.rank());
+  return {own >= 0 && x.dim(own) == at(shape, axis) ? own : shared_axis};
+}
+
+// The axis that has as many elements before it. The two may differ in extent: [6, 2] to [3, 4] keeps each third of
+// the first axis apart.
+std::optional<AxisList> Reshape::operand_axes(const Node& node, int axis) const {
+  const Shape& from = node.operands[0].shape();
+  const Dim before = product_of(part_of(shape, 0, static_cast<std::size_t>(axis)));
+  for (std::size_t own = 0; own < from.size(); ++own)
+    if (from[own] != 1 && product_of(part_of(from, 0, own)) == before) return AxisList{static_cast<int>(own)};
+  return std::nullopt;
+}
+
+std::optional<AxisList> Region::axis_if_whole(const Shape& shape, int axis) const {
+  const bool is_whole = at(starts, axis) == 0 && at(steps, axis) == 1 && at(lengths, axis) == at(shape, axis);
+  return is_whole ? std::optional(AxisList{axis}) : std::nullopt;
+}
+
+std::optional<AxisList> Concatenate::operand_axes(const Node& node, int along) const {
+  return along != axis ? std::optional(AxisList(node.operands.size(), along)) : std::nullopt;
 }
 
 }  // namespace tenon

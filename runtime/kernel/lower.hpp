@@ -15,6 +15,9 @@ Instance lower_elementwise(const Body& body, const Extents& grid, const std::vec
 Instance lower_elementwise(const Node& node, const std::vector<Extents>& operand_strides,
                            const std::vector<std::optional<std::size_t>>& overwrites);
 
+// A FusedLanes node, on a grid of its lanes. Nothing if an op in it cannot be unrolled.
+std::optional<Instance> lower_lanes(const Node& node, const std::vector<Extents>& operand_strides);
+
 // A whole loop, with the branches and loops inside it, as one routine without a grid. Nothing if an op cannot be
 // unrolled, or if that takes more than `work_per_kernel` instructions for each kernel that it would replace.
 std::optional<Instance> lower_small_loop(const Node& node, const std::vector<Extents>& operand_strides,

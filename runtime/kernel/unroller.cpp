@@ -159,7 +159,7 @@ Unrolleds Unroller::results_of(const Node& node, Unrolleds operands, const Unrol
   if (op.is<Loop>()) return loop_results(node, operands, destinations);
   if (op.is<Branch>()) return branch_results(node, operands);
   ForOp given(*this, node, std::move(operands));
-  if (!unroll_op(op, given)) has_given_up_ = true;
+  if (!op.unroll(given)) has_given_up_ = true;
   return std::move(given.results);
 }
 

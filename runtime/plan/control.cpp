@@ -127,14 +127,22 @@ Kernel loop_kernel(const KernelRequest& request, const Backend& backend) {
   return kernel;
 }
 
+Kernel body_kernel(const Body& body, const KernelRequest& request, const Backend& backend) {
+  Kernel kernel;
+  kernel.recordable = backend.is_gpu();
+  add_body(kernel, std::make_shared<const Program>(plan_program(body, request.strides, backend)));
+  kernel.run = [program = kernel.programs[0]](const Launch& launch) { program->run(program->steps, launch); };
+  return kernel;
+}
+
 Kernel branch_kernel(const KernelRequest& request, const Backend& backend) {
   const std::vector<Body>& bodies = request.node.op->as<Branch>()->bodies;
+  if (bodies.size() == 1) return body_kernel(bodies[0], request, backend);
   Kernel kernel;
-  kernel.recordable = backend.is_gpu() && bodies.size() == 1;
   for (const Body& body : bodies)
     add_body(kernel, std::make_shared<const Program>(plan_program(body, request.strides, backend)));
   kernel.run = [sides = kernel.programs, &backend](const Launch& launch) {
-    const Program& side = sides.size() == 1 || read<bool>(backend, launch.operands[0]) ? *sides.front() : *sides.back();
+    const Program& side = read<bool>(backend, launch.operands[0]) ? *sides.front() : *sides.back();
     side.run(side.steps, launch);
   };
   return kernel;

@@ -1,6 +1,7 @@
-// A loop over small values is one routine.
-#include "backends/cpu/executable.hpp"
+// Kernels whose small tensors are unrolled into registers: whole loops, and the lanes of a vmap.
+#include "backends/cpu/fused/grid.hpp"
 #include "backends/cpu/tuning.hpp"
+#include "ops/primitives/fused.hpp"
 #include "runtime/kernel/lower.hpp"
 #include "runtime/plan/control.hpp"
 
@@ -16,6 +17,13 @@ Kernel loop_kernel(const KernelRequest& request, Execution execution) {
   return {.run = [code](const Launch& launch) { code->run(launch.operands, nullptr, launch.scratch); },
           .scratch_bytes = code->scratch_bytes(),
           .code = code->instance()};
+}
+
+Kernel fused_lanes_kernel(const KernelRequest& request, Execution execution) {
+  if (std::optional<ir::Instance> lanes = ir::lower_lanes(request.node, request.strides))
+    return grid_kernel(std::move(*lanes), execution);
+  const FusedLanes& op = *request.node.op->as<FusedLanes>();
+  return body_kernel(op.body_for(extent_of(op.lanes)), request, backend(execution));
 }
 
 }  // namespace tenon::cpu

@@ -1,0 +1,36 @@
+// The body of a FusedLanes node, unrolled for one lane. The grid's one axis counts the lanes, so they are innermost
+// whatever order the axes have in memory.
+#include "core/strides.hpp"
+#include "ops/primitives/fused.hpp"
+#include "runtime/kernel/lower.hpp"
+#include "runtime/kernel/unroller.hpp"
+
+namespace tenon::ir {
+
+std::optional<Instance> lower_lanes(const Node& node, const std::vector<Extents>& operand_strides) {
+  const FusedLanes& op = *node.op->as<FusedLanes>();
+  const Body one_lane = op.body_for(1);
+  Builder builder;
+  const Value lane = builder.add_axis(builder.add_parameter(extent_of(op.lanes)));
+  const auto add_array = [&](const Var& of_all_lanes, const Var& of_one, const Extents& strides) {
+    const Extents shape = extents_of(of_one.shape());
+    Address first{builder.add_array(of_one.dtype())};
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      if (!of_all_lanes.shape()[axis].known())
+        first = builder.moved(first, lane, builder.integer(shape[axis] * strides[axis]));
+    return Unrolled::in_memory(of_one.dtype(), shape, strides, first);
+  };
+
+  Unrolleds operands;
+  for (std::size_t i = 0; i < operand_strides.size(); ++i)
+    operands.push_back(add_array(op.body.parameters[i], one_lane.parameters[i], operand_strides[i]));
+  // The pass that made the node has bounded its size.
+  Unroller unroller(builder, max_elements);
+  const Unrolleds results = unroller.results_of(one_lane, operands);
+  for (std::size_t i = 0; i < results.size(); ++i)
+    unroller.copy(add_array(op.body.results[i], one_lane.results[i], dense_strides(extents_of(node.types[i].shape))),
+                  results[i]);
+  return unroller.has_given_up() ? std::nullopt : std::optional(std::move(builder).finish());
+}
+
+}  // namespace tenon::ir
