@@ -19,6 +19,7 @@ import sys
 import time
 
 import numpy as np
+import small_work
 
 DEVICE = os.environ.get("TENON_DEVICE", "cpu")
 
@@ -397,6 +398,11 @@ def matmul_nt(B):
     return B.function(lambda a, b: [a @ b.T], [noise((1000, 1000), 1), noise((1000, 1000), 2)])
 
 
+def in_jax(make, *shapes, **options):
+    data = [noise(shape, seed, dtype=np.float64) for seed, shape in enumerate(shapes, 1)]
+    return lambda B: B.function(make(B.jax, **options), data)
+
+
 WORKLOADS = {
     "train_tiny": train_tiny,
     "train_mlp": train_mlp,
@@ -422,6 +428,11 @@ WORKLOADS = {
     "cumsum": along("cumsum", (1 << 20,), 0),
     "cumsum_large": along("cumsum", (1 << 26,), 0),
     "cumsum_strided": along("cumsum", (8, 16, 128, 64), 2),
+    "rollout": in_jax(small_work.rollout, (1000,)),
+    "nested_descent": in_jax(small_work.nested_descent, (2,), (2,)),
+    "leapfrog": in_jax(small_work.leapfrog, (2,), (2,)),
+    "camera_jacobians": in_jax(small_work.camera_jacobians, (30000, 15), (30000, 2), mode="jacrev"),
+    "camera_jacobians/forward": in_jax(small_work.camera_jacobians, (30000, 15), (30000, 2), mode="jacfwd"),
 }
 PEERS = {"torch": Torch, "torch-compile": lambda: Torch(True), "jax": Jax, "pytensor": PyTensor}
 

@@ -21,6 +21,9 @@ TARGETS: dict[str, float] = {
     "matmul_nt": 0.95, "gather": 3, "gather_grad": 7, "softmax_attention": 1.8, "softmax_classes": 2,
     "softmax_large": 1.7, "softmax_strided": 1.5, "cumsum": 5, "cumsum_strided": 3.5,
 }  # fmt: skip
+# Work on small values races JAX alone, which compiles whole loops and vmaps. These rows stay out of the mean.
+JAX_TARGETS: dict[str, float] = {"rollout": 1.5, "nested_descent": 1.2, "leapfrog": 1.2, "camera_jacobians": 2}
+ALL_TARGETS = TARGETS | JAX_TARGETS
 
 PEERS = ["torch", "torch-compile", "jax", "pytensor"]
 PEERS_SCRIPT = str(Path(__file__).with_name("peers.py"))
@@ -55,7 +58,7 @@ def run(command: list[str], extra_env: dict[str, str]) -> list[Result]:
 def race(workload: str, tenon: str | None, peers: list[str], rounds: int) -> float | None:
     """Prints the workload's row. Returns Tenon's lead, if it ran and all the results agree."""
     ours: list[Result] = []
-    theirs: dict[str, list[Result]] = {peer: [] for peer in peers}
+    theirs: dict[str, list[Result]] = {peer: [] for peer in (["jax"] if workload in JAX_TARGETS else peers)}
     for _ in range(rounds):
         ours += run([tenon, workload], {}) if tenon else []
         for peer, results in theirs.items():
@@ -75,7 +78,7 @@ def race(workload: str, tenon: str | None, peers: list[str], rounds: int) -> flo
         microseconds, first_ms = min(ours).microseconds, min(result.first_ms for result in ours)
         lead = fastest.microseconds / microseconds
         row += f" | tenon {microseconds:.1f} us, first result {first_ms:.1f} ms, lead {lead:.2f}"
-    print(f"{row} (target {TARGETS[workload]})", flush=True)
+    print(f"{row} (target {ALL_TARGETS[workload]})", flush=True)
     return lead
 
 
@@ -84,11 +87,11 @@ def main() -> int:
     parser.add_argument("--tenon", metavar="PROGRAM", help="workloads.cpp, built")
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
-    parser.add_argument("workloads", nargs="*", default=list(TARGETS), help=f"default: {' '.join(TARGETS)}")
+    parser.add_argument("workloads", nargs="*", default=list(ALL_TARGETS), help=f"default: {' '.join(ALL_TARGETS)}")
     options = parser.parse_args()
     os.environ["TENON_DEVICE"] = "cpu"
     peers = options.peers.split(",")
-    for kind, names, known in ("workload", options.workloads, list(TARGETS)), ("peer", peers, PEERS):
+    for kind, names, known in ("workload", options.workloads, list(ALL_TARGETS)), ("peer", peers, PEERS):
         if unknown := [name for name in names if name not in known]:
             parser.error(f"there is no {kind} {unknown[0]!r}; choose from {' '.join(known)}")
     if options.rounds < 1:
@@ -96,7 +99,8 @@ def main() -> int:
 
     outcomes = {name: race(name, options.tenon, peers, options.rounds) for name in options.workloads}
     leads = {name: lead for name, lead in outcomes.items() if lead is not None}
-    short = [name for name in outcomes if leads.get(name, 0) < TARGETS[name]]
+    short = [name for name in outcomes if leads.get(name, 0) < ALL_TARGETS[name]]
+    leads = {name: lead for name, lead in leads.items() if name in TARGETS}
     mean = statistics.geometric_mean(leads.values()) if leads else 0
     print(f"geometric mean lead {mean:.2f} on {len(leads)} rows; {len(short)} short:", *short)
     return 1 if short else 0

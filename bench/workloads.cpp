@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <iostream>
 
+#include "small_work.hpp"
 #include "support/noise.hpp"
 
 using namespace tenon;
@@ -159,6 +160,11 @@ constexpr auto workloads = std::to_array<Workload>({
   {"cumsum", [] { return cumsum_of({1 << 20}, 0); }},
   {"cumsum_large", [] { return cumsum_of({1 << 26}, 0); }},
   {"cumsum_strided", [] { return cumsum_of({8, 16, 128, 64}, 2); }},
+  {"rollout", [] { return pure({noise({1000}, 1, 1, f64)}, small_work::rollout); }},
+  {"nested_descent", [] { return pure({noise({2}, 1, 1, f64), noise({2}, 2, 1, f64)}, small_work::nested_descent); }},
+  {"leapfrog", [] { return pure({noise({2}, 1, 1, f64), noise({2}, 2, 1, f64)}, small_work::leapfrog); }},
+  {"camera_jacobians", [] { return pure({noise({30000, 15}, 1, 1, f64), noise({30000, 2}, 2, 1, f64)},
+      small_work::camera_jacobians); }},
 });
 // clang-format on
 

@@ -47,8 +47,9 @@ Explanation why_not(const Function&, const Tensors& arguments, const std::string
 
 /// The first firing that makes the results or updates wrong on these arguments, beyond what rounding explains, as
 /// measured against the unoptimised graph in f64. Its `reason` says what is wrong. If every rewrite is right and a
-/// kernel is not, its `pass` is "kernel" and its `rule` is the op; if each kernel alone is right too, its `pass` is
-/// "plan".
+/// kernel is not, its `rule` is the op, and its `pass` is "machine-code" if the interpreter gets it right, "lowering"
+/// if its code in the kernel IR is wrong either way, and otherwise "kernel". If each kernel alone is right too, its
+/// `pass` is "plan".
 std::optional<Firing> bisect(const Function&, const Tensors& arguments);
 
 /// A small graph that shows a fault. Shared variables have become inputs, and updates outputs.

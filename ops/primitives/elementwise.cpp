@@ -5,6 +5,7 @@
 #include "ops/hazards.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/markers.hpp"
+#include "ops/unrolling.hpp"
 
 namespace tenon {
 namespace {
@@ -35,7 +36,6 @@ Var tangent_through(Fn fn, std::size_t operand, const Vars& x, const Var& y, con
 #define SCALAR(name, arity, domain, algebra, value, through_a, through_b) \
   case Fn::name: return operand == 0 ? Var(through_a) : Var(through_b);
 #include "ops/scalar/scalar_functions.inc"
-#include "ops/unrolling.hpp"
 #undef SCALAR
   }
   // NOLINTEND(bugprone-branch-clone,misc-redundant-expression)

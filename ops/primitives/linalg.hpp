@@ -21,6 +21,7 @@ struct Solve {
   static void check(const Form& form);
   void guard(Guarding& given) const;
   static double flops(const Node& node);
+  bool unroll(Unrolling& given) const;
 
   // Whether a pivot is no more than the rounding of the terms that cancelled to give it.
   static bool is_lost(double pivot, double cancelled, std::int64_t size);
@@ -38,6 +39,7 @@ struct Cholesky {
   static void check(const Form& form);
   static double flops(const Node& node);
 
+  static bool unroll(Unrolling& given);
   [[noreturn]] static void refuse(std::int64_t matrix, std::int64_t count);
 };
 

@@ -281,7 +281,8 @@ bool Embed::unroll(Unrolling& given) const {
 bool Concatenate::unroll(Unrolling& given) const {
   return given.define(1, [&](Extents index) {
     std::size_t part = 0;
-    while (at(index, axis) >= at(given.shape(part), axis)) at(index, axis) -= at(given.shape(part++), axis);
+    const auto length = [&] { return extent_of(given.node.operands[part].dim(axis)); };
+    for (; at(index, axis) >= length(); ++part) at(index, axis) -= length();
     return given.at(part, index);
   });
 }

@@ -13,4 +13,6 @@ list(TRANSFORM groups REPLACE "\n{\"" "")
 list(REMOVE_DUPLICATES groups)
 foreach(group IN LISTS groups)
   tenon_add_test(conformance.${group} conformance ${group})
+  tenon_add_test(conformance.interpreted.${group} ${CMAKE_COMMAND} -E env TENON_MACHINE_CODE=off
+                 $<TARGET_FILE:conformance> ${group})
 endforeach()

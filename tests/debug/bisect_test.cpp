@@ -173,7 +173,11 @@ TEST(Bisect, BlamesAPassAndARuleThatMakesTheCallFail) {
 // The CPU's kernels, but for one op's, whose first element comes out a hundredth too large.
 class FaultyBackend final : public Backend {
  public:
-  explicit FaultyBackend(std::string_view op) : op_(op) {}
+  // `interpreter` is what runs the same routines without machine code, if that is free of the fault.
+  explicit FaultyBackend(std::string_view op, const Backend* interpreter = nullptr)
+      : op_(op), interpreter_(interpreter) {}
+
+  const Backend& interpreting() const override { return interpreter_ != nullptr ? *interpreter_ : *this; }
 
   bool takes_strides(const Node& node, std::size_t operand) const override {
     return real_.takes_strides(node, operand);
@@ -184,8 +188,9 @@ class FaultyBackend final : public Backend {
   void execute(FunctionRef<void()> kernels) const override { real_.execute(kernels); }
   Kernel kernel_for(const KernelRequest& request) const override {
     Kernel kernel = real_.kernel_for(request);
-    if (request.node.op->name() == op_ && request.node.types[0].dtype == f32)
-      kernel.run = [run = kernel.run, result = request.strides.size()](const Launch& launch) {
+    const std::size_t output = op_ == "loop" ? 1 : 0;  // A loop's first is its count of steps.
+    if (request.node.op->name() == op_ && request.node.types[output].dtype == f32)
+      kernel.run = [run = kernel.run, result = request.strides.size() + output](const Launch& launch) {
         run(launch);
         *launch.operand<float>(result) *= 1.01F;
       };
@@ -195,6 +200,7 @@ class FaultyBackend final : public Backend {
  private:
   const Backend& real_ = backend_for(Device::cpu());
   std::string_view op_;
+  const Backend* interpreter_;
 };
 
 TEST(Bisect, TellsAFaultyKernelOrFusionFromAFaultyRule) {
@@ -203,8 +209,22 @@ TEST(Bisect, TellsAFaultyKernelOrFusionFromAFaultyRule) {
     const Compiled& compiled = compiled_of(step.function);
     const Trial trial{compiled.bound_for(step.arguments), compiled.with_state(step.arguments)};
     const Firing culprit = find_culprit(trial, compiled.pipeline(), FaultyBackend(op)).value_or(Firing());
-    EXPECT_EQ(culprit.pass, "kernel");
+    EXPECT_EQ(culprit.pass, op == "fused" ? "lowering" : "kernel");
     EXPECT_EQ(culprit.rule, op);
+  }
+}
+
+TEST(Bisect, TellsAFaultyLoweringFromFaultyMachineCode) {
+  const auto step = [](const Vars& h, const Vars& x) { return Step{{tanh(h[0] * x[0] + 1)}}; };
+  const Planned loop({exp(scan(step, {floats({1})}, {floats({1, 2, 3})}).carry[0]) * 3});
+  const Compiled& compiled = compiled_of(loop.function);
+  const Trial trial{compiled.bound_for(loop.arguments), compiled.with_state(loop.arguments)};
+  for (const Backend* interpreter :
+       {static_cast<const Backend*>(nullptr), &backend_for(Device::cpu()).interpreting()}) {
+    const Firing culprit =
+        find_culprit(trial, compiled.pipeline(), FaultyBackend("loop", interpreter)).value_or(Firing());
+    EXPECT_EQ(culprit.pass, interpreter != nullptr ? "machine-code" : "lowering");
+    EXPECT_EQ(culprit.rule, "loop");
   }
 }
 

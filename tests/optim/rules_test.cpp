@@ -16,6 +16,15 @@ struct Example {
   Var before, after, near_miss;  // `after` is empty where no public spelling is the same plan.
 };
 
+// Rows of two, taken apart and put together again and again.
+Var twisted(Var x) {
+  for (int i = 0; i < 3; ++i) {
+    const Vars halves = split(x, 2, 1);
+    x = concatenate({halves[0] * halves[1], sin(halves[0])}, 1);
+  }
+  return x;
+}
+
 std::vector<Example> examples() {
   const Var x = noisy({3, 4}, 1) * 0.9, y = noisy({3, 4}, 2), row = noisy({4}, 3), square_x = noisy({4, 4}, 4);
   const Var cube = noisy({2, 3, 4}, 5), column = noisy({3, 1}, 6), mask = x > 0, labels = integers({2, 0, 1});
@@ -157,6 +166,7 @@ std::vector<Example> examples() {
        product + sin(product) * matmul(y, square_x)},
       {"measure-layout", matmul(x, transpose(y)), {}, matmul(x, square_x)},
       {"measure-grouping", einsum("kij,kj->ki", {stack_of[labels], y}), {}, matmul(x, transpose(y))},
+      {"fuse-lanes", twisted(noisy({40, 2}, 20)), {}, twisted(noisy({4, 2}, 21))},
       {"fuse-rows", y / sum(abs(y), 1, keepdims), {}, y / sum(abs(y))},
       {"fuse-elementwise", exp(sin(y)), exp(sin(y)), exp(cumsum(sin(y), 0))},
       {"fuse-epilogue", relu(matmul(y, square_x)), relu(matmul(y, square_x)), softmax(matmul(y, square_x))},

@@ -15,8 +15,10 @@ void check_graph(unsigned seed) {
   }
   const Tensors expected = reference_values_of(all);
   static const std::vector<std::string> passes = list_passes();
-  for (CompileOptions options :
-       {CompileOptions{}, {.optimize = Optimize::none}, {.disable = {passes[seed / 2 % passes.size()]}}}) {
+  for (CompileOptions options : {CompileOptions{},
+                                 {.machine_code = false},
+                                 {.optimize = Optimize::none},
+                                 {.disable = {passes[seed / 2 % passes.size()]}}}) {
     options.updates = graph.updates;
     // Regrouping products moves NaN and infinity about, and rows that are never touched cannot catch them.
     if (!graph.finite)
