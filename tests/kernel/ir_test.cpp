@@ -27,10 +27,10 @@ ir::Routine running_total() {
 TEST(KernelIr, PrintsLoopsBranchesAndChecks) {
   EXPECT_EQ(to_text(running_total()), R"(routine(a0: f32, a1: f32; v0) {
   v1: i64, v2: f32 = loop(v0, 0f32) with (v3: i64, v4: f32) {
-    v5: bool = less(v3, 9)
+    v5: boolean = less(v3, 9)
     check(v5, v3) else refusal 0
     v6: f32 = a0[v3 * 2]
-    v7: bool = less_equal(0f32, v6)
+    v7: boolean = less_equal(0f32, v6)
     v8: f32 = branch(v7) {
       v9: f32 = add(v4, v6)
       yield v9

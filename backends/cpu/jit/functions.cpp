@@ -105,8 +105,8 @@ std::optional<Vector> on_integers(Emitter& e, Fn fn, const Vector& a, const Vect
 }
 
 Vector on_booleans(Emitter& e, Fn fn, const Vector& a, const Vector& b) {
-  if (fn == Fn::bitwise_and) return e.both(a, b);
-  if (fn == Fn::bitwise_or) return e.either(a, b);
+  if (fn == Fn::bitwise_and || fn == Fn::multiply) return e.both(a, b);
+  if (fn == Fn::bitwise_or || fn == Fn::add) return e.either(a, b);
   return cast(e, apply(e, fn, cast(e, a, i32), cast(e, b, i32)), boolean);
 }
 
