@@ -10,6 +10,7 @@ option(TENON_WERROR "Make warnings errors" OFF)
 option(TENON_FUZZ "Instrument for libFuzzer; needs Clang" OFF)
 set(TENON_CUDA AUTO CACHE STRING "Build the CUDA plug-in: ON, OFF, or AUTO for where the toolkit is found")
 set_property(CACHE TENON_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(TENON_GRAPH_CODE_FLAGS -O1 CACHE STRING "What a Release build adds to the flags of all code but the kernels")
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -31,9 +31,12 @@ target_compile_options(tenon_objects PRIVATE -fno-math-errno -fno-trapping-math 
 # Fusing must not change how a product and a sum round. Loops that call the C library are known not to vectorise.
 set_source_files_properties(backends/cpu/interpreter/vector_loops.cpp PROPERTIES
                             COMPILE_OPTIONS "-ffp-contract=off;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
-# Outside the code that works on elements, more optimisation costs build time and gains little.
-list(FILTER sources EXCLUDE REGEX "/(backends/cpu/([^j]|j[^i])|learning/curvature/|core/strided_copy)")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+# Outside the code that works on elements, more optimisation costs build time and gains little: see docs/installing.md.
+set(element_sources ${sources})
+list(FILTER element_sources INCLUDE REGEX "/(backends/cpu/|learning/curvature/|core/strided_copy)")
+list(FILTER element_sources EXCLUDE REGEX "/backends/cpu/jit/")
+list(REMOVE_ITEM sources ${element_sources})
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:${TENON_GRAPH_CODE_FLAGS}>")
 
 include(cmake/embed.cmake)
 tenon_embed_report_page()

@@ -63,6 +63,7 @@ class Pipeline {
   bool runs(const Listed& listed) const;
   // Whether a pass runs under Optimize::none too.
   bool is_required(std::string_view pass) const;
+  bool is_final(std::string_view pass) const;
 
  private:
   struct Stage {

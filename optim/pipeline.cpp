@@ -158,6 +158,10 @@ bool Pipeline::is_required(std::string_view pass) const {
   return std::ranges::any_of(all_stages(), [&](const Stage& stage) { return stage.name == pass && stage.is_required; });
 }
 
+bool Pipeline::is_final(std::string_view pass) const {
+  return std::ranges::any_of(all_stages(), [&](const Stage& stage) { return stage.name == pass && stage.is_final; });
+}
+
 bool Pipeline::runs(const Stage& stage) const {
   return !disabled_.contains(stage.name) && (level_ == Optimize::full || stage.is_required);
 }

@@ -126,7 +126,7 @@ Plan Compiled::make_plan(std::span<const Tensor> arguments) const {
   Body bound = bound_for(arguments);
   if (options_.check_finite) plan.unfused = bound;
   const auto keep_unfused = [&](std::string_view pass, const Body& after) {
-    if (plan.unfused && pass != "fuse") plan.unfused = after;
+    if (plan.unfused && !pipeline_.is_final(pass)) plan.unfused = after;
   };
   const Body body = pipeline_.run(std::move(bound), {.after_pass = keep_unfused});
   verify(body);
