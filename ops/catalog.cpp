@@ -51,7 +51,7 @@ std::vector<CatalogEntry> primitive_catalog() {
   add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CustomRop{}, UserOp{"primitive", {}});
 
   // Only passes make these.
-  add(Fused{}, FusedRows{}, FusedLanes{{}, 0}, GroupedMatMul{false, 0}, Transfer{false}, Transfer{true});
+  add(Fused{}, FusedRows{}, FusedLanes{}, GroupedMatMul{false, 0}, Transfer{false}, Transfer{true});
 
   add(Attention{}, LayerNormalisation{}, BatchNormalisation{});
   return entries;

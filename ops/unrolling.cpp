@@ -36,10 +36,15 @@ Element Unrolling::clamped(Element position, std::int64_t extent) {
   return apply(Fn::maximum, {apply(Fn::minimum, {position, integer(extent - 1)}), integer(0)});
 }
 
+// As a boolean, minus infinity would be true. A byte takes it to 0.
+Element Unrolling::identity(Combine combine, DType dtype) {
+  return cast(number(identity_of(combine), dtype == boolean ? u8 : dtype), dtype);
+}
+
 Element Unrolling::combined(Combine combine, ElementList terms, DType dtype) {
   // A float sum starts from +0, as the other kernels' do, so it is never -0.
   if (terms.empty() || (combine == Combine::sum && is_float(dtype)))
-    terms.insert(terms.begin(), number(identity_of(combine), dtype));
+    terms.insert(terms.begin(), identity(combine, dtype));
   while (terms.size() > 1) {
     ElementList pairs;
     for (std::size_t i = 0; i < terms.size(); i += 2)
@@ -58,7 +63,8 @@ bool Unrolling::define(std::int64_t work, FunctionRef<Element(const Extents&)> e
   return true;
 }
 
-bool Unrolling::define_lines(int axis, std::int64_t work, FunctionRef<ElementList(ElementList, const Extents&)> compute) {
+bool Unrolling::define_lines(int axis, std::int64_t work,
+                             FunctionRef<ElementList(ElementList, const Extents&)> compute) {
   const Extents extents = result_shape(), strides = dense_strides(extents);
   if (!affords(count_of(extents) + work * count_of(shape(0)))) return false;
   ElementList elements(static_cast<std::size_t>(count_of(extents)));

@@ -43,6 +43,8 @@ class Unrolling {
   virtual Element select(Element condition, Element then, Element otherwise) = 0;
   // The nearest position in [0, extent).
   Element clamped(Element position, std::int64_t extent);
+  // What leaves any value unchanged when combined with it.
+  Element identity(Combine combine, DType dtype);
   // Neighbours are combined in pairs, which keeps chains short.
   Element combined(Combine combine, ElementList terms, DType dtype);
   // Unless the condition holds, the kernel stops and `refuse` throws.

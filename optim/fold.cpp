@@ -26,12 +26,15 @@ Var fold_uniform(const Var& value, Lens) {
   return full(scalar_of(result), type_of(value));
 }
 
+// Or a view of one.
+bool is_small_constant(Var x) {
+  while (is_small(x) && op_of(x).traits().view && operands_of(x).size() == 1) x = Var(operands_of(x)[0]);
+  return (is_uniform(x) || made_by<Constant>(x) != nullptr) && is_small(x);
+}
+
 Var fold_constant(const Var& value, Lens) {
   if (const auto* known = made_by<Constant>(value))
     return known->value.size() == 1 ? full(scalar_of(known->value), type_of(value)) : Var();
-  const auto is_small_constant = [](const Var& x) {
-    return (is_uniform(x) || made_by<Constant>(x) != nullptr) && is_small(x);
-  };
   const Traits& traits = op_of(value).traits();
   if (traits.opaque || traits.view || is_uniform(value) ||
       !std::ranges::all_of(operands_of(value), is_small_constant) ||

@@ -29,11 +29,11 @@ std::optional<jit::InstructionSet> instruction_set() {
 // Machine code takes one row at a time, where the interpreter packs short rows into whole vectors.
 bool is_better_interpreted(const ir::Instance& instance) {
   if (!ir::is_vectorisable(instance.routine)) return false;
-  if (std::ssize(instance.routine.body.instructions) > tuning::routines::most_compiled_instructions) return true;
+  const std::int64_t cost = ir::cost_of(instance.routine);
+  if (cost > tuning::routines::most_compiled_cost) return true;
   const Extents grid = instance.grid_extents();
   return grid.size() > 1 && grid.back() <= tuning::routines::short_row &&
-         grid.rbegin()[1] >= tuning::routines::many_rows &&
-         ir::cost_of(instance.routine) >= tuning::routines::cost_worth_packing;
+         grid.rbegin()[1] >= tuning::routines::many_rows && cost >= tuning::routines::cost_worth_packing;
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ inline constexpr std::int64_t block_elements = 8 * largest_tile;  // What a thre
 // So many instructions count as one of the cheap element operations that make up a task.
 inline constexpr std::int64_t instructions_per_cost = 6;
 // Beyond this, making machine code would delay the first result by more than it is likely to repay.
-inline constexpr std::int64_t most_compiled_instructions = 16384;
+inline constexpr std::int64_t most_compiled_cost = 16384;
 // Many rows that fill half a vector or less are packed by the interpreter, if their work costs this much.
 inline constexpr std::int64_t short_row = 4, many_rows = 16, cost_worth_packing = 16;
 // Starting a kernel takes about 70 ns, which is worth so many scalar instructions. A loop whose unrolled body needs

@@ -138,8 +138,7 @@ class CudaBackend final : public Backend {
       add_routine(work, std::move(*unrolled));
       return work.finish();
     }
-    return lanes != nullptr ? body_kernel(lanes->body_for(extent_of(lanes->lanes)), request, *this)
-                            : loop_kernel(request, *this);
+    return lanes != nullptr ? body_kernel(lanes->body_for_all_lanes(), request, *this) : loop_kernel(request, *this);
   }
 
   void execute(FunctionRef<void()> kernels) const override {

@@ -106,6 +106,9 @@ struct Recurrence {
   void guard(Guarding& given) const;
   static double flops(const Node& node) { return 2 * element_count(node.types[0].shape); }
   bool unroll(Unrolling& given) const;
+  std::optional<AxisList> operand_axes(const Node&, int along) const {
+    return along != axis ? std::optional(AxisList{along, along}) : std::nullopt;
+  }
 };
 
 // The first `count` positions in stable sorted order. NaN is the greatest value.
@@ -122,6 +125,7 @@ struct ArgSort {
   static Var jvp(const Jvp&) { return {}; }
   Var batch(const Batching& given) const { return emit(ArgSort{axis + 1, descending, count}, given.x); }
   void check(const Form& form) const;
+  bool unroll(Unrolling& given) const;
 };
 
 // What leaves any value unchanged when combined with it.

@@ -52,7 +52,7 @@ bool Cumulative::unroll(Unrolling& given) const {
   const DType dtype = given.dtype(0), wide = is_float(dtype) && combine == Combine::sum ? f64 : dtype;
   return given.define_lines(axis, 3, [&](ElementList line, const Extents&) {
     if (reverse) std::ranges::reverse(line);
-    Element total = given.number(identity_of(combine), wide);
+    Element total = given.identity(combine, wide);
     for (Element& x : line) {
       const Element before = std::exchange(total, given.apply(function_for(combine), {total, given.cast(x, wide)}));
       x = given.cast(exclusive ? before : total, dtype);
@@ -71,6 +71,34 @@ bool Recurrence::unroll(Unrolling& given) const {
     }
     return y;
   });
+}
+
+// An element's rank is how many others go before it.
+bool ArgSort::unroll(Unrolling& given) const {
+  const auto is_below = [&](Element low, Element high) {
+    const Element only_high_is_nan =
+        given.apply(Fn::bitwise_and, {given.apply(Fn::equal, {low, low}), given.apply(Fn::not_equal, {high, high})});
+    return given.apply(Fn::bitwise_or, {given.apply(Fn::less, {low, high}), only_high_is_nan});
+  };
+  return given.define_lines(
+      axis, 6 * extent_of(given.node.operands[0].dim(axis)), [&](const ElementList& line, const Extents&) {
+        ElementList ranks;
+        for (std::int64_t i = 0; i < std::ssize(line); ++i) ranks.push_back(given.integer(i));
+        for (std::size_t later = 0; later < line.size(); ++later)
+          for (std::size_t earlier = 0; earlier < later; ++earlier) {
+            const Element overtakes = given.cast(
+                descending ? is_below(line[earlier], line[later]) : is_below(line[later], line[earlier]), i64);
+            ranks[later] = given.apply(Fn::subtract, {ranks[later], overtakes});
+            ranks[earlier] = given.apply(Fn::add, {ranks[earlier], overtakes});
+          }
+        ElementList order;
+        for (std::int64_t rank = 0; rank < extent_of(count); ++rank) {
+          Element& found = order.emplace_back(given.integer(0));
+          for (int i = 1; i < std::ssize(ranks); ++i)
+            found = given.select(given.apply(Fn::equal, {at(ranks, i), given.integer(rank)}), given.integer(i), found);
+        }
+        return order;
+      });
 }
 
 }  // namespace tenon

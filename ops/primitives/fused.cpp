@@ -5,6 +5,23 @@
 #include "ops/unrolling.hpp"
 
 namespace tenon {
+namespace {
+
+template <class FusedOp>
+Bindings bindings_of(const Extents& named_axes) {
+  Bindings bindings;
+  for (std::size_t axis = 0; axis < named_axes.size(); ++axis) bindings[FusedOp::name_of_axis(axis)] = named_axes[axis];
+  return bindings;
+}
+
+Types result_types(const Body& body, const Bindings& bindings) {
+  Types types = types_of(body.results);
+  for (Type& type : types)
+    for (Dim& dim : type.shape) dim = substitute(dim, bindings);
+  return types;
+}
+
+}  // namespace
 
 void Fused::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
   evaluator.evaluate_into(y, body, x);
@@ -12,18 +29,9 @@ void Fused::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) 
 
 Body FusedRows::body_for_all_rows() const { return bind_extents(body, bindings_for(extents)); }
 
-Bindings FusedRows::bindings_for(const Extents& block) {
-  Bindings bindings;
-  for (std::size_t axis = 0; axis < block.size(); ++axis) bindings[name_of_axis(axis)] = block[axis];
-  return bindings;
-}
+Bindings FusedRows::bindings_for(const Extents& block) { return bindings_of<FusedRows>(block); }
 
-Types FusedRows::infer(const Vars&) const {
-  Types types = types_of(body.results);
-  for (Type& type : types)
-    for (Dim& dim : type.shape) dim = substitute(dim, bindings_for(extents));
-  return types;
-}
+Types FusedRows::infer(const Vars&) const { return result_types(body, bindings_for(extents)); }
 
 void FusedRows::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
   evaluator.evaluate_into(y, body_for_all_rows(), x);
@@ -36,19 +44,22 @@ void FusedRows::check(const Form& form) const {
 
 bool Fused::unroll(Unrolling& given) const { return given.define_as(body); }
 bool FusedRows::unroll(Unrolling& given) const { return given.define_as(body_for_all_rows()); }
-bool FusedLanes::unroll(Unrolling& given) const { return given.define_as(body_for(extent_of(lanes))); }
+bool FusedLanes::unroll(Unrolling& given) const { return given.define_as(body_for_all_lanes()); }
 
-Body FusedLanes::body_for(std::int64_t count) const { return bind_extents(body, {{name_of_lanes, count}}); }
+Body FusedLanes::body_for_all_lanes() const { return bind_extents(body, bindings_of<FusedLanes>(extents_of(lanes))); }
+Body FusedLanes::body_for_one_lane() const {
+  return bind_extents(body, bindings_of<FusedLanes>(Extents(lanes.size(), 1)));
+}
 
-Types FusedLanes::infer(const Vars&) const {
-  Types types = types_of(body.results);
-  for (Type& type : types)
-    for (Dim& dim : type.shape) dim = substitute(dim, {{name_of_lanes, extent_of(lanes)}});
-  return types;
+Types FusedLanes::infer(const Vars&) const { return result_types(body, bindings_of<FusedLanes>(extents_of(lanes))); }
+
+void FusedLanes::check(const Form& form) const {
+  form.require(!lanes.empty() && lanes.size() <= max_rank && all_within(extents_of(lanes), 1, max_elements), "lanes");
+  form.takes(body_for_all_lanes());
 }
 
 void FusedLanes::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
-  evaluator.evaluate_into(y, body_for(extent_of(lanes)), x);
+  evaluator.evaluate_into(y, body_for_all_lanes(), x);
 }
 
 Vars unfused(const Vars& outputs, const Vars& from, const Vars& to) {
@@ -59,7 +70,7 @@ Vars unfused(const Vars& outputs, const Vars& from, const Vars& to) {
     const auto in_place = [&](const Body& body) { return unfused(body.results, body.parameters, operands); };
     if (const auto* fused = node->op->as<Fused>()) return in_place(fused->body);
     if (const auto* fused = node->op->as<FusedRows>()) return in_place(fused->body_for_all_rows());
-    if (const auto* fused = node->op->as<FusedLanes>()) return in_place(fused->body_for(extent_of(fused->lanes)));
+    if (const auto* fused = node->op->as<FusedLanes>()) return in_place(fused->body_for_all_lanes());
     const OpPtr op =
         with_bodies(node->op, [](const Body& body) { return Body{body.parameters, unfused(body.results)}; });
     return outputs_of(make_node(op, std::move(operands), Typing::strong));

@@ -44,23 +44,24 @@ struct FusedRows {
 };
 
 // Work on many short vectors, such as a vmap makes, in which no lane reads another's. In the body, each value that
-// differs between lanes has one axis whose extent is a multiple of `lanes`. A kernel unrolls the body for one lane, and
-// runs neighbouring lanes as a vector.
+// differs between lanes has an axis for each of `lanes`, whose extent is a multiple of that one's name. A kernel
+// unrolls the body for one lane, and runs neighbouring lanes as a vector.
 struct FusedLanes {
   static constexpr bool differentiated = false;
   Body body;
-  Dim lanes;
+  Shape lanes;  // Nested vmaps give several.
 
   static std::string_view name() { return "fused_lanes"; }
   Fields fields() { return {{"body", &body}, {"lanes", &lanes}}; }
   Types infer(const Vars&) const;
   void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
-  void check(const Form& form) const { form.takes(body_for(extent_of(lanes))); }
-  double flops(const Node&) const { return flops_in(body_for(extent_of(lanes))); }
+  void check(const Form& form) const;
+  double flops(const Node&) const { return flops_in(body_for_all_lanes()); }
   bool unroll(Unrolling& given) const;
 
-  Body body_for(std::int64_t count) const;
-  static constexpr const char* name_of_lanes = "lanes";
+  Body body_for_all_lanes() const;
+  Body body_for_one_lane() const;
+  static std::string name_of_axis(std::size_t axis) { return "lanes" + std::to_string(axis); }
 };
 
 // With the bodies of all three in their place, so that a plan can be compiled again; and with `from` replaced by `to`.

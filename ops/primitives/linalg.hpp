@@ -50,6 +50,7 @@ struct LogAbsDet {
   static Var jvp(const Jvp& given);
   Var batch(const Batching& given) const { return emit(*this, given.x); }
   static void check(const Form& form);
+  static bool unroll(Unrolling& given);
 };
 
 // Of a symmetric matrix: ascending values, and a column for each whose largest entry is positive.

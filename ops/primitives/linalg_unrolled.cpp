@@ -25,8 +25,10 @@ class OneMatrix {
     return rows;
   }
 
-  // Makes `a` upper triangular. Rows are swapped by selecting, whenever a later one has a greater pivot.
-  void eliminate(Matrix& a, Matrix& b) {
+  // Makes `a` upper triangular, and gives whether it is singular. Rows are swapped by selecting, whenever a later one
+  // has a greater pivot.
+  Element eliminate(Matrix& a, Matrix& b) {
+    Element is_singular = given_.number(0.0, boolean);
     Matrix cancelled(a.size(), ElementList(a.size(), number(0)));
     for (std::size_t k = 0; k < a.size(); ++k) {
       for (std::size_t i = k + 1; i < a.size(); ++i) {
@@ -35,8 +37,10 @@ class OneMatrix {
       }
       // As Solve::is_lost.
       const double rounding = static_cast<double>(a.size()) * std::numeric_limits<double>::epsilon();
-      refuse_if(apply(Fn::bitwise_and, apply(Fn::less, cancelled[k][k], number(infinity)),
-                      apply(Fn::less_equal, magnitude(a[k][k]), times(number(rounding), cancelled[k][k]))));
+      const Element is_lost =
+          apply(Fn::bitwise_and, apply(Fn::less, cancelled[k][k], number(infinity)),
+                apply(Fn::less_equal, magnitude(a[k][k]), times(number(rounding), cancelled[k][k])));
+      is_singular = apply(Fn::bitwise_or, is_singular, is_lost);
       for (std::size_t i = k + 1; i < a.size(); ++i) {
         const Element factor = apply(Fn::divide, a[i][k], a[k][k]);
         for (std::size_t j = k; j < a.size(); ++j)
@@ -45,6 +49,16 @@ class OneMatrix {
         subtract_multiple(b[i], factor, b[k]);
       }
     }
+    return is_singular;
+  }
+
+  Element log_abs_det(Matrix a) {
+    Matrix no_columns(a.size());
+    const Element is_singular = eliminate(a, no_columns);
+    Element total = number(0);
+    for (std::size_t i = 0; i < a.size(); ++i)
+      total = apply(Fn::add, total, given_.apply(Fn::log, {magnitude(a[i][i])}));
+    return given_.select(is_singular, number(-infinity), total);
   }
 
   void substitute_into(Matrix& b, const Matrix& a, bool lower) {
@@ -69,6 +83,13 @@ class OneMatrix {
     return a;
   }
 
+  void refuse_if(Element fails) {
+    const Extents stack = part_of(given_.shape(0), 0, place_.size());
+    given_.require(apply(Fn::equal, fails, given_.number(0.0, boolean)),
+                   given_.integer(offset_of(place_, dense_strides(stack))),
+                   [refuse = refuse_, count = count_of(stack)](std::int64_t matrix) { refuse(matrix, count); });
+  }
+
  private:
   Element number(double value) { return given_.number(value, f64); }
   Element apply(Fn fn, Element a, Element b) { return given_.apply(fn, {a, b}); }
@@ -84,13 +105,6 @@ class OneMatrix {
       const Element first = given_.select(condition, b[i], a[i]);
       b[i] = given_.select(condition, std::exchange(a[i], first), b[i]);
     }
-  }
-
-  void refuse_if(Element fails) {
-    const Extents stack = part_of(given_.shape(0), 0, place_.size());
-    given_.require(apply(Fn::equal, fails, given_.number(0.0, boolean)),
-                   given_.integer(offset_of(place_, dense_strides(stack))),
-                   [refuse = refuse_, count = count_of(stack)](std::int64_t matrix) { refuse(matrix, count); });
   }
 
   Unrolling& given_;
@@ -121,10 +135,15 @@ bool Solve::unroll(Unrolling& given) const {
   const std::int64_t size = given.shape(0).back();
   return define_matrices(given, part == Part::whole ? 4 * size : size, refuse, [&](OneMatrix& work) {
     Matrix a = work.operand(0), b = work.operand(1);
-    if (part == Part::whole) work.eliminate(a, b);
+    if (part == Part::whole) work.refuse_if(work.eliminate(a, b));
     work.substitute_into(b, a, part == Part::lower);
     return b;
   });
+}
+
+bool LogAbsDet::unroll(Unrolling& given) {
+  return define_matrices(given, 4 * given.shape(0).back(), nullptr,
+                         [](OneMatrix& work) { return Matrix{{work.log_abs_det(work.operand(0))}}; });
 }
 
 bool Cholesky::unroll(Unrolling& given) {

@@ -2,15 +2,17 @@
 //
 // A vmap of a cross product over 30,000 pairs of 3-vectors is slices, products and a concatenation on [30000, 3]. Run
 // op by op, each has rows of 3 elements or fewer, which fill no vector. But no op mixes two lanes. So the pass finds
-// the one long axis of each value, joins the ops that keep that axis apart, and names its extent:
+// the long axis of each value, joins the ops that keep that axis apart, and names its extent:
 //
-//     fused_lanes(a, b) { a[lanes, 3], b[lanes, 3] -> [lanes, 3] }
+//     fused_lanes(a, b) { a[lanes0, 3], b[lanes0, 3] -> [lanes0, 3] }
 //
 // The kernel unrolls that for one lane into 6 loads, 9 operations and 3 stores, and does 16 lanes with each. The pass
-// looks only at shapes, so code that was batched by hand gains as much.
+// looks only at shapes, so code that was batched by hand gains as much. Nested vmaps give values several long axes,
+// and each gets a name.
 #include <numeric>
 
 #include "core/never_destroyed.hpp"
+#include "core/strides.hpp"
 #include "ops/build.hpp"
 #include "ops/primitives/fused.hpp"
 #include "optim/fusion/clusters.hpp"
@@ -31,24 +33,31 @@ constexpr double cycles_per_strided_element = 1.5;
 constexpr double cycles_per_short_row = 6, cycles_per_launch = 150;
 constexpr double least_gain = 1.5;
 
-// The value's one axis that is not short; `shared_axis` if all are short; nothing if several are long, or it is empty.
-std::optional<int> long_axis_of(const Shape& shape) {
-  int found = shared_axis;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    const std::int64_t extent = extent_of(at(shape, axis));
-    if (extent == 0 || (extent > longest_short_axis && std::exchange(found, axis) != shared_axis)) return std::nullopt;
-  }
-  return found;
+AxisList long_axes_of(const Shape& shape) {
+  AxisList axes;
+  for (int axis = 0; axis < std::ssize(shape); ++axis)
+    if (extent_of(at(shape, axis)) > longest_short_axis) axes.push_back(axis);
+  return axes;
 }
 
-int lane_axis_of(const Shape& shape) { return long_axis_of(shape).value_or(shared_axis); }
-std::int64_t lane_extent_of(const Shape& shape) { return extent_of(at(shape, lane_axis_of(shape))); }
+Extents long_extents_of(const Shape& shape) { return extents_of(picked(shape, long_axes_of(shape))); }
 
+// Whether each operand has the result's long axes, in their order, or else none and is shared by all lanes.
 bool keeps_lanes_apart(const Node& node) {
-  if (node.operands.empty() || node.types.size() != 1) return false;
-  const int axis = lane_axis_of(node.types[0].shape);
-  const std::optional<AxisList> axes = axis != shared_axis ? node.op->operand_axes(node, axis) : std::nullopt;
-  return axes && std::ranges::equal(*axes, node.operands, {}, {}, [](const Var& x) { return long_axis_of(x.shape()); });
+  if (node.operands.empty() || node.types.size() != 1 || element_count(node.types[0].shape) == 0) return false;
+  const AxisList long_axes = long_axes_of(node.types[0].shape);
+  std::vector<AxisList> sources(node.operands.size());
+  for (const int axis : long_axes) {
+    const std::optional<AxisList> axes = node.op->operand_axes(node, axis);
+    if (!axes) return false;
+    for (std::size_t i = 0; i < sources.size(); ++i)
+      if ((*axes)[i] != shared_axis) sources[i].push_back((*axes)[i]);
+  }
+  const auto fits = [&](const AxisList& axes, const Var& operand) {
+    return (axes.empty() || axes.size() == long_axes.size()) && element_count(operand.shape()) > 0 &&
+           axes == long_axes_of(operand.shape());
+  };
+  return !long_axes.empty() && std::ranges::equal(sources, node.operands, fits);
 }
 
 double work_of(const Node& node) {
@@ -58,7 +67,7 @@ double work_of(const Node& node) {
 // What it costs to start each of a node's rows, where those are short and it is not one flat loop.
 double row_cycles_of(const Node& node) {
   const Shape& shape = node.op->reduced_axes().empty() ? node.types[0].shape : node.operands[0].shape();
-  if (node.op->traits().elementwise || lane_axis_of(shape) + 1 == std::ssize(shape)) return 0;
+  if (node.op->traits().elementwise || extent_of(shape.back()) > longest_short_axis) return 0;
   const auto row = static_cast<double>(extent_of(shape.back()));
   return element_count(shape) / row * std::min(cycles_per_short_row, 2 * row);
 }
@@ -82,11 +91,14 @@ Cluster without_escaping_views(Cluster cluster) {
 }
 
 // A reshape may have merged the lanes with a short axis, so their count is what divides every long extent.
-std::int64_t lanes_of(const Cluster& cluster) {
-  std::int64_t lanes = 0;
-  for (const NodePtr& member : cluster.members) lanes = std::gcd(lanes, lane_extent_of(member->types[0].shape));
-  for (const Var& input : cluster.inputs)
-    if (lane_axis_of(input.shape()) != shared_axis) lanes = std::gcd(lanes, lane_extent_of(input.shape()));
+Extents lanes_of(const Cluster& cluster) {
+  Extents lanes = long_extents_of(cluster.members[0]->types[0].shape);
+  const auto divide = [&](const Shape& shape) {
+    const Extents extents = long_extents_of(shape);
+    for (std::size_t i = 0; i < extents.size(); ++i) lanes[i] = std::gcd(lanes[i], extents[i]);
+  };
+  for (const NodePtr& member : cluster.members) divide(member->types[0].shape);
+  for (const Var& input : cluster.inputs) divide(input.shape());
   return lanes;
 }
 
@@ -98,26 +110,27 @@ bool is_worth_fusing(const Cluster& cluster, double lanes) {
              (member->op->traits().view || member->op->traits().elementwise ? 0 : cycles_per_launch);
   }
   for (const Var& value : joined(cluster.inputs, cluster.escaping))
-    if (lane_axis_of(value.shape()) != shared_axis) strided += element_count(value.shape());
+    if (!long_axes_of(value.shape()).empty()) strided += element_count(value.shape());
   const double together = strided * cycles_per_strided_element + work * cycles_per_operation;
   return !cluster.escaping.empty() && work <= 2 * most_work * lanes && apart >= least_gain * together;
 }
 
-Body body_for_lanes(const Cluster& cluster, std::int64_t lanes) {
-  const auto with_name = [&](Shape shape, int axis) {
-    if (axis != shared_axis) at(shape, axis) = Dim(FusedLanes::name_of_lanes) * (extent_of(at(shape, axis)) / lanes);
+Body body_for_lanes(const Cluster& cluster, const Extents& lanes) {
+  const auto with_names = [&](Shape shape, const AxisList& axes) {
+    for (std::size_t i = 0; i < axes.size(); ++i)
+      at(shape, axes[i]) = Dim(FusedLanes::name_of_axis(i)) * (extent_of(at(shape, axes[i])) / lanes[i]);
     return shape;
   };
   Vars parameters;
   for (const Var& input : cluster.inputs)
-    parameters.push_back(placeholder({input.dtype(), with_name(input.shape(), lane_axis_of(input.shape()))}));
+    parameters.push_back(placeholder({input.dtype(), with_names(input.shape(), long_axes_of(input.shape()))}));
   return cluster.body_over(parameters, [&](const NodePtr& node, Vars operands) {
     const Site site(node->origin);
     // Wherever an op's fields hold a shape, it has the result's axes.
     const std::shared_ptr<Op> op = node->op->clone();
     for (const Field& field : op->fields())
       if (Shape* const* shape = std::get_if<Shape*>(&field.value))
-        **shape = with_name(**shape, lane_axis_of(node->types[0].shape));
+        **shape = with_names(**shape, long_axes_of(node->types[0].shape));
     return outputs_of(make_node(op, std::move(operands), Typing::strong));
   });
 }
@@ -138,7 +151,7 @@ Vars fuse_lanes(const Vars& outputs, const RewriteContext& context) {
   double work = 0, row_cycles = 0;
   for (const NodePtr& node : graph.order) {
     if (!keeps_lanes_apart(*node)) continue;
-    work += work_of(*node) / static_cast<double>(lane_extent_of(node->types[0].shape));
+    work += work_of(*node) / static_cast<double>(count_of(long_extents_of(node->types[0].shape)));
     row_cycles += row_cycles_of(*node);
     run[*node] = 1 + static_cast<std::int64_t>(work / most_work);
   }
@@ -148,12 +161,12 @@ Vars fuse_lanes(const Vars& outputs, const RewriteContext& context) {
   const auto fuses = [&](const Node& user, const Node& operand) { return run[user] != 0 && run[user] == run[operand]; };
   const auto make = [&](const Cluster& found, const Vars& operands) -> Vars {
     const Cluster cluster = without_escaping_views(found);
-    const std::int64_t lanes = lanes_of(cluster);
-    if (lanes < least_lanes || !is_worth_fusing(cluster, static_cast<double>(lanes))) {
+    const Extents lanes = lanes_of(cluster);
+    if (lanes.back() < least_lanes || !is_worth_fusing(cluster, static_cast<double>(count_of(lanes)))) {
       decline_for("fuse-lanes", "reading and writing each lane's elements one by one would cost more than it saves");
       return {};
     }
-    const Vars made = emit_all(FusedLanes{body_for_lanes(cluster, lanes), lanes}, operands);
+    const Vars made = emit_all(FusedLanes{body_for_lanes(cluster, lanes), Shape(lanes.begin(), lanes.end())}, operands);
     if (!context.accepts("fuse-lanes", cluster.escaping.back(), made.back())) return {};
     has_fused = true;
     return substitute(found.escaping, joined(cluster.inputs, cluster.escaping), joined(operands, made));

@@ -14,6 +14,7 @@ namespace {
 
 // A loop may be there to save memory, so no value is stacked beyond this.
 constexpr std::int64_t most_stacked_elements = std::int64_t{1} << 24;
+constexpr double largest_constant_in_a_body = 16;
 
 // Work that can fail must not leave a loop that may not reach it.
 bool runs_every_step(const LoopParts& loop) {
@@ -33,6 +34,9 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
   ValueMap<Facts> facts;
   facts.fill(parameters_of(items ? loop.carries : joined(loop.carries, loop.sequences)), {.stays = true});
   for (const NodePtr& node : topological_order(loop.results())) {
+    // A kernel can index a table that it is given, where it would have to write out one of its own at each step.
+    if (!items && node->op->is<Constant>())
+      facts[*node].is_worth_moving = element_count(node->types[0].shape) > largest_constant_in_a_body;
     if (node->operands.empty()) continue;
     const Traits& traits = node->op->traits();
     Facts own{.stays = (traits.can_fail && !may_move_failures) ||

@@ -91,8 +91,8 @@ Value Builder::constant(DType dtype, Word word) {
 }
 
 void Builder::add(Instruction instruction) {
+  cost_ += cost_of(instruction);
   scopes_.back().region.instructions.push_back(std::move(instruction));
-  ++instruction_count_;
 }
 
 Value Builder::folded(const Instruction& instruction, DType dtype) {

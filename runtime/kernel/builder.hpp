@@ -46,7 +46,7 @@ class Builder {
 
   DType dtype_of(Value value) const { return instance_.routine.dtype_of(value); }
   std::optional<std::int64_t> known(Value value) const { return instance_.routine.known(value); }
-  std::int64_t instruction_count() const { return instruction_count_; }
+  std::int64_t cost_so_far() const { return cost_; }
 
   // Verified.
   Instance finish() &&;
@@ -68,7 +68,7 @@ class Builder {
   Instance instance_;
   std::vector<Scope> scopes_{1};
   std::map<std::pair<DType, Word>, Value> constants_;
-  std::int64_t instruction_count_ = 0;
+  std::int64_t cost_ = 0;
 };
 
 }  // namespace tenon::ir

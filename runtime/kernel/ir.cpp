@@ -6,20 +6,6 @@
 #include "core/array.hpp"
 
 namespace tenon::ir {
-namespace {
-
-// A polynomial, or a call to the C library, beside an addition.
-constexpr std::int64_t cost_of_transcendental = 16;
-
-std::int64_t cost_of(const Instruction& instruction) {
-  if (instruction.opcode != Opcode::apply) return 1;
-  const FnInfo& info = info_of(instruction.fn);
-  const bool is_arithmetic =
-      info.algebra != Algebra::plain || (info.domain != Domain::real && info.domain != Domain::key);
-  return is_arithmetic ? 1 : cost_of_transcendental;
-}
-
-}  // namespace
 
 Word word_of(const Tensor& one_element) {
   Word word = 0;
@@ -63,6 +49,18 @@ bool is_vectorisable(const Routine& routine) {
   };
   return !routine.grid.empty() && routine.scratch_bytes == 0 &&
          std::ranges::all_of(routine.body.instructions, is_plain);
+}
+
+std::int64_t cost_of(Fn fn) {
+  // A polynomial, or a call to the C library; and the mean of the two steps that make random bits.
+  constexpr std::int64_t cost_of_transcendental = 16, cost_of_hashing = 48;
+  const FnInfo& info = info_of(fn);
+  if (info.domain == Domain::key) return cost_of_hashing;
+  return info.domain == Domain::real && info.algebra == Algebra::plain ? cost_of_transcendental : 1;
+}
+
+std::int64_t cost_of(const Instruction& instruction) {
+  return instruction.opcode == Opcode::apply ? cost_of(instruction.fn) : 1;
 }
 
 std::int64_t cost_of(const Routine& routine) {

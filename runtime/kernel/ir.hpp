@@ -126,7 +126,9 @@ void for_each_instruction(const Region& region, const std::function<void(const I
 // Then neighbouring points can run together, as a vector.
 bool is_vectorisable(const Routine& routine);
 
-// Roughly how many additions one pass over the instructions is worth.
+// Roughly how many additions each is worth, in time and in code. A routine's is that of one pass over its instructions.
+std::int64_t cost_of(Fn fn);
+std::int64_t cost_of(const Instruction& instruction);
 std::int64_t cost_of(const Routine& routine);
 
 // Checks scopes, types and arrays. A GraphError says what is wrong, and holds the routine's text.

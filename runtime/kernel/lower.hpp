@@ -19,7 +19,7 @@ Instance lower_elementwise(const Node& node, const std::vector<Extents>& operand
 std::optional<Instance> lower_lanes(const Node& node, const std::vector<Extents>& operand_strides);
 
 // A whole loop, with the branches and loops inside it, as one routine without a grid. Nothing if an op cannot be
-// unrolled, or if that takes more than `work_per_kernel` instructions for each kernel that it would replace.
+// unrolled, or if that costs more than the kernels that it would replace, which each cost `work_per_kernel` to start.
 std::optional<Instance> lower_small_loop(const Node& node, const std::vector<Extents>& operand_strides,
                                          std::int64_t work_per_kernel);
 

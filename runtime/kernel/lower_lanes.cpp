@@ -1,4 +1,4 @@
-// The body of a FusedLanes node, unrolled for one lane. The grid's one axis counts the lanes, so they are innermost
+// The body of a FusedLanes node, unrolled for one lane. The grid counts the lanes, so they are innermost
 // whatever order the axes have in memory.
 #include "core/strides.hpp"
 #include "ops/primitives/fused.hpp"
@@ -9,15 +9,16 @@ namespace tenon::ir {
 
 std::optional<Instance> lower_lanes(const Node& node, const std::vector<Extents>& operand_strides) {
   const FusedLanes& op = *node.op->as<FusedLanes>();
-  const Body one_lane = op.body_for(1);
+  const Body one_lane = op.body_for_one_lane();
   Builder builder;
-  const Value lane = builder.add_axis(builder.add_parameter(extent_of(op.lanes)));
+  Values lane;  // Its position on each axis of the grid.
+  for (const std::int64_t count : extents_of(op.lanes)) lane.push_back(builder.add_axis(builder.add_parameter(count)));
   const auto add_array = [&](const Var& of_all_lanes, const Var& of_one, const Extents& strides) {
     const Extents shape = extents_of(of_one.shape());
     Address first{builder.add_array(of_one.dtype())};
-    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    for (std::size_t axis = 0, named = 0; axis < shape.size(); ++axis)
       if (!of_all_lanes.shape()[axis].known())
-        first = builder.moved(first, lane, builder.integer(shape[axis] * strides[axis]));
+        first = builder.moved(first, lane.at(named++), builder.integer(shape[axis] * strides[axis]));
     return Unrolled::in_memory(of_one.dtype(), shape, strides, first);
   };
 

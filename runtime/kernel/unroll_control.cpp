@@ -9,6 +9,7 @@
 #include "core/strides.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/branch.hpp"
+#include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/loop.hpp"
 #include "runtime/kernel/lower.hpp"
 #include "runtime/kernel/unroller.hpp"
@@ -16,18 +17,20 @@
 namespace tenon::ir {
 namespace {
 
-// Making machine code takes about 2 us for an instruction, and this keeps a first result within a few tens of ms.
-constexpr std::int64_t most_instructions = 12000;
+// Of a whole routine. It bounds the time taken to make its code.
+constexpr std::int64_t most_cost = 12000;
 // An op inside a fused kernel costs about this part of starting a kernel.
 constexpr std::int64_t fused_ops_per_kernel = 8;
 
-// What running the body as a list of kernels would cost, counted in fused ops.
-std::int64_t overhead_of(const Body& body, bool is_fused) {
+// What running the body as a list of kernels would cost, were each value one vector.
+std::int64_t cost_as_kernels(const Body& body, bool is_fused, std::int64_t work_per_kernel) {
   std::int64_t total = 0;
   for (const NodePtr& node : topological_order(body.results)) {
     if (node->operands.empty() || node->op->traits().view) continue;
-    total += is_fused ? 1 : fused_ops_per_kernel;
-    for (const Body* inner : bodies_of(*node->op)) total += overhead_of(*inner, !runs_bodies(*node));
+    total += is_fused ? work_per_kernel / fused_ops_per_kernel : work_per_kernel;
+    if (const Apply* function = node->op->as<Apply>()) total += cost_of(function->fn);
+    for (const Body* inner : bodies_of(*node->op))
+      total += cost_as_kernels(*inner, !runs_bodies(*node), work_per_kernel);
   }
   return total;
 }
@@ -105,9 +108,9 @@ Unrolleds Unroller::branch_results(const Node& node, const Unrolleds& operands) 
 std::optional<Instance> lower_small_loop(const Node& node, const std::vector<Extents>& operand_strides,
                                          std::int64_t work_per_kernel) {
   // Going round a loop costs about as much as one more kernel.
-  const std::int64_t overhead = fused_ops_per_kernel + overhead_of(node.op->as<Loop>()->body, false);
+  const std::int64_t budget = work_per_kernel + cost_as_kernels(node.op->as<Loop>()->body, false, work_per_kernel);
   Builder builder;
-  Unroller unroller(builder, std::min(overhead * work_per_kernel / fused_ops_per_kernel, most_instructions));
+  Unroller unroller(builder, std::min(budget, most_cost));
   Unrolleds operands, destinations;
   for (const Var& operand : node.operands) {
     const Address first{builder.add_array(operand.dtype())};

@@ -73,7 +73,7 @@ class Unroller::ForOp final : public Unrolling {
 };
 
 bool Unroller::affords(std::int64_t work) {
-  has_given_up_ = has_given_up_ || work > budget_ - builder_.instruction_count();
+  has_given_up_ = has_given_up_ || work > budget_ - builder_.cost_so_far();
   return !has_given_up_;
 }
 

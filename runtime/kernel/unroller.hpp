@@ -25,7 +25,7 @@ using Unrolleds = std::vector<Unrolled>;
 
 class Unroller {
  public:
-  // It gives up rather than take the builder beyond `budget` instructions. From then on its results mean nothing.
+  // It gives up rather than take the routine's cost beyond `budget`. From then on its results mean nothing.
   Unroller(Builder& builder, std::int64_t budget) : builder_(builder), budget_(budget) {}
 
   Unrolleds results_of(const Body& body, const Unrolleds& arguments);

@@ -50,7 +50,7 @@ TEST_F(TenonOpt, ShowsKernelsAndInterpretsThem) {
   const std::string kernels = expect("opt model.tenon --size n=5 --kernels", 0, "kernel fused(f32[5]");
   EXPECT_THAT(kernels, ::testing::ContainsRegex("routine.*f32 = softplus"));
   expect("opt model.tenon --data x.npy --run --interpret", 0, "loss = f32[] 5.03");
-  expect("TENON_MACHINE_CODE=no opt model.tenon --data x.npy --run", 4, "must be on or off");
+  expect("TENON_MACHINE_CODE=no opt model.tenon --data x.npy --run", 2, "must be on or off");
 }
 
 TEST_F(TenonOpt, RunsAndProfiles) {

@@ -64,6 +64,16 @@ TEST_P(SmallLoops, SwapCarriesOfEveryDtypeAndZeroTheRowsThatAreNotReached) {
   }
 }
 
+TEST_P(SmallLoops, HoldMoreValuesThanThereAreRegisters) {
+  const Var table = noisy({50}, 1), start = noisy({40}, 2);
+  const auto step = [&](const Vars& c, const Vars&) {
+    const Var chosen = cond(c[1][39], [&] { return Vars{table[c[2]]}; }, [&] { return Vars{-c[0]}; })[0];
+    return Step{{chosen, flip(c[0] > 0, 0), cast(c[3], i64), flip(c[3], 0)}, {c[1], c[3]}};
+  };
+  const Step run = scan(step, {start, start < 0, arange(40), cast(arange(40), u8)}, {}, {.length = 5});
+  expect_reference_values({run.carry[0], run.carry[2], run.outputs[0], run.outputs[1]});
+}
+
 TEST_P(SmallLoops, ReadLargeTablesAndRefuseABadIndexWithoutChangingState) {
   const Var table = noisy({5000, 2}, 1), total = shared(Tensor::zeros({2}, f64));
   const auto walk = [&](const Numbers& places) {
@@ -91,6 +101,49 @@ TEST_P(SmallLoops, SolveSmallSystemsAndRefuseSingularOnes) {
   expect_whole_loops({filtered(a, 1), grad(filtered(a, 1), a)});
   EXPECT_ERROR(NumericError, "singular", value_of(filtered(doubles({1, 2, 3, 4, 5, 6, 7, 8, 9}, Extents{3, 3}), 1)));
   EXPECT_ERROR(NumericError, "not positive definite", value_of(filtered(a, -9)));
+}
+
+// The function's results, for each row of `items`, from inside a loop.
+Vars in_a_loop(const Var& items, const std::function<Vars(const Var&)>& function) {
+  return scan([&](const Vars&, const Vars& item) { return Step{{}, function(item[0])}; }, {}, {items}).outputs;
+}
+
+TEST_P(SmallLoops, AccumulateAndSortEveryDtype) {
+  for (const DType dtype : {boolean, u8, i32, i64, f32, f64}) {
+    const Var items = reshape(typed(dtype, {0, 0, 2, 0, 3, 1, 3, 0}), {2, 4});
+    expect_whole_loops(in_a_loop(items, [](const Var& x) { return Vars{cummax(x, 0), cumsum(x, 0), cumprod(x, 0)}; }));
+    expect_whole_loops(in_a_loop(items, [](const Var& x) { return Vars{argsort(x, 0), topk(x, 2, 0).indices}; }));
+  }
+  const Var with_nans = doubles({NAN, 1, -INFINITY, NAN, 0.0, -0.0, INFINITY, NAN}, Extents{2, 4});
+  expect_whole_loops(in_a_loop(with_nans, [](const Var& x) { return Vars{argsort(x, 0), topk(x, 3, 0).indices}; }));
+}
+
+TEST_P(SmallLoops, TakeDeterminantsOfSingularMatricesToo) {
+  const auto determinant = [](const Var& a) { return Vars{linalg::logabsdet(a)}; };
+  expect_whole_loops(in_a_loop(doubles({0, 2, -3, 1, 1, 2, 2, 4, 0, 0, 0, 0}, Extents{3, 2, 2}), determinant));
+  const Var regular = noisy({2, 3, 3}, 1);
+  expect_whole_loops({grad(sum(in_a_loop(regular, determinant)[0]), regular)});
+}
+
+TEST_P(SmallLoops, ChooseBetweenTheSameNumbersInTwoSizesOfInteger) {
+  const auto step = [](const Vars& c, const Vars&) {
+    const auto flag = [&](DType dtype) { return where(c[0] > 1, scalar(-1, dtype), scalar(0, dtype)); };
+    const Var narrow = flag(i32), wide = flag(i64);
+    return Step{{c[0] + 1}, {narrow, wide}};
+  };
+  // The number of steps that the first loop ran is not loaded, so the rest of its register is zero.
+  const Var start = while_loop([](const Vars& v) { return v[0] < 1; }, [](const Vars& v) { return Vars{v[0] + 1}; },
+                               {integers({-2})[0]}, 9)[0];
+  expect_whole_loops(scan(step, {start}, {}, {.length = 3}).outputs);
+  expect_whole_loops(scan(step, {scalar(0, i64)}, {}, {.length = 4}).outputs);
+}
+
+TEST_P(SmallLoops, ReadATableThatTheirStepMakes) {
+  const auto step = [](const Vars& c, const Vars&) {
+    const Var table = constant(noise({20000}, 1));
+    return Step{{c[0] + table[cast(abs(c[0]) * 1000, i64)]}};
+  };
+  expect_whole_loops(scan(step, {noisy({}, 2)}, {}, {.length = 5}).carry);
 }
 
 TEST(SmallLoop, IsNotMadeOfALargeOne) {
@@ -154,7 +207,25 @@ TEST_P(Lanes, OfRandomOpsGiveTheReferenceValues) {
       return Vars{y, jacobian(y, lane[0])};
     };
     Vars outputs = vmap(one, {x});
-    outputs.push_back(grad(sum(square(outputs[0])), matrix));
+    outputs.push_back(grad(sum(square(outputs[0])) + sum(matrix), matrix));
+    fused += Planned(outputs).fires("fuse-lanes") ? 1 : 0;
+    expect_reference_values(outputs, 1e-8);
+  }
+  EXPECT_GE(2 * fused, seeds.end - seeds.first);
+}
+
+TEST_P(Lanes, OfNestedVmapsGiveTheReferenceValues) {
+  const Seeds seeds(10);
+  int fused = 0;
+  for (unsigned seed = seeds.first; seed < seeds.end && !HasFailure(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const Var points = noisy({25 + seed % 3, 3}, 1), others = noisy({25 + seed % 11, 3}, 2), matrix = noisy({3, 3}, 3);
+    const auto with_all_others = [&](const Vars& point) {
+      return vmap([&](const Vars& other) { return Vars{random_function(seed, point[0] - other[0], matrix)}; },
+                  {others});
+    };
+    const Var pairs = vmap(with_all_others, {points})[0];
+    const Vars outputs{pairs, grad(sum(square(pairs)), points)};
     fused += Planned(outputs).fires("fuse-lanes") ? 1 : 0;
     expect_reference_values(outputs, 1e-8);
   }
@@ -172,6 +243,10 @@ TEST(Lane, JacobiansOfShortVectorsAreOneKernelInEitherFloat) {
     const Vars jacobians = vmap(one, {fed(noise({301, 6}, 1, 1, dtype))});
     EXPECT_EQ(Planned(jacobians).kernels(), 1) << Planned(jacobians).text();
     expect_reference_values(jacobians, dtype == f32 ? 1e-5 : 1e-12);
+
+    const Planned planned(jacobians);
+    const Graph reread = parse_graph(planned.text());
+    expect_close(compile(reread.inputs, reread.outputs)(planned.arguments)[0], planned.run()[0], 1e-5);
   }
 }
 

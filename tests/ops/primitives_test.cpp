@@ -285,8 +285,8 @@ class Cases {
       return emit_all(FusedRows{{{rows}, {rows * sum(rows, 1, keepdims)}}, {3, 1}}, x);
     });
     add("fused_lanes", float_dtypes(), {{{19, 3}}, {{3, 2}}}, [](const Vars& x) {
-      const Vars parameters{placeholder({x[0].dtype(), {FusedLanes::name_of_lanes, 3}}), placeholder(type_of(x[1]))};
-      return emit_all(FusedLanes{{parameters, {tanh(emit(MatMul{}, parameters))}}, 19}, x);
+      const Vars parameters = placeholders_for(x);
+      return emit_all(FusedLanes{{parameters, {tanh(emit(MatMul{}, parameters))}}, {1}}, x);
     });
     add(make_op(GroupedMatMul{false, 3}), float_dtypes(), {{{5, 2, 4}}, {{3, 4, 2}}, positions({5}, 0, 3)});
     add(make_op(GroupedMatMul{true, 3}), float_dtypes(), {{{5, 2, 4}}, {{5, 2, 3}}, positions({5}, 0, 3)});

@@ -23,7 +23,7 @@ Kernel fused_lanes_kernel(const KernelRequest& request, Execution execution) {
   if (std::optional<ir::Instance> lanes = ir::lower_lanes(request.node, request.strides))
     return grid_kernel(std::move(*lanes), execution);
   const FusedLanes& op = *request.node.op->as<FusedLanes>();
-  return body_kernel(op.body_for(extent_of(op.lanes)), request, backend(execution));
+  return body_kernel(op.body_for_all_lanes(), request, backend(execution));
 }
 
 }  // namespace tenon::cpu

@@ -82,15 +82,13 @@ void gather(Emitter& e, const Vector& to, const Strided& from, const Present& pr
   e.is_avx512 ? e.cc.k(mask.as<x86::KReg>()).emit(id, to.operand, places) : e.cc.emit(id, to.operand, places, mask);
 }
 
-void store_one_number(Emitter& e, const Strided& to, const x86::Vec& value) {
+void store_one_number(Emitter& e, const Strided& to, const Vector& value) {
   const std::int64_t bytes = size_of(to.dtype);
-  if (bytes > 1) {
-    e.cc.emit(bytes == 4 ? Inst::kIdVmovss : Inst::kIdVmovsd, sized(to.first, bytes), value);
-    return;
+  if (bytes == 1) {
+    e.cc.mov(sized(to.first, 1), e.in_general_register(value).r8());
+  } else {
+    e.cc.emit(bytes == 4 ? Inst::kIdVmovss : Inst::kIdVmovsd, sized(to.first, bytes), e.in_register(value));
   }
-  const x86::Gp byte = e.cc.newUInt32();
-  e.cc.vmovd(byte, value.xmm());
-  e.cc.mov(sized(to.first, 1), byte.r8());
 }
 
 // A whole vector of i32 as bytes. For AVX2.
@@ -127,12 +125,11 @@ Vector load(Emitter& e, const Strided& from, const Present& present) {
 
 void store(Emitter& e, const Strided& to, const Vector& value, const Present& present) {
   const Vector plain = value.dtype == boolean ? cast(e, value, u8) : value;
+  if (e.width == 1) return store_one_number(e, to, plain);
   const x86::Vec from = e.in_register(plain).as<x86::Vec>();
   const bool is_bytes = size_of(to.dtype) == 1, is_narrow = plain.element_bytes == 4;
   const x86::Mem run = sized(to.first, e.width * size_of(to.dtype));
-  if (e.width == 1) {
-    store_one_number(e, to, from);
-  } else if (to.stride == 1 && !e.is_avx512 && !present.mask && is_bytes) {
+  if (to.stride == 1 && !e.is_avx512 && !present.mask && is_bytes) {
     store_packed(e, to.first, from);
   } else if (to.stride == 1 && (e.is_avx512 || !present.mask)) {
     masked(e, present, false)

@@ -86,6 +86,15 @@ void Emitter::move(const Vector& to, const Vector& from) {
   cc.emit(id, to.operand, resized(from, to.element_bytes).operand);
 }
 
+// asmjit would give these instructions a spilled source in memory, a form that they lack. A new copy is not spilled.
+x86::Gp Emitter::in_general_register(const Vector& x) {
+  const x86::Gp word = x.element_bytes == 8 ? cc.newInt64() : cc.newUInt32();
+  const asmjit::InstId id = is_k(x) ? Inst::kIdKmovw : x.element_bytes == 8 ? Inst::kIdVmovq : Inst::kIdVmovd;
+  const asmjit::Operand copy = copy_of(x).operand;
+  cc.emit(id, word, is_k(x) ? copy : asmjit::Operand(copy.as<x86::Vec>().xmm()));
+  return word;
+}
+
 asmjit::Operand Emitter::once(std::string_view kind, std::initializer_list<asmjit::Operand> operands,
                               FunctionRef<asmjit::Operand()> emit) {
   std::string key(kind);
@@ -175,16 +184,15 @@ Vector Emitter::select(const Vector& condition, const Vector& then, const Vector
     }
     return result.operand;
   };
-  return {once("select", {condition.operand, then.operand, otherwise.operand}, compute), then.dtype,
-          then.element_bytes};
+  // Constants with the same bytes are one operand, whatever the size of their elements.
+  return {
+      once("select", {condition.operand, then.operand, otherwise.operand, asmjit::Imm(then.element_bytes)}, compute),
+      then.dtype, then.element_bytes};
 }
 
 x86::Gp Emitter::bits_of(const Vector& mask) {
-  const x86::Gp bits = cc.newUInt32();
-  const asmjit::InstId id = is_avx512                 ? Inst::kIdKmovw
-                            : mask.element_bytes == 4 ? Inst::kIdVmovmskps
-                                                      : Inst::kIdVmovmskpd;
-  cc.emit(id, bits, in_register(mask));
+  const x86::Gp bits = is_avx512 ? in_general_register(mask) : cc.newUInt32();
+  if (!is_avx512) cc.emit(mask.element_bytes == 4 ? Inst::kIdVmovmskps : Inst::kIdVmovmskpd, bits, in_register(mask));
   cc.and_(bits, (1 << width) - 1);
   return bits;
 }

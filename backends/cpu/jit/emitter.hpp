@@ -56,6 +56,8 @@ class Emitter {
   // In a register of its own, which may be changed.
   Vector copy_of(const Vector& x);
   void move(const Vector& to, const Vector& from);
+  // The first element of an integer vector, or the bits of a k register.
+  x86::Gp in_general_register(const Vector& x);
 
   // ---- Instructions. One that is in scope already is not emitted again ----
 

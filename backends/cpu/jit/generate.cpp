@@ -83,8 +83,8 @@ class Generator {
   x86::Gp integer_of(Value value) {
     if (const std::optional<std::int64_t> known = routine_.known(value)) return integer(*known);
     if (const std::optional<x86::Gp> counter = counter_of(value)) return *counter;
-    return once("integer", {vectors_[value].operand},
-                [&](const x86::Gp& word) { cc_.vmovq(word, e_.in_register(vectors_[value]).as<x86::Xmm>()); });
+    const auto compute = [&]() -> asmjit::Operand { return e_.in_general_register(vectors_[value]); };
+    return e_.once("integer", {vectors_[value].operand}, compute).as<x86::Gp>();
   }
 
   Vector vector_of(Value value) {

@@ -67,6 +67,8 @@ std::shared_ptr<const CodePages> assembled(const ir::Routine& routine, Instructi
   code.init(asmjit::Environment::host());
   code.setErrorHandler(&error);
   x86::Compiler compiler(&code);
+  // Without this, an instruction that does not exist would be encoded as some other.
+  compiler.addDiagnosticOptions(asmjit::DiagnosticOptions::kValidateAssembler);
   generate(routine, instruction_set, compiler);
   if (!error.text.empty() || compiler.finalize() != 0 || code.flatten() != 0 || code.resolveUnresolvedLinks() != 0) {
     log(LogLevel::info, fmt::format("a kernel is interpreted, since asmjit could not make its code: {}", error.text));
