@@ -33,7 +33,8 @@ Var plain_product(const Var& product, Lens) {
   return std::ranges::any_of(x, is_ordinary) ? x[0] * x[1] : Var();
 }
 
-// f(broadcast(x)) is broadcast(f(x)), which is less work.
+// f(broadcast(x)) is broadcast(f(x)), which is less work. The value keeps its bits but becomes a view, so a product
+// that reads it may sum in another order.
 Var broadcast_last(const Var& value, Lens) {
   if (!op_of(value).traits().elementwise) return {};
   Shape narrow;
@@ -138,7 +139,7 @@ const Rewrites& algebra_rules() {
        "bitwise_or(x, 0) -> x"},
       {"plain-product", Accuracy::rounding, "absorbing_multiply", plain_product,
        "an absorbing product with an ordinary number is a plain one"},
-      {"broadcast-last", Accuracy::exact, "", broadcast_last,
+      {"broadcast-last", Accuracy::rounding, "", broadcast_last,
        "f(broadcast(x)) -> broadcast(f(x))"},
   };
   // clang-format on

@@ -73,7 +73,7 @@ struct Instruction;
 // Instructions that run in order. They see the values of the regions around them.
 struct Region {
   Values arguments = {};
-  std::vector<Instruction> instructions = {};
+  std::vector<Instruction> instructions;
   Values yields = {};
 };
 

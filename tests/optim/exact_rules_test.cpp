@@ -4,6 +4,7 @@
 #include <bit>
 #include <set>
 
+#include "cpu/harness.hpp"
 #include "faults/expect.hpp"
 #include "ops/primitives/markers.hpp"
 #include "support/noise.hpp"
@@ -79,7 +80,10 @@ bool have_the_same_bits(const Tensor& a, const Tensor& b) {
   return std::ranges::equal(a.to_vector<double>(), b.to_vector<double>(), are_same);
 }
 
-TEST(ExactRules, ChangeNoBitOverTheWholeRangeOfBothFloatTypes) {
+// Each instruction set has its own block sizes, and so its own orders of summing.
+TENON_TEST_ON_EVERY_TARGET(ExactRules);
+
+TEST_P(ExactRules, ChangeNoBitOverTheWholeRangeOfBothFloatTypes) {
   // A rule that is not exact may fire because an exact one did, and that is its own doing.
   std::vector<std::string> inexact, exact;
   for (const RuleInfo& rule : list_rules())
@@ -110,6 +114,22 @@ TEST(ExactRules, ChangeNoBitOverTheWholeRangeOfBothFloatTypes) {
     }
   }
   EXPECT_THAT(fired, ::testing::IsSupersetOf(exact));
+}
+
+TEST(MovingABroadcast, ChangesNoBitExceptThroughAProduct) {
+  for (const DType dtype : {f32, f64}) {
+    const Tensor points = testing::pairs_over_the_range(dtype)[1];
+    const Extents shape{std::ssize(testing::magnitudes_over_the_range(dtype, 31)),
+                        std::ssize(testing::magnitudes_over_the_range(dtype, 1))};
+    const Var x = input("x", dtype, shape), value = exp(broadcast_to(x[0], x.shape()));
+    const Vars outputs{value, sum(value), sum(value, 0), softmax(value), cumsum(value, 0)};
+    const Function with = compile({x}, outputs, {.disable = {"fuse-rows"}});
+    const Function without = compile({x}, outputs, {.disable = {"fuse-rows", "broadcast-last"}});
+    for (const Tensor& data : {points.reshape(shape), noise(shape, 1, 1, dtype)}) {
+      EXPECT_THAT(with.trace({data}), ::testing::Contains(::testing::Field(&Firing::rule, "broadcast-last")));
+      EXPECT_TRUE(std::ranges::equal(with(data), without(data), have_the_same_bits));
+    }
+  }
 }
 
 }  // namespace

@@ -8,8 +8,8 @@
 // For a row-major 64 x 20,000 by 20,000 x 64, nothing is transposed and tiles are used. The depth becomes three slices
 // of up to 6,720. Two workers cannot share three evenly, so C is cut in two as well, and each takes three tasks.
 //
-// The order of every sum follows from the shape alone. Which worker computes an element changes none of its bits, so
-// C is cut to fit the number of workers, and each packs as little as it can.
+// The order of every sum follows from the shape and the strides. Which worker computes an element changes none of its
+// bits, so C is cut to fit the number of workers, and each packs as little as it can.
 #include "backends/cpu/gemm/gemm.hpp"
 
 #include <array>
