@@ -17,8 +17,10 @@ struct Attention : Composite {
   Fields fields() {
     return {{"definition", &definition}, {"causal", &causal}, {"masked", &masked}, {"dropout", &dropout}};
   }
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): an op's members are found from its own type.
   void check(const Form& form) const;
   Vars batch(const Batching& given) const;
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 };
 
 // What is left out of attention. An empty Var leaves out nothing.

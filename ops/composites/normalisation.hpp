@@ -5,6 +5,8 @@
 
 namespace tenon {
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): an op's members are found from its own type.
+
 // (x - mean) / sqrt(variance + epsilon), along the last axis.
 struct LayerNormalisation : Composite {
   double epsilon = 0;
@@ -25,6 +27,8 @@ struct BatchNormalisation : Composite {
   Fields fields() { return {{"definition", &definition}, {"epsilon", &epsilon}}; }
   void check(const Form& form) const;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
+
 struct BatchNormalised {
   Var result, mean, variance;
 };

@@ -114,7 +114,7 @@ TEST_P(SmallLoops, AccumulateAndSortEveryDtype) {
     expect_whole_loops(in_a_loop(items, [](const Var& x) { return Vars{cummax(x, 0), cumsum(x, 0), cumprod(x, 0)}; }));
     expect_whole_loops(in_a_loop(items, [](const Var& x) { return Vars{argsort(x, 0), topk(x, 2, 0).indices}; }));
   }
-  const Var with_nans = doubles({NAN, 1, -INFINITY, NAN, 0.0, -0.0, INFINITY, NAN}, Extents{2, 4});
+  const Var with_nans = doubles({nan, 1, -inf, nan, 0.0, -0.0, inf, nan}, Extents{2, 4});
   expect_whole_loops(in_a_loop(with_nans, [](const Var& x) { return Vars{argsort(x, 0), topk(x, 3, 0).indices}; }));
 }
 
