@@ -82,6 +82,12 @@ if(TENON_BUILD_TOOLS)
   set_source_files_properties(${tool_source} PROPERTIES COMPILE_DEFINITIONS TENON_OPT="$<TARGET_FILE:tenon-opt>")
 endif()
 
+# Only other processors use this file, and compiling it here keeps it in step with its header.
+add_library(without_machine_code OBJECT ${PROJECT_SOURCE_DIR}/backends/cpu/jit/unavailable.cpp)
+tenon_configure(without_machine_code)
+target_compile_features(without_machine_code PRIVATE cxx_std_20)
+target_include_directories(without_machine_code PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+
 tenon_add_test(layers ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
 # CI does not build these presets, which would take too long, but they must at least configure.
