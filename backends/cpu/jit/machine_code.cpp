@@ -20,6 +20,15 @@
   std::abort();
 }
 
+// Debian's asmjit is also a debug build, whose register allocator walks every virtual register after each step to check
+// itself. That is quadratic in a routine's length, so this takes the check's place. A release build has none either.
+ASMJIT_BEGIN_NAMESPACE
+struct RAAssignment {
+  void verify() noexcept;
+};
+[[gnu::weak]] void RAAssignment::verify() noexcept {}
+ASMJIT_END_NAMESPACE
+
 namespace tenon::cpu::jit {
 namespace {
 
