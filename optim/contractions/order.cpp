@@ -165,8 +165,10 @@ class Ordering {
     const Labels all = axis_range(0, value.rank());
     std::optional<Product> product = as_product(value);
     if (made_by<Contract>(before_transposes({value, all}).value) != nullptr) return product;
-    if (const std::optional<Scaling> scaling = product ? std::nullopt : as_scaling(value))
-      product = {{scaling->inner, all}, {scaling->divides ? 1 / scaling->scale : scaling->scale, {}}, all};
+    if (const std::optional<Scaling> scaling = product ? std::nullopt : as_scaling(value)) {
+      const Var scale = scaling->divides ? 1 / scaling->scale : scaling->scale;
+      product = {Labelled{scaling->inner, all}, Labelled{scale, {}}, all};
+    }
     const auto is_worth_opening = [&](const Labelled& x) {
       return x.labels.size() < all.size() || hides_product(x.value, most_levels);
     };

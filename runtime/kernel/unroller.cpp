@@ -11,7 +11,7 @@
 namespace tenon::ir {
 
 Unrolled Unrolled::in_registers(DType dtype, const Extents& shape, Values elements) {
-  return {dtype, shape, {0, dense_strides(shape)}, std::make_shared<const Values>(std::move(elements))};
+  return {dtype, shape, View{0, dense_strides(shape)}, std::make_shared<const Values>(std::move(elements))};
 }
 
 Unrolled Unrolled::in_memory(DType dtype, const Extents& shape, const Extents& strides, Address first) {

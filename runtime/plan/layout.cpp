@@ -100,7 +100,7 @@ Layout lay_out(const Body& body, const std::vector<Extents>& parameter_strides, 
                const std::vector<std::size_t>& on_host) {
   Layout layout{{body.parameters, {}}, {}};
   for (std::size_t i = 0; i < body.parameters.size(); ++i)
-    layout.placements[body.parameters[i]] = {body.parameters[i], {0, parameter_strides[i]}, backend.is_gpu()};
+    layout.placements[body.parameters[i]] = {body.parameters[i], View{0, parameter_strides[i]}, backend.is_gpu()};
   for (const std::size_t i : on_host) layout.placements[body.parameters[i]].on_gpu = false;
 
   Arranger arranger(layout, backend);
