@@ -23,7 +23,7 @@
 // Debian's asmjit is also a debug build, whose register allocator walks every virtual register after each step to check
 // itself. That is quadratic in a routine's length, so this takes the check's place. A release build has none either.
 ASMJIT_BEGIN_NAMESPACE
-struct RAAssignment {
+struct RAAssignment {  // NOLINT(misc-use-internal-linkage): it must link as asmjit's own.
   void verify() noexcept;
 };
 [[gnu::weak]] void RAAssignment::verify() noexcept {}
