@@ -1,10 +1,11 @@
-// A Dim is a polynomial in canonical form. Its atoms are names, max(p, 0) and floor(p / q).
+// A Dim is a polynomial in canonical form. Its atoms are names, sizes, max(p, 0) and floor(p / q).
 #include "graph/dims.hpp"
 
 #include <fmt/core.h>
 #include <tenon/error.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <compare>
 #include <numeric>
 #include <ostream>
@@ -12,6 +13,7 @@
 #include "core/access.hpp"
 #include "core/dtypes.hpp"
 #include "core/never_destroyed.hpp"
+#include "core/strides.hpp"
 #include "graph/names.hpp"
 
 namespace tenon {
@@ -21,9 +23,11 @@ namespace {
 constexpr std::size_t most_terms = 1024, most_factors = 64;
 
 struct Atom {
-  enum class Kind { name, positive_part, quotient } kind;
+  enum class Kind { name, size, positive_part, quotient } kind;
   std::string name = {};
   Dim inner = 0, divisor = 1;
+  std::size_t place = 0;  // Of a size, among those of a call.
+  SizeRange range = {0, max_elements};
 };
 std::strong_ordering operator<=>(const Atom& a, const Atom& b);
 [[maybe_unused]] bool operator==(const Atom& a, const Atom& b) { return std::is_eq(a <=> b); }
@@ -61,6 +65,8 @@ Dim dim_of(Polynomial polynomial) {
   return dim;
 }
 
+bool is_variable(const Atom& atom) { return atom.kind == Atom::Kind::name || atom.kind == Atom::Kind::size; }
+
 Dim dim_of(const Atom& atom) { return dim_of(Polynomial{{Monomial{atom}, 1}}); }
 
 std::strong_ordering compare(const Dim& a, const Dim& b) {
@@ -70,7 +76,8 @@ std::strong_ordering compare(const Dim& a, const Dim& b) {
 }
 
 std::strong_ordering operator<=>(const Atom& a, const Atom& b) {
-  if (const auto order = std::tie(a.kind, a.name) <=> std::tie(b.kind, b.name); order != 0) return order;
+  const auto key = [](const Atom& atom) { return std::tie(atom.kind, atom.name, atom.place, atom.range); };
+  if (const auto order = key(a) <=> key(b); order != 0) return order;
   const auto order = compare(a.inner, b.inner);
   return order != 0 ? order : compare(a.divisor, b.divisor);
 }
@@ -145,9 +152,76 @@ std::string grouped(const Dim& dim) {
 }
 
 std::string text_of(const Atom& atom) {
-  if (atom.kind == Atom::Kind::name) return word_or_quoted(atom.name);
+  if (is_variable(atom)) return word_or_quoted(atom.name);
   if (atom.kind == Atom::Kind::positive_part) return "max(" + str(atom.inner) + ", 0)";
   return "floor(" + grouped(atom.inner) + " / " + grouped(atom.divisor) + ")";
+}
+
+// With each name and size replaced by what `value_of` gives for it.
+Dim with_variables(const Dim& dim, FunctionRef<Dim(const Atom&)> value_of) {
+  if (dim.known()) return dim;
+  const auto replaced = [&](const Atom& atom) {
+    if (is_variable(atom)) return value_of(atom);
+    const Dim inner = with_variables(atom.inner, value_of);
+    if (atom.kind == Atom::Kind::positive_part) return positive_part(inner);
+    return floor_quotient(inner, with_variables(atom.divisor, value_of));
+  };
+  Dim total = Access::constant(dim);
+  for (const auto& [monomial, coefficient] : terms_of(dim)) {
+    Dim term = coefficient;
+    for (const Atom& atom : monomial) term = term * replaced(atom);
+    total = total + term;
+  }
+  return total;
+}
+
+Dim with_names(const Dim& dim, const auto& by_name) {
+  return with_variables(dim, [&](const Atom& atom) {
+    const auto found = atom.kind == Atom::Kind::name ? by_name.find(atom.name) : by_name.end();
+    return found == by_name.end() ? dim_of(atom) : Dim(found->second);
+  });
+}
+
+// Bounds in floating point, so that they cannot overflow. They are exact as far as any tensor can reach.
+struct Interval {
+  double low, high;
+
+  static Interval around(std::initializer_list<double> ends) { return {std::min(ends), std::max(ends)}; }
+  Interval operator+(const Interval& other) const { return {low + other.low, high + other.high}; }
+  Interval operator*(const Interval& other) const {
+    return around({low * other.low, low * other.high, high * other.low, high * other.high});
+  }
+};
+
+Interval interval_of(const Dim& dim, FunctionRef<Interval(const Atom&)> of_variable) {
+  const auto exactly = [](std::int64_t number) { return Interval::around({static_cast<double>(number)}); };
+  const auto of_atom = [&](const Atom& atom) -> Interval {
+    if (is_variable(atom)) return of_variable(atom);
+    const auto [low, high] = interval_of(atom.inner, of_variable);
+    if (atom.kind == Atom::Kind::positive_part) return {std::max(low, 0.0), std::max(high, 0.0)};
+    const Interval by = interval_of(atom.divisor, of_variable);
+    if (by.low < 1) return Interval::around({low, -low, high, -high});
+    const Interval ratio = Interval::around({low / by.low, low / by.high, high / by.low, high / by.high});
+    return {std::floor(ratio.low), std::floor(ratio.high)};
+  };
+  Interval total = exactly(Access::constant(dim));
+  for (const auto& [monomial, coefficient] : terms_of(dim)) {
+    Interval term = exactly(coefficient);
+    for (const Atom& atom : monomial) term = term * of_atom(atom);
+    total = total + term;
+  }
+  return total;
+}
+
+Interval bounds_of(const Dim& dim) {
+  return interval_of(dim, [](const Atom& atom) {
+    return Interval{static_cast<double>(atom.range.least), static_cast<double>(atom.range.most)};
+  });
+}
+
+std::int64_t as_extent(double number) {
+  constexpr auto limit = static_cast<double>(max_elements);
+  return std::isnan(number) ? max_elements : static_cast<std::int64_t>(std::clamp(number, -limit, limit));
 }
 
 }  // namespace
@@ -188,6 +262,7 @@ Dim operator*(const Dim& a, const Dim& b) {
 Dim detail::floor_quotient(const Dim& dividend, const Dim& divisor) {
   if (divisor == 0) throw ShapeError(fmt::format("the extent {} is divided by zero", str(dividend)));
   if (is_negated(divisor)) return floor_quotient(0 - dividend, 0 - divisor);
+  if (dividend.known() && divisor.known()) return divide_down(extent_of(dividend), extent_of(divisor));
   if (divisor.known()) return quotient_by_number(dividend, extent_of(divisor));
   if (const std::optional<Dim> exact = exact_quotient(dividend, divisor)) return *exact;
   return dim_of(Atom{.kind = Atom::Kind::quotient, .inner = dividend, .divisor = divisor});
@@ -204,6 +279,8 @@ Dim min_of(const Dim& a, const Dim& b) {
 Dim product_of(const Shape& shape) { return std::accumulate(shape.begin(), shape.end(), Dim(1), std::multiplies()); }
 
 bool is_nonnegative(const Dim& dim) {
+  if (dim.known()) return extent_of(dim) >= 0;
+  if (has_sizes(dim) && bounds_of(dim).low >= 0) return true;
   const auto atom_is = [](const Atom& atom) {
     return atom.kind != Atom::Kind::quotient || (is_nonnegative(atom.inner) && is_nonnegative(atom.divisor));
   };
@@ -216,9 +293,8 @@ bool is_negative(const Dim& dim) { return is_nonnegative(-1 - dim); }
 bool is_negated(const Dim& dim) { return dim.known() ? extent_of(dim) < 0 : is_nonnegative(0 - dim); }
 
 bool is_polynomial(const Dim& dim) {
-  return std::ranges::all_of(terms_of(dim), [](const auto& term) {
-    return std::ranges::all_of(term.first, [](const Atom& atom) { return atom.kind == Atom::Kind::name; });
-  });
+  return std::ranges::all_of(terms_of(dim),
+                             [](const auto& term) { return std::ranges::all_of(term.first, is_variable); });
 }
 
 std::set<std::string> names_in(const Dim& dim) {
@@ -232,22 +308,65 @@ std::set<std::string> names_in(const Dim& dim) {
   return names;
 }
 
-Dim substitute(const Dim& dim, const Bindings& bindings) {
-  const auto value_of = [&](const Atom& atom) -> Dim {
-    if (atom.kind == Atom::Kind::positive_part) return positive_part(substitute(atom.inner, bindings));
-    if (atom.kind == Atom::Kind::quotient)
-      return floor_quotient(substitute(atom.inner, bindings), substitute(atom.divisor, bindings));
-    const auto found = bindings.find(atom.name);
-    return found == bindings.end() ? dim_of(atom) : found->second;
+Dim substitute(const Dim& dim, const Bindings& bindings) { return with_names(dim, bindings); }
+Dim with_meanings(const Dim& dim, const Meanings& meanings) { return with_names(dim, meanings); }
+
+Dim size_in(const SizeRange& range, std::size_t place, const std::string& name) {
+  if (range.least == range.most) return range.least;
+  return dim_of(Atom{.kind = Atom::Kind::size, .name = name, .place = place, .range = range});
+}
+
+bool has_sizes(const Dim& dim) {
+  return std::ranges::any_of(terms_of(dim), [](const auto& term) {
+    return std::ranges::any_of(term.first, [](const Atom& atom) {
+      return atom.kind == Atom::Kind::size || has_sizes(atom.inner) || has_sizes(atom.divisor);
+    });
+  });
+}
+
+Dim with_sizes(const Dim& dim, Sizes sizes) {
+  return with_variables(
+      dim, [&](const Atom& atom) { return atom.kind == Atom::Kind::size ? Dim(sizes[atom.place]) : dim_of(atom); });
+}
+
+std::int64_t extent_at(const Dim& dim, Sizes sizes) {
+  std::int64_t total = Access::constant(dim);
+  if (!Access::terms(dim)) return total;
+  const auto value_of = [&](const Atom& atom) {
+    if (atom.kind == Atom::Kind::size) return sizes[atom.place];
+    if (atom.kind == Atom::Kind::name) return extent_of(dim);
+    const std::int64_t inner = extent_at(atom.inner, sizes);
+    if (atom.kind == Atom::Kind::positive_part) return std::max<std::int64_t>(inner, 0);
+    return extent_of(floor_quotient(inner, extent_at(atom.divisor, sizes)));
   };
-  Dim total = Access::constant(dim);
   for (const auto& [monomial, coefficient] : terms_of(dim)) {
-    Dim term = coefficient;
-    for (const Atom& atom : monomial) term = term * value_of(atom);
-    total = total + term;
+    std::int64_t term = 1;
+    for (const Atom& atom : monomial) term = multiply_add(term, value_of(atom), 0);
+    total = multiply_add(term, coefficient, total);
   }
   return total;
 }
+
+Extents extents_at(const Shape& shape, Sizes sizes) {
+  Extents extents(shape.size());
+  std::ranges::transform(shape, extents.begin(), [&](const Dim& dim) { return extent_at(dim, sizes); });
+  return extents;
+}
+
+std::int64_t estimate(const Dim& dim) {
+  if (dim.known()) return extent_of(dim);
+  const auto typical = [](const Atom& atom) {
+    constexpr double of_a_name = 1024;
+    const double middle =
+        std::sqrt(std::max(static_cast<double>(atom.range.least - 1), 1.0) * static_cast<double>(atom.range.most));
+    return Interval::around({atom.kind == Atom::Kind::name
+                                 ? of_a_name
+                                 : std::max(std::round(middle), static_cast<double>(atom.range.least))});
+  };
+  return std::max<std::int64_t>(as_extent(interval_of(dim, typical).high), 1);
+}
+
+std::int64_t most_of(const Dim& dim) { return dim.known() ? extent_of(dim) : as_extent(bounds_of(dim).high); }
 
 std::int64_t extent_of(const Dim& dim) {
   if (!dim.known()) throw GraphError(fmt::format("no input's shape gives the extent {}", str(dim)));

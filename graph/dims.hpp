@@ -5,6 +5,7 @@
 
 #include <map>
 #include <set>
+#include <span>
 
 namespace tenon {
 
@@ -24,6 +25,34 @@ bool is_polynomial(const Dim& dim);
 using Bindings = std::map<std::string, std::int64_t, std::less<>>;
 std::set<std::string> names_in(const Dim& dim);
 Dim substitute(const Dim& dim, const Bindings& bindings);
+// The same, with any extents in place of the names.
+using Meanings = std::map<std::string, Dim, std::less<>>;
+Dim with_meanings(const Dim& dim, const Meanings& meanings);
+
+// ---- Sizes ----
+// While a class of sizes is planned, a size stands where the name was. Its range is known, and each call gives its
+// number.
+
+struct SizeRange {
+  std::int64_t least, most;
+  auto operator<=>(const SizeRange&) const = default;
+};
+// The numbers of one call, each in its size's place.
+using Sizes = std::span<const std::int64_t>;
+
+// Just the number, if the range holds only one. The name is for messages.
+Dim size_in(const SizeRange& range, std::size_t place, const std::string& name);
+bool has_sizes(const Dim& dim);
+// Names stay as they are.
+Dim with_sizes(const Dim& dim, Sizes sizes);
+std::int64_t extent_at(const Dim& dim, Sizes sizes);
+Extents extents_at(const Shape& shape, Sizes sizes);
+
+// For weighing costs, and never for deciding what is right. A number is itself, a size counts as the middle of its
+// range, and a name as large. Only the number 0 gives 0.
+std::int64_t estimate(const Dim& dim);
+// No call gives more.
+std::int64_t most_of(const Dim& dim);
 
 // For extents that have been bound.
 std::int64_t extent_of(const Dim& dim);

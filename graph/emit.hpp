@@ -26,7 +26,7 @@ concept HasDefinition = requires(const T& composite) { composite.definition; };
 
 std::optional<std::vector<int>> default_operand_axes(const Node& node, int axis);
 
-// For costs. The extents must be bound.
+// For costs: see `estimate`.
 double element_count(const Shape& shape);
 double flops_in(const Body& body);
 

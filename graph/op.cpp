@@ -53,7 +53,7 @@ void fail_not_linear(std::string_view op_name) {
   fail<GraphError>("an R-op must be linear in its tangents, but one passes a tangent through {}", op_name);
 }
 
-double element_count(const Shape& shape) { return static_cast<double>(extent_of(product_of(shape))); }
+double element_count(const Shape& shape) { return static_cast<double>(estimate(product_of(shape))); }
 
 double flops_in(const Body& body) {
   double total = 0;

@@ -32,7 +32,8 @@ std::optional<Scaling> as_scaling(const Var& value);
 // any other term.
 std::vector<Product> as_sum_of_products(const Var& value);
 
-inline std::int64_t elements_in(const Var& value) { return extent_of(product_of(value.shape())); }
+// For costs: see `estimate`.
+inline std::int64_t elements_in(const Var& value) { return estimate(product_of(value.shape())); }
 
 // The same elements, from before any transposes.
 Labelled before_transposes(Labelled x);
