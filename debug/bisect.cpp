@@ -48,13 +48,16 @@ class Hunt {
         pipeline_(pipeline),
         backend_(backend),
         oracle_(trial.body, trial.arguments, most_blurs),
-        optimised_(pipeline.run(trial.body)) {
+        subject_(trial.subject.value_or(Subject{trial.body})),
+        for_class_(pipeline.replay(subject_)),
+        optimised_(with_sizes(for_class_, subject_.sizes)) {
     verify(optimised_);
   }
 
   std::optional<Firing> culprit() {
     const std::optional<std::string> fault = fault_of(alarm, [&] {
-      return run_once(plan_from_host(optimised_, strides_of(trial_.arguments), backend_), trial_.arguments, backend_);
+      return run_once(plan_from_host(for_class_, strides_of(trial_.arguments), backend_, subject_.sizes),
+                      trial_.arguments, backend_);
     });
     if (!fault) return std::nullopt;
     if (fault_on_reference(optimised_)) return faulty_firing();
@@ -90,11 +93,11 @@ class Hunt {
   }
 
   std::optional<Firing> faulty_firing() {
-    const std::vector<Firing> firings = firings_of(pipeline_, trial_.body);
+    const std::vector<Firing> firings = firings_of(pipeline_, subject_);
     if (firings.empty()) return std::nullopt;  // A user's primitive gives other results each time.
     const auto fault_after = [&](std::int64_t count) {
       // A NaN can hide a fault until a stabilising rule, which is not to blame, takes the NaN away.
-      const Body stage = after_firings(pipeline_, trial_.body, count);
+      const Body stage = after_firings(pipeline_, subject_, count);
       const std::optional<std::string> fault = fault_on_reference(stage);
       return fault || !oracle_.overflows() ? fault : fault_on_reference(stabilised(stage));
     };
@@ -130,7 +133,8 @@ class Hunt {
   const Pipeline& pipeline_;
   const Backend& backend_;
   Oracle oracle_;
-  Body optimised_;
+  Subject subject_;
+  Body for_class_, optimised_;  // The second has numbers for the sizes of the first.
 };
 
 }  // namespace
@@ -143,7 +147,8 @@ std::optional<Firing> find_culprit(const Trial& trial, const Pipeline& pipeline,
 std::optional<Firing> bisect(const Function& function, const Tensors& arguments) {
   const TrapsOff traps_off;
   const Compiled& compiled = compiled_of(function);
-  return find_culprit({compiled.bound_for(arguments), compiled.with_state(arguments), compiled.result_names()},
+  return find_culprit({compiled.bound_for(arguments), compiled.with_state(arguments), compiled.result_names(),
+                       compiled.subject_for(arguments)},
                       compiled.pipeline(), compiled.backend());
 }
 

@@ -12,6 +12,7 @@ struct Trial {
   Body body;
   Tensors arguments;
   std::vector<std::string> result_names = {};
+  std::optional<Subject> subject = {};  // What the passes are given, if that is not just the body.
 };
 
 inline constexpr int thorough_blurs = 12;

@@ -41,17 +41,17 @@ class Timing {
  public:
   explicit Timing(const Backend& backend) : backend_(backend) {}
 
-  void watch(const Program::Step& step, FunctionRef<void()> run) {
+  void watch(const Program& program, const Program::Step& step, FunctionRef<void()> run) {
     if (is_inside_kernel_) return run();
     const auto [entry, is_new] = rows_.try_emplace(&step, nodes_.size());
     const std::size_t row = entry->second, place = profile_.launches.size();
     if (is_new) {
-      nodes_.push_back(step.node);
+      nodes_.push_back(program.node_of(step));
       profile_.kernels.emplace_back();
     }
     if (place < most_launches_kept) profile_.launches.push_back({row, profile_.seconds, 0});
     const double start = profile_.seconds;
-    is_inside_kernel_ = !runs_bodies(*step.node);
+    is_inside_kernel_ = !runs_bodies(*step.planned->node);
     const double taken = backend_.seconds(run), own = std::max(taken - (profile_.seconds - start), 0.0);
     is_inside_kernel_ = false;
     profile_.seconds += own;
@@ -108,7 +108,7 @@ Profile profile(const Function& function, const Tensors& arguments, int calls) {
   for (int call = 0; call < calls; ++call) {
     for (std::size_t i = arguments.size(); i < given.size(); ++i) copy_elements(memory[i], given[i]);
     Timing timing(compiled.backend());
-    const auto watch = [&](const Program::Step& step, FunctionRef<void()> run) { timing.watch(step, run); };
+    const auto watch = std::bind_front(&Timing::watch, &timing);
     const Program::Watcher watcher(watch);
     compiled.backend().execute(
         [&] { plan->program.run(externals.data(), workspace.data(), threads, device_workspace.data()); });

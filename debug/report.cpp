@@ -104,12 +104,12 @@ struct WorkspacePart {
 };
 
 std::vector<WorkspacePart> blocks_of(const Program& program) {
-  using Space = Program::Address::Space;
   const bool on_gpu = program.device_workspace_bytes > 0;
   std::vector<WorkspacePart> blocks;
   std::map<std::int64_t, std::size_t> latest_at;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    const auto& [kernel, operands, scratch_offset, node, device_scratch_offset] = program.steps[i];
+    const auto& [kernel, operands, scratch_offset, device_scratch_offset, planned] = program.steps[i];
+    const NodePtr node = program.node_of(program.steps[i]);
     const auto add = [&, op = node->op.get(), origin = node->origin](std::int64_t offset, std::int64_t bytes,
                                                                      const std::string& what) {
       if (bytes == 0) return;
@@ -117,7 +117,7 @@ std::vector<WorkspacePart> blocks_of(const Program& program) {
       latest_at[offset] = blocks.size();
       blocks.push_back({offset, bytes, i, i, fmt::format("{} of {}, {}", what, op->name(), source_of(origin))});
     };
-    for (std::size_t k = 0; k < operands.size(); ++k) {
+    for (std::size_t k = 0; k < node->operands.size() + node->types.size(); ++k) {
       if (operands[k].space != (on_gpu ? Space::device_workspace : Space::workspace)) continue;
       if (k >= node->operands.size()) {
         const Type& type = node->types[k - node->operands.size()];
@@ -127,7 +127,7 @@ std::vector<WorkspacePart> blocks_of(const Program& program) {
         blocks[std::prev(above)->second].last = i;
       }
     }
-    add(on_gpu ? device_scratch_offset : scratch_offset, on_gpu ? kernel.device_scratch_bytes : kernel.scratch_bytes,
+    add(on_gpu ? device_scratch_offset : scratch_offset, on_gpu ? kernel->device_scratch_bytes : kernel->scratch_bytes,
         "scratch");
   }
   return blocks;

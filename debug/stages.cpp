@@ -12,16 +12,16 @@
 
 namespace tenon {
 
-Body after_firings(const Pipeline& pipeline, const Body& body, std::int64_t count) {
-  return pipeline.run(body, {[&](const RewriteEvent&) { return count-- > 0; }});
+Body after_firings(const Pipeline& pipeline, const Subject& subject, std::int64_t count) {
+  return with_sizes(pipeline.replay(subject, {[&](const RewriteEvent&) { return count-- > 0; }}), subject.sizes);
 }
 
-std::vector<Firing> firings_of(const Pipeline& pipeline, const Body& body) {
+std::vector<Firing> firings_of(const Pipeline& pipeline, const Subject& subject) {
   std::vector<Firing> firings;
-  pipeline.run(body, {[&](const RewriteEvent& event) {
-                 firings.push_back(firing_of(event, std::ssize(firings)));
-                 return true;
-               }});
+  pipeline.replay(subject, {[&](const RewriteEvent& event) {
+                    firings.push_back(firing_of(event, std::ssize(firings)));
+                    return true;
+                  }});
   return firings;
 }
 
@@ -36,7 +36,7 @@ std::int64_t first_bad(std::int64_t good, std::int64_t bad, FunctionRef<bool(std
 std::vector<Firing> Function::trace(const Tensors& arguments) const {
   const TrapsOff traps_off;
   const Compiled& compiled = compiled_of(*this);
-  return firings_of(compiled.pipeline(), compiled.bound_for(arguments));
+  return firings_of(compiled.pipeline(), compiled.subject_for(arguments));
 }
 
 std::vector<PassTrace> trace_passes(const Function& function, const Tensors& arguments,
@@ -63,8 +63,9 @@ std::vector<PassTrace> trace_passes(const Function& function, const Tensors& arg
     start = Clock::now();
   };
   const Body bound = compiled.bound_for(arguments);
+  const Subject subject = passes.empty() ? compiled.subject_for(arguments) : Subject{bound};
   after_pass("bind", bound);
-  compiled.pipeline().run(bound, {before_firing, after_pass, passes});
+  compiled.pipeline().replay(subject, {before_firing, after_pass, passes});
   return traces;
 }
 

@@ -33,14 +33,14 @@ void require_in(const Graph& graph, const Var& value) {
 }
 
 // The value and what it is computed from, with a parameter for each input and shared variable.
-Body body_for(const Var& value, const Bindings& bindings) {
+Body body_for(const Var& value) {
   Vars leaves, parameters;
   for (const NodePtr& node : topological_order({value})) {
     if (!node->op->is<Input, Shared>()) continue;
     leaves.push_back(output_of(node));
     parameters.push_back(placeholder(node->types[0], leaves.back().name()));
   }
-  return bind_extents({parameters, substitute({value}, leaves, parameters)}, bindings);
+  return {parameters, substitute({value}, leaves, parameters)};
 }
 
 // Why none of the rules of one name applies to a value; nothing if one does.
@@ -62,21 +62,23 @@ std::optional<std::string> objection(const Listed& rules, const Var& value) {
 }
 
 // These rules depend on a value's users, so they are heard in the whole graph, at the value's line.
-Explanation explain_in_graph(const Pipeline& pipeline, const Body& body, const Rewrite& rule, const Origin& origin) {
+Explanation explain_in_graph(const Pipeline& pipeline, const Subject& subject, const Rewrite& rule,
+                             const Origin& origin) {
   Explanation explanation{.reason = "nothing on this line is what it is for: " + rule.summary};
   const std::string line = source_of(origin);
   const Hearing hearing([&](std::string_view name, std::string_view reason) {
     if (name == rule.name && source_of(Site::origin()) == line) explanation.reason = reason;
   });
-  pipeline.run(body, {[&](const RewriteEvent& event) {
-                 const auto is_here = [&](const Var& value) { return source_of(node_of(value)->origin) == line; };
-                 explanation.fired |= event.rule == rule.name && (is_here(event.before) || is_here(event.after));
-                 return true;
-               }});
+  pipeline.replay(subject, {[&](const RewriteEvent& event) {
+                    const auto is_here = [&](const Var& value) { return source_of(node_of(value)->origin) == line; };
+                    explanation.fired |= event.rule == rule.name && (is_here(event.before) || is_here(event.after));
+                    return true;
+                  }});
   return explanation.fired ? Explanation{.fired = true} : explanation;
 }
 
 Explanation explain_alone(const Pipeline& pipeline, const Body& body, const Listed& rules) {
+  const Subject subject{body};
   struct Boundary {
     std::string pass;
     std::int64_t firings;
@@ -84,14 +86,14 @@ Explanation explain_alone(const Pipeline& pipeline, const Body& body, const List
   };
   std::vector<Firing> firings;
   std::vector<Boundary> boundaries{{"", 0, body.results[0]}};
-  pipeline.run(body, {[&](const RewriteEvent& event) {
-                        firings.push_back(firing_of(event, -1));
-                        return true;
-                      },
-                      [&](std::string_view pass, const Body& after) {
-                        boundaries.push_back({std::string(pass), std::ssize(firings), after.results[0]});
-                      }});
-  const auto value_after = [&](std::int64_t count) { return after_firings(pipeline, body, count).results[0]; };
+  pipeline.replay(subject, {[&](const RewriteEvent& event) {
+                              firings.push_back(firing_of(event, -1));
+                              return true;
+                            },
+                            [&](std::string_view pass, const Body& after) {
+                              boundaries.push_back({std::string(pass), std::ssize(firings), after.results[0]});
+                            }});
+  const auto value_after = [&](std::int64_t count) { return after_firings(pipeline, subject, count).results[0]; };
   const std::string line = source_of(node_of(body.results[0])->origin);
   for (std::int64_t i = 0; i < std::ssize(firings); ++i) {
     const Firing& firing = firings[static_cast<std::size_t>(i)];
@@ -132,8 +134,9 @@ Explanation why_not(const Function& function, const Tensors& arguments, const st
                 [&](const Pipeline::Listed& listed) { return listed.rule->name != rule || !pipeline.runs(listed); });
   if (rules.empty()) return {.reason = "the function's options turn it off"};
   if (!rules[0].rule->apply)
-    return explain_in_graph(pipeline, compiled.bound_for(arguments), *rules[0].rule, node_of(value)->origin);
-  return explain_alone(pipeline, body_for(value, match_arguments(compiled.graph().inputs, arguments)), rules);
+    return explain_in_graph(pipeline, compiled.subject_for(arguments), *rules[0].rule, node_of(value)->origin);
+  return explain_alone(pipeline, bind_extents(body_for(value), match_arguments(compiled.graph().inputs, arguments)),
+                       rules);
 }
 
 std::ostream& operator<<(std::ostream& out, const Explanation& explanation) {

@@ -237,6 +237,12 @@ std::ostream& Dim::print(std::ostream& out) const { return out << str(*this); }
 
 Dim operator+(const Dim& a, const Dim& b) {
   if (a.known() && b.known()) return multiply_add(extent_of(a), 1, extent_of(b));
+  if (a.known()) return b + a;
+  if (b.known()) {
+    Dim moved = a;
+    Access::constant(moved) = multiply_add(extent_of(b), 1, Access::constant(a));
+    return moved;
+  }
   Polynomial total = expand(a);
   for (const auto& [monomial, coefficient] : expand(b)) total[monomial] = multiply_add(coefficient, 1, total[monomial]);
   return dim_of(std::move(total));
@@ -246,6 +252,7 @@ Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
 
 Dim operator*(const Dim& a, const Dim& b) {
   if (a.known() && b.known()) return multiply_add(extent_of(a), extent_of(b), 0);
+  if (a == 1 || b == 1) return a == 1 ? b : a;
   Polynomial product;
   for (const auto& [left, left_coefficient] : expand(a))
     for (const auto& [right, right_coefficient] : expand(b)) {
@@ -278,6 +285,11 @@ Dim min_of(const Dim& a, const Dim& b) {
 
 Dim product_of(const Shape& shape) { return std::accumulate(shape.begin(), shape.end(), Dim(1), std::multiplies()); }
 
+bool ShapeOrder::operator()(const Dim& a, const Dim& b) const { return compare(a, b) < 0; }
+bool ShapeOrder::operator()(const Shape& a, const Shape& b) const {
+  return std::ranges::lexicographical_compare(a, b, *this);
+}
+
 bool is_nonnegative(const Dim& dim) {
   if (dim.known()) return extent_of(dim) >= 0;
   if (has_sizes(dim) && bounds_of(dim).low >= 0) return true;
@@ -290,6 +302,9 @@ bool is_nonnegative(const Dim& dim) {
 }
 
 bool is_negative(const Dim& dim) { return is_nonnegative(-1 - dim); }
+bool is_nonempty(const Shape& shape) {
+  return std::ranges::all_of(shape, [](const Dim& dim) { return is_nonnegative(dim - 1); });
+}
 bool is_negated(const Dim& dim) { return dim.known() ? extent_of(dim) < 0 : is_nonnegative(0 - dim); }
 
 bool is_polynomial(const Dim& dim) {
@@ -367,6 +382,10 @@ std::int64_t estimate(const Dim& dim) {
 }
 
 std::int64_t most_of(const Dim& dim) { return dim.known() ? extent_of(dim) : as_extent(bounds_of(dim).high); }
+
+bool is_known(const Shape& shape) {
+  return std::ranges::all_of(shape, [](const Dim& dim) { return dim.known().has_value(); });
+}
 
 std::int64_t extent_of(const Dim& dim) {
   if (!dim.known()) throw GraphError(fmt::format("no input's shape gives the extent {}", str(dim)));

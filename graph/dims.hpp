@@ -14,9 +14,16 @@ Dim max_of(const Dim& a, const Dim& b);
 Dim min_of(const Dim& a, const Dim& b);
 Dim product_of(const Shape& shape);
 
+// An order with no meaning, for sets and maps.
+struct ShapeOrder {
+  bool operator()(const Dim& a, const Dim& b) const;
+  bool operator()(const Shape& a, const Shape& b) const;
+};
+
 // These say what holds for every binding; false means "not shown".
 bool is_nonnegative(const Dim& dim);
 bool is_negative(const Dim& dim);
+bool is_nonempty(const Shape& shape);
 bool is_negated(const Dim& dim);  // Below zero once its names are positive, like -1 or -n.
 
 // False if it divides or clamps. Only polynomials that are equal in value are sure to be equal in form.
@@ -39,6 +46,8 @@ struct SizeRange {
 };
 // The numbers of one call, each in its size's place.
 using Sizes = std::span<const std::int64_t>;
+// The first place is kept for a kernel that runs its body on blocks, and has a size of its own for their length.
+inline constexpr std::size_t block_length_place = 0;
 
 // Just the number, if the range holds only one. The name is for messages.
 Dim size_in(const SizeRange& range, std::size_t place, const std::string& name);
@@ -54,6 +63,7 @@ std::int64_t estimate(const Dim& dim);
 // No call gives more.
 std::int64_t most_of(const Dim& dim);
 
+bool is_known(const Shape& shape);
 // For extents that have been bound.
 std::int64_t extent_of(const Dim& dim);
 Extents extents_of(const Shape& shape);

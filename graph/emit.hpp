@@ -3,7 +3,7 @@
 //   infer(x), reference(x, y)     with one Type and one Tensor, or a list of each
 //   jvp(given), batch(given)      required, unless it says `differentiated = false`
 // The rest are optional. op.hpp says what each means, and what holds without it:
-//   what it is      fields(), traits(), identity(), check(form)
+//   what it is      fields(), traits(), identity(), check(form), conditions(node)
 //   derivatives     transpose(given), mask_of_result(given), guard(given), hazard(search, x),
 //                   sign_of_result(search, x), kink_role(node), total_of(terms)
 //   planning        flops(node), elements_read(node, operand), reduced_axes(), operand_axes(node, axis),
@@ -52,6 +52,11 @@ class OpOf final : public Op {
     } else {
       form.operands(1);
     }
+  }
+
+  Shape conditions(const Node& node) const override {
+    if constexpr (requires { self_.conditions(node); }) return self_.conditions(node);
+    return {};
   }
 
   void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const override {
@@ -138,7 +143,7 @@ class OpOf final : public Op {
     return default_operand_axes(node, axis);
   }
 
-  std::optional<View> view(const View& x, const Extents& x_shape) const override {
+  std::optional<View> view(const View& x, const Shape& x_shape) const override {
     if constexpr (requires { self_.view(x, x_shape); }) return self_.view(x, x_shape);
     return std::nullopt;
   }

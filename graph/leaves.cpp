@@ -22,9 +22,9 @@ Scalar scalar_from(T value) {
   }
 }
 
-bool is_known(const Scalar& value) { return std::holds_alternative<double>(value) || std::get<Dim>(value).known(); }
-
 }  // namespace
+
+bool is_known(const Scalar& value) { return std::holds_alternative<double>(value) || std::get<Dim>(value).known(); }
 
 void Input::reference(const Tensors&, const Tensor&) const { fail<GraphError>("the input \"{}\" has no value", label); }
 
@@ -70,6 +70,11 @@ std::optional<double> uniform_value(const Var& var) {
   const Full* uniform = made_by<Full>(var);
   if (uniform == nullptr || !is_known(uniform->value)) return std::nullopt;
   return with_type(uniform->dtype, [&]<class T>(T) { return static_cast<double>(converted<T>(uniform->value)); });
+}
+
+bool is_number(const Var& var) {
+  const Full* uniform = made_by<Full>(var);
+  return uniform != nullptr && is_known(uniform->value);
 }
 
 Var make_shared_variable(const Tensor& initial, std::string name, bool generator) {

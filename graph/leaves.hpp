@@ -73,5 +73,8 @@ Var full(const Scalar& value, const Type& type, Typing typing = Typing::by_defau
 Scalar scalar_of(const Tensor& one_element);
 // The number in every element of `var`, if it is a Full and that is known.
 std::optional<double> uniform_value(const Var& var);
+bool is_number(const Var& var);
+// False if it holds a name or a size.
+bool is_known(const Scalar& value);
 
 }  // namespace tenon

@@ -7,6 +7,8 @@
 #include <span>
 #include <variant>
 
+#include "graph/view.hpp"
+
 namespace tenon {
 
 using detail::Node;
@@ -28,12 +30,6 @@ struct Field {
   std::variant<bool*, int*, double*, DType*, std::vector<int>*, Extents*, Dim*, Shape*, Scalar*, Tensor*, Body*> value;
 };
 using Fields = std::vector<Field>;
-
-// Where a value's elements lie in a buffer.
-struct View {
-  std::int64_t offset = 0;
-  Extents strides;
-};
 
 // The graph transformations, handed down to primitives that have bodies. An empty Var stands for zero.
 struct Transforms {
@@ -122,6 +118,8 @@ class Op {
   virtual Types infer(const Vars& x) const = 0;
   // A GraphError unless the operands and fields have the form that `infer` takes on trust. By default, one operand.
   virtual void check(const Form& form) const = 0;
+  // What `infer` could not settle for want of numbers: it accepts any that make none of these negative.
+  virtual Shape conditions(const Node& node) const = 0;
   // Slow and obvious: the oracle for kernels, and the evaluator of constants. `y` is dense and allocated.
   // An op that has bodies runs them on the evaluator.
   virtual void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const = 0;
@@ -145,7 +143,7 @@ class Op {
   // For an op that makes a kink and reduces: how it adds up terms of its operand's shape.
   virtual Var total_of(const Var& terms) const = 0;
 
-  // ---- Planning, once extents are bound ----
+  // ---- Planning, where extents are numbers or hold sizes ----
 
   // A multiply-add is two, and any other scalar function one. By default only elementwise ops have any.
   virtual double flops(const Node& node) const = 0;
@@ -158,7 +156,7 @@ class Op {
   // is, or `shared_axis` for an operand that every position reads whole. By default, the same axis of all, if the op is
   // elementwise or reduces other axes. Lane fusion may take such an op.
   virtual std::optional<std::vector<int>> operand_axes(const Node& node, int axis) const = 0;
-  virtual std::optional<View> view(const View& x, const Extents& x_shape) const = 0;
+  virtual std::optional<View> view(const View& x, const Shape& x_shape) const = 0;
   // Computes each element of the results from single elements of the operands. False if the op cannot.
   virtual bool unroll(Unrolling& given) const = 0;
 

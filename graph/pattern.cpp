@@ -21,7 +21,7 @@ struct Match {
   Vars wildcards = {}, bound = {};
   DType real = f64;  // What the pattern's f64 stands for.
   bool has_real = false;
-  Bindings extents = {};
+  Meanings extents = {};
 };
 
 class Matcher {
@@ -62,7 +62,8 @@ class Matcher {
 
   // A pattern's op, for the matched dtype and extents.
   OpPtr instance(const Node& part, const Match& match, const Shape& shape) const {
-    OpPtr op = with_dtype(any_shape_ ? part.op : bind_extents(part.op, match.extents), f64, match.real);
+    const auto as_matched = [&](const Dim& dim) { return with_meanings(dim, match.extents); };
+    OpPtr op = with_dtype(any_shape_ ? part.op : with_extents(part.op, as_matched), f64, match.real);
     const Full* number = op->as<Full>();
     return number == nullptr ? op
                              : node_of(full(number->value, {number->dtype, any_shape_ ? shape : number->shape}))->op;
@@ -83,8 +84,8 @@ class Matcher {
     return is_float(value.dtype()) && value.dtype() == match.real;
   }
 
-  static bool has_shape(const Var& value, Shape shape, const Bindings& extents) {
-    for (Dim& dim : shape) dim = substitute(dim, extents);
+  static bool has_shape(const Var& value, Shape shape, const Meanings& extents) {
+    for (Dim& dim : shape) dim = with_meanings(dim, extents);
     return value.shape() == shape;
   }
 
@@ -101,7 +102,7 @@ class Matcher {
       return refuse(goal, met).has_value();
     for (int axis = 0; axis < part->rank(); ++axis)
       for (const std::string& name : names_in(part->dim(axis)))
-        if (part->dim(axis) == name) match.extents.emplace(name, extent_of(value.dim(axis)));
+        if (part->dim(axis) == name) match.extents.emplace(name, value.dim(axis));
     match.wildcards.push_back(*part);
     match.bound.push_back(value);
     return true;

@@ -77,13 +77,23 @@ struct RewriteContext {
   std::string_view pass;
   Observer observer;
   Timer stopwatch;  // Empty unless plans are to be measured.
+  // What is left of the memory that the passes may add to the plan to save time. Null for no bound.
+  double* spare_bytes = nullptr;
 
   bool allows(std::string_view name) const { return !disabled.contains(name); }
   // Every rewrite asks this last, and changes nothing if the answer is no.
   bool accepts(std::string_view rule, const Var& before, const Var& after, std::string_view reason = {}) const {
     return !observer || observer({pass, rule, before, after, reason});
   }
-  RewriteContext unobserved() const { return {disabled, transforms, pass, {}, stopwatch}; }
+  RewriteContext unobserved() const { return {disabled, transforms, pass, {}, stopwatch, spare_bytes}; }
+  // For memory that is soon let go.
+  bool may_hold(double bytes) const { return spare_bytes == nullptr || bytes <= *spare_bytes; }
+  // For memory that stays in use. False, and nothing is taken, if so much is not left.
+  bool takes(double bytes) const {
+    if (!may_hold(bytes)) return false;
+    if (spare_bytes != nullptr) *spare_bytes -= bytes;
+    return true;
+  }
 };
 
 // Applies the rules, operands first and earlier rules first, until none matches. Equal nodes are merged on the way,

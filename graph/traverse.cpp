@@ -8,19 +8,29 @@
 namespace tenon {
 namespace {
 
-void bind_field(auto&, const Bindings&) {}
-void bind_field(Dim& dim, const Bindings& bindings) {
-  if (dim.known()) return;
-  dim = substitute(dim, bindings);
-  if (!dim.known()) fail<GraphError>("no input's shape gives the extent {}", str(dim));
-}
-void bind_field(Shape& shape, const Bindings& bindings) {
-  for (Dim& dim : shape) bind_field(dim, bindings);
-}
-void bind_field(Scalar& scalar, const Bindings& bindings) {
-  if (Dim* dim = std::get_if<Dim>(&scalar)) bind_field(*dim, bindings);
-}
-void bind_field(Body& body, const Bindings& bindings) { body = bind_extents(body, bindings); }
+struct Resizing {
+  FunctionRef<Dim(const Dim&)> change;
+
+  void operator()(auto*) const {}
+  void operator()(Dim* dim) const {
+    if (!dim->known()) *dim = change(*dim);
+  }
+  void operator()(Shape* shape) const {
+    for (Dim& dim : *shape) (*this)(&dim);
+  }
+  void operator()(Scalar* scalar) const {
+    if (Dim* dim = std::get_if<Dim>(scalar)) (*this)(dim);
+  }
+  void operator()(Body* body) const { *body = with_extents(*body, change); }
+};
+
+struct HoldsSizes {
+  bool operator()(const auto*) const { return false; }
+  bool operator()(const Dim* dim) const { return has_sizes(*dim); }
+  bool operator()(const Shape* shape) const { return std::ranges::any_of(*shape, has_sizes); }
+  bool operator()(const Scalar* scalar) const { return !is_known(*scalar) && has_sizes(std::get<Dim>(*scalar)); }
+  bool operator()(const Body* body) const { return uses_sizes(*body); }
+};
 
 struct Retyping {
   DType from, to;
@@ -93,6 +103,12 @@ Vars roots_of(const Graph& graph) {
   Vars roots = graph.inputs;
   roots.insert(roots.end(), graph.outputs.begin(), graph.outputs.end());
   for (const auto& [target, value] : graph.updates) roots.insert(roots.end(), {target, value});
+  return roots;
+}
+
+Vars roots_of(const Body& body) {
+  Vars roots = body.parameters;
+  roots.insert(roots.end(), body.results.begin(), body.results.end());
   return roots;
 }
 
@@ -190,12 +206,47 @@ Body with_ops(const Body& body, FunctionRef<OpPtr(const OpPtr&)> change) {
   return {parameters, rebuild(body.results, body.parameters, parameters, remake)};
 }
 
-OpPtr bind_extents(const OpPtr& op, const Bindings& bindings) {
-  return with_fields(op, [&](auto* value) { bind_field(*value, bindings); });
+OpPtr with_extents(const OpPtr& op, FunctionRef<Dim(const Dim&)> change) { return with_fields(op, Resizing{change}); }
+
+Body with_extents(const Body& body, FunctionRef<Dim(const Dim&)> change) {
+  return with_ops(body, [&](const OpPtr& op) { return with_extents(op, change); });
+}
+
+Body with_meanings(const Body& body, const Meanings& meanings) {
+  return with_extents(body, [&](const Dim& dim) {
+    const Dim meant = with_meanings(dim, meanings);
+    if (!names_in(meant).empty()) fail<GraphError>("no input's shape gives the extent {}", str(meant));
+    return meant;
+  });
 }
 
 Body bind_extents(const Body& body, const Bindings& bindings) {
-  return with_ops(body, [&](const OpPtr& op) { return bind_extents(op, bindings); });
+  return with_meanings(body, {bindings.begin(), bindings.end()});
+}
+
+Body with_sizes(const Body& body, Sizes sizes) {
+  return sizes.empty() ? body : with_extents(body, [&](const Dim& dim) { return with_sizes(dim, sizes); });
+}
+
+NodePtr with_sizes(const NodePtr& node, Sizes sizes) {
+  if (sizes.empty()) return node;
+  const Site site(node->origin, node->operands);
+  const auto sized = [&](const Dim& dim) { return with_sizes(dim, sizes); };
+  Vars operands;
+  for (const Var& operand : node->operands)
+    operands.push_back(made_by<Full>(operand) != nullptr
+                           ? output_of(make_node(with_extents(node_of(operand)->op, sized), {}))
+                           : placeholder({operand.dtype(), extents_at(operand.shape(), sizes)}, operand.name()));
+  return make_node(with_extents(node->op, sized), std::move(operands), Typing::strong);
+}
+
+bool uses_sizes(const Op& op) {
+  return std::ranges::any_of(op.fields(), [](const Field& field) { return std::visit(HoldsSizes(), field.value); });
+}
+
+bool uses_sizes(const Body& body) {
+  return std::ranges::any_of(topological_order(roots_of(body)),
+                             [](const NodePtr& node) { return uses_sizes(*node->op); });
 }
 
 OpPtr with_dtype(const OpPtr& op, DType from, DType to) { return with_fields(op, Retyping{from, to}); }
@@ -205,10 +256,8 @@ Body with_dtype(const Body& body, DType from, DType to) {
 }
 
 std::int64_t count_nodes(const Body& body) {
-  Vars roots = body.parameters;
-  roots.insert(roots.end(), body.results.begin(), body.results.end());
   std::int64_t count = 0;
-  for (const NodePtr& node : topological_order(roots)) {
+  for (const NodePtr& node : topological_order(roots_of(body))) {
     ++count;
     for (const Body* inner : bodies_of(*node->op)) count += count_nodes(*inner);
   }

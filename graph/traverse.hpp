@@ -14,6 +14,7 @@ using Nodes = std::vector<NodePtr>;
 
 // Its inputs, its outputs, and each update's target and value.
 Vars roots_of(const Graph& graph);
+Vars roots_of(const Body& body);
 
 // The nodes that `outputs` need, operands first. The walk does not enter bodies, nor values for which `stop` holds.
 Nodes topological_order(const Vars& outputs, FunctionRef<bool(const Var&)> stop = {});
@@ -66,9 +67,18 @@ OpPtr with_bodies(const OpPtr& op, FunctionRef<Body(const Body&)> change);
 
 // The body with each op passed through `change`, checked again, and with no weak types left.
 Body with_ops(const Body& body, FunctionRef<OpPtr(const OpPtr&)> change);
-// With numbers for all named extents.
+// With each extent that is not a number passed through `change`, in inner bodies too.
+Body with_extents(const Body& body, FunctionRef<Dim(const Dim&)> change);
+OpPtr with_extents(const OpPtr& op, FunctionRef<Dim(const Dim&)> change);
+// With numbers or sizes in place of names. A GraphError if a name is left.
+Body with_meanings(const Body& body, const Meanings& meanings);
 Body bind_extents(const Body& body, const Bindings& bindings);
-OpPtr bind_extents(const OpPtr& op, const Bindings& bindings);
+// With the numbers of one call in place of sizes. The node gets stand-ins for its operands, but for uniform ones.
+Body with_sizes(const Body& body, Sizes sizes);
+NodePtr with_sizes(const NodePtr& node, Sizes sizes);
+// Whether a field holds a size, in inner bodies too.
+bool uses_sizes(const Op& op);
+bool uses_sizes(const Body& body);
 // With one dtype in place of another.
 Body with_dtype(const Body& body, DType from, DType to);
 OpPtr with_dtype(const OpPtr& op, DType from, DType to);

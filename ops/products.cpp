@@ -22,6 +22,8 @@ Labelled before_broadcast(const Var& x) {
 Var scale_in(const Var& value) {
   if (const std::optional<double> number = uniform_value(value))
     return std::isnormal(*number) ? full(*number, {value.dtype(), {}}) : Var();
+  if (const Full* size = made_by<Full>(value))
+    return is_nonnegative(std::get<Dim>(size->value) - 1) ? full(size->value, {value.dtype(), {}}) : Var();
   const bool spreads_one = made_by<Broadcast>(value) != nullptr && product_of(operands_of(value)[0].shape()) == 1;
   return spreads_one ? reshaped(operands_of(value)[0], {}) : Var();
 }

@@ -51,9 +51,9 @@ AxisList axes_with(const Labels& wanted, const Labels& own);
 inline Shape extents_with(const Labels& wanted, const Labelled& x) {
   return picked(x.value.shape(), axes_with(wanted, x.labels));
 }
-inline std::int64_t count_with(const Labels& wanted, const Labelled& x) {
-  return extent_of(product_of(extents_with(wanted, x)));
-}
+inline Dim count_with(const Labels& wanted, const Labelled& x) { return product_of(extents_with(wanted, x)); }
+// For costs: see `estimate`.
+inline std::int64_t elements_with(const Labels& wanted, const Labelled& x) { return estimate(count_with(wanted, x)); }
 
 // With one axis for each group of labels.
 Var grouped_as(const Labelled& x, const std::vector<Labels>& groups);

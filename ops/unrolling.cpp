@@ -32,7 +32,7 @@ ElementList Unrolling::line(std::size_t operand, const Extents& index, const std
   return elements;
 }
 
-Element Unrolling::clamped(Element position, std::int64_t extent) {
+Element Unrolling::clamped(Element position, const Dim& extent) {
   return apply(Fn::maximum, {apply(Fn::minimum, {position, integer(extent - 1)}), integer(0)});
 }
 

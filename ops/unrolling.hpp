@@ -37,18 +37,18 @@ class Unrolling {
   // ---- Arithmetic ----
 
   virtual Element number(const Scalar& value, DType dtype) = 0;
-  Element integer(std::int64_t value) { return number(Dim(value), i64); }
+  Element integer(const Dim& value) { return number(value, i64); }
   virtual Element apply(Fn fn, const ElementList& operands) = 0;
   virtual Element cast(Element x, DType dtype) = 0;
   virtual Element select(Element condition, Element then, Element otherwise) = 0;
   // The nearest position in [0, extent).
-  Element clamped(Element position, std::int64_t extent);
+  Element clamped(Element position, const Dim& extent);
   // What leaves any value unchanged when combined with it.
   Element identity(Combine combine, DType dtype);
   // Neighbours are combined in pairs, which keeps chains short.
   Element combined(Combine combine, ElementList terms, DType dtype);
   // Unless the condition holds, the kernel stops and `refuse` throws.
-  virtual void require(Element condition, Element position, std::function<void(std::int64_t)> refuse) = 0;
+  virtual void require(Element condition, Element position, std::function<void(std::int64_t, Sizes)> refuse) = 0;
 
   // ---- The results ----
 

@@ -11,7 +11,21 @@ namespace {
 constexpr std::int64_t most_elements_folded = 1024;
 
 bool is_uniform(const Var& value) { return made_by<Full>(value) != nullptr; }
-bool is_small(const Var& value) { return count_of(extents_of(value.shape())) <= most_elements_folded; }
+bool is_small(const Var& value) {
+  return is_known(value.shape()) && element_count(value.shape()) <= most_elements_folded;
+}
+
+// Work on a size must wait for the call, but need be done only once.
+Var as_scalar_work(const Var& value) {
+  const auto is_named = [](const Var& x) {
+    return !is_number(x) && !has_sizes(std::get<Dim>(made_by<Full>(x)->value));
+  };
+  if (value.rank() == 0 || std::ranges::any_of(operands_of(value), is_named)) return {};
+  Vars scalars;
+  for (const Var& operand : operands_of(value))
+    scalars.push_back(full(made_by<Full>(operand)->value, {operand.dtype(), {}}));
+  return expanded(same_op(value, scalars), value.shape());
+}
 
 // Views and elementwise ops keep a Full a Full, whatever its size.
 Var fold_uniform(const Var& value, Lens) {
@@ -19,6 +33,7 @@ Var fold_uniform(const Var& value, Lens) {
   if (node.op->traits().view && is_uniform(node.operands[0]))
     return full(made_by<Full>(node.operands[0])->value, type_of(value));
   if (!node.op->traits().elementwise || !std::ranges::all_of(node.operands, is_uniform)) return {};
+  if (!std::ranges::all_of(node.operands, is_number)) return as_scalar_work(value);
   Tensors elements;
   for (const Var& operand : node.operands) elements.push_back(made_by<Full>(operand)->element());
   const Tensor result = allocate_tensor({}, value.dtype());
@@ -29,7 +44,7 @@ Var fold_uniform(const Var& value, Lens) {
 // Or a view of one.
 bool is_small_constant(Var x) {
   while (is_small(x) && op_of(x).traits().view && operands_of(x).size() == 1) x = Var(operands_of(x)[0]);
-  return (is_uniform(x) || made_by<Constant>(x) != nullptr) && is_small(x);
+  return (is_number(x) || made_by<Constant>(x) != nullptr) && is_small(x);
 }
 
 Var fold_constant(const Var& value, Lens) {

@@ -16,6 +16,8 @@ Vars merge_loops(const Vars& outputs, const RewriteContext& context);
 const Rewrites& loop_merging_rules();
 Vars move_work_out_of_loops(const Vars& outputs, const RewriteContext& context);
 const Rewrites& hoisting_rules();
+// What the loops read and write, in the largest call.
+double bytes_held_by_loops(const Vars& outputs);
 Vars narrow_products(const Vars& outputs, const RewriteContext& context);
 const Rewrites& narrowing_rules();
 Vars order_contractions(const Vars& outputs, const RewriteContext& context);
@@ -33,6 +35,9 @@ const Rewrites& row_fusion_rules();
 Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context);
 const Rewrites& elementwise_fusion_rules();
 
+// Whether `for_any_size` made it.
+bool needs_no_sizes(const Rule& rule);
+bool needs_no_sizes(const Pass& pass);
 Rewrite as_rewrite(const Rule& rule);
 Vars run_users_pass(const Pass& pass, const Vars& outputs, const RewriteContext& context);
 
@@ -43,13 +48,32 @@ struct Watch {
   std::vector<std::string> passes = {};  // In place of the usual ones.
 };
 
+// Whether passes may add to a plan's memory, within one budget, where that makes it faster.
+enum class Memory : std::uint8_t { traded_for_time, saved };
+
+// A body as the pipeline meets it on the way to one call's plan. If it has names, `meanings` has what stands for them
+// in the call's class.
+struct Subject {
+  Body body;
+  Meanings meanings = {};
+  Extents sizes = {};
+  Memory memory = Memory::traded_for_time;
+};
+
 class Pipeline {
  public:
   // A GraphError if a name in `disable` is unknown.
   Pipeline(const CompileOptions& options, const Transforms& transforms, const RewriteContext::Timer& stopwatch = {});
 
-  // The body's extents must be bound.
-  Body run(Body body, const Watch& watch = {}) const;
+  // All the passes, on a body whose extents are numbers.
+  Body run(Body body, const Watch& watch = {}, Memory memory = Memory::traded_for_time) const;
+  // The same in two halves. The first takes a body with names, and the second one with sizes in their place.
+  Body run_without_sizes(const Body& body, const Watch& watch = {}) const;
+  Body run_for_class(Body body, const Watch& watch, Memory memory) const;
+  // Whichever of those two ways a call takes. The result may hold sizes; the bodies that `after_pass` sees do not.
+  Body replay(const Subject& subject, const Watch& watch = {}) const;
+  // Whether a user's rule or pass must see numbers for extents, or products are to be measured.
+  bool needs_numbers() const { return needs_numbers_; }
 
   struct Listed {
     std::string_view pass;
@@ -76,16 +100,24 @@ class Pipeline {
     bool is_final = false;  // No pass understands what it makes.
   };
   static Stage inlining_stage();
-  // Those that follow it.
-  std::vector<Stage> stages(bool for_bodies) const;
+  // Those that follow it: first the ones that need no sizes, and then the ones that weigh costs.
+  std::vector<Stage> general_stages(bool for_bodies) const;
+  std::vector<Stage> sized_stages(bool for_bodies, bool simplifies_first) const;
+  Stage simplifying_stage() const;
+  static Stage pruning_stage();
   std::vector<Stage> all_stages() const;
   std::vector<Stage> stages_named(const std::vector<std::string>& names) const;
   bool runs(const Stage& stage) const;
+  bool may_have_bodies(const Body& body) const;
+  Body inlined(Body body, const Watch& watch) const;
+  Body run_stages(const std::vector<Stage>& stages, Body body, bool has_bodies, const Watch& watch,
+                  Memory memory = Memory::traded_for_time) const;
   static Body run_stage(const Stage& stage, const Body& body, bool has_bodies, const RewriteContext& context);
 
   const Transforms& transforms_;
   RewriteContext::Timer stopwatch_;
   Optimize level_;
+  bool needs_numbers_;
   Rewrites user_rules_;
   std::vector<Pass> user_passes_;
   std::set<std::string, std::less<>> disabled_;

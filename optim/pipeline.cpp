@@ -35,6 +35,14 @@ Vars fuse(const Vars& outputs, const RewriteContext& context) {
   return fuse_elementwise(fuse_rows(fuse_lanes(accumulate_products(outputs, context), context), context), context);
 }
 
+// The memory that passes may add to a plan: a fixed allowance, and more for loops that hold much anyway.
+double memory_budget(const Body& body, bool has_bodies) {
+  constexpr double allowance = 64 << 20, per_byte_held = 2;
+  return allowance + (has_bodies ? per_byte_held * bytes_held_by_loops(body.results) : 0);
+}
+
+bool finds_bodies(const Body& body) { return std::ranges::any_of(topological_order(body.results), holds_bodies); }
+
 RewriteContext::Observer logging(const RewriteContext::Observer& observer) {
   if (!is_logged(LogLevel::trace)) return observer;
   return [observer](const RewriteEvent& event) {
@@ -61,15 +69,19 @@ Pipeline::Stage Pipeline::inlining_stage() {
           .bodies_go_last = true};
 }
 
-// Stabilising comes before simplifying, which could hide its patterns; and again with it, which could uncover them.
-std::vector<Pipeline::Stage> Pipeline::stages(bool for_bodies) const {
+Pipeline::Stage Pipeline::simplifying_stage() const {
   static const NeverDestroyed<Rewrites> none;
   const Rewrites& stabilising = disabled_.contains("stabilise") ? *none : stabilising_rules();
-  const Stage simplify{"simplify",
-                       all_of({&user_rules_, &folding_rules(), &stabilising, &algebra_rules(), &view_rules()})};
-  // What a body must compute is decided outside it.
-  const Stage drop_unused{
-      .name = "prune", .rules = all_of({&pruning_rules()}), .whole_graph = prune, .bodies_go_last = true};
+  return {"simplify", all_of({&user_rules_, &folding_rules(), &stabilising, &algebra_rules(), &view_rules()})};
+}
+
+// What a body must compute is decided outside it.
+Pipeline::Stage Pipeline::pruning_stage() {
+  return {.name = "prune", .rules = all_of({&pruning_rules()}), .whole_graph = prune, .bodies_go_last = true};
+}
+
+// Stabilising comes before simplifying, which could hide its patterns; and again with it, which could uncover them.
+std::vector<Pipeline::Stage> Pipeline::general_stages(bool for_bodies) const {
   std::vector<Stage> users;
   for (const Pass& pass : user_passes_)
     users.push_back({pass.name, {}, std::bind_front(run_users_pass, std::cref(pass))});
@@ -77,15 +89,16 @@ std::vector<Pipeline::Stage> Pipeline::stages(bool for_bodies) const {
       {"merge", all_of({&user_rules_})},
       {"fold", all_of({&folding_rules(), &vanishing_rules()})},
       {"stabilise", all_of({&stabilising_rules()})},
-      simplify,
+      simplifying_stage(),
   };
-  const std::vector<Stage> with_bodies{
-      drop_unused,
-      {"loops", all_of({&loop_merging_rules()}), merge_loops},
-      {"loops", all_of({&hoisting_rules()}), move_work_out_of_loops},
-      drop_unused,
-      simplify,
-  };
+  const std::vector<Stage> with_bodies{pruning_stage(), {"loops", all_of({&loop_merging_rules()}), merge_loops}};
+  return joined(users, for_bodies ? joined(first, with_bodies) : first);
+}
+
+std::vector<Pipeline::Stage> Pipeline::sized_stages(bool for_bodies, bool simplifies_first) const {
+  std::vector<Stage> first;
+  if (for_bodies) first = {{"loops", all_of({&hoisting_rules()}), move_work_out_of_loops}, pruning_stage()};
+  if (for_bodies || simplifies_first) first.push_back(simplifying_stage());
   const std::vector<Stage> last{
       {"contractions", all_of({&contraction_rules(), &view_rules()})},
       {"narrow", all_of({&narrowing_rules()}), narrow_products},
@@ -101,11 +114,11 @@ std::vector<Pipeline::Stage> Pipeline::stages(bool for_bodies) const {
        .whole_graph = fuse,
        .is_final = true},
   };
-  return joined(joined(users, for_bodies ? joined(first, with_bodies) : first), last);
+  return joined(first, last);
 }
 
 std::vector<Pipeline::Stage> Pipeline::all_stages() const {
-  return joined(std::vector{inlining_stage()}, stages(true));
+  return joined(joined(std::vector{inlining_stage()}, general_stages(true)), sized_stages(true, true));
 }
 
 std::vector<Pipeline::Stage> Pipeline::stages_named(const std::vector<std::string>& names) const {
@@ -124,6 +137,9 @@ Pipeline::Pipeline(const CompileOptions& options, const Transforms& transforms, 
     : transforms_(transforms),
       stopwatch_(options.measure ? stopwatch : nullptr),
       level_(options.optimize),
+      needs_numbers_(options.measure ||
+                     !std::ranges::all_of(options.rules, [](const Rule& rule) { return needs_no_sizes(rule); }) ||
+                     !std::ranges::all_of(options.passes, [](const Pass& pass) { return needs_no_sizes(pass); })),
       user_passes_(options.passes),
       disabled_(options.disable.begin(), options.disable.end()) {
   for (const Rule& rule : options.rules) user_rules_.push_back(as_rewrite(rule));
@@ -189,29 +205,66 @@ Body Pipeline::run_stage(const Stage& stage, const Body& body, bool has_bodies, 
   return {body.parameters, stage.bodies_go_last ? inside(outside(body.results)) : outside(inside(body.results))};
 }
 
-Body Pipeline::run(Body body, const Watch& watch) const {
+Body Pipeline::run_stages(const std::vector<Stage>& stages, Body body, bool has_bodies, const Watch& watch,
+                          Memory memory) const {
   const RewriteContext::Observer observer = logging(watch.before_firing);
-  const auto take = [&](const Stage& stage, bool has_bodies) {
-    if (!runs(stage)) return;
+  double spare_bytes = memory == Memory::saved ? 0 : memory_budget(body, has_bodies);
+  for (const Stage& stage : stages) {
+    if (!runs(stage)) continue;
     const auto start = std::chrono::steady_clock::now();
-    body = run_stage(stage, body, has_bodies, {disabled_, transforms_, stage.name, observer, stopwatch_});
+    body = run_stage(stage, body, has_bodies, {disabled_, transforms_, stage.name, observer, stopwatch_, &spare_bytes});
     const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
     if (is_logged(LogLevel::debug))
       log(LogLevel::debug, fmt::format("{} left {} nodes in {:.3f} ms", stage.name, count_nodes(body), taken.count()));
     if (watch.after_pass) watch.after_pass(stage.name, body);
-  };
-  const auto finds_bodies = [&] { return std::ranges::any_of(topological_order(body.results), holds_bodies); };
-  bool has_bodies = finds_bodies();
-  // The other passes do not enter composites, so this one precedes even a chosen few.
-  if (has_bodies && holds_composites(body.results) &&
-      (watch.passes.empty() || watch.passes[0] != inlining_stage().name)) {
-    take(inlining_stage(), true);
-    has_bodies = finds_bodies();
   }
-  has_bodies = has_bodies || !user_rules_.empty() || !user_passes_.empty();
-  for (const Stage& stage : watch.passes.empty() ? stages(has_bodies) : stages_named(watch.passes))
-    take(stage, has_bodies);
   return body;
+}
+
+// A user's rule may make some.
+bool Pipeline::may_have_bodies(const Body& body) const {
+  return !user_rules_.empty() || !user_passes_.empty() || finds_bodies(body);
+}
+
+// The other passes do not enter composites, so this one precedes even a chosen few.
+Body Pipeline::inlined(Body body, const Watch& watch) const {
+  const bool is_chosen_first = !watch.passes.empty() && watch.passes[0] == inlining_stage().name;
+  if (is_chosen_first || !holds_composites(body.results)) return body;
+  return run_stages({inlining_stage()}, std::move(body), true, watch);
+}
+
+Body Pipeline::run(Body body, const Watch& watch, Memory memory) const {
+  bool has_bodies = may_have_bodies(body);
+  if (has_bodies) has_bodies = may_have_bodies(body = inlined(std::move(body), watch));
+  if (!watch.passes.empty()) return run_stages(stages_named(watch.passes), std::move(body), has_bodies, watch, memory);
+  body = run_stages(general_stages(has_bodies), std::move(body), has_bodies, watch);
+  return run_stages(sized_stages(has_bodies, false), std::move(body), has_bodies, watch, memory);
+}
+
+Body Pipeline::run_without_sizes(const Body& body, const Watch& watch) const {
+  // As in binding, this leaves no weak types.
+  const Body firm = inlined(with_extents(body, [](const Dim& dim) { return dim; }), watch);
+  const bool has_bodies = may_have_bodies(firm);
+  return run_stages(general_stages(has_bodies), firm, has_bodies, watch);
+}
+
+// A class may have numbers for some names, and so more to simplify.
+Body Pipeline::run_for_class(Body body, const Watch& watch, Memory memory) const {
+  const bool has_bodies = may_have_bodies(body);
+  return run_stages(sized_stages(has_bodies, true), std::move(body), has_bodies, watch, memory);
+}
+
+Body Pipeline::replay(const Subject& subject, const Watch& watch) const {
+  if (subject.meanings.empty()) return run(subject.body, watch, subject.memory);
+  Watch with_numbers = watch;
+  if (watch.after_pass)
+    with_numbers.after_pass = [&](std::string_view pass, const Body& body) {
+      watch.after_pass(pass, with_extents(body, [&](const Dim& dim) {
+                         return with_sizes(with_meanings(dim, subject.meanings), subject.sizes);
+                       }));
+    };
+  const Body general = run_without_sizes(subject.body, with_numbers);
+  return run_for_class(with_meanings(general, subject.meanings), with_numbers, subject.memory);
 }
 
 }  // namespace tenon

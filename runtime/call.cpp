@@ -23,8 +23,10 @@ bool can_reuse(const Tensor& tensor, const Array& wanted, Device device, const T
                               [&](const Tensor& argument) { return is_borrowed_from(argument, *array.buffer); });
 }
 
+// Sizes often grow a little with each call, as in decoding. Memory that is not touched costs the host nothing.
 void reserve(std::unique_ptr<Buffer>& buffer, std::int64_t bytes, Device device) {
   if (buffer && buffer->size() >= bytes) return;
+  if (buffer && device == Device::cpu()) bytes = std::max(bytes, std::min(buffer->size() * 3 / 2, memory_limit() / 2));
   buffer.reset();
   buffer = std::make_unique<Buffer>(bytes, device);
 }

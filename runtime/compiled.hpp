@@ -7,32 +7,18 @@
 #include <list>
 #include <mutex>
 
-#include "core/array.hpp"
 #include "graph/leaves.hpp"
-#include "optim/passes.hpp"
-#include "runtime/recordings.hpp"
+#include "runtime/plans.hpp"
 #include "runtime/stopwatch.hpp"
 
 namespace tenon {
-
-// The program for one set of sizes and strides.
-struct Plan {
-  std::vector<Array> arguments;  // Only their dtypes, shapes and strides.
-  std::vector<Array> results;    // Likewise.
-  std::vector<bool> on_gpu;      // Whether each argument is on the program's GPU.
-  Program program;
-  std::optional<Body> unfused;  // For check_finite.
-  mutable Recordings recordings;
-
-  bool fits(std::span<const Tensor> given, const Backend& backend) const;
-};
 
 class detail::Compiled {
  public:
   Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions& options);
 
   void run(std::span<const Tensor> arguments, Tensors& results);
-  std::shared_ptr<const Plan> plan_for(std::span<const Tensor> arguments);
+  std::shared_ptr<const Plan> plan_for(std::span<const Tensor> arguments) const { return plans_->plan_for(arguments); }
 
   const Graph& graph() const { return graph_; }
   const Vars& state() const { return state_; }
@@ -40,7 +26,8 @@ class detail::Compiled {
   // ---- For debugging ----
 
   // From inputs and state to outputs and updates, as written.
-  Body bound_for(std::span<const Tensor> arguments) const;
+  Body bound_for(std::span<const Tensor> arguments) const { return plans_->bound_for(arguments); }
+  Subject subject_for(std::span<const Tensor> arguments) const { return plans_->subject_for(arguments); }
   // What that body takes: the arguments, then a snapshot of the state, all on the CPU.
   Tensors with_state(std::span<const Tensor> arguments) const;
   // What messages call each of its results.
@@ -59,22 +46,19 @@ class detail::Compiled {
   };
   class Lease;
 
-  Plan make_plan(std::span<const Tensor> arguments) const;
   // The state must be locked, and on the function's device.
   void execute(const Plan& plan, Frame& frame, int threads) const;
 
   Graph graph_;
   CompileOptions options_;  // But for the updates.
   Vars state_;
-  Body body_;  // From inputs and state to outputs and updates.
-  std::vector<std::size_t> updated_;
   VariableLock::Claims claims_, claims_to_move_;  // Moving the state to another device writes all of it.
   const Backend& backend_;
   Stopwatch stopwatch_;
   Pipeline pipeline_;
+  std::unique_ptr<Plans> plans_;
 
   std::mutex mutex_;
-  std::list<std::shared_ptr<const Plan>> plans_;  // The latest used comes first.
   std::list<Frame> idle_frames_;
 };
 using detail::Compiled;

@@ -71,7 +71,8 @@ Tensors Function::call(std::initializer_list<Argument> arguments) const {
 Vars Function::state() const { return compiled_of(*this).state(); }
 
 std::string Function::text(const Tensors& arguments) const {
-  return to_text(compiled_of(*this).plan_for(arguments)->program.body);
+  const TrapsOff traps_off;
+  return to_text(compiled_of(*this).plan_for(arguments)->program.body());
 }
 
 std::string Function::kernel_text(const Tensors& arguments) const {

@@ -18,16 +18,16 @@ Tensors NodeKernels::run_whole(const Node& node, Tensors operands) {
 }
 
 bool NodeKernels::is_lowered(const Node& node) {
-  return std::ranges::any_of(program_for(node).steps, [](const auto& step) { return step.kernel.code != nullptr; });
+  return std::ranges::any_of(program_for(node).steps, [](const auto& step) { return step.kernel->code != nullptr; });
 }
 
 const Program& NodeKernels::program_for(const Node& node) {
   if (const auto known = programs_.find(node.id); known != programs_.end()) return known->second;
   Vars parameters;
-  std::vector<Extents> strides;
+  std::vector<Shape> strides;
   for (const Var& operand : node.operands) {
     parameters.push_back(placeholder(type_of(operand)));
-    strides.push_back(dense_strides(extents_of(operand.shape())));
+    strides.push_back(View::dense(operand.shape()).strides);
   }
   const Body alone{parameters, outputs_of(remake_node(node, parameters))};
   return programs_.emplace(node.id, plan_from_host(alone, strides, backend_)).first->second;

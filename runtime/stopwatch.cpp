@@ -16,13 +16,11 @@ constexpr std::size_t most_remembered = 4096;
 double best_time(const Body& body, const Backend& backend) {
   Tensors arrays;
   std::vector<std::byte*> externals;
-  std::vector<Extents> strides;
   for (const Var& value : joined(body.parameters, body.results)) {
     arrays.push_back(Tensor::zeros(extents_of(value.shape()), value.dtype()).to(backend.device()));
     externals.push_back(array_of(arrays.back()).data);
-    strides.push_back(arrays.back().strides());
   }
-  const Program program = plan_program(body, strides, backend);
+  const Program program(plan_body(body, strides_of(arrays), backend));
   const int threads = thread_count();
   const Buffer workspace(program.bytes_for(threads)),
       device_workspace(program.device_workspace_bytes, backend.device());

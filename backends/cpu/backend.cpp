@@ -5,6 +5,7 @@
 #include "backends/cpu/parallel.hpp"
 #include "core/array.hpp"
 #include "core/never_destroyed.hpp"
+#include "graph/traverse.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/contraction.hpp"
@@ -21,8 +22,12 @@ namespace tenon::cpu {
 namespace {
 
 AxisShape around(const KernelRequest& request, int first_axis, int last_axis) {
-  const Extents shape = request.shape(0);
-  const auto count = [&](int first, int last) { return count_of(picked(shape, axis_range(first, last))); };
+  const Shape& shape = request.node.operands[0].shape();
+  const auto count = [&](int first, int last) {
+    std::int64_t product = 1;
+    for (int axis = first; axis < last; ++axis) product *= request.extent(at(shape, axis));
+    return product;
+  };
   return {request.node.operands[0].dtype(), count(0, first_axis), count(first_axis, last_axis + 1),
           count(last_axis + 1, static_cast<int>(shape.size()))};
 }
@@ -40,7 +45,7 @@ Kernel convolve_kernel(const Convolve& op, const KernelRequest& request) {
       op.all_three(std::vector{request.shape(0), request.shape(1)}, request.result_shape());
   const Extents &image = shapes[0], &filter = shapes[1];
   const auto axis = [&](std::size_t i) { return window_axis(op.sliding, i, image, filter, shapes[2]); };
-  const std::int64_t groups = extent_of(op.groups);
+  const std::int64_t groups = request.extent(op.groups);
   return convolution_kernel(
       {request.node.types[0].dtype, image[0], groups, filter[1], filter[0] / groups, axis(0), axis(1)}, op.result);
 }
@@ -55,8 +60,13 @@ Kernel pooling_kernel(const WindowArgmax& op, const KernelRequest& request) {
 // Runs the op's own code: a user's kernel, or the reference of an op whose lowering was disabled.
 Kernel host_kernel(const KernelRequest& request) {
   const Node& node = request.node;
-  return {[op = node.op, origin = node.origin, inputs = types_of(node.operands),
-           outputs = node.types](const Launch& launch) {
+  const auto sized = [&](Types types) {
+    for (Type& type : types) type.shape = extents_at(type.shape, request.sizes);
+    return types;
+  };
+  const auto number = [&](const Dim& dim) { return with_sizes(dim, request.sizes); };
+  return {[op = uses_sizes(*node.op) ? with_extents(node.op, number) : node.op, origin = node.origin,
+           inputs = sized(types_of(node.operands)), outputs = sized(node.types)](const Launch& launch) {
     std::byte* const* next = launch.operands;
     Tensors x, y;
     for (const Type& type : inputs) x.push_back(wrap_bytes(*next++, extents_of(type.shape), type.dtype));
@@ -67,7 +77,8 @@ Kernel host_kernel(const KernelRequest& request) {
 }
 
 Kernel reduction_kernel(const Reduce& op, const KernelRequest& request) {
-  const bool axes_adjoin = op.axes == axis_range(op.axes.front(), op.axes.back() + 1);
+  const bool axes_adjoin =
+      std::ranges::is_sorted(op.axes) && op.axes.back() - op.axes.front() + 1 == std::ssize(op.axes);
   return axes_adjoin ? reduce_kernel(around(request, op.axes.front(), op.axes.back()), op.combine)
                      : host_kernel(request);
 }
@@ -85,34 +96,39 @@ constexpr OperandTest all = [](const Op&, std::size_t) { return true; };
 // All that the back end knows of one kind of op.
 struct Entry {
   bool (*matches)(const Op&);
-  std::function<Kernel(const KernelRequest&, Execution)> make;
+  std::function<KernelMaker(const PlannedNode&, Execution)> prepare;
   OperandTest takes_strides = none, may_overwrite = none;
 };
 
-// `make` takes the request, and either the op before it or the execution after it if it needs them.
+KernelMaker for_each_size(const PlannedNode& planned, std::function<Kernel(const KernelRequest&)> make) {
+  return [planned, make = std::move(make)](Sizes sizes) { return make({planned, sizes}); };
+}
+
+// `make` either gives a maker for a planned node, or else a kernel for a request, with the op before it if it needs
+// that.
 template <class T, class Make>
 Entry entry(Make make, OperandTest takes_strides = none, OperandTest may_overwrite = none) {
-  const auto call = [make](const KernelRequest& request, Execution execution) {
+  const auto prepare = [make](const PlannedNode& planned, Execution execution) {
     if constexpr (std::invocable<Make, const T&, const KernelRequest&>) {
-      return make(*request.node.op->as<T>(), request);
+      return for_each_size(planned, std::bind_front(make, *planned.node->op->as<T>()));
     } else if constexpr (std::invocable<Make, const KernelRequest&>) {
-      return make(request);
+      return for_each_size(planned, make);
     } else {
-      return make(request, execution);
+      return make(planned, execution);
     }
   };
-  return {[](const Op& op) { return op.is<T>(); }, call, takes_strides, may_overwrite};
+  return {[](const Op& op) { return op.is<T>(); }, prepare, takes_strides, may_overwrite};
 }
 
 std::vector<Entry> tuned_kernels() {
   using Request = const KernelRequest&;
   return {
-      {[](const Op& op) { return op.traits().elementwise; }, fused_kernel, all, all},
-      entry<Fused>(fused_kernel, all,
+      {[](const Op& op) { return op.traits().elementwise; }, fused_maker, all, all},
+      entry<Fused>(fused_maker, all,
                    [](const Op& op, std::size_t i) { return std::cmp_greater_equal(i, op.as<Fused>()->factors); }),
-      entry<MatMul>(fused_kernel, all),
-      entry<FusedRows>(fused_rows_kernel, all),
-      entry<FusedLanes>(fused_lanes_kernel, all),
+      entry<MatMul>(fused_maker, all),
+      entry<FusedRows>(fused_rows_maker, all),
+      entry<FusedLanes>(fused_lanes_maker, all),
       entry<GroupedMatMul>(grouped_kernel,
                            [](const Op& op, std::size_t i) { return i == 1 && !op.as<GroupedMatMul>()->scatters; }),
 
@@ -136,7 +152,7 @@ std::vector<Entry> tuned_kernels() {
       entry<Recurrence>(
           [](const Recurrence& op, Request r) { return recurrence_kernel(around(r, op.axis), op.reverse); }),
       entry<ArgSort>([](const ArgSort& op, Request r) {
-        return argsort_kernel(around(r, op.axis), op.descending, extent_of(op.count));
+        return argsort_kernel(around(r, op.axis), op.descending, r.extent(op.count));
       }),
 
       entry<Convolve>(convolve_kernel),
@@ -146,10 +162,10 @@ std::vector<Entry> tuned_kernels() {
       entry<LogAbsDet>(log_abs_det_kernel),
       entry<Eigh>(eigh_kernel),
 
-      entry<Loop>([](Request r, Execution execution) { return loop_kernel(r, execution); },
+      entry<Loop>([](const PlannedNode& p, Execution execution) { return loop_maker(p, execution); },
                   [](const Op& op, std::size_t i) { return std::cmp_greater(i, op.as<Loop>()->carries); }),
-      entry<Branch>([](Request r, Execution execution) { return branch_kernel(r, backend(execution)); }, all),
-      {[](const Op&) { return true; }, [](Request r, Execution) { return host_kernel(r); }},
+      entry<Branch>([](const PlannedNode& p, Execution execution) { return branch_maker(p, backend(execution)); }, all),
+      {[](const Op&) { return true; }, [](const PlannedNode& p, Execution) { return for_each_size(p, host_kernel); }},
   };
 }
 
@@ -171,8 +187,8 @@ class CpuBackend final : public Backend {
   bool may_overwrite(const Node& node, std::size_t operand) const override {
     return entry_for(node).may_overwrite(*node.op, operand);
   }
-  Kernel kernel_for(const KernelRequest& request) const override {
-    return entry_for(request.node).make(request, execution_);
+  KernelMaker maker_for(const PlannedNode& planned) const override {
+    return entry_for(*planned.node).prepare(planned, execution_);
   }
 
   void execute(FunctionRef<void()> kernels) const override {

@@ -31,38 +31,54 @@ bool is_better_interpreted(const ir::Instance& instance) {
   if (!ir::is_vectorisable(instance.routine)) return false;
   const std::int64_t cost = ir::cost_of(instance.routine);
   if (cost > tuning::routines::most_compiled_cost) return true;
-  const Extents grid = instance.grid_extents();
-  return grid.size() > 1 && grid.back() <= tuning::routines::short_row &&
-         grid.rbegin()[1] >= tuning::routines::many_rows && cost >= tuning::routines::cost_worth_packing;
+  const Shape grid = instance.grid();
+  return grid.size() > 1 && estimate(grid.back()) <= tuning::routines::short_row &&
+         estimate(grid.rbegin()[1]) >= tuning::routines::many_rows && cost >= tuning::routines::cost_worth_packing;
 }
 
 }  // namespace
 
 bool can_run_machine_code() { return environment_allows_machine_code() && instruction_set() && jit::is_available(); }
 
-Executable::Executable(ir::Instance instance, Execution execution)
-    : instance_(std::make_shared<const ir::Instance>(std::move(instance))) {
+Executable::Executable(ir::Instance instance, Execution execution) {
+  const auto code = std::make_shared<Code>(Code{std::move(instance)});
+  const ir::Routine& routine = code->instance.routine;
   const std::optional<jit::InstructionSet> target = instruction_set();
-  if (execution == Execution::machine_code && target && !is_better_interpreted(*instance_))
-    run_ = jit::machine_code_for(instance_->routine, *target);
-  is_machine_code_ = run_ != nullptr;
-  const auto interpret = [&](const auto& interpreter) {
-    scratch_bytes_ = interpreter->scratch_bytes();
-    run_ = [interpreter](RoutineCall& call) { interpreter->run(call); };
-  };
-  if (is_machine_code_) {
-    scratch_bytes_ = instance_->routine.scratch_bytes;
-  } else if (ir::is_vectorisable(instance_->routine)) {
-    interpret(std::make_shared<const TileInterpreter>(*instance_));
+  if (execution == Execution::machine_code && target && !is_better_interpreted(code->instance))
+    code->run = jit::machine_code_for(routine, *target);
+  code->is_machine_code = code->run != nullptr;
+  if (code->is_machine_code) {
+    code->scratch_bytes = routine.scratch_bytes;
+  } else if (ir::is_vectorisable(routine)) {
+    tiles_ = std::make_shared<const TileInterpreter>(code->instance);
   } else {
-    interpret(std::make_shared<const ScalarInterpreter>(instance_->routine));
+    const auto interpreter = std::make_shared<const ScalarInterpreter>(routine);
+    code->scratch_bytes = interpreter->scratch_bytes();
+    code->run = [interpreter](RoutineCall& call) { interpreter->run(call); };
   }
+  code_ = code;
+  if (is_known(code->instance.arguments)) take({});
 }
 
+void Executable::take(Sizes sizes) {
+  arguments_ = extents_at(code_->instance.arguments, sizes);
+  if (tiles_) tiles_ = std::make_shared<const TileInterpreter>(tiles_->at(sizes));
+  if (!code_->instance.routine.refusals.empty()) sizes_.assign(sizes.begin(), sizes.end());
+}
+
+Executable Executable::at(Sizes sizes) const {
+  Executable sized = *this;
+  if (!sizes.empty()) sized.take(sizes);
+  return sized;
+}
+
+std::int64_t Executable::scratch_bytes() const { return tiles_ ? tiles_->scratch_bytes() : code_->scratch_bytes; }
+
 void Executable::run(std::byte* const* arrays, const Range* box, std::byte* scratch) const {
-  RoutineCall call{arrays, box, scratch, instance_->sizes.data()};
-  run_(call);
-  if (call.refusal >= 0) instance_->routine.refusals[static_cast<std::size_t>(call.refusal)](call.position);
+  RoutineCall call{arrays, box, scratch, arguments_.data()};
+  tiles_ ? tiles_->run(call) : code_->run(call);
+  if (call.refusal >= 0)
+    code_->instance.routine.refusals[static_cast<std::size_t>(call.refusal)](call.position, sizes_);
 }
 
 }  // namespace tenon::cpu

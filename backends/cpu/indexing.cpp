@@ -134,7 +134,9 @@ void add_totals(const Launch& launch, const Places& places, std::int64_t size, s
 }  // namespace
 
 Kernel check_index_kernel(const KernelRequest& request) {
-  return {[check = *request.node.op->as<CheckIndex>(), origin = request.node.origin,
+  CheckIndex sized = *request.node.op->as<CheckIndex>();
+  sized.extent = request.extent(sized.extent);
+  return {[check = std::move(sized), origin = request.node.origin,
            count = count_of(request.shape(0))](const Launch& launch) {
     const std::int64_t extent = extent_of(check.extent), lowest = check.wraps ? -extent : 0;
     const std::int64_t* given = launch.operand<std::int64_t>(0);

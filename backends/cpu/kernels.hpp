@@ -14,14 +14,18 @@ enum class Execution : std::uint8_t {
 
 const Backend& backend(Execution execution);
 
-// An elementwise op, a matmul, or a Fused node.
-Kernel fused_kernel(const KernelRequest& request, Execution execution);
-Kernel fused_rows_kernel(const KernelRequest& request, Execution execution);
-Kernel fused_lanes_kernel(const KernelRequest& request, Execution execution);
-// One routine if its values are small, and else a program that runs for each step.
-Kernel loop_kernel(const KernelRequest& request, Execution execution);
-Kernel grouped_kernel(const KernelRequest& request);
+// ---- These have work that is done once for a class of sizes ----
 
+// An elementwise op, a matmul, or a Fused node.
+KernelMaker fused_maker(const PlannedNode& planned, Execution execution);
+KernelMaker fused_rows_maker(const PlannedNode& planned, Execution execution);
+KernelMaker fused_lanes_maker(const PlannedNode& planned, Execution execution);
+// One routine if its values are small, and else a program that runs for each step.
+KernelMaker loop_maker(const PlannedNode& planned, Execution execution);
+
+// ---- These are made anew for each call's sizes ----
+
+Kernel grouped_kernel(const KernelRequest& request);
 Kernel copy_kernel(const Extents& shape, const Extents& to_strides, const Extents& from_strides, DType dtype);
 Kernel embed_kernel(const KernelRequest& request);
 Kernel concatenate_kernel(const KernelRequest& request);

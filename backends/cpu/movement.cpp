@@ -26,10 +26,13 @@ Kernel copy_kernel(const Extents& shape, const Extents& to_strides, const Extent
 
 Kernel embed_kernel(const KernelRequest& request) {
   const DType dtype = request.node.types[0].dtype;
-  const View place = request.node.op->as<Embed>()->region.within({0, dense_strides(request.result_shape())});
-  const auto bytes = static_cast<std::size_t>(count_of(request.result_shape()) * size_of(dtype));
-  return {[copy = StridedCopy(request.shape(0), place.strides, request.strides[0], dtype), bytes,
-           offset = place.offset * size_of(dtype)](const Launch& launch) {
+  const Region& region = request.node.op->as<Embed>()->region;
+  const Extents whole = request.result_shape();
+  const View place =
+      Region{extents_at(region.starts, request.sizes), request.shape(0), region.steps}.within(View::dense(whole));
+  const auto bytes = static_cast<std::size_t>(count_of(whole) * size_of(dtype));
+  return {[copy = StridedCopy(request.shape(0), extents_of(place.strides), request.strides[0], dtype), bytes,
+           offset = extent_of(place.offset) * size_of(dtype)](const Launch& launch) {
     std::memset(launch.operands[1], 0, bytes);
     copy_in_parallel(copy, launch.operands[1] + offset, launch.operands[0], launch.workers);
   }};
@@ -46,7 +49,7 @@ Kernel concatenate_kernel(const KernelRequest& request) {
     copies.emplace_back(shape, strides, request.strides[i], dtype);
     offsets.push_back(offsets.back() + at(shape, axis) * at(strides, axis) * size_of(dtype));
   }
-  return {[copies, offsets](const Launch& launch) {
+  return {[copies = std::move(copies), offsets = std::move(offsets)](const Launch& launch) {
     for (std::size_t i = 0; i < copies.size(); ++i)
       copy_in_parallel(copies[i], launch.operands[copies.size()] + offsets[i], launch.operands[i], launch.workers);
   }};

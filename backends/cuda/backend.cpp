@@ -2,6 +2,7 @@
 #include "backends/cuda/kernels.hpp"
 #include "core/never_destroyed.hpp"
 #include "core/strides.hpp"
+#include "graph/traverse.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/contraction.hpp"
@@ -22,10 +23,6 @@ constexpr std::size_t most_pointers = 4000;
 // What one thread should do in the time of a launch. It is an estimate: nothing has been timed on a GPU.
 constexpr std::int64_t scalar_work_per_launch = 200;
 
-void add_elementwise(Sequence& work) {
-  add_routine(work, ir::lower_elementwise(work.request.node, work.request.strides, work.request.overwrites));
-}
-
 void add_copy(Sequence& work) {
   const Extents shape = work.request.shape(0);
   work.copy(shape, work.result(), dense_strides(shape), work.operand(0), work.request.strides[0]);
@@ -33,9 +30,10 @@ void add_copy(Sequence& work) {
 
 void add_embed(Sequence& work) {
   const KernelRequest& request = work.request;
-  const View place = request.node.op->as<Embed>()->region.within({0, dense_strides(request.result_shape())});
+  const View place = request.node.op->as<Embed>()->region.within(View::dense(request.result_shape()));
   work.clear(work.result(), count_of(request.result_shape()));
-  work.copy(request.shape(0), work.result().plus(place.offset), place.strides, work.operand(0), request.strides[0]);
+  work.copy(request.shape(0), work.result().plus(extent_of(place.offset)), extents_of(place.strides), work.operand(0),
+            request.strides[0]);
 }
 
 void add_concatenate(Sequence& work) {
@@ -55,14 +53,14 @@ void add_iota(Sequence& work) { work.for_each(work.request.result_shape()[0], {{
 // cuDNN counts in 32 bits.
 bool fits_cudnn(const Node& node) {
   const auto is_small = [](const Type& type) {
-    return extent_of(product_of(type.shape)) <= std::numeric_limits<int>::max();
+    return most_of(product_of(type.shape)) <= std::numeric_limits<int>::max();
   };
   return std::ranges::all_of(joined(types_of(node.operands), node.types), is_small);
 }
 
 bool has_few_arrays(const Node& node) { return node.operands.size() + node.types.size() <= most_pointers; }
 
-// All that the back end knows of one kind of op, but for loops, branches and lanes.
+// All that the back end knows of one kind of op, but for branches and what the kernel IR takes.
 struct Builder {
   bool (*matches)(const Node&);
   void (*add)(Sequence&);
@@ -80,7 +78,6 @@ bool is_elementwise(const Node& node) {
 }
 
 constexpr std::array kernels{
-    Builder{is_elementwise, add_elementwise},
     Builder{[](const Node& node) { return is<FusedRows>(node) && has_few_arrays(node); }, add_rows},
     Builder{is<Reduce, ArgReduce, Softmax>, add_rows, true},
     Builder{is<MatMul>, add_matmul},
@@ -111,7 +108,7 @@ class CudaBackend final : public Backend {
   Device device() const override { return context_.device; }
   const Backend& host() const override { return host_; }
   bool has_kernel(const Node& node) const override {
-    return builder_for(node) != nullptr || is<Loop, Branch, FusedLanes>(node);
+    return builder_for(node) != nullptr || is_elementwise(node) || is<Loop, Branch, FusedLanes>(node);
   }
 
   bool takes_strides(const Node& node, std::size_t operand) const override {
@@ -122,23 +119,18 @@ class CudaBackend final : public Backend {
     return has_kernel(node) && host_.may_overwrite(node, operand);
   }
 
-  Kernel kernel_for(const KernelRequest& request) const override {
-    const Node& node = request.node;
-    if (is<Branch>(node)) return branch_kernel(request, *this);
-    Sequence work(context_, request, tf32_);
-    if (const Builder* builder = builder_for(node)) {
-      builder->add(work);
-      return work.finish();
-    }
+  KernelMaker maker_for(const PlannedNode& planned) const override {
+    const Node& node = *planned.node;
+    if (is<Branch>(node)) return branch_maker(planned, *this);
+    if (const Builder* builder = builder_for(node)) return sequence_maker(planned, builder->add);
     const auto* lanes = node.op->as<FusedLanes>();
-    std::optional<ir::Instance> unrolled = lanes != nullptr
-                                               ? ir::lower_lanes(node, request.strides)
-                                               : ir::lower_small_loop(node, request.strides, scalar_work_per_launch);
-    if (unrolled && unrolled->routine.arrays.size() + unrolled->routine.refusals.size() < most_pointers) {
-      add_routine(work, std::move(*unrolled));
-      return work.finish();
-    }
-    return lanes != nullptr ? body_kernel(lanes->body_for_all_lanes(), request, *this) : loop_kernel(request, *this);
+    std::optional<ir::Instance> code = lanes != nullptr ? ir::lower_lanes(planned)
+                                       : is<Loop>(node) ? ir::lower_small_loop(planned, scalar_work_per_launch)
+                                                        : ir::lower_elementwise(planned);
+    if (code && code->routine.arrays.size() + code->routine.refusals.size() + (is<Loop>(node) ? 1 : 0) <= most_pointers)
+      return sequence_maker(planned, [instance = std::make_shared<const ir::Instance>(std::move(*code))](
+                                         Sequence& work) { add_routine(work, instance); });
+    return lanes != nullptr ? body_maker(lanes->body_for_all_lanes(), planned, *this) : loop_maker(planned, *this);
   }
 
   void execute(FunctionRef<void()> kernels) const override {
@@ -166,6 +158,18 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  // The printed source has numbers for sizes, so each call's node is made anew with them.
+  KernelMaker sequence_maker(const PlannedNode& planned, std::function<void(Sequence&)> add) const {
+    return [this, planned, add = std::move(add)](Sizes sizes) {
+      PlannedNode sized = planned;
+      sized.node = with_sizes(planned.node, sizes);
+      const KernelRequest request(sized, sizes);
+      Sequence work(context_, request, tf32_);
+      add(work);
+      return work.finish();
+    };
+  }
+
   Context& context_;
   bool tf32_;
   const Backend& host_;

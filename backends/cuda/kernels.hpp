@@ -7,7 +7,7 @@
 namespace tenon::cuda {
 
 // A routine of the kernel IR over the node's operands and results, with a thread for each point of its grid.
-void add_routine(Sequence& work, ir::Instance instance);
+void add_routine(Sequence& work, std::shared_ptr<const ir::Instance> instance);
 // A reduction, a softmax or a FusedRows node.
 void add_rows(Sequence& work);
 

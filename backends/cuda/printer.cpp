@@ -29,13 +29,13 @@ std::string selected(const Names& x) { return fmt::format("{} ? {} : {}", x[0], 
 
 class Printer {
  public:
-  explicit Printer(const ir::Instance& instance) : instance_(instance), routine_(instance.routine) {}
+  Printer(const ir::Instance& instance, Sizes sizes) : instance_(instance), routine_(instance.routine), sizes_(sizes) {}
 
   // It sees the point's row-major position as `i`.
   std::string source() {
-    const Extents grid = instance_.grid_extents();
+    const Extents grid = extents_at(instance_.grid(), sizes_);
     for (const ir::Value parameter : routine_.parameters)
-      define(parameter, std::to_string(instance_.size_of(parameter)));
+      define(parameter, std::to_string(extent_at(instance_.extent_of(parameter), sizes_)));
     for (std::size_t axis = 0; axis < grid.size(); ++axis)
       define(routine_.grid[axis].index,
              offset_of("i", grid, with_item(Extents(grid.size()), static_cast<int>(axis), 1)));
@@ -118,6 +118,7 @@ class Printer {
 
   const ir::Instance& instance_;
   const ir::Routine& routine_;
+  Sizes sizes_;
   std::string source_;
 };
 
@@ -130,8 +131,9 @@ std::string expression_for(const Node& node, const Names& x) {
   return op.is<Cast>() ? converted(node.types[0].dtype, x) : selected(x);
 }
 
-void add_routine(Sequence& work, ir::Instance instance) {
-  work.code = std::make_shared<const ir::Instance>(std::move(instance));
+void add_routine(Sequence& work, std::shared_ptr<const ir::Instance> instance) {
+  const Sizes sizes = work.request.sizes;
+  work.code = std::move(instance);
   const ir::Routine& routine = work.code->routine;
   const std::size_t operands = work.request.node.operands.size();
   const Place scratch = work.scratch(u8, routine.scratch_bytes);
@@ -145,10 +147,13 @@ void add_routine(Sequence& work, ir::Instance instance) {
     parameters.push_back({fmt::format("a{}", i), place});
   }
   for (std::size_t i = 0; i < routine.refusals.size(); ++i)
-    parameters.push_back({fmt::format("who{}", i), work.refusal(routine.refusals[i])});
+    parameters.push_back({fmt::format("who{}", i),
+                          work.refusal([refuse = routine.refusals[i], numbers = Extents(sizes.begin(), sizes.end())](
+                                           std::int64_t position) { refuse(position, numbers); })});
   if (!routine.refusals.empty())
     parameters.push_back({"found", {Place::Space::fixed, i64, 0, 0, work.context.fault()}});
-  work.for_each(count_of(work.code->grid_extents()), std::move(parameters), Printer(*work.code).source());
+  work.for_each(count_of(extents_at(work.code->grid(), sizes)), std::move(parameters),
+                Printer(*work.code, sizes).source());
 }
 
 }  // namespace tenon::cuda

@@ -215,7 +215,8 @@ void add_rows(Sequence& work) {
 
   Body body;
   if (const auto* rows = node.op->as<FusedRows>()) {
-    body = bind_extents(rows->body, FusedRows::bindings_for(narrow = rows->extents));
+    narrow = extents_of(rows->extents);
+    body = rows->body_for_all_rows();
     for (const NodePtr& member : topological_order(body.results))
       if (member->types[0].shape != narrow) wide = extents_of(member->types[0].shape);
   } else {

@@ -14,6 +14,11 @@ Var wildcard(const Shape& = {}, DType = f64);
 /// The operands of commutative ops match in either order.
 Rule pattern(std::string name, const Var& from, Operand to);
 
+/// The same rule or pass, with the promise that it is right whatever numbers the named extents have. It may then see
+/// names in place of numbers. Without this, a function that has it is optimised anew for each set of sizes.
+Rule for_any_size(Rule);
+Pass for_any_size(Pass);
+
 /// For a rule to return when it does not apply. `why_not` gives the reason.
 std::nullopt_t decline(std::string_view reason);
 

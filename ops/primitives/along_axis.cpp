@@ -64,6 +64,13 @@ Type Reduce::infer(const Vars& x) const {
   return type;
 }
 
+Shape Reduce::conditions(const Node& node) const {
+  Shape spare_elements;
+  if (combine == Combine::max || combine == Combine::min)
+    for (const int axis : axes) spare_elements.push_back(node.operands[0].dim(axis) - 1);
+  return spare_elements;
+}
+
 Var Reduce::jvp(const Jvp& given) const {
   if (combine == Combine::sum) return linear_jvp(given);
   Var x = given.x[0], dx = given.dx[0];

@@ -14,6 +14,7 @@ struct Reduce {
   static Traits traits() { return {.keeps_infinities = true}; }
   Fields fields() { return {{"axes", &axes}}; }
   Type infer(const Vars& x) const;
+  Shape conditions(const Node& node) const;
   void reference(const Tensors& x, const Tensor& y) const;
   Var jvp(const Jvp& given) const;
   Var transpose(const Transposing& given) const;
@@ -38,6 +39,7 @@ struct ArgReduce {
   std::string_view name() const { return combine == Combine::max ? "argmax" : "argmin"; }
   Fields fields() { return {{"axis", &axis}}; }
   Type infer(const Vars& x) const;
+  Shape conditions(const Node& node) const { return {node.operands[0].dim(axis) - 1}; }
   void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp&) { return {}; }
   Var batch(const Batching& given) const { return emit(ArgReduce{combine, axis + 1}, given.x); }
@@ -121,6 +123,7 @@ struct ArgSort {
   static Traits traits() { return {.ranks = true}; }
   Fields fields() { return {{"axis", &axis}, {"descending", &descending}, {"count", &count}}; }
   Type infer(const Vars& x) const;
+  Shape conditions(const Node& node) const { return {node.operands[0].dim(axis) - count}; }
   void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp&) { return {}; }
   Var batch(const Batching& given) const { return emit(ArgSort{axis + 1, descending, count}, given.x); }

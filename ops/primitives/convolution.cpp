@@ -37,6 +37,10 @@ Dim Sliding::places(std::size_t axis, const Dim& image, const Dim& taps) const {
   return (padded - reach) / stride[axis] + 1;
 }
 
+Shape Sliding::conditions(std::size_t axis, const Dim& image, const Dim& taps) const {
+  return {image - 1, taps - 1, places(axis, image, taps) - 1};
+}
+
 std::string_view Convolve::name() const {
   constexpr std::array<std::string_view, 3> names{"conv_image", "conv_filter", "conv"};
   return names.at(static_cast<std::size_t>(result));
@@ -62,6 +66,20 @@ Type Convolve::infer(const Vars& x) const {
   if (is_bound && (response != places || (groups == 0 && filter[0] != 0)))
     fail<ShapeError>("the response is {} but the image and the filter give {}", str(response), str(places));
   return {x[0].dtype(), shape};
+}
+
+Shape Convolve::conditions(const Node& node) const {
+  const std::vector<Shape> shapes =
+      all_three(std::vector{node.operands[0].shape(), node.operands[1].shape()}, node.types[0].shape);
+  const Shape &image = shapes[0], &filter = shapes[1], &response = shapes[2];
+  Shape all{groups - 1}, zeros{response[0] - image[0]};
+  if (groups != 0) zeros.push_back(filter[0] - floor_quotient(filter[0], groups) * groups);
+  for (const std::size_t axis : {0U, 1U}) {
+    all = joined(all, sliding.conditions(axis, image[2 + axis], filter[2 + axis]));
+    zeros.push_back(response[2 + axis] - sliding.places(axis, image[2 + axis], filter[2 + axis]));
+  }
+  for (const Dim& zero : zeros) all.insert(all.end(), {zero, 0 - zero});
+  return all;
 }
 
 void Convolve::reference(const Tensors& x, const Tensor& y) const {
@@ -145,6 +163,11 @@ void WindowArgmax::check(const Form& form) const {
 Type WindowArgmax::infer(const Vars& x) const {
   const Shape leading = part_of(x[0].shape(), 0, x[0].shape().size() - 2);
   return {i64, joined(leading, {sliding.places(0, x[0].dim(-2), taps[0]), sliding.places(1, x[0].dim(-1), taps[1])})};
+}
+
+Shape WindowArgmax::conditions(const Node& node) const {
+  const Var& x = node.operands[0];
+  return joined(sliding.conditions(0, x.dim(-2), taps[0]), sliding.conditions(1, x.dim(-1), taps[1]));
 }
 
 void WindowArgmax::reference(const Tensors& x, const Tensor& y) const {

@@ -12,6 +12,8 @@ struct Sliding {
 
   // How many places a window has on one of the two axes. A ShapeError if none.
   Dim places(std::size_t axis, const Dim& image, const Dim& taps) const;
+  // That the window has a place: see `Op::conditions`.
+  Shape conditions(std::size_t axis, const Dim& image, const Dim& taps) const;
 };
 
 // Operands: those two of image [batch, in, H, W], filter [out, in / groups, h, w] and response [batch, out, ...] that
@@ -31,6 +33,7 @@ struct Convolve {
             {"plane", &plane}};
   }
   Type infer(const Vars& x) const;
+  Shape conditions(const Node& node) const;
   void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp& given) { return bilinear_jvp(given); }
   Vars transpose(const Transposing& given) const;
@@ -56,6 +59,7 @@ struct WindowArgmax {
   static Traits traits() { return {.ranks = true}; }
   Fields fields() { return {{"taps", &taps}, {"stride", &sliding.stride}, {"padding", &sliding.padding}}; }
   Type infer(const Vars& x) const;
+  Shape conditions(const Node& node) const;
   void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp&) { return {}; }
   Var batch(const Batching& given) const { return emit(*this, given.x); }

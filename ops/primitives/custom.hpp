@@ -19,7 +19,7 @@ struct CustomRop {
   Fields fields() { return {{"rule", &rule}, {"inputs", &inputs}}; }
   static Type infer(const Vars& x) { return type_of(x[0]); }
   static void reference(const Tensors& x, const Tensor& y);
-  static View view(const View& x, const Extents&) { return x; }
+  static View view(const View& x, const Shape&) { return x; }
   Var jvp(const Jvp& given) const;
   Var batch(const Batching& given) const;
   void check(const Form& form) const;

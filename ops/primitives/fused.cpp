@@ -8,16 +8,17 @@ namespace tenon {
 namespace {
 
 template <class FusedOp>
-Bindings bindings_of(const Extents& named_axes) {
-  Bindings bindings;
-  for (std::size_t axis = 0; axis < named_axes.size(); ++axis) bindings[FusedOp::name_of_axis(axis)] = named_axes[axis];
-  return bindings;
+Meanings meanings_of(const Shape& named_axes) {
+  Meanings meanings;
+  for (std::size_t axis = 0; axis < named_axes.size(); ++axis)
+    meanings.emplace(FusedOp::name_of_axis(axis), named_axes[axis]);
+  return meanings;
 }
 
-Types result_types(const Body& body, const Bindings& bindings) {
+Types result_types(const Body& body, const Meanings& meanings) {
   Types types = types_of(body.results);
   for (Type& type : types)
-    for (Dim& dim : type.shape) dim = substitute(dim, bindings);
+    for (Dim& dim : type.shape) dim = with_meanings(dim, meanings);
   return types;
 }
 
@@ -27,18 +28,16 @@ void Fused::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) 
   evaluator.evaluate_into(y, body, x);
 }
 
-Body FusedRows::body_for_all_rows() const { return bind_extents(body, bindings_for(extents)); }
+Body FusedRows::body_for(const Shape& block) const { return with_meanings(body, meanings_of<FusedRows>(block)); }
 
-Bindings FusedRows::bindings_for(const Extents& block) { return bindings_of<FusedRows>(block); }
-
-Types FusedRows::infer(const Vars&) const { return result_types(body, bindings_for(extents)); }
+Types FusedRows::infer(const Vars&) const { return result_types(body, meanings_of<FusedRows>(extents)); }
 
 void FusedRows::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
   evaluator.evaluate_into(y, body_for_all_rows(), x);
 }
 
 void FusedRows::check(const Form& form) const {
-  form.require(all_within(extents, 0, max_elements), "extents");
+  form.require(all_within(extents_of(extents), 0, max_elements), "extents");
   form.takes(body_for_all_rows());
 }
 
@@ -46,12 +45,12 @@ bool Fused::unroll(Unrolling& given) const { return given.define_as(body); }
 bool FusedRows::unroll(Unrolling& given) const { return given.define_as(body_for_all_rows()); }
 bool FusedLanes::unroll(Unrolling& given) const { return given.define_as(body_for_all_lanes()); }
 
-Body FusedLanes::body_for_all_lanes() const { return bind_extents(body, bindings_of<FusedLanes>(extents_of(lanes))); }
+Body FusedLanes::body_for_all_lanes() const { return with_meanings(body, meanings_of<FusedLanes>(lanes)); }
 Body FusedLanes::body_for_one_lane() const {
-  return bind_extents(body, bindings_of<FusedLanes>(Extents(lanes.size(), 1)));
+  return with_meanings(body, meanings_of<FusedLanes>(Shape(lanes.size(), 1)));
 }
 
-Types FusedLanes::infer(const Vars&) const { return result_types(body, bindings_of<FusedLanes>(extents_of(lanes))); }
+Types FusedLanes::infer(const Vars&) const { return result_types(body, meanings_of<FusedLanes>(lanes)); }
 
 void FusedLanes::check(const Form& form) const {
   form.require(!lanes.empty() && lanes.size() <= max_rank && all_within(extents_of(lanes), 1, max_elements), "lanes");

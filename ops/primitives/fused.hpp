@@ -28,7 +28,7 @@ struct FusedRows {
   // Where rows lie side by side, a block takes whole vectors of them.
   static constexpr std::int64_t least_adjacent_rows = 32;
   Body body;
-  Extents extents;  // Of the axes that have names, and 1 for the others.
+  Shape extents;  // Of the axes that have names, and 1 for the others.
 
   static std::string_view name() { return "fused_rows"; }
   Fields fields() { return {{"body", &body}, {"extents", &extents}}; }
@@ -38,9 +38,9 @@ struct FusedRows {
   double flops(const Node&) const { return flops_in(body_for_all_rows()); }
   bool unroll(Unrolling& given) const;
 
-  Body body_for_all_rows() const;
+  Body body_for_all_rows() const { return body_for(extents); }
+  Body body_for(const Shape& block) const;
   static std::string name_of_axis(std::size_t axis) { return "rows" + std::to_string(axis); }
-  static Bindings bindings_for(const Extents& block);
 };
 
 // Work on many short vectors, such as a vmap makes, in which no lane reads another's. In the body, each value that

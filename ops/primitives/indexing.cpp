@@ -56,15 +56,16 @@ void check_positions_from(const Form& form, std::size_t first) {
 ElementList unrolled_positions(Unrolling& given, std::size_t first, const Extents& index) {
   ElementList positions;
   for (std::size_t i = first; i < given.node.operands.size(); ++i)
-    positions.push_back(given.clamped(given.at(i, index), given.shape(0)[i - first]));
+    positions.push_back(given.clamped(given.at(i, index), given.node.operands[0].shape()[i - first]));
   return positions;
 }
 
 }  // namespace
 
-void CheckIndex::refuse(std::int64_t position) const {
-  if (wraps) fail<IndexError>("index {}{} is out of range for an extent of {}", position, source, str(extent));
-  fail<IndexError>("value {}{} is out of the range [0, {})", position, source, str(extent));
+void CheckIndex::refuse(std::int64_t position, Sizes sizes) const {
+  const std::int64_t count = extent_at(extent, sizes);
+  if (wraps) fail<IndexError>("index {}{} is out of range for an extent of {}", position, source, count);
+  fail<IndexError>("value {}{} is out of the range [0, {})", position, source, count);
 }
 
 void CheckIndex::reference(const Tensors& x, const Tensor& y) const {
@@ -193,12 +194,11 @@ void Scatter::guard(Guarding& given) {
 }
 
 bool CheckIndex::unroll(Unrolling& given) const {
-  const std::int64_t count = extent_of(extent);
   return given.define(6, [&](const Extents& index) {
-    const Element position = given.at(0, index), end = given.integer(count);
-    const Element is_above_least = given.apply(Fn::less_equal, {given.integer(wraps ? -count : 0), position});
+    const Element position = given.at(0, index), end = given.integer(extent);
+    const Element is_above_least = given.apply(Fn::less_equal, {given.integer(wraps ? 0 - extent : 0), position});
     given.require(given.apply(Fn::bitwise_and, {is_above_least, given.apply(Fn::less, {position, end})}), position,
-                  [check = *this](std::int64_t bad) { check.refuse(bad); });
+                  [check = *this](std::int64_t bad, Sizes sizes) { check.refuse(bad, sizes); });
     if (!wraps) return position;
     const Element is_negative = given.apply(Fn::less, {position, given.integer(0)});
     return given.select(is_negative, given.apply(Fn::add, {position, end}), position);
@@ -207,7 +207,7 @@ bool CheckIndex::unroll(Unrolling& given) const {
 
 bool Gather::unroll(Unrolling& given) {
   const std::size_t rank = given.shape(1).size();
-  return count_of(given.shape(0)) > 0 && given.define(2, [&](const Extents& index) {
+  return is_nonempty(given.node.operands[0].shape()) && given.define(2, [&](const Extents& index) {
     return given.at(0, unrolled_positions(given, 1, part_of(index, 0, rank)), part_of(index, rank));
   });
 }

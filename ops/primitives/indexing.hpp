@@ -22,7 +22,7 @@ struct CheckIndex {
   void check(const Form& form) const;
   bool unroll(Unrolling& given) const;
 
-  [[noreturn]] void refuse(std::int64_t position) const;
+  [[noreturn]] void refuse(std::int64_t position, Sizes sizes = {}) const;
 };
 // A TypeError unless `positions` are integers.
 Var checked_positions(const Var& positions, const Dim& extent, bool wraps);

@@ -87,7 +87,7 @@ class OneMatrix {
     const Extents stack = part_of(given_.shape(0), 0, place_.size());
     given_.require(apply(Fn::equal, fails, given_.number(0.0, boolean)),
                    given_.integer(offset_of(place_, dense_strides(stack))),
-                   [refuse = refuse_, count = count_of(stack)](std::int64_t matrix) { refuse(matrix, count); });
+                   [refuse = refuse_, count = count_of(stack)](std::int64_t matrix, Sizes) { refuse(matrix, count); });
   }
 
  private:

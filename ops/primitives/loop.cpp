@@ -48,6 +48,11 @@ const Var& LoopParts::add_captured(const Var& value) {
   return captured.emplace_back(Link{placeholder(type_of(value), value.name()), value}).parameter;
 }
 
+bool LoopParts::runs_all_rows() const {
+  const Full* count = made_by<Full>(steps);
+  return !stops_early() && count != nullptr && count->value == Scalar(length);
+}
+
 Vars LoopParts::results() const { return joined(joined(Vars{keep_going}, nexts_of(carries)), outputs); }
 
 void LoopParts::set_results(const Vars& results) {

@@ -56,6 +56,8 @@ struct LoopParts {
   const Var& add_captured(const Var& value);
 
   bool stops_early() const { return uniform_value(keep_going) != 1; }
+  // Whether it is sure to take `length` steps.
+  bool runs_all_rows() const;
   Links links() const { return joined(joined(carries, sequences), captured); }
   Vars results() const;
   void set_results(const Vars& results);

@@ -12,7 +12,7 @@ struct Gate {
   static Traits traits() { return {.view = true}; }
   static Type infer(const Vars& x) { return type_of(x[0]); }
   static void reference(const Tensors& x, const Tensor& y);
-  static View view(const View& x, const Extents&) { return x; }
+  static View view(const View& x, const Shape&) { return x; }
   static Var jvp(const Jvp&) { return {}; }
   Var batch(const Batching& given) const { return emit(*this, given.x); }
   static void check(const Form& form);
@@ -30,7 +30,7 @@ struct Vanishing {
   Traits traits() const { return {.view = !closes}; }
   static Type infer(const Vars& x) { return type_of(x[0]); }
   void reference(const Tensors& x, const Tensor& y) const;
-  std::optional<View> view(const View& x, const Extents&) const { return closes ? std::nullopt : std::optional(x); }
+  std::optional<View> view(const View& x, const Shape&) const { return closes ? std::nullopt : std::optional(x); }
   static Var jvp(const Jvp& given) { return given.dx[0]; }
   Var transpose(const Transposing& given) const { return emit(Vanishing{!closes}, given.cotangents); }
   Var batch(const Batching& given) const { return emit(*this, given.x); }

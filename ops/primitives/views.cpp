@@ -66,8 +66,8 @@ void Broadcast::reference(const Tensors& x, const Tensor& y) {
   });
 }
 
-View Broadcast::view(const View& x, const Extents& x_shape) const {
-  Extents strides(shape.size() - x_shape.size(), 0);
+View Broadcast::view(const View& x, const Shape& x_shape) const {
+  Shape strides(shape.size() - x_shape.size(), 0);
   for (std::size_t axis = 0; axis < x_shape.size(); ++axis) strides.push_back(x_shape[axis] == 1 ? 0 : x.strides[axis]);
   return {x.offset, strides};
 }
@@ -98,13 +98,14 @@ Type Reshape::infer(const Vars& x) const {
   return {x[0].dtype(), shape};
 }
 
+Shape Reshape::conditions(const Node& node) const {
+  const Dim surplus = product_of(node.operands[0].shape()) - product_of(shape);
+  return {surplus, 0 - surplus};
+}
+
 void Reshape::reference(const Tensors& x, const Tensor& y) { copy_elements(y.reshape(x[0].shape()), x[0]); }
 
-std::optional<View> Reshape::view(const View& x, const Extents& x_shape) const {
-  std::optional<Extents> strides = reshaped_strides(x_shape, x.strides, extents_of(shape));
-  if (!strides) return std::nullopt;
-  return View{x.offset, std::move(*strides)};
-}
+std::optional<View> Reshape::view(const View& x, const Shape& x_shape) const { return x.reshaped(x_shape, shape); }
 
 Var Reshape::mask_of_result(const Masking& given) {
   return masks::reshaped(given.masks[0], given.x[0].shape(), given.shape);
@@ -143,12 +144,24 @@ Region Region::behind(const Dim& lanes) const {
   return {joined(Shape{0}, starts), joined(Shape{lanes}, lengths), joined(Extents{1}, steps)};
 }
 
+// An empty region may lie anywhere, so its distances from the edges count as 0.
+Shape Region::conditions_to_fit(const Shape& shape) const {
+  Shape conditions;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axis_if_whole(shape, static_cast<int>(axis))) continue;
+    const Dim is_used = min_of(lengths[axis], 1);
+    for (const Dim& position : {starts[axis], starts[axis] + (lengths[axis] - 1) * steps[axis]})
+      conditions.insert(conditions.end(), {is_used * position, is_used * (shape[axis] - 1 - position)});
+  }
+  return conditions;
+}
+
 View Region::within(const View& outer) const {
   View inner = outer;
   if (product_of(lengths) == 0) return inner;
   for (std::size_t axis = 0; axis < steps.size(); ++axis) {
-    inner.offset += extent_of(starts[axis]) * outer.strides[axis];
-    if (lengths[axis] != 1) inner.strides[axis] *= steps[axis];
+    inner.offset = inner.offset + starts[axis] * outer.strides[axis];
+    if (lengths[axis] != 1) inner.strides[axis] = outer.strides[axis] * steps[axis];
   }
   return inner;
 }
@@ -270,9 +283,10 @@ bool Embed::unroll(Unrolling& given) const {
   const Extents extents = given.result_shape();
   if (!given.affords(count_of(extents))) return false;
   ElementList elements(static_cast<std::size_t>(count_of(extents)), given.number(0.0, given.result_dtype()));
-  const View place = region.within({0, dense_strides(extents)});
+  const View place = region.within(View::dense(shape));
+  if (!place.offset.known()) return false;
   for_each_index(given.shape(0), [&](const Extents& index) {
-    elements[static_cast<std::size_t>(place.offset + offset_of(index, place.strides))] = given.at(0, index);
+    elements[static_cast<std::size_t>(extent_of(place.position_of(index)))] = given.at(0, index);
   });
   given.set_result(std::move(elements));
   return true;

@@ -14,7 +14,7 @@ struct Broadcast {
   Fields fields() { return {{"shape", &shape}}; }
   Type infer(const Vars& x) const;
   static void reference(const Tensors& x, const Tensor& y);
-  View view(const View& x, const Extents& x_shape) const;
+  View view(const View& x, const Shape& x_shape) const;
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   Var transpose(const Transposing& given) const;
   Var batch(const Batching& given) const;
@@ -30,7 +30,8 @@ struct Reshape {
   Fields fields() { return {{"shape", &shape}}; }
   Type infer(const Vars& x) const;
   static void reference(const Tensors& x, const Tensor& y);
-  std::optional<View> view(const View& x, const Extents& x_shape) const;
+  Shape conditions(const Node& node) const;
+  std::optional<View> view(const View& x, const Shape& x_shape) const;
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   static Var transpose(const Transposing& given) { return reshaped(given.cotangents[0], given.x[0].shape()); }
   Var batch(const Batching& given) const { return reshaped(given.x[0], joined(Shape{given.lanes}, shape)); }
@@ -46,7 +47,7 @@ struct Transpose {
   Fields fields() { return {{"order", &order}}; }
   Type infer(const Vars& x) const { return {x[0].dtype(), picked(x[0].shape(), order)}; }
   void reference(const Tensors& x, const Tensor& y) const;
-  View view(const View& x, const Extents&) const { return {x.offset, picked(x.strides, order)}; }
+  View view(const View& x, const Shape&) const { return {x.offset, picked(x.strides, order)}; }
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   Var transpose(const Transposing& given) const { return permuted(given.cotangents[0], inverse(order)); }
   Var batch(const Batching& given) const { return permuted(given.x[0], joined(AxisList{0}, behind_lanes(order))); }
@@ -70,6 +71,7 @@ struct Region {
   // A list of that one axis, if the region takes all of it in order.
   std::optional<AxisList> axis_if_whole(const Shape& shape, int axis) const;
   Region behind(const Dim& lanes) const;
+  Shape conditions_to_fit(const Shape& shape) const;
   View within(const View& outer) const;
 };
 
@@ -81,7 +83,8 @@ struct Window {
   Fields fields() { return {{"starts", &region.starts}, {"shape", &region.lengths}, {"steps", &region.steps}}; }
   Type infer(const Vars& x) const;
   void reference(const Tensors& x, const Tensor& y) const;
-  View view(const View& x, const Extents&) const { return region.within(x); }
+  Shape conditions(const Node& node) const { return region.conditions_to_fit(node.operands[0].shape()); }
+  View view(const View& x, const Shape&) const { return region.within(x); }
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
   Var transpose(const Transposing& given) const;
   Var batch(const Batching& given) const { return emit(Window{region.behind(given.lanes)}, given.x); }
@@ -104,6 +107,7 @@ struct Embed {
   Type infer(const Vars& x) const;
   void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp& given) { return linear_jvp(given); }
+  Shape conditions(const Node&) const { return region.conditions_to_fit(shape); }
   Var transpose(const Transposing& given) const { return emit(Window{region}, given.cotangents); }
   Var batch(const Batching& given) const {
     return emit(Embed{region.behind(given.lanes), joined(Shape{given.lanes}, shape)}, given.x);
@@ -137,7 +141,7 @@ struct StopGradient {
   static Traits traits() { return {.view = true}; }
   static Type infer(const Vars& x) { return type_of(x[0]); }
   static void reference(const Tensors& x, const Tensor& y);
-  static View view(const View& x, const Extents&) { return x; }
+  static View view(const View& x, const Shape&) { return x; }
   static Var jvp(const Jvp&) { return {}; }
   Var transpose(const Transposing& given) const { return emit(*this, given.cotangents); }
   Var batch(const Batching& given) const { return emit(*this, given.x); }

@@ -43,7 +43,7 @@ Var sum_of_products(const Var& total, Lens) {
 }
 
 // One position for each row and head, among matrices that are laid out by position and then by head.
-Var flat(const Var& index, std::int64_t heads) {
+Var flat(const Var& index, const Dim& heads) {
   const Dim rows = product_of(index.shape());
   return heads == 1 ? reshaped(index, {rows})
                     : reshaped(reshaped(index, {rows, 1}) * heads + emit(Iota{heads}), {rows * heads});
@@ -82,11 +82,11 @@ Var group_by_gather(const Labelled& gathered, const Labelled& x, const Labelled&
                own = those_not_in(x.labels, gathered.labels);
   const Labels pooled = those_not_in(rows, result.labels);
   if (rows.empty() || summed.empty() || columns.empty() ||
-      count_with(joined(summed, columns), gathered) < least_grouped_elements)
+      elements_with(joined(summed, columns), gathered) < least_grouped_elements)
     return declined("what is gathered is not a matrix of at least 6 elements for each of several rows");
   // Repeating x, or a result for each row that is then summed away, must cost less than gathering would.
-  if ((those_in(rows, x.labels) != rows && count_with(own, x) >= count_with(columns, gathered)) ||
-      (!pooled.empty() && count_with(own, x) >= count_with(summed, gathered)))
+  if ((those_in(rows, x.labels) != rows && elements_with(own, x) >= elements_with(columns, gathered)) ||
+      (!pooled.empty() && elements_with(own, x) >= elements_with(summed, gathered)))
     return declined("gathering the matrices takes less memory than grouping would");
 
   const Labels groups = joined(rows, heads), order = joined(joined(groups, own), columns);
@@ -140,7 +140,7 @@ Var scattered_product(const Var& value, Lens) {
     if (contains(a.labels, inner.back())) std::swap(a, b);
     const Labels down = those_in(inner, a.labels), across = those_in(inner, b.labels),
                  summed = those_not_in(a.labels, all);
-    if (down.empty() || count_with(inner, whole) < least_grouped_elements) return {};
+    if (down.empty() || elements_with(inner, whole) < least_grouped_elements) return {};
     const Var sums =
         emit(GroupedMatMul{true, value.dim(0) * count_with(heads, whole)},
              {grouped_as(with_rows(a, rows, whole), {groups, summed, down}),

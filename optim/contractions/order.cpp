@@ -34,7 +34,7 @@ double cost_of(double terms, double results) { return terms + cost_of_a_store * 
 
 double cost_of_contraction(const Var& value) {
   const Contract& op = *made_by<Contract>(value);
-  const auto depth = count_with(those_not_in(op.left, op.result), {operands_of(value)[0], op.left});
+  const auto depth = elements_with(those_not_in(op.left, op.result), {operands_of(value)[0], op.left});
   return cost_of(size_of(value) * static_cast<double>(depth), size_of(value));
 }
 
@@ -44,7 +44,7 @@ class Network {
   Network(std::vector<Labelled> factors, Labels result) : factors_(std::move(factors)), result_(std::move(result)) {
     for (std::size_t i = 0; i < factors_.size(); ++i)
       for (const int label : factors_[i].labels) {
-        uses_[label].extent = static_cast<double>(count_with({label}, factors_[i]));
+        uses_[label].extent = static_cast<double>(elements_with({label}, factors_[i]));
         uses_[label].factors |= Set{1} << i;
       }
     for (const int label : result_) uses_[label].factors |= Set{1} << factors_.size();
@@ -54,6 +54,8 @@ class Network {
   }
 
   double cost() const { return best_.at(all()).cost; }
+  // In elements, of the values on the way to the result.
+  double largest_part() const { return largest_within(all()); }
   Var build() const {
     const Labelled whole = build(all());
     return permuted(whole.value, axes_with(result_, whole.labels));
@@ -80,6 +82,13 @@ class Network {
       if (survives(use, left | right)) results *= use.extent;
     }
     return cost_of(terms, results);
+  }
+
+  double largest_within(Set set) const {
+    if (std::has_single_bit(set)) return 0;
+    double own = set == all() ? 0 : 1;
+    for (const auto& [label, use] : uses_) own *= survives(use, set) ? use.extent : 1;
+    return std::max({own, largest_within(best_.at(set).left), largest_within(set ^ best_.at(set).left)});
   }
 
   void consider(Set left, Set right) {
@@ -155,6 +164,7 @@ class Ordering {
     bool opens_shared;  // Whether to look into values that must be computed anyway.
     double saved = 0;   // What the values that have no other use would have cost.
     int next_label = 0;
+    double largest = 0;  // Among those values, in elements.
     std::size_t budget = 2 * most_factors;
   };
 
@@ -212,6 +222,7 @@ class Ordering {
                   right = open_factor(product->right, operands.back());
       for (const auto& a : left)
         for (const auto& b : right) terms.push_back(joined(a, b));
+      if (is_saved) state.largest = std::max(state.largest, size_of(value));
       if (is_saved) state.saved += made_by<Contract>(value) != nullptr ? cost_of_contraction(value) : size_of(value);
     }
     const auto is_too_long = [](const auto& factors) { return factors.size() > most_factors; };
@@ -229,11 +240,18 @@ class Ordering {
       const Terms terms = expand({value, result}, state, true);
       if (terms[0].size() <= 2) continue;
       std::vector<Network> networks;
-      double cost = 0;
-      for (const auto& factors : terms) cost += networks.emplace_back(factors, result).cost();
+      double cost = 0, largest = state.largest;
+      for (const auto& factors : terms) {
+        cost += networks.emplace_back(factors, result).cost();
+        largest = std::max(largest, networks.back().largest_part());
+      }
       if (cost >= required_gain * state.saved)
         decline_for("order-contractions", "no other order saves a tenth of the work");
       if (cost >= required_gain * state.saved || state.saved - cost <= best_saving) continue;
+      if (!context_.may_hold((largest - state.largest) * static_cast<double>(tenon::size_of(value.dtype())))) {
+        decline_for("order-contractions", "the quicker order needs more memory than the plan can spare");
+        continue;
+      }
       best_saving = state.saved - cost;
       best = Var();
       for (const Network& network : networks) best = sum_of(best, network.build());

@@ -138,8 +138,7 @@ class Clusters {
       if (facts_[i].is_shared || facts_[i].using_root != root) cluster.escaping.push_back(output_of(member));
       if (member.get() == facts.producer) continue;
       for (const Var& operand : member->operands)
-        if (root_of(index_of(operand)) != root && made_by<Full>(operand) == nullptr &&
-            !std::exchange(listed[operand], true))
+        if (root_of(index_of(operand)) != root && !is_number(operand) && !std::exchange(listed[operand], true))
           cluster.inputs.push_back(operand);
     }
     return cluster;

@@ -12,7 +12,6 @@
 #include <numeric>
 
 #include "core/never_destroyed.hpp"
-#include "core/strides.hpp"
 #include "ops/build.hpp"
 #include "ops/primitives/fused.hpp"
 #include "optim/fusion/clusters.hpp"
@@ -33,18 +32,21 @@ constexpr double cycles_per_strided_element = 1.5;
 constexpr double cycles_per_short_row = 6, cycles_per_launch = 150;
 constexpr double least_gain = 1.5;
 
+// A size cannot be unrolled, however small it is.
+bool is_long(const Dim& extent) { return !extent.known() || extent_of(extent) > longest_short_axis; }
+
 AxisList long_axes_of(const Shape& shape) {
   AxisList axes;
   for (int axis = 0; axis < std::ssize(shape); ++axis)
-    if (extent_of(at(shape, axis)) > longest_short_axis) axes.push_back(axis);
+    if (is_long(at(shape, axis))) axes.push_back(axis);
   return axes;
 }
 
-Extents long_extents_of(const Shape& shape) { return extents_of(picked(shape, long_axes_of(shape))); }
+Shape long_extents_of(const Shape& shape) { return picked(shape, long_axes_of(shape)); }
 
 // Whether each operand has the result's long axes, in their order, or else none and is shared by all lanes.
 bool keeps_lanes_apart(const Node& node) {
-  if (node.operands.empty() || node.types.size() != 1 || element_count(node.types[0].shape) == 0) return false;
+  if (node.operands.empty() || node.types.size() != 1 || !is_nonempty(node.types[0].shape)) return false;
   const AxisList long_axes = long_axes_of(node.types[0].shape);
   std::vector<AxisList> sources(node.operands.size());
   for (const int axis : long_axes) {
@@ -54,7 +56,7 @@ bool keeps_lanes_apart(const Node& node) {
       if ((*axes)[i] != shared_axis) sources[i].push_back((*axes)[i]);
   }
   const auto fits = [&](const AxisList& axes, const Var& operand) {
-    return (axes.empty() || axes.size() == long_axes.size()) && element_count(operand.shape()) > 0 &&
+    return (axes.empty() || axes.size() == long_axes.size()) && is_nonempty(operand.shape()) &&
            axes == long_axes_of(operand.shape());
   };
   return !long_axes.empty() && std::ranges::equal(sources, node.operands, fits);
@@ -67,7 +69,7 @@ double work_of(const Node& node) {
 // What it costs to start each of a node's rows, where those are short and it is not one flat loop.
 double row_cycles_of(const Node& node) {
   const Shape& shape = node.op->reduced_axes().empty() ? node.types[0].shape : node.operands[0].shape();
-  if (node.op->traits().elementwise || extent_of(shape.back()) > longest_short_axis) return 0;
+  if (node.op->traits().elementwise || is_long(shape.back())) return 0;
   const auto row = static_cast<double>(extent_of(shape.back()));
   return element_count(shape) / row * std::min(cycles_per_short_row, 2 * row);
 }
@@ -90,15 +92,26 @@ Cluster without_escaping_views(Cluster cluster) {
   return cluster;
 }
 
+// The greatest of which both are whole multiples, if there is one. For 6 n and 4 n that is 2 n.
+std::optional<Dim> common_measure(const Dim& a, const Dim& b) {
+  const std::int64_t of_a = estimate(a), of_b = estimate(b), common = std::gcd(of_a, of_b);
+  const Dim measure = a / (of_a / common);
+  return measure * (of_a / common) == a && measure * (of_b / common) == b ? std::optional(measure) : std::nullopt;
+}
+
 // A reshape may have merged the lanes with a short axis, so their count is what divides every long extent.
-Extents lanes_of(const Cluster& cluster) {
-  Extents lanes = long_extents_of(cluster.members[0]->types[0].shape);
-  const auto divide = [&](const Shape& shape) {
-    const Extents extents = long_extents_of(shape);
-    for (std::size_t i = 0; i < extents.size(); ++i) lanes[i] = std::gcd(lanes[i], extents[i]);
-  };
-  for (const NodePtr& member : cluster.members) divide(member->types[0].shape);
-  for (const Var& input : cluster.inputs) divide(input.shape());
+std::optional<Shape> lanes_of(const Cluster& cluster) {
+  Shape lanes = long_extents_of(cluster.members[0]->types[0].shape);
+  Vars values = cluster.inputs;
+  for (const NodePtr& member : cluster.members) values.push_back(output_of(member));
+  for (const Var& value : values) {
+    const Shape extents = long_extents_of(value.shape());
+    for (std::size_t i = 0; i < extents.size(); ++i) {
+      const std::optional<Dim> measure = common_measure(lanes[i], extents[i]);
+      if (!measure) return std::nullopt;
+      lanes[i] = *measure;
+    }
+  }
   return lanes;
 }
 
@@ -115,10 +128,10 @@ bool is_worth_fusing(const Cluster& cluster, double lanes) {
   return !cluster.escaping.empty() && work <= 2 * most_work * lanes && apart >= least_gain * together;
 }
 
-Body body_for_lanes(const Cluster& cluster, const Extents& lanes) {
+Body body_for_lanes(const Cluster& cluster, const Shape& lanes) {
   const auto with_names = [&](Shape shape, const AxisList& axes) {
     for (std::size_t i = 0; i < axes.size(); ++i)
-      at(shape, axes[i]) = Dim(FusedLanes::name_of_axis(i)) * (extent_of(at(shape, axes[i])) / lanes[i]);
+      at(shape, axes[i]) = Dim(FusedLanes::name_of_axis(i)) * (estimate(at(shape, axes[i])) / estimate(lanes[i]));
     return shape;
   };
   Vars parameters;
@@ -151,7 +164,7 @@ Vars fuse_lanes(const Vars& outputs, const RewriteContext& context) {
   double work = 0, row_cycles = 0;
   for (const NodePtr& node : graph.order) {
     if (!keeps_lanes_apart(*node)) continue;
-    work += work_of(*node) / static_cast<double>(count_of(long_extents_of(node->types[0].shape)));
+    work += work_of(*node) / element_count(long_extents_of(node->types[0].shape));
     row_cycles += row_cycles_of(*node);
     run[*node] = 1 + static_cast<std::int64_t>(work / most_work);
   }
@@ -161,12 +174,12 @@ Vars fuse_lanes(const Vars& outputs, const RewriteContext& context) {
   const auto fuses = [&](const Node& user, const Node& operand) { return run[user] != 0 && run[user] == run[operand]; };
   const auto make = [&](const Cluster& found, const Vars& operands) -> Vars {
     const Cluster cluster = without_escaping_views(found);
-    const Extents lanes = lanes_of(cluster);
-    if (lanes.back() < least_lanes || !is_worth_fusing(cluster, static_cast<double>(count_of(lanes)))) {
+    const std::optional<Shape> lanes = lanes_of(cluster);
+    if (!lanes || estimate(lanes->back()) < least_lanes || !is_worth_fusing(cluster, element_count(*lanes))) {
       decline_for("fuse-lanes", "reading and writing each lane's elements one by one would cost more than it saves");
       return {};
     }
-    const Vars made = emit_all(FusedLanes{body_for_lanes(cluster, lanes), Shape(lanes.begin(), lanes.end())}, operands);
+    const Vars made = emit_all(FusedLanes{body_for_lanes(cluster, *lanes), *lanes}, operands);
     if (!context.accepts("fuse-lanes", cluster.escaping.back(), made.back())) return {};
     has_fused = true;
     return substitute(found.escaping, joined(cluster.inputs, cluster.escaping), joined(operands, made));

@@ -13,7 +13,6 @@
 #include <set>
 
 #include "core/never_destroyed.hpp"
-#include "core/strides.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/fused.hpp"
 #include "ops/primitives/views.hpp"
@@ -25,9 +24,11 @@ namespace {
 
 // The shape that a reduction reads, and the one that it leaves. Work on either can share its blocks of rows.
 struct RowShapes {
-  Extents full, reduced;
+  Shape full, reduced;
 
-  bool operator<(const RowShapes& other) const { return std::tie(full, reduced) < std::tie(other.full, other.reduced); }
+  bool operator<(const RowShapes& other) const {
+    return full != other.full ? ShapeOrder()(full, other.full) : ShapeOrder()(reduced, other.reduced);
+  }
 };
 
 bool reduces(const NodePtr& node) { return !node->op->reduced_axes().empty(); }
@@ -38,8 +39,9 @@ constexpr std::int64_t largest_block = std::int64_t{1} << 20;
 // A GPU computes a chain again for each reduction along it, so longer ones are cut.
 constexpr int longest_chain = 128;
 
-std::int64_t least_block(const Extents& wide, const Extents& narrow) {
-  return count_of(wide) / count_of(narrow) * std::min(narrow.back(), FusedRows::least_adjacent_rows);
+std::int64_t least_block(const Shape& wide, const Shape& narrow) {
+  return estimate(product_of(wide)) / estimate(product_of(narrow)) *
+         std::min(estimate(narrow.back()), FusedRows::least_adjacent_rows);
 }
 
 class RowLabels {
@@ -75,10 +77,10 @@ class RowLabels {
  private:
   const RowShapes* from_operands(const Node& node) {
     if (const AxisList axes = node.op->reduced_axes(); !axes.empty()) {
-      const Extents wide = extents_of(node.operands[0].shape());
-      Extents narrow = wide;
+      const Shape& wide = node.operands[0].shape();
+      Shape narrow = wide;
       for (const int axis : axes) at(narrow, axis) = 1;
-      const bool has_rows = product_of(narrow) != 1 && product_of(wide) != 0 && narrow != wide;
+      const bool has_rows = product_of(narrow) != 1 && is_nonempty(wide) && narrow != wide;
       return has_rows && least_block(wide, narrow) <= largest_block ? &*distinct_.insert({wide, narrow}).first
                                                                     : nullptr;
     }
@@ -103,21 +105,21 @@ class RowLabels {
   ValueMap<int> depth_;  // The longest chain with its label that leads to a node.
 };
 
-std::set<Extents> reduced_shapes(const SortedGraph& graph) {
-  std::set<Extents> shapes;
+std::set<Shape, ShapeOrder> reduced_shapes(const SortedGraph& graph) {
+  std::set<Shape, ShapeOrder> shapes;
   for (const NodePtr& node : graph.order)
-    if (reduces(node)) shapes.insert(extents_of(node->operands[0].shape()));
+    if (reduces(node)) shapes.insert(node->operands[0].shape());
   return shapes;
 }
 
 // Each user of a broadcast to one of these shapes gets its own, which can follow it into a cluster.
-Vars with_own_broadcasts(const SortedGraph& graph, const std::set<Extents>& shapes) {
+Vars with_own_broadcasts(const SortedGraph& graph, const std::set<Shape, ShapeOrder>& shapes) {
   ValueMap<bool> taken;
   taken.fill(graph.outputs, true);
   return graph.rebuilt([&](const NodePtr& node, Vars operands) {
     for (std::size_t i = 0; i < operands.size(); ++i)
       if (made_by<Broadcast>(operands[i]) != nullptr && std::exchange(taken[node->operands[i]], true) &&
-          shapes.contains(extents_of(operands[i].shape())))
+          shapes.contains(operands[i].shape()))
         operands[i] = output_of(remake_node(*node_of(operands[i]), operands[i].operands()));
     return remake_if_changed(node, std::move(operands));
   });
@@ -131,7 +133,7 @@ bool is_worth_fusing(const Cluster& cluster, const RowShapes& rows) {
   return std::ranges::any_of(cluster.members, reduces) && std::ranges::any_of(cluster.members, stays_in_cache);
 }
 
-Body body_for_blocks(const Cluster& cluster, const Extents& rows) {
+Body body_for_blocks(const Cluster& cluster, const Shape& rows) {
   const auto for_block = [&](Type type) {
     for (std::size_t axis = 0; axis < rows.size(); ++axis)
       if (rows[axis] != 1) type.shape[axis] = FusedRows::name_of_axis(axis);
@@ -157,7 +159,7 @@ const Rewrites& row_fusion_rules() {
 
 Vars fuse_rows(const Vars& outputs, const RewriteContext& context) {
   const SortedGraph graph(outputs);
-  const std::set<Extents> shapes = reduced_shapes(graph);
+  const std::set<Shape, ShapeOrder> shapes = reduced_shapes(graph);
   if (!context.allows("fuse-rows") || shapes.empty()) return outputs;
   const SortedGraph separate(with_own_broadcasts(graph, shapes));
   RowLabels labels(separate);

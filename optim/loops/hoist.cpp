@@ -17,16 +17,22 @@ constexpr std::int64_t most_stacked_elements = std::int64_t{1} << 24;
 constexpr double largest_constant_in_a_body = 16;
 
 // Work that can fail must not leave a loop that may not reach it.
-bool runs_every_step(const LoopParts& loop) {
-  return !loop.stops_early() && uniform_value(loop.steps) == extent_of(loop.length);
+bool runs_every_step(const LoopParts& loop) { return loop.runs_all_rows() && is_nonnegative(loop.length - 1); }
+
+// In the largest call.
+double bytes_in(const Type& type, const Dim& copies = 1) {
+  auto bytes = static_cast<double>(size_of(type.dtype)) * static_cast<double>(most_of(copies));
+  for (const Dim& extent : type.shape) bytes *= static_cast<double>(most_of(extent));
+  return bytes;
 }
 
-bool can_stack(const Var& value, const LoopParts& loop) {
-  return extent_of(product_of(value.shape())) <= most_stacked_elements / extent_of(loop.length);
+bool can_stack(const Var& value, const LoopParts& loop, const RewriteContext& context) {
+  return elements_in(value) <= most_stacked_elements / estimate(loop.length) &&
+         context.may_hold(bytes_in(type_of(value), loop.length));
 }
 
 // Moves out what depends on captured values alone and, with `items`, the contractions of items too.
-bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
+bool hoist(LoopParts& loop, bool items, const RewriteContext& context) {
   const bool may_move_failures = runs_every_step(loop);
   struct Facts {
     bool stays = false, is_worth_moving = false;
@@ -40,7 +46,7 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
     if (node->operands.empty()) continue;
     const Traits& traits = node->op->traits();
     Facts own{.stays = (traits.can_fail && !may_move_failures) ||
-                       (items && (traits.opaque || !(traits.view || can_stack(output_of(node), loop)))),
+                       (items && (traits.opaque || !(traits.view || can_stack(output_of(node), loop, context)))),
               .is_worth_moving = items ? node->op->is<Contract>() : !traits.view};
     for (const Facts& operand : facts[node->operands])
       own = {own.stays || operand.stays, own.is_worth_moving || operand.is_worth_moving};
@@ -49,13 +55,23 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
 
   Vars moved, stand_ins;
   ValueMap<bool> listed;
+  double room_in_body = 0;
   topological_order(loop.results(), [&](const Var& value) {
     if (facts[value].stays || op_of(value).traits().view || is_best_left_unformed(value)) return false;
-    if (facts[value].is_worth_moving && !std::exchange(listed[value], true)) moved.push_back(value);
+    if (!facts[value].is_worth_moving || listed[value]) return true;
+    // The body needed room for each value too, but only for one at a time.
+    const double bytes = bytes_in(type_of(value), items ? loop.length : 1), of_one = bytes_in(type_of(value));
+    if (!context.takes(bytes - std::max(of_one - room_in_body, 0.0))) {
+      decline_for(items ? "hoist-projections" : "hoist-invariants", "the plan has no more memory to spare");
+      return false;
+    }
+    room_in_body = std::max(room_in_body, of_one);
+    listed[value] = true;
+    moved.push_back(value);
     return true;
   });
   const LoopParts::Links outer = joined(loop.sequences, loop.captured);
-  const Vars computed = transforms.batch(moved, parameters_of(outer), operands_of(outer), loop.length);
+  const Vars computed = context.transforms.batch(moved, parameters_of(outer), operands_of(outer), loop.length);
   for (std::size_t i = 0; i < moved.size(); ++i)
     stand_ins.push_back(computed[i].rank() > moved[i].rank() ? loop.add_sequence(computed[i])
                                                              : loop.add_captured(computed[i]));
@@ -66,7 +82,8 @@ bool hoist(LoopParts& loop, bool items, const Transforms& transforms) {
 // Carries that only add up contractions or scatters, as weight gradients do, become one of those over all steps.
 class Sinking {
  public:
-  explicit Sinking(LoopParts& loop) : loop_(loop), users_(SortedGraph(loop.results()).count_users()) {
+  Sinking(LoopParts& loop, const RewriteContext& context)
+      : loop_(loop), context_(context), users_(SortedGraph(loop.results()).count_users()) {
     outer_sequence_.set(parameters_of(loop.sequences), operands_of(loop.sequences));
     outer_captured_.set(parameters_of(loop.captured), operands_of(loop.captured));
     for (std::size_t i = 0; i < loop.carries.size(); ++i)
@@ -112,7 +129,9 @@ class Sinking {
       total = sum_of(total, term);
       rest = x[other];
     }
-    if (is_set(total) && rest.is(carry.parameter)) {
+    double bytes = 0;
+    for (const Var& row : part_of(rows_, stacked_before)) bytes += bytes_in(type_of(row), loop_.length);
+    if (is_set(total) && rest.is(carry.parameter) && context_.takes(bytes)) {
       carry.next = carry.parameter;
       return total;
     }
@@ -167,7 +186,7 @@ class Sinking {
   // What stands for the value at every step. Empty if that is too large.
   Var stack_of(const Var& value) {
     if (is_set(outer_sequence_[value])) return outer_sequence_[value];
-    if (can_stack(value, loop_) && !is_set(stand_in_[value])) {
+    if (can_stack(value, loop_, context_) && !is_set(stand_in_[value])) {
       rows_.push_back(value);
       stand_in_[value] = placeholder({value.dtype(), joined(Shape{loop_.length}, value.shape())});
     }
@@ -177,6 +196,7 @@ class Sinking {
   static constexpr int most_terms = 256;
 
   LoopParts& loop_;
+  const RewriteContext& context_;
   ValueMap<int> users_;
   ValueMap<Var> outer_sequence_, outer_captured_;  // The operand behind each such parameter.
   std::vector<std::size_t> sunk_carries_;
@@ -218,17 +238,30 @@ const Rewrites& hoisting_rules() {
   return rules;
 }
 
+double bytes_held_by_loops(const Vars& outputs) {
+  double total = 0;
+  for (const NodePtr& node : topological_order(outputs)) {
+    for (const Body* body : bodies_of(*node->op)) total += bytes_held_by_loops(body->results);
+    const Loop* op = node->op->as<Loop>();
+    // The rows of a loop that may stop early are mostly never touched.
+    if (op == nullptr || !LoopParts(*op, to_vars(node->operands)).runs_all_rows()) continue;
+    for (const Var& value : joined(to_vars(node->operands), outputs_of(node)))
+      if (const Var stored = under_views(value); made_by<Full>(stored) == nullptr) total += bytes_in(type_of(stored));
+  }
+  return total;
+}
+
 Vars move_work_out_of_loops(const Vars& outputs, const RewriteContext& context) {
   const Vars without_invariants = change_loops(outputs, context, "hoist-invariants", [&](LoopParts& loop) {
-    return hoist(loop, false, context.transforms) ? std::optional(loop.emit()) : std::nullopt;
+    return hoist(loop, false, context) ? std::optional(loop.emit()) : std::nullopt;
   });
   const Vars without_projections = change_loops(without_invariants, context, "hoist-projections", [&](LoopParts& loop) {
-    return runs_every_step(loop) && hoist(loop, true, context.transforms) ? std::optional(loop.emit()) : std::nullopt;
+    return runs_every_step(loop) && hoist(loop, true, context) ? std::optional(loop.emit()) : std::nullopt;
   });
   return change_loops(without_projections, context, "sink-totals",
-                      [](LoopParts& loop) -> std::optional<LoopParts::Outputs> {
+                      [&](LoopParts& loop) -> std::optional<LoopParts::Outputs> {
                         if (!runs_every_step(loop)) return std::nullopt;
-                        Sinking sinking(loop);
+                        Sinking sinking(loop, context);
                         return sinking.changes_loop() ? std::optional(sinking.emit()) : std::nullopt;
                       });
 }

@@ -16,11 +16,39 @@ Extents fixed_positions(const Var& positions) {
   while (op_of(source).traits().view || made_by<CheckIndex>(source) != nullptr) source = operands_of(source)[0];
   if (made_by<Iota>(source) == nullptr && made_by<Constant>(source) == nullptr && made_by<Full>(source) == nullptr)
     return {};
+  if (uses_sizes(Body{{}, {positions}})) return {};
   try {
     return evaluate({{}, {positions}}, {})[0].to_vector<std::int64_t>();
   } catch (const IndexError&) {
     return {};
   }
+}
+
+// Of positions that come from `arange` through views, how they run over it. That needs no numbers for extents.
+std::optional<View> as_view_of_count(const Var& positions) {
+  if (made_by<Iota>(positions) != nullptr) return View::dense(positions.shape());
+  const auto* check = made_by<CheckIndex>(positions);
+  if (check == nullptr && !op_of(positions).traits().view) return std::nullopt;
+  const Var& operand = operands_of(positions)[0];
+  std::optional<View> view = as_view_of_count(operand);
+  if (!view || check == nullptr) return view ? op_of(positions).view(*view, operand.shape()) : view;
+  const Var source = under_views(operand);
+  return made_by<Iota>(source) != nullptr && source.dim(0) == check->extent ? view : std::nullopt;
+}
+
+// Whether, in row-major order, they are those of each place of `rows` along one axis.
+bool counts_along(const Var& positions, const Shape& rows, int axis) {
+  if (is_known(rows)) {
+    const Extents found = fixed_positions(positions);
+    return !found.empty() && found == fixed_positions(positions_along(rows, axis));
+  }
+  const std::optional<View> view = as_view_of_count(positions);
+  const std::optional<View> by_row = view ? view->reshaped(positions.shape(), rows) : view;
+  const auto steps_rightly = [&](int other) {
+    return at(rows, other) == 1 || at(by_row->strides, other) == (other == axis ? 1 : 0);
+  };
+  return by_row && by_row->offset == 0 &&
+         std::ranges::all_of(axis_range(0, static_cast<int>(rows.size())), steps_rightly);
 }
 
 struct Mask {
@@ -32,14 +60,12 @@ struct Mask {
 // Where the positions name one element along some axis for each place on the others, in order.
 std::optional<Mask> as_mask(const Shape& shape, const Vars& positions) {
   const int rank = static_cast<int>(shape.size());
-  if (positions.size() != shape.size() || rank < 2 || product_of(shape) == 0) return std::nullopt;
+  if (positions.size() != shape.size() || rank < 2 || !is_nonempty(shape)) return std::nullopt;
   for (int axis = rank - 1; axis >= 0; --axis) {
     const Shape rows = with_item(shape, axis, 1);
-    const auto counts_rows = [&](int other) {
-      const Extents found = fixed_positions(at(positions, other));
-      return !found.empty() && found == fixed_positions(positions_along(rows, other));
-    };
-    if (product_of(rows) == elements_in(positions[0]) && std::ranges::all_of(other_axes({axis}, rank), counts_rows))
+    const auto counts_rows = [&](int other) { return counts_along(at(positions, other), rows, other); };
+    if (product_of(rows) == product_of(positions[0].shape()) &&
+        std::ranges::all_of(other_axes({axis}, rank), counts_rows))
       return Mask{reshaped(at(positions, axis), rows) == positions_along(shape, axis), axis, rows};
   }
   return std::nullopt;

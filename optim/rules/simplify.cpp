@@ -43,7 +43,7 @@ Var broadcast_last(const Var& value, Lens) {
     if (made_by<Broadcast>(operand) == nullptr) return {};
     narrow = broadcast_shapes(narrow, operands_of(operand)[0].shape());
   }
-  if (extent_of(product_of(narrow)) >= extent_of(product_of(value.shape()))) return {};
+  if (element_count(narrow) >= element_count(value.shape())) return {};
   Vars operands;
   for (const Var& operand : operands_of(value)) {
     const Full* number = made_by<Full>(operand);

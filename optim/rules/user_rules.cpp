@@ -19,6 +19,16 @@ Vars rewritten(const Vars& outputs, const std::vector<const Rewrite*>& rules) {
   return rewrite(without_composites(outputs), rules, {none_disabled, unused, "", {}, {}});
 }
 
+// A slice of a constant may start at a name.
+bool has_numbers(const Var& value) {
+  bool only_numbers = true;
+  with_extents(Body{{}, {value}}, [&](const Dim& dim) {
+    only_numbers = false;
+    return dim;
+  });
+  return only_numbers;
+}
+
 struct AsExtents {
   std::optional<Extents> operator()(const auto*) const { return std::nullopt; }
   std::optional<Extents> operator()(const bool* flag) const { return Extents{*flag ? 1 : 0}; }
@@ -29,7 +39,30 @@ struct AsExtents {
   std::optional<Extents> operator()(const Shape* shape) const { return extents_of(*shape); }
 };
 
+// Marks a rewrite by its type, so that Rule and Pass keep the two members that programs may bind.
+template <class Function>
+struct ForAnySize {
+  Function rewrite;
+  auto operator()(const auto& graph) const { return rewrite(graph); }
+};
+
+template <class RuleOrPass>
+RuleOrPass marked(RuleOrPass given) {
+  if (given.rewrite) given.rewrite = ForAnySize<decltype(given.rewrite)>{given.rewrite};
+  return given;
+}
+
+template <class Function>
+bool is_marked(const Function& rewrite) {
+  return rewrite.template target<ForAnySize<Function>>() != nullptr;
+}
+
 }  // namespace
+
+Rule for_any_size(Rule rule) { return marked(std::move(rule)); }
+Pass for_any_size(Pass pass) { return marked(std::move(pass)); }
+bool needs_no_sizes(const Rule& rule) { return is_marked(rule.rewrite); }
+bool needs_no_sizes(const Pass& pass) { return is_marked(pass.rewrite); }
 
 Rewrite as_rewrite(const Rule& rule) {
   if (rule.name.empty() || !rule.rewrite) fail<GraphError>("a rule needs a name and a function");
@@ -100,7 +133,7 @@ std::optional<Tensor> constant_value(const Var& value) {
   Var source = value;
   while (op_of(source).traits().view) source = operands_of(source)[0];
   const bool is_known = uniform_value(source) || made_by<Constant>(source) != nullptr;
-  if (!is_known || !product_of(value.shape()).known()) return std::nullopt;
+  if (!is_known || !product_of(value.shape()).known() || !has_numbers(value)) return std::nullopt;
   return evaluate({{}, {value}}, {})[0];
 }
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "core/access.hpp"
 #include "core/array.hpp"
 #include "ops/primitives/elementwise.hpp"
 
@@ -63,8 +64,8 @@ std::size_t Builder::add_scratch(DType dtype, std::int64_t count) {
   return routine.arrays.size() - 1;
 }
 
-Value Builder::add_parameter(std::int64_t size) {
-  instance_.sizes.push_back(size);
+Value Builder::add_parameter(const Dim& argument) {
+  instance_.arguments.push_back(argument);
   return instance_.routine.parameters.emplace_back(new_value(i64));
 }
 
@@ -87,6 +88,13 @@ Values Builder::new_values_like(const Values& values) {
 Value Builder::constant(DType dtype, Word word) {
   const auto [entry, is_new] = constants_.try_emplace({dtype, word});
   if (is_new) instance_.routine.values[entry->second = new_value(dtype)].constant = word;
+  return entry->second;
+}
+
+Value Builder::extent(const Dim& dim) {
+  if (dim.known()) return integer(extent_of(dim));
+  const auto [entry, is_new] = extents_.try_emplace(dim);
+  if (is_new) entry->second = add_parameter(dim);
   return entry->second;
 }
 
@@ -150,6 +158,13 @@ Address Builder::moved(Address address, Value index, Value stride) const {
     address.terms.push_back({index, stride});
   }
   return address;
+}
+
+Address Builder::moved(Address address, const Dim& distance) {
+  // Neighbouring elements differ only in the number, and so share a parameter.
+  const std::int64_t number = Access::constant(distance);
+  address.offset += number;
+  return distance.known() ? address : moved(std::move(address), extent(distance - number), integer(1));
 }
 
 Value Builder::load(const Address& address) {

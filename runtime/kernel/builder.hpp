@@ -15,8 +15,8 @@ class Builder {
 
   std::size_t add_array(DType dtype, std::optional<std::size_t> overwrites = {});
   std::size_t add_scratch(DType dtype, std::int64_t count);
-  // A parameter, which is `size` in this instance.
-  Value add_parameter(std::int64_t size);
+  // A parameter, which is `argument` in this instance.
+  Value add_parameter(const Dim& argument);
   // Gives the index along it.
   Value add_axis(Value extent);
 
@@ -25,6 +25,8 @@ class Builder {
   Value constant(DType dtype, Word word);
   Value constant(const Tensor& one_element) { return constant(one_element.dtype(), word_of(one_element)); }
   Value integer(std::int64_t number) { return constant(i64, static_cast<Word>(number)); }
+  // A constant if it is a number, and else a parameter.
+  Value extent(const Dim& dim);
   Value apply(Fn fn, Values operands);
   Value cast(Value value, DType dtype);
   Value select(Value condition, Value then, Value otherwise);
@@ -33,6 +35,7 @@ class Builder {
 
   // Moves an address on by  index * stride.
   Address moved(Address address, Value index, Value stride) const;
+  Address moved(Address address, const Dim& distance);
   // Equal loads are merged. So no element may be written after it is read, but in a later step of a loop around both.
   Value load(const Address& address);
   void store(const Address& address, Value value);
@@ -68,6 +71,7 @@ class Builder {
   Instance instance_;
   std::vector<Scope> scopes_{1};
   std::map<std::pair<DType, Word>, Value> constants_;
+  std::map<Dim, Value, ShapeOrder> extents_;
   std::int64_t cost_ = 0;
 };
 

@@ -18,14 +18,15 @@ std::optional<std::int64_t> Routine::known(Value value) const {
   return word ? std::optional(static_cast<std::int64_t>(*word)) : std::nullopt;
 }
 
-std::int64_t Instance::size_of(Value value) const {
+Dim Instance::extent_of(Value value) const {
   if (const std::optional<std::int64_t> known = routine.known(value)) return *known;
-  return sizes.at(static_cast<std::size_t>(std::ranges::find(routine.parameters, value) - routine.parameters.begin()));
+  return arguments.at(
+      static_cast<std::size_t>(std::ranges::find(routine.parameters, value) - routine.parameters.begin()));
 }
 
-Extents Instance::grid_extents() const {
-  Extents extents;
-  for (const Routine::Axis& axis : routine.grid) extents.push_back(size_of(axis.extent));
+Shape Instance::grid() const {
+  Shape extents;
+  for (const Routine::Axis& axis : routine.grid) extents.push_back(extent_of(axis.extent));
   return extents;
 }
 
@@ -40,6 +41,7 @@ bool is_vectorisable(const Routine& routine) {
   const auto is_index = [&](Value value) { return std::ranges::count(routine.grid, value, &Routine::Axis::index) > 0; };
   const auto is_parameter = [&](Value value) { return std::ranges::count(routine.parameters, value) > 0; };
   const auto follows_grid = [&](const Address::Term& term) {
+    if (is_parameter(term.index)) return routine.known(term.stride).has_value();
     return is_index(term.index) && (routine.known(term.stride) || is_parameter(term.stride));
   };
   const auto is_plain = [&](const Instruction& instruction) {

@@ -19,6 +19,7 @@
 #include <optional>
 #include <string>
 
+#include "graph/dims.hpp"
 #include "ops/scalar/scalar_math.hpp"
 
 namespace tenon::ir {
@@ -89,7 +90,7 @@ struct Instruction {
 };
 
 // Throws the error for a failed check.
-using Refusal = std::function<void(std::int64_t position)>;
+using Refusal = std::function<void(std::int64_t position, Sizes sizes)>;
 
 struct Routine {
   struct Axis {
@@ -109,14 +110,14 @@ struct Routine {
   std::optional<std::int64_t> known(Value value) const;
 };
 
-// A routine, and the numbers that one plan gives its parameters.
+// A routine, and what one plan gives its parameters.
 struct Instance {
   Routine routine;
-  Extents sizes;
+  Shape arguments;
 
   // Of a constant or a parameter.
-  std::int64_t size_of(Value value) const;
-  Extents grid_extents() const;
+  Dim extent_of(Value value) const;
+  Shape grid() const;
 };
 
 // Calls `visit` on each instruction, those of inner regions too.
@@ -136,6 +137,6 @@ void verify(const Routine& routine);
 
 std::string to_text(const Routine& routine);
 // With the parameters' values too.
-std::string to_text(const Instance& instance);
+std::string to_text(const Instance& instance, Sizes sizes = {});
 
 }  // namespace tenon::ir

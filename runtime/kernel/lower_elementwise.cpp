@@ -1,5 +1,4 @@
 // Elementwise work needs no unrolling: each point of the grid has one element of every value.
-#include "core/strides.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
 #include "ops/primitives/elementwise.hpp"
@@ -20,16 +19,16 @@ Value value_of(const Op& op, Values operands, Builder& builder) {
 
 }  // namespace
 
-Instance lower_elementwise(const Body& body, const Extents& grid, const std::vector<Extents>& strides,
+Instance lower_elementwise(const Body& body, const Shape& grid, const std::vector<Shape>& strides,
                            const std::vector<std::optional<std::size_t>>& overwrites) {
   Builder builder;
   Values indices;
-  for (const std::int64_t extent : grid) indices.push_back(builder.add_axis(builder.add_parameter(extent)));
-  // The last stride decides which instructions read an array, so it is a constant.
-  std::map<std::int64_t, Value> outer_strides;
-  const auto stride_for = [&](std::size_t axis, std::int64_t stride) {
+  for (const Dim& extent : grid) indices.push_back(builder.add_axis(builder.add_parameter(extent)));
+  // The last stride decides which instructions read an array, so it is a constant if it can be.
+  std::map<Dim, Value, ShapeOrder> outer_strides;
+  const auto stride_for = [&](std::size_t axis, const Dim& stride) {
     if (grid[axis] == 1) return builder.integer(0);
-    if (axis + 1 == grid.size() || stride == 0) return builder.integer(stride);
+    if (axis + 1 == grid.size() || stride == 0) return builder.extent(stride);
     if (!outer_strides.contains(stride)) outer_strides[stride] = builder.add_parameter(stride);
     return outer_strides[stride];
   };
@@ -52,16 +51,16 @@ Instance lower_elementwise(const Body& body, const Extents& grid, const std::vec
   return std::move(builder).finish();
 }
 
-Instance lower_elementwise(const Node& node, const std::vector<Extents>& operand_strides,
-                           const std::vector<std::optional<std::size_t>>& overwrites) {
-  const Extents shape = extents_of(node.types[0].shape);
-  const Walk walk(shape, joined(operand_strides, std::vector(node.types.size(), dense_strides(shape))), 2);
+Instance lower_elementwise(const PlannedNode& planned) {
+  const Node& node = *planned.node;
+  const Shape& shape = node.types[0].shape;
+  const MergedAxes axes(shape, joined(planned.strides, std::vector(node.types.size(), View::dense(shape).strides)), 2);
   if (const Fused* fused = node.op->as<Fused>())
-    return lower_elementwise(fused->body, walk.extents, walk.strides, overwrites);
+    return lower_elementwise(fused->body, axes.extents, axes.strides, planned.overwrites);
   Vars parameters;
   for (const Var& operand : node.operands) parameters.push_back(placeholder(type_of(operand)));
-  return lower_elementwise({parameters, outputs_of(make_node(node.op, parameters))}, walk.extents, walk.strides,
-                           overwrites);
+  return lower_elementwise({parameters, outputs_of(make_node(node.op, parameters))}, axes.extents, axes.strides,
+                           planned.overwrites);
 }
 
 }  // namespace tenon::ir

@@ -110,11 +110,11 @@ class Printer {
 
 std::string to_text(const Routine& routine) { return Printer(routine).print(); }
 
-std::string to_text(const Instance& instance) {
+std::string to_text(const Instance& instance, Sizes sizes) {
   std::string text = to_text(instance.routine);
-  for (std::size_t i = 0; i < instance.sizes.size(); ++i)
-    text += fmt::format("{}v{} = {}", i == 0 ? "where " : ", ", i, instance.sizes[i]);
-  return instance.sizes.empty() ? text : text + '\n';
+  for (std::size_t i = 0; i < instance.arguments.size(); ++i)
+    text += fmt::format("{}v{} = {}", i == 0 ? "where " : ", ", i, extent_at(instance.arguments[i], sizes));
+  return instance.arguments.empty() ? text : text + '\n';
 }
 
 }  // namespace tenon::ir

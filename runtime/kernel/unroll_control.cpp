@@ -6,7 +6,6 @@
 //       y[2 t] = c;  y[2 t + 1] = d
 //       yield true, c, d
 //     }
-#include "core/strides.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/elementwise.hpp"
@@ -19,6 +18,8 @@ namespace {
 
 // Of a whole routine. It bounds the time taken to make its code.
 constexpr std::int64_t most_cost = 12000;
+// Of an inner loop whose count of steps is not known.
+constexpr std::int64_t most_unsure_rows = 256;
 // An op inside a fused kernel costs about this part of starting a kernel.
 constexpr std::int64_t fused_ops_per_kernel = 8;
 
@@ -40,9 +41,8 @@ Unrolleds gathered(const Types& types, const Values& elements) {
   Unrolleds tensors;
   std::size_t first = 0;
   for (const Type& type : types) {
-    const Extents shape = extents_of(type.shape);
-    const auto count = static_cast<std::size_t>(count_of(shape));
-    tensors.push_back(Unrolled::in_registers(type.dtype, shape, part_of(elements, first, count)));
+    const auto count = static_cast<std::size_t>(extent_of(product_of(type.shape)));
+    tensors.push_back(Unrolled::in_registers(type.dtype, type.shape, part_of(elements, first, count)));
     first += count;
   }
   return tensors;
@@ -56,20 +56,27 @@ Values Unroller::flattened(const Unrolleds& tensors) {
   return all;
 }
 
-Unrolleds Unroller::loop_results(const Node& node, const Unrolleds& operands, const Unrolleds& destinations) {
+Unrolleds Unroller::loop_results(const Node& node, const Unrolleds& operands, const Unrolleds& destinations,
+                                 const std::vector<bool>& leaves_rows) {
   const Loop& loop = *node.op->as<Loop>();
   const auto carries = static_cast<std::size_t>(loop.carries), sequences = static_cast<std::size_t>(loop.sequences);
   const Types carry_types = part_of(node.types, 1, carries);
-  const Value length = builder_.integer(extent_of(loop.length)), zero = builder_.integer(0);
+  const Value length = builder_.extent(loop.length), zero = builder_.integer(0);
   const Value steps =
       builder_.apply(Fn::maximum, {builder_.apply(Fn::minimum, {element_of(operands[0], {}), length}), zero});
   const Values initial = flattened(part_of(operands, 1, carries));
 
+  // A routine's scratch has a fixed size and is cleared in full, so an inner loop's stacks must be short.
+  const bool may_waste_rows =
+      estimate(loop.length) > most_unsure_rows && !LoopParts(loop, to_vars(node.operands)).runs_all_rows();
+  for (const Type& stack : part_of(node.types, destinations.empty() ? 1 + carries : node.types.size()))
+    has_given_up_ = has_given_up_ || !is_known(stack.shape) || may_waste_rows;
+  if (has_given_up_) return {};
+
   Unrolleds sources, stacks;
   for (const Unrolled& sequence : part_of(operands, 1 + carries, sequences)) sources.push_back(addressable(sequence));
   for (std::size_t i = 1 + carries; i < node.types.size(); ++i)
-    stacks.push_back(destinations.empty() ? in_scratch(node.types[i].dtype, extents_of(node.types[i].shape))
-                                          : destinations[i]);
+    stacks.push_back(destinations.empty() ? in_scratch(node.types[i].dtype, node.types[i].shape) : destinations[i]);
   if (has_given_up_) return {};
 
   const Value last = builder_.apply(Fn::subtract, {steps, builder_.integer(1)});
@@ -89,9 +96,10 @@ Unrolleds Unroller::loop_results(const Node& node, const Unrolleds& operands, co
 
   const Value done = uniform_value(loop.body.results[0]) == 1 ? steps : results[0];
   const Value rows_left = builder_.apply(Fn::subtract, {length, done});
-  for (const Unrolled& stack : stacks) {
-    const Value row_size = builder_.integer(count_of(part_of(stack.shape, 1)));
-    builder_.clear(row_of(stack, done).memory, builder_.apply(Fn::multiply, {rows_left, row_size}));
+  for (std::size_t i = 0; i < stacks.size(); ++i) {
+    if (!leaves_rows.empty() && leaves_rows[1 + carries + i]) continue;
+    const Value row_size = builder_.extent(product_of(part_of(stacks[i].shape, 1)));
+    builder_.clear(row_of(stacks[i], done).memory, builder_.apply(Fn::multiply, {rows_left, row_size}));
   }
   return joined(gathered(part_of(node.types, 0, 1 + carries), with_item(results, 0, done)), stacks);
 }
@@ -105,8 +113,8 @@ Unrolleds Unroller::branch_results(const Node& node, const Unrolleds& operands) 
   return has_given_up_ ? Unrolleds() : gathered(node.types, results);
 }
 
-std::optional<Instance> lower_small_loop(const Node& node, const std::vector<Extents>& operand_strides,
-                                         std::int64_t work_per_kernel) {
+std::optional<Instance> lower_small_loop(const PlannedNode& planned, std::int64_t work_per_kernel) {
+  const Node& node = *planned.node;
   // Going round a loop costs about as much as one more kernel.
   const std::int64_t budget = work_per_kernel + cost_as_kernels(node.op->as<Loop>()->body, false, work_per_kernel);
   Builder builder;
@@ -114,17 +122,16 @@ std::optional<Instance> lower_small_loop(const Node& node, const std::vector<Ext
   Unrolleds operands, destinations;
   for (const Var& operand : node.operands) {
     const Address first{builder.add_array(operand.dtype())};
-    operands.push_back(made_by<Full>(operand) != nullptr
-                           ? unroller.results_of(*node_of(operand), {})[0]
-                           : Unrolled::in_memory(operand.dtype(), extents_of(operand.shape()),
-                                                 operand_strides[operands.size()], first));
+    operands.push_back(
+        made_by<Full>(operand) != nullptr
+            ? unroller.results_of(*node_of(operand), {})[0]
+            : Unrolled::in_memory(operand.dtype(), operand.shape(), planned.strides[operands.size()], first));
   }
   for (const Type& type : node.types) {
-    const Extents shape = extents_of(type.shape);
-    destinations.push_back(
-        Unrolled::in_memory(type.dtype, shape, dense_strides(shape), {builder.add_array(type.dtype)}));
+    const Address first{builder.add_array(type.dtype, planned.overwrites[destinations.size()])};
+    destinations.push_back(Unrolled::in_memory(type.dtype, type.shape, View::dense(type.shape).strides, first));
   }
-  const Unrolleds results = unroller.results_of(node, operands, destinations);
+  const Unrolleds results = unroller.loop_results(node, operands, destinations, planned.leaves_rows);
   for (std::size_t i = 0; i < results.size(); ++i)
     if (results[i].registers) unroller.copy(destinations[i], results[i]);
   return unroller.has_given_up() ? std::nullopt : std::optional(std::move(builder).finish());

@@ -10,12 +10,23 @@
 
 namespace tenon::ir {
 
-Unrolled Unrolled::in_registers(DType dtype, const Extents& shape, Values elements) {
-  return {dtype, shape, View{0, dense_strides(shape)}, std::make_shared<const Values>(std::move(elements))};
+namespace {
+
+// An op may take a part of a table whose length is a size, but cannot go over all of it.
+bool has_numbers_to_unroll(const Node& node) {
+  for (std::size_t i = 0; i < node.operands.size(); ++i)
+    if (!is_known(node.operands[i].shape()) && !node.op->elements_read(node, i)) return false;
+  return std::ranges::all_of(node.types, [](const Type& type) { return is_known(type.shape); });
 }
 
-Unrolled Unrolled::in_memory(DType dtype, const Extents& shape, const Extents& strides, Address first) {
-  return {dtype, shape, {0, strides}, nullptr, std::move(first)};
+}  // namespace
+
+Unrolled Unrolled::in_registers(DType dtype, const Shape& shape, Values elements) {
+  return {dtype, shape, View::dense(shape), std::make_shared<const Values>(std::move(elements))};
+}
+
+Unrolled Unrolled::in_memory(DType dtype, const Shape& shape, const Shape& strides, Address first) {
+  return {dtype, shape, View{0, strides}, nullptr, std::move(first)};
 }
 
 // What one op's `unroll` works with.
@@ -39,7 +50,7 @@ class Unroller::ForOp final : public Unrolling {
   }
 
   Element number(const Scalar& value, DType dtype) override {
-    if (const Dim* whole = std::get_if<Dim>(&value)) return cast(builder_.integer(extent_of(*whole)), dtype);
+    if (const Dim* whole = std::get_if<Dim>(&value)) return cast(builder_.extent(*whole), dtype);
     return cast(builder_.constant(f64, std::bit_cast<Word>(std::get<double>(value))), dtype);
   }
   Element apply(Fn fn, const ElementList& operands) override { return builder_.apply(fn, operands); }
@@ -48,10 +59,10 @@ class Unroller::ForOp final : public Unrolling {
     return builder_.select(condition, then, otherwise);
   }
 
-  void require(Element condition, Element position, std::function<void(std::int64_t)> refuse) override {
-    builder_.check(condition, position, [origin = node.origin, refuse](std::int64_t bad) {
+  void require(Element condition, Element position, std::function<void(std::int64_t, Sizes)> refuse) override {
+    builder_.check(condition, position, [origin = node.origin, refuse](std::int64_t bad, Sizes sizes) {
       const Site site(origin);
-      refuse(bad);
+      refuse(bad, sizes);
     });
   }
 
@@ -77,32 +88,36 @@ bool Unroller::affords(std::int64_t work) {
   return !has_given_up_;
 }
 
+bool Unroller::affords_each(const Shape& shape) {
+  has_given_up_ = has_given_up_ || !is_known(shape);
+  return affords(estimate(product_of(shape)));
+}
+
 Value Unroller::element_of(const Unrolled& tensor, const Extents& index) {
-  const std::int64_t position = tensor.view.offset + offset_of(index, tensor.view.strides);
-  if (tensor.registers) return (*tensor.registers)[static_cast<std::size_t>(position)];
-  Address address = tensor.memory;
-  address.offset += position;
-  return builder_.load(address);
+  const Dim position = tensor.view.position_of(index);
+  if (tensor.registers) return (*tensor.registers)[static_cast<std::size_t>(extent_of(position))];
+  return builder_.load(builder_.moved(tensor.memory, position));
 }
 
 Values Unroller::elements_of(const Unrolled& tensor) {
   Values elements;
-  if (affords(count_of(tensor.shape)))
-    for_each_index(tensor.shape, [&](const Extents& index) { elements.push_back(element_of(tensor, index)); });
+  if (affords_each(tensor.shape))
+    for_each_index(extents_of(tensor.shape),
+                   [&](const Extents& index) { elements.push_back(element_of(tensor, index)); });
   return elements;
 }
 
 void Unroller::copy(const Unrolled& to_memory, const Unrolled& from) {
-  if (!affords(count_of(from.shape))) return;
-  for_each_index(from.shape, [&](const Extents& index) {
-    Address address = to_memory.memory;
-    address.offset += to_memory.view.offset + offset_of(index, to_memory.view.strides);
-    builder_.store(address, element_of(from, index));
+  if (!affords_each(from.shape)) return;
+  for_each_index(extents_of(from.shape), [&](const Extents& index) {
+    const Value element = element_of(from, index);
+    builder_.store(builder_.moved(to_memory.memory, to_memory.view.position_of(index)), element);
   });
 }
 
-Unrolled Unroller::in_scratch(DType dtype, const Extents& shape) {
-  return Unrolled::in_memory(dtype, shape, dense_strides(shape), {builder_.add_scratch(dtype, count_of(shape))});
+Unrolled Unroller::in_scratch(DType dtype, const Shape& shape) {
+  const std::size_t array = builder_.add_scratch(dtype, extent_of(product_of(shape)));
+  return Unrolled::in_memory(dtype, shape, View::dense(shape).strides, {array});
 }
 
 Unrolled Unroller::addressable(const Unrolled& tensor) {
@@ -110,7 +125,7 @@ Unrolled Unroller::addressable(const Unrolled& tensor) {
   // What is broadcast is stored once.
   Unrolled distinct = tensor;
   for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis)
-    if (tensor.view.strides[axis] == 0) distinct.shape[axis] = std::min<std::int64_t>(tensor.shape[axis], 1);
+    if (tensor.view.strides[axis] == 0) distinct.shape[axis] = tensor.shape[axis] == 0 ? 0 : 1;
   Unrolled stored = in_scratch(tensor.dtype, distinct.shape);
   copy(stored, distinct);
   stored.shape = tensor.shape;
@@ -120,7 +135,7 @@ Unrolled Unroller::addressable(const Unrolled& tensor) {
 }
 
 Unrolled Unroller::row_of(Unrolled in_memory, Value position, std::int64_t sign) {
-  in_memory.memory = builder_.moved(in_memory.memory, position, builder_.integer(sign * in_memory.view.strides[0]));
+  in_memory.memory = builder_.moved(in_memory.memory, position, builder_.extent(sign * in_memory.view.strides[0]));
   in_memory.shape.erase(in_memory.shape.begin());
   in_memory.view.strides.erase(in_memory.view.strides.begin());
   return in_memory;
@@ -134,32 +149,36 @@ Unrolled Unroller::constant(const Tensor& value) {
   return Unrolled::in_registers(value.dtype(), value.shape(), std::move(elements));
 }
 
+Unrolled Unroller::uniform(const Full& full) {
+  const Value value = is_known(full.value) ? builder_.constant(full.element())
+                                           : builder_.cast(builder_.extent(std::get<Dim>(full.value)), full.dtype);
+  Unrolled all = Unrolled::in_registers(full.dtype, {}, {value});
+  all.shape = full.shape;
+  all.view.strides.assign(all.shape.size(), 0);
+  return all;
+}
+
 Unrolled Unroller::viewed(const Node& node, Unrolled x) {
   std::optional<View> view = node.op->view(x.view, x.shape);
   if (!view) {
     x = Unrolled::in_registers(x.dtype, x.shape, elements_of(x));
     view = node.op->view(x.view, x.shape);
   }
-  has_given_up_ = has_given_up_ || !view;
+  has_given_up_ = has_given_up_ || !view || (x.registers && !(view->offset.known() && is_known(view->strides)));
   x.view = view.value_or(x.view);
-  x.shape = extents_of(node.types[0].shape);
+  x.shape = node.types[0].shape;
   return x;
 }
 
-Unrolleds Unroller::results_of(const Node& node, Unrolleds operands, const Unrolleds& destinations) {
+Unrolleds Unroller::results_of(const Node& node, Unrolleds operands) {
   const Op& op = *node.op;
-  if (const Full* number = op.as<Full>()) {
-    Unrolled uniform = constant(number->element());
-    uniform.shape = extents_of(number->shape);
-    uniform.view.strides.assign(uniform.shape.size(), 0);
-    return {uniform};
-  }
+  if (const Full* full = op.as<Full>()) return {uniform(*full)};
   if (const Constant* known = op.as<Constant>()) return {constant(known->value)};
   if (op.traits().view) return {viewed(node, std::move(operands[0]))};
-  if (op.is<Loop>()) return loop_results(node, operands, destinations);
+  if (op.is<Loop>()) return loop_results(node, operands);
   if (op.is<Branch>()) return branch_results(node, operands);
   ForOp given(*this, node, std::move(operands));
-  if (!op.unroll(given)) has_given_up_ = true;
+  if (!has_numbers_to_unroll(node) || !op.unroll(given)) has_given_up_ = true;
   return std::move(given.results);
 }
 

@@ -6,20 +6,20 @@
 // multiplications. Each op supplies its own arithmetic: see ops/unrolling.hpp.
 #pragma once
 
-#include "graph/node.hpp"
+#include "graph/leaves.hpp"
 #include "runtime/kernel/builder.hpp"
 
 namespace tenon::ir {
 
 struct Unrolled {
   DType dtype;
-  Extents shape;
+  Shape shape;  // Only what is in memory may have sizes.
   View view;
   std::shared_ptr<const Values> registers;  // Null if it is in memory.
   Address memory = {};
 
-  static Unrolled in_registers(DType dtype, const Extents& shape, Values elements);
-  static Unrolled in_memory(DType dtype, const Extents& shape, const Extents& strides, Address first);
+  static Unrolled in_registers(DType dtype, const Shape& shape, Values elements);
+  static Unrolled in_memory(DType dtype, const Shape& shape, const Shape& strides, Address first);
 };
 using Unrolleds = std::vector<Unrolled>;
 
@@ -29,8 +29,11 @@ class Unroller {
   Unroller(Builder& builder, std::int64_t budget) : builder_(builder), budget_(budget) {}
 
   Unrolleds results_of(const Body& body, const Unrolleds& arguments);
+  Unrolleds results_of(const Node& node, Unrolleds operands);
   // A loop writes its stacked outputs to the last of `destinations`, if those are given, and else to scratch.
-  Unrolleds results_of(const Node& node, Unrolleds operands, const Unrolleds& destinations = {});
+  // For `leaves_rows`, see PlannedNode.
+  Unrolleds loop_results(const Node& node, const Unrolleds& operands, const Unrolleds& destinations = {},
+                         const std::vector<bool>& leaves_rows = {});
 
   Value element_of(const Unrolled& tensor, const Extents& index);
   // In row-major order.
@@ -43,16 +46,18 @@ class Unroller {
   class ForOp;
 
   bool affords(std::int64_t work);
+  // An instruction for each element, whose count must be a number.
+  bool affords_each(const Shape& shape);
+  Unrolled uniform(const Full& full);
   Unrolled constant(const Tensor& value);
   Unrolled viewed(const Node& node, Unrolled x);
-  Unrolled in_scratch(DType dtype, const Extents& shape);
+  Unrolled in_scratch(DType dtype, const Shape& shape);
   // With an address, so that it can be indexed when the kernel runs.
   Unrolled addressable(const Unrolled& tensor);
   // Without its first axis. The row is at  sign * position.
   Unrolled row_of(Unrolled in_memory, Value position, std::int64_t sign = 1);
 
   // In unroll_control.cpp.
-  Unrolleds loop_results(const Node& node, const Unrolleds& operands, const Unrolleds& destinations);
   Unrolleds branch_results(const Node& node, const Unrolleds& operands);
   Values flattened(const Unrolleds& tensors);
 

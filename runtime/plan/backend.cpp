@@ -3,7 +3,27 @@
 #include <algorithm>
 #include <chrono>
 
+#include "graph/leaves.hpp"
+#include "graph/traverse.hpp"
+
 namespace tenon {
+
+bool has_only_numbers(const PlannedNode& planned) {
+  const Node& node = *planned.node;
+  const auto is_fixed = [](const Var& x) {
+    return is_known(x.shape()) && (made_by<Full>(x) == nullptr || is_number(x));
+  };
+  return std::ranges::all_of(planned.strides, [](const Shape& strides) { return is_known(strides); }) &&
+         std::ranges::all_of(node.operands, is_fixed) &&
+         std::ranges::all_of(node.types, [](const Type& type) { return is_known(type.shape); }) &&
+         !uses_sizes(*node.op);
+}
+
+KernelRequest::KernelRequest(const PlannedNode& planned, Sizes of_call)
+    : node(*planned.node), sizes(of_call), overwrites(planned.overwrites), commits(planned.commits) {
+  strides.reserve(planned.strides.size());
+  for (const Shape& of_operand : planned.strides) strides.push_back(extents_at(of_operand, sizes));
+}
 
 double Backend::seconds(FunctionRef<void()> kernels) const {
   const auto start = std::chrono::steady_clock::now();

@@ -9,15 +9,35 @@
 
 namespace tenon {
 
-// A node whose extents are known and whose outputs are dense, and not all empty.
-struct KernelRequest {
-  const Node& node;
-  std::vector<Extents> strides;                        // Of each operand.
+// A node as it is planned for a class of sizes. Its outputs are dense.
+struct PlannedNode {
+  NodePtr node;
+  std::vector<Shape> strides;                          // Of each operand.
   std::vector<std::optional<std::size_t>> overwrites;  // For each output, the operand whose memory it takes.
   bool commits = false;  // It may write state, so it must write nothing once an earlier kernel has found a fault.
+  // Of a loop: see unreached_rows.hpp. A launch ends with a count for each of the `uncleared` operands.
+  std::vector<bool> leaves_rows = {};
+  std::vector<std::size_t> uncleared = {};
 
-  Extents shape(std::size_t operand) const { return extents_of(node.operands[operand].shape()); }
-  Extents result_shape(std::size_t output = 0) const { return extents_of(node.types[output].shape); }
+  bool leaves_rows_of(std::size_t output) const { return !leaves_rows.empty() && leaves_rows[output]; }
+};
+
+// Whether every call gets the same kernel.
+bool has_only_numbers(const PlannedNode& planned);
+
+// A planned node with the sizes of one call, at which its outputs are not all empty.
+struct KernelRequest {
+  KernelRequest(const PlannedNode& planned, Sizes of_call);
+
+  std::int64_t extent(const Dim& dim) const { return extent_at(dim, sizes); }
+  Extents shape(std::size_t operand) const { return extents_at(node.operands[operand].shape(), sizes); }
+  Extents result_shape(std::size_t output = 0) const { return extents_at(node.types[output].shape, sizes); }
+
+  const Node& node;  // Its types and fields may hold sizes.
+  Sizes sizes;
+  std::vector<Extents> strides;
+  const std::vector<std::optional<std::size_t>>& overwrites;
+  bool commits;
 };
 
 class Backend {
@@ -38,7 +58,7 @@ class Backend {
   virtual bool takes_strides(const Node& node, std::size_t operand) const = 0;
   // Whether an output may take this operand's memory, if both are dense and alike. Such a kernel cannot fail.
   virtual bool may_overwrite(const Node& node, std::size_t operand) const = 0;
-  virtual Kernel kernel_for(const KernelRequest& request) const = 0;
+  virtual KernelMaker maker_for(const PlannedNode& planned) const = 0;
   // Wraps each call's run of kernels, and returns when the device has done them.
   virtual void execute(FunctionRef<void()> kernels) const = 0;
   // How long the device takes over the kernels. The default is the host's clock.
@@ -47,6 +67,12 @@ class Backend {
   // For use inside `execute`, in order with the kernels. A copy to the host waits for them. The defaults suit the CPU.
   virtual void copy(std::byte* to, const std::byte* from, std::int64_t bytes, Route route) const;
   virtual void clear(std::byte* to, std::int64_t bytes) const;
+  template <class T>
+  T read(const std::byte* scalar) const {
+    T value{};
+    copy(reinterpret_cast<std::byte*>(&value), scalar, sizeof value, Route::to_host);
+    return value;
+  }
   // Notes what recordable kernels do, without doing it. The result does it all, with one launch.
   virtual std::function<void()> record(FunctionRef<void()> kernels) const;
 };

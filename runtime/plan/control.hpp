@@ -1,4 +1,5 @@
-// Loops and branches, for any back end. A body is a program of its own, whose workspace lies in the kernel's scratch.
+// Loops, branches and transfers, for any back end. A body is a program of its own, whose workspace lies in the kernel's
+// scratch.
 #pragma once
 
 #include "runtime/plan/backend.hpp"
@@ -6,9 +7,10 @@
 namespace tenon {
 
 // Its carries must be dense.
-Kernel loop_kernel(const KernelRequest& request, const Backend& backend);
+KernelMaker loop_maker(const PlannedNode& planned, const Backend& backend);
 // For a node whose results are those of `body` on its operands.
-Kernel body_kernel(const Body& body, const KernelRequest& request, const Backend& backend);
-Kernel branch_kernel(const KernelRequest& request, const Backend& backend);
+KernelMaker body_maker(const Body& body, const PlannedNode& planned, const Backend& backend);
+KernelMaker branch_maker(const PlannedNode& planned, const Backend& backend);
+KernelMaker transfer_maker(const Dim& bytes, bool to_gpu, const Backend& backend);
 
 }  // namespace tenon

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/memory.hpp"
@@ -14,7 +15,7 @@ namespace tenon {
 namespace ir {
 struct Instance;
 }
-struct Program;
+class Program;
 
 // The host threads that a kernel may use, each with scratch memory of its own.
 struct Workers {
@@ -49,5 +50,8 @@ struct Kernel {
   std::shared_ptr<const ir::Instance> code = {};              // All of its work, or the epilogue of its product.
   std::vector<std::shared_ptr<const Program>> programs = {};  // Those of its bodies.
 };
+
+// Makes a node's kernel for the sizes of one call. Whatever holds for their whole class has been done already.
+using KernelMaker = std::function<Kernel(std::span<const std::int64_t> sizes)>;
 
 }  // namespace tenon

@@ -1,23 +1,32 @@
 #include "runtime/plan/layout.hpp"
 
-#include "core/array.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/views.hpp"
+#include "runtime/plan/in_place.hpp"
 
 namespace tenon {
 namespace {
 
 class Arranger {
  public:
-  Arranger(Layout& layout, const Backend& backend) : placements_(layout.placements), backend_(backend) {}
+  Arranger(Layout& layout, const Backend& backend, const Nodes& order)
+      : layout_(layout), placements_(layout.placements), backend_(backend) {
+    for (const NodePtr& node : order)
+      for (const std::optional<std::size_t>& operand : written_operands(*node))
+        if (operand) will_be_written_[under_views(node->operands[*operand])] = layout.has_writes = true;
+  }
 
   Vars arranged(const NodePtr& node, Vars x) {
-    if (node->op->traits().view) return {viewed(node, std::move(x))};
+    if (node->op->is<Input>()) return outputs_of(node);
+    if (node->op->traits().view) return {kept_apart(*node, viewed(node, std::move(x)))};
     const bool on_gpu = backend_.is_gpu() && (!is_computed(*node) || backend_.has_kernel(*node));
     for (std::size_t i = 0; i < x.size(); ++i) {
       x[i] = moved(x[i], on_gpu);
       if (!(on_gpu ? backend_ : backend_.host()).takes_strides(*node, i)) x[i] = dense(x[i]);
     }
+    if (layout_.has_writes)
+      for (const std::optional<std::size_t>& operand : written_operands(*node))
+        if (operand) layout_.is_written[layout_.owner_of(x[*operand])] = true;
     Vars outputs = remake_if_changed(node, std::move(x));
     for (Var& output : outputs) output = own_buffer(output, on_gpu);
     return outputs;
@@ -34,7 +43,7 @@ class Arranger {
     if (placements_[value].on_gpu == to_gpu) return value;
     Vars views;
     while (!is_set(twins_[value]) && op_of(value).traits().view &&
-           (to_gpu ? 4 : 1) * bytes_of(value) >= bytes_of(operands_of(value)[0])) {
+           (to_gpu ? 4 : 1) * estimate(bytes_of(value)) >= estimate(bytes_of(operands_of(value)[0]))) {
       views.push_back(value);
       value = operands_of(views.back())[0];
     }
@@ -52,15 +61,26 @@ class Arranger {
   }
 
  private:
+  // A view would keep the whole of an old version alive, so a small part is copied before the next write.
+  Var kept_apart(const Node& original, const Var& view) {
+    constexpr double least_whole = 256, greatest_share = 0.125;
+    const Var& source = original.operands[0];
+    if (!layout_.has_writes || !will_be_written_[source] || made_by<Full>(source) != nullptr) return view;
+    const double whole = element_count(source.shape());
+    if (whole >= least_whole && element_count(view.shape()) <= greatest_share * whole) return fresh_copy(view);
+    will_be_written_[original] = true;
+    return view;
+  }
+
   Var own_buffer(const Var& value, bool on_gpu) {
-    const Extents shape = extents_of(value.shape());
     const bool is_uniform = made_by<Full>(value) != nullptr;
-    placements_[value] = {value, {0, is_uniform ? Extents(shape.size(), 0) : dense_strides(shape)}, on_gpu};
+    placements_[value] = {value, is_uniform ? View{0, Shape(value.shape().size(), 0)} : View::dense(value.shape()),
+                          on_gpu};
     return value;
   }
 
   Var dense(const Var& value) {
-    if (is_dense(extents_of(value.shape()), placements_[value].view.strides)) return value;
+    if (placements_[value].view.is_dense(value.shape())) return value;
     if (!is_set(copies_[value])) copies_[value] = fresh_copy(value);
     return copies_[value];
   }
@@ -68,7 +88,7 @@ class Arranger {
   Var viewed(const NodePtr& node, Vars x) {
     for (;; x[0] = dense(x[0])) {
       const Placement& source = placements_[x[0]];
-      const std::optional<View> view = node->op->view(source.view, extents_of(x[0].shape()));
+      const std::optional<View> view = node->op->view(source.view, x[0].shape());
       if (!view) continue;
       Var output = remake_if_changed(node, std::move(x))[0];
       placements_[output] = {source.owner, *view, source.on_gpu};
@@ -76,14 +96,16 @@ class Arranger {
     }
   }
 
+  Layout& layout_;
   ValueMap<Placement>& placements_;
   const Backend& backend_;
   ValueMap<Var> copies_, twins_;
+  ValueMap<bool> will_be_written_;  // Among the values as they were before layout, views included.
 };
 
 }  // namespace
 
-std::int64_t bytes_of(const Var& value) { return count_of(extents_of(value.shape())) * size_of(value.dtype()); }
+Dim bytes_of(const Var& value) { return product_of(value.shape()) * size_of(value.dtype()); }
 
 bool is_computed(const Node& node) {
   const Op& op = *node.op;
@@ -92,20 +114,21 @@ bool is_computed(const Node& node) {
 
 bool Layout::fills_owner(const Var& value) {
   const Placement& place = placements[value];
-  return place.view.offset == 0 && is_dense(extents_of(value.shape()), place.view.strides) &&
+  return place.view.offset == 0 && place.view.is_dense(value.shape()) &&
          product_of(value.shape()) == product_of(place.owner.shape());
 }
 
-Layout lay_out(const Body& body, const std::vector<Extents>& parameter_strides, const Backend& backend,
+Layout lay_out(const Body& body, const std::vector<Shape>& parameter_strides, const Backend& backend,
                const std::vector<std::size_t>& on_host) {
-  Layout layout{{body.parameters, {}}, {}};
+  Layout layout{{body.parameters, {}}, {}, {}};
   for (std::size_t i = 0; i < body.parameters.size(); ++i)
     layout.placements[body.parameters[i]] = {body.parameters[i], View{0, parameter_strides[i]}, backend.is_gpu()};
   for (const std::size_t i : on_host) layout.placements[body.parameters[i]].on_gpu = false;
 
-  Arranger arranger(layout, backend);
-  layout.body.results = rebuild(body.results, body.parameters, body.parameters,
-                                [&](const NodePtr& node, Vars x) { return arranger.arranged(node, std::move(x)); });
+  const SortedGraph graph(body.results);
+  Arranger arranger(layout, backend, graph.order);
+  layout.body.results =
+      graph.rebuilt([&](const NodePtr& node, Vars x) { return arranger.arranged(node, std::move(x)); });
 
   ValueMap<bool> taken;
   for (Var& result : layout.body.results) {

@@ -1,27 +1,27 @@
-// A body as a fixed list of kernels over planned memory.
+// A body as a fixed list of kernels over planned memory, for the sizes of one call.
 #pragma once
 
-#include "runtime/plan/backend.hpp"
+#include "runtime/plan/blueprint.hpp"
 
 namespace tenon {
 
-struct Program {
+class Program {
+ public:
   struct Address {
-    enum class Space : std::uint8_t { workspace, external, constant, device_workspace } space = Space::workspace;
+    Space space = Space::workspace;
     std::size_t index = 0;  // Of the external or the constant.
     std::int64_t offset = 0;
   };
   struct Step {
-    Kernel kernel;
-    std::vector<Address> operands;
-    std::int64_t scratch_offset = 0;
-    NodePtr node;
-    std::int64_t device_scratch_offset = 0;
+    const Kernel* kernel;
+    std::span<const Address> operands;
+    std::int64_t scratch_offset, device_scratch_offset;
+    const Blueprint::Step* planned;
   };
   // While one lives, the programs that its thread runs, those of bodies too, hand it their steps to run.
   class Watcher {
    public:
-    using Watch = FunctionRef<void(const Step&, FunctionRef<void()> run)>;
+    using Watch = FunctionRef<void(const Program&, const Step&, FunctionRef<void()> run)>;
     explicit Watcher(Watch watch);
     Watcher(const Watcher&) = delete;
     Watcher& operator=(const Watcher&) = delete;
@@ -34,6 +34,12 @@ struct Program {
     Watch watch_;
     const Watcher* outer_;
   };
+
+  // It only evaluates extents and offsets, and gives the kernels theirs. A LimitError if the memory limit is too low.
+  explicit Program(std::shared_ptr<const Blueprint> blueprint, Sizes sizes = {});
+  // Its steps point into it.
+  Program(Program&&) = default;
+  Program& operator=(Program&&) = default;
 
   // `externals` points at each parameter, then at dense memory for each result but the updates.
   void run(std::byte* const* externals, std::byte* workspace, const Workers& workers,
@@ -52,23 +58,37 @@ struct Program {
     return {threads, memory + workspace_bytes, worker_scratch_bytes};
   }
 
-  Body body;  // As laid out, copies included.
+  // ---- For whatever reads plans. These have numbers for all extents ----
+
+  Body body() const;
+  NodePtr node_of(const Step& step) const;
+  Sizes sizes() const { return sizes_; }
+  const Blueprint& blueprint() const { return *blueprint_; }
+
   std::vector<Step> steps;
-  Tensors constants;
-  std::vector<std::byte*> constant_data;
   std::int64_t workspace_bytes = 0, worker_scratch_bytes = 0, device_workspace_bytes = 0, kernel_count = 0;
-  std::int64_t live_bytes = 0;       // The most of the two workspaces that is in use at once.
   std::size_t recordable_steps = 0;  // How many at the end are.
+
+ private:
+  void add_constants();
+  void add_kernels(Extents& bytes, Extents& device_bytes);
+  void add_addresses(const Extents& offsets, const Extents& device_offsets);
+  [[noreturn]] void refuse_workspace() const;
+  void launch(const Step& step, const Launch& memory) const;
+
+  std::shared_ptr<const Blueprint> blueprint_;
+  Extents sizes_;
+  std::vector<Step> undoing_steps_;
+  std::vector<Kernel> kernels_;  // Those that depend on sizes.
+  std::vector<Address> addresses_;
+  Tensors size_constants_;
+  std::vector<std::byte*> constants_;
 };
 
-// The body's last results are new values for the `updated` parameters, which are dense. Those are written only after
-// everything that can fail, and every result sees their old values. For `on_host`, see `lay_out`.
-Program plan_program(const Body& body, const std::vector<Extents>& parameter_strides, const Backend& backend,
-                     const std::vector<std::size_t>& updated = {}, const std::vector<std::size_t>& on_host = {});
-
 // A program without updates whose arguments are on the CPU, and one run of it, whose results are too.
-Program plan_from_host(const Body& body, const std::vector<Extents>& parameter_strides, const Backend& backend);
+Program plan_from_host(const Body& body, const std::vector<Shape>& parameter_strides, const Backend& backend,
+                       Sizes sizes = {});
 Tensors run_once(const Program& program, const Tensors& arguments, const Backend& backend);
-std::vector<Extents> strides_of(const Tensors& tensors);
+std::vector<Shape> strides_of(const Tensors& tensors);
 
 }  // namespace tenon

@@ -28,11 +28,12 @@ std::string listed(const Types& types) {
 std::string kernels_as_text(const Program& program) {
   std::string text;
   for (const auto& step : program.steps) {
-    const Node& node = *step.node;
+    const NodePtr sized = program.node_of(step);
+    const Node& node = *sized;
     const std::string name = node.op->traits().is_users ? in_quotes(node.op->name()) : std::string(node.op->name());
     text += fmt::format("kernel {}({}) -> {}\n", name, listed(types_of(node.operands)), listed(node.types));
-    if (step.kernel.code) text += indented(ir::to_text(*step.kernel.code));
-    for (const auto& body : step.kernel.programs)
+    if (step.kernel->code) text += indented(ir::to_text(*step.kernel->code, program.sizes()));
+    for (const auto& body : step.kernel->programs)
       text += indented("body {\n" + indented(kernels_as_text(*body)) + "}\n");
   }
   return text;

@@ -186,15 +186,15 @@ class FaultyBackend final : public Backend {
     return real_.may_overwrite(node, operand);
   }
   void execute(FunctionRef<void()> kernels) const override { real_.execute(kernels); }
-  Kernel kernel_for(const KernelRequest& request) const override {
-    Kernel kernel = real_.kernel_for(request);
+  KernelMaker maker_for(const PlannedNode& planned) const override {
+    Kernel kernel = real_.maker_for(planned)({});
     const std::size_t output = op_ == "loop" ? 1 : 0;  // A loop's first is its count of steps.
-    if (request.node.op->name() == op_ && request.node.types[output].dtype == f32)
-      kernel.run = [run = kernel.run, result = request.strides.size() + output](const Launch& launch) {
+    if (planned.node->op->name() == op_ && planned.node->types[output].dtype == f32)
+      kernel.run = [run = kernel.run, result = planned.strides.size() + output](const Launch& launch) {
         run(launch);
         *launch.operand<float>(result) *= 1.01F;
       };
-    return kernel;
+    return [kernel](Sizes) { return kernel; };
   }
 
  private:

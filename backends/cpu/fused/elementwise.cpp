@@ -11,38 +11,49 @@
 namespace tenon::cpu {
 namespace {
 
-GemmShape gemm_shape(const KernelRequest& request, std::size_t left) {
-  const Extents c = request.result_shape();
+GemmShape gemm_shape(const PlannedNode& planned, std::size_t left, Sizes sizes) {
+  const Node& node = *planned.node;
+  const Shape& c = node.types[0].shape;
   const std::size_t leading = c.size() - 2;
-  const auto matrix = [&](const Extents& strides) {
-    return MatrixStrides{strides[leading], strides.back(), part_of(strides, 0, leading)};
+  const auto of_batch = [&](const Shape& list) {
+    Extents numbers(leading);
+    for (std::size_t axis = 0; axis < leading; ++axis) numbers[axis] = extent_at(list[axis], sizes);
+    return numbers;
   };
-  return {request.node.operands[0].dtype(),
-          c[leading],
-          c.back(),
-          request.shape(left).back(),
-          matrix(request.strides[left]),
-          matrix(request.strides[left + 1]),
-          matrix(dense_strides(c)),
-          part_of(c, 0, leading),
-          left > 0};
+  const auto matrix = [&](const Shape& strides) {
+    return MatrixStrides{extent_at(strides[leading], sizes), extent_at(strides.back(), sizes), of_batch(strides)};
+  };
+  const std::int64_t m = extent_at(c[leading], sizes), n = extent_at(c.back(), sizes);
+  GemmShape shape{node.operands[0].dtype(),
+                  m,
+                  n,
+                  extent_at(node.operands[left].shape().back(), sizes),
+                  matrix(planned.strides[left]),
+                  matrix(planned.strides[left + 1]),
+                  MatrixStrides{n, 1},
+                  of_batch(c),
+                  left > 0};
+  shape.c.batch = dense_strides(shape.batch);
+  for (std::int64_t& stride : shape.c.batch) stride *= m * n;
+  return shape;
 }
 
 // One GEMM for each pair of factors, into operand `holder` or else into scratch. The last has the epilogue, which finds
 // the sum in its launch's operand 2 and the node's own table of operands in operand 3.
-Kernel products_kernel(const KernelRequest& request, std::size_t factors, std::optional<std::size_t> holder,
-                       const GemmEpilogue& epilogue = {}) {
-  const std::int64_t bytes = count_of(request.result_shape()) * size_of(request.node.operands[0].dtype());
-  const std::int64_t sum_bytes = holder ? 0 : round_up(bytes, buffer_alignment);
+Kernel products_kernel(const PlannedNode& planned, Sizes sizes, std::size_t factors, std::optional<std::size_t> holder,
+                       GemmEpilogue epilogue = {}) {
+  const Node& node = *planned.node;
+  const std::int64_t elements = holder ? 0 : count_of(extents_at(node.types[0].shape, sizes));
+  const std::int64_t sum_bytes = round_up(elements * size_of(node.operands[0].dtype()), buffer_alignment);
   Kernel kernel;
   std::vector<Kernel> gemms;
   for (std::size_t left = 0; left < factors; left += 2) {
-    const Kernel& gemm =
-        gemms.emplace_back(gemm_kernel(gemm_shape(request, left), left + 2 == factors ? epilogue : GemmEpilogue{}));
+    const Kernel& gemm = gemms.emplace_back(gemm_kernel(
+        gemm_shape(planned, left, sizes), left + 2 == factors ? std::exchange(epilogue, {}) : GemmEpilogue{}));
     kernel.scratch_bytes = std::max(kernel.scratch_bytes, sum_bytes + gemm.scratch_bytes);
     kernel.worker_scratch_bytes = std::max(kernel.worker_scratch_bytes, gemm.worker_scratch_bytes);
   }
-  kernel.run = [=](const Launch& launch) {
+  kernel.run = [=, gemms = std::move(gemms)](const Launch& launch) {
     for (std::size_t i = 0; i < gemms.size(); ++i) {
       const std::array operands{launch.operands[2 * i], launch.operands[2 * i + 1],
                                 holder ? launch.operands[*holder] : launch.scratch,
@@ -55,7 +66,7 @@ Kernel products_kernel(const KernelRequest& request, std::size_t factors, std::o
 
 // The product goes where an output will, if one can take it; else to scratch. Each block of it is then finished in
 // cache.
-Kernel epilogue_kernel(const Body& body, std::size_t factors, const KernelRequest& request, Execution execution) {
+KernelMaker epilogue_maker(const Body& body, std::size_t factors, const PlannedNode& planned, Execution execution) {
   const Nodes nodes = topological_order(body.results);
   const Var product =
       output_of(*std::ranges::find_if(nodes, [](const NodePtr& node) { return node->op->is<MatMul>(); }));
@@ -63,7 +74,7 @@ Kernel epilogue_kernel(const Body& body, std::size_t factors, const KernelReques
   const Body epilogue{joined(Vars{stand_in}, part_of(body.parameters, factors)),
                       substitute(body.results, {product}, {stand_in})};
 
-  std::vector<std::optional<std::size_t>> overwrites = request.overwrites;
+  std::vector<std::optional<std::size_t>> overwrites = planned.overwrites;
   std::optional<std::size_t> holder;
   for (std::size_t i = 0; i < overwrites.size(); ++i) {
     std::optional<std::size_t>& input = overwrites[i];
@@ -74,35 +85,41 @@ Kernel epilogue_kernel(const Body& body, std::size_t factors, const KernelReques
       input = 0;
     }
   }
-  const Extents extents = request.result_shape(), dense = dense_strides(extents);
-  const std::vector strides = joined(joined(std::vector<Extents>{dense}, part_of(request.strides, factors)),
+  const Shape &shape = planned.node->types[0].shape, dense = View::dense(shape).strides;
+  const std::vector strides = joined(joined(std::vector<Shape>{dense}, part_of(planned.strides, factors)),
                                      std::vector(body.results.size(), dense));
-  const auto code =
-      std::make_shared<const Executable>(ir::lower_elementwise(epilogue, extents, strides, overwrites), execution);
+  const Executable routine(ir::lower_elementwise(epilogue, shape, strides, overwrites), execution);
 
   // A worker's scratch starts with the epilogue's table of arrays.
   const auto table_bytes = round_up(std::ssize(strides) * std::int64_t{sizeof(std::byte*)}, buffer_alignment);
-  const auto finish = [=, others = strides.size() - 1](const Launch& launch, const GemmBlock& block,
-                                                       std::byte* scratch) {
-    auto** arrays = reinterpret_cast<std::byte**>(scratch);
-    arrays[0] = launch.operands[2];
-    std::copy_n(launch.operand<std::byte* const>(3) + factors, others, arrays + 1);
-    const Box box = box_in(extents, block.batch, {block.first_row, block.rows}, {block.first_column, block.columns});
-    code->run(arrays, box.data(), scratch + table_bytes);
+  return [=, others = strides.size() - 1](Sizes sizes) {
+    Executable sized = routine.at(sizes);
+    GemmEpilogue finish{{}, table_bytes + sized.scratch_bytes()};
+    finish.run = [=, code = std::move(sized), extents = extents_at(shape, sizes)](
+                     const Launch& launch, const GemmBlock& block, std::byte* scratch) {
+      auto** arrays = reinterpret_cast<std::byte**>(scratch);
+      arrays[0] = launch.operands[2];
+      std::copy_n(launch.operand<std::byte* const>(3) + factors, others, arrays + 1);
+      const Box box = box_in(extents, block.batch, {block.first_row, block.rows}, {block.first_column, block.columns});
+      code.run(arrays, box.data(), scratch + table_bytes);
+    };
+    Kernel kernel = products_kernel(planned, sizes, factors, holder, std::move(finish));
+    kernel.code = routine.instance();
+    return kernel;
   };
-  Kernel kernel = products_kernel(request, factors, holder, {finish, table_bytes + code->scratch_bytes()});
-  kernel.code = code->instance();
-  return kernel;
 }
 
 }  // namespace
 
-Kernel fused_kernel(const KernelRequest& request, Execution execution) {
-  const Node& node = request.node;
-  if (node.op->is<MatMul>()) return products_kernel(request, node.operands.size(), node.operands.size());
+KernelMaker fused_maker(const PlannedNode& planned, Execution execution) {
+  const Node& node = *planned.node;
+  if (node.op->is<MatMul>())
+    return [planned, factors = node.operands.size()](Sizes sizes) {
+      return products_kernel(planned, sizes, factors, factors);
+    };
   if (const Fused* fused = node.op->as<Fused>(); fused != nullptr && fused->factors > 0)
-    return epilogue_kernel(fused->body, static_cast<std::size_t>(fused->factors), request, execution);
-  return grid_kernel(ir::lower_elementwise(node, request.strides, request.overwrites), execution);
+    return epilogue_maker(fused->body, static_cast<std::size_t>(fused->factors), planned, execution);
+  return grid_maker(ir::lower_elementwise(planned), execution);
 }
 
 }  // namespace tenon::cpu

@@ -12,6 +12,6 @@ using Box = std::array<Range, max_rank>;
 Box box_in(const Extents& grid, std::int64_t matrix, Range rows, Range columns);
 
 // The routine has a grid, and no checks.
-Kernel grid_kernel(ir::Instance instance, Execution execution);
+KernelMaker grid_maker(ir::Instance instance, Execution execution);
 
 }  // namespace tenon::cpu

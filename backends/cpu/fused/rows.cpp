@@ -1,4 +1,7 @@
 // Runs a FusedRows body as a program of its own on one block of rows at a time, in the worker's scratch.
+//
+// A block has one position on each axis before the cut, some along the cut, and all of each axis after it. How many
+// along the cut is one more size, so the whole blocks and the last, shorter one have a blueprint in common.
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/tuning.hpp"
@@ -6,7 +9,6 @@
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
 #include "ops/primitives/fused.hpp"
-#include "runtime/plan/arena.hpp"
 #include "runtime/plan/program.hpp"
 
 namespace tenon::cpu {
@@ -14,55 +16,127 @@ namespace {
 
 constexpr std::int64_t block_elements = tuning::routines::row_block_elements;
 
-// The plan for blocks of one shape.
+// How many positions along the cut fill a block, if each has `slice` elements.
+std::int64_t length_along_cut(std::int64_t slice, std::int64_t extent, bool is_last_axis) {
+  if (slice * extent <= block_elements) return extent;
+  const std::int64_t least = is_last_axis ? FusedRows::least_adjacent_rows : 1;
+  return std::min(extent, std::max(block_elements / slice / least, std::int64_t{1}) * least);
+}
+
+// The body, planned for blocks of one length along the cut.
+struct BlockPlan {
+  std::shared_ptr<const Blueprint> blueprint;
+  // The results whose blocks are not contiguous. Each is made in scratch, then copied.
+  std::vector<std::size_t> staged;
+};
+
+// What the kernel knows for a whole class of sizes.
+class RowsPlan {
+ public:
+  RowsPlan(const PlannedNode& planned, Execution execution)
+      : node(planned.node),
+        extents(node->op->as<FusedRows>()->extents),
+        strides(planned.strides),
+        backend_(backend(execution)) {
+    for (const Type& type : node->types) strides.push_back(View::dense(type.shape).strides);
+    for (const Type& type : joined(types_of(node->operands), node->types)) element_bytes.push_back(size_of(type.dtype));
+    choose_cut();
+    if (has_only_numbers(planned)) return;
+    const std::int64_t typical = length_along_cut(estimate(slice), estimate(extents[cut]), cut + 1 == extents.size());
+    // No block is longer than this range allows, and its middle is near the typical length.
+    for_any_length_ = for_length(size_in({1, std::max(typical * typical, block_elements)}, block_length_place, "rows"));
+  }
+
+  // Numbers make better kernels, where all calls have the same.
+  BlockPlan for_blocks_of(std::int64_t length) const { return for_any_length_ ? *for_any_length_ : for_length(length); }
+
+  NodePtr node;
+  Shape extents;
+  std::vector<Shape> strides;  // Of each operand, then of each result.
+  Extents element_bytes;       // Likewise.
+  std::size_t cut = 0;
+  Dim slice = 1;  // The elements of the largest operand at one position along the cut.
+
+ private:
+  // Outer axes shrink to 1 until one, the cut, need only be shortened.
+  void choose_cut() {
+    Shape block = extents;
+    for (const Var& operand : node->operands)
+      if (element_count(operand.shape()) > element_count(block)) block = operand.shape();
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      if (extents[axis] == 1) continue;
+      cut = axis;
+      block[axis] = 1;
+      slice = product_of(block);
+      if (estimate(slice) <= block_elements) return;
+    }
+  }
+
+  BlockPlan for_length(const Dim& length) const {
+    Shape block = extents;
+    std::fill_n(block.begin(), cut, 1);
+    block[cut] = length;
+    const Body body = node->op->as<FusedRows>()->body_for(block);
+    BlockPlan plan{plan_body(body, part_of(strides, 0, body.parameters.size()), backend_), {}};
+    for (std::size_t i = 0; i < body.results.size(); ++i)
+      if (!View{0, strides[body.parameters.size() + i]}.is_dense(body.results[i].shape())) plan.staged.push_back(i);
+    return plan;
+  }
+
+  const Backend& backend_;
+  std::optional<BlockPlan> for_any_length_;
+};
+
 struct BlockProgram {
-  // A result whose block is not contiguous is made in scratch, then copied.
   struct Staged {
     std::size_t operand;
     std::int64_t offset;
     StridedCopy copy;
   };
 
-  BlockProgram(const FusedRows& op, const KernelRequest& request, const Extents& block, Execution execution) {
-    const Body body = bind_extents(op.body, FusedRows::bindings_for(block));
-    program = plan_program(body, request.strides, backend(execution));
-    Arena scratch;
-    scratch.take(static_cast<std::int64_t>((body.parameters.size() + body.results.size()) * sizeof(std::byte*)));
-    for (std::size_t i = 0; i < body.results.size(); ++i) {
+  BlockProgram(const RowsPlan& rows, const BlockPlan& plan, Sizes sizes)
+      : program(plan.blueprint, sizes),
+        workspace(round_up(std::ssize(rows.strides) * std::int64_t{sizeof(std::byte*)}, buffer_alignment)) {
+    const Body& body = plan.blueprint->body;
+    for (const std::size_t i : plan.staged) {
+      const std::size_t operand = body.parameters.size() + i;
       const DType dtype = body.results[i].dtype();
-      const Extents shape = extents_of(body.results[i].shape()), strides = dense_strides(request.result_shape(i));
-      if (is_dense(shape, strides)) continue;
-      staged.push_back({body.parameters.size() + i,
-                        scratch.take(count_of(shape) * size_of(dtype)),
-                        {shape, strides, dense_strides(shape), dtype}});
+      const Extents shape = extents_at(body.results[i].shape(), sizes);
+      staged.push_back({operand, workspace,
+                        StridedCopy(shape, extents_at(rows.strides[operand], sizes), dense_strides(shape), dtype)});
+      workspace += round_up(count_of(shape) * size_of(dtype), buffer_alignment);
     }
-    workspace = scratch.size();
   }
 
   Program program;
   std::vector<Staged> staged;
-  std::int64_t workspace = 0;  // Its offset in scratch, which starts with the table of operands.
+  std::int64_t workspace;  // Its offset in scratch, which starts with the table of operands.
 };
 
 class RowRunner {
  public:
-  RowRunner(const FusedRows& op, const KernelRequest& request, Execution execution) : block_(op.extents) {
-    choose_block(op, request);
-    Extents counts(block_.size());
-    std::ranges::transform(op.extents, block_, counts.begin(), ceil_div);
-    blocks_ = count_of(counts);
-    blocks_along_cut_ = counts[cut_];
+  RowRunner(const RowsPlan& plan, Sizes sizes) : counts_(extents_at(plan.extents, sizes)) {
+    const std::int64_t extent = counts_[plan.cut], slice = extent_at(plan.slice, sizes);
+    const std::int64_t length = length_along_cut(slice, extent, plan.cut + 1 == counts_.size());
+    counts_.resize(plan.cut + 1);
+    counts_.back() = ceil_div(extent, length);
+    blocks_ = count_of(counts_);
+    block_cost_ = slice * length / 2;
 
-    const Types types = joined(types_of(request.node.operands), request.node.types);
-    std::vector<Extents> steps = request.strides;
-    for (const Type& type : request.node.types) steps.push_back(dense_strides(extents_of(type.shape)));
-    for (std::size_t i = 0; i < steps.size(); ++i)
-      for (std::size_t axis = 0; axis < block_.size(); ++axis) steps[i][axis] *= block_[axis] * size_of(types[i].dtype);
-    corners_ = Walk(counts, steps, 1);
+    steps_.reserve(plan.strides.size() * counts_.size());
+    for (std::size_t i = 0; i < plan.strides.size(); ++i) {
+      for (std::size_t axis = 0; axis < counts_.size(); ++axis)
+        steps_.push_back(extent_at(plan.strides[i][axis], sizes) * plan.element_bytes[i]);
+      steps_.back() *= length;
+    }
 
-    programs_.emplace_back(op, request, block_, execution);
-    if (const std::int64_t rest = op.extents[cut_] % block_[cut_]; rest > 0)
-      programs_.emplace_back(op, request, with_item(block_, static_cast<int>(cut_), rest), execution);
+    Extents of_block(sizes.begin(), sizes.end());
+    programs_.reserve(2);
+    for (const std::int64_t rows : {length, extent % length})
+      if (rows > 0) {
+        if (!sizes.empty()) of_block[block_length_place] = rows;
+        programs_.emplace_back(plan, plan.for_blocks_of(rows), of_block);
+      }
   }
 
   const Program& whole_block() const { return programs_.front().program; }
@@ -80,49 +154,40 @@ class RowRunner {
   }
 
  private:
-  // Outer axes shrink to 1 until one, the cut, need only be shortened.
-  void choose_block(const FusedRows& op, const KernelRequest& request) {
-    std::int64_t row = 1;
-    for (const Var& operand : request.node.operands)
-      row = std::max(row, count_of(extents_of(operand.shape())) / count_of(op.extents));
-    for (std::size_t axis = 0; axis < block_.size() && row * count_of(block_) > block_elements; ++axis) {
-      if (block_[axis] == 1) continue;
-      const std::int64_t slice = row * count_of(block_) / block_[axis],
-                         least = axis + 1 == block_.size() ? FusedRows::least_adjacent_rows : 1;
-      cut_ = axis;
-      block_[axis] = std::min(block_[axis], std::max(block_elements / slice / least, std::int64_t{1}) * least);
-    }
-    block_cost_ = row * count_of(block_) / 2;
-  }
-
   void run_block(const Launch& launch, std::int64_t block, std::byte* scratch) const {
-    const BlockProgram& plan =
-        block % blocks_along_cut_ == blocks_along_cut_ - 1 ? programs_.back() : programs_.front();
+    const std::size_t axes = counts_.size(), arrays = steps_.size() / axes;
+    std::array<std::int64_t, max_rank> place;
+    for (std::size_t axis = axes; axis-- > 0; block /= counts_[axis]) place[axis] = block % counts_[axis];
     const auto corner = [&](std::size_t i) {
-      return launch.operands[i] + corners_.offset(i, block, corners_.extents.size());
+      std::byte* first = launch.operands[i];
+      for (std::size_t axis = 0; axis < axes; ++axis) first += place[axis] * steps_[i * axes + axis];
+      return first;
     };
+
+    const BlockProgram& plan = place[axes - 1] == counts_.back() - 1 ? programs_.back() : programs_.front();
     auto** externals = reinterpret_cast<std::byte**>(scratch);
-    for (std::size_t i = 0; i < corners_.strides.size(); ++i) externals[i] = corner(i);
+    for (std::size_t i = 0; i < arrays; ++i) externals[i] = corner(i);
     for (const BlockProgram::Staged& result : plan.staged) externals[result.operand] = scratch + result.offset;
     plan.program.run(externals, scratch + plan.workspace, 1);
     for (const BlockProgram::Staged& result : plan.staged)
       result.copy.run(corner(result.operand), scratch + result.offset);
   }
 
-  Extents block_;
-  std::size_t cut_ = 0;
-  std::int64_t blocks_ = 1, blocks_along_cut_ = 1, block_cost_ = 1;
-  Walk corners_{{}, {}, 0};  // In bytes.
+  Extents counts_;  // Of blocks, along each axis up to the cut.
+  Extents steps_;   // In bytes, from block to block along each of those, for one array after another.
+  std::int64_t blocks_ = 1, block_cost_ = 1;
   std::vector<BlockProgram> programs_;
 };
 
 }  // namespace
 
-Kernel fused_rows_kernel(const KernelRequest& request, Execution execution) {
-  const auto runner = std::make_shared<const RowRunner>(*request.node.op->as<FusedRows>(), request, execution);
-  return {.run = [runner](const Launch& launch) { runner->run(launch); },
-          .worker_scratch_bytes = runner->worker_scratch_bytes(),
-          .programs = {{runner, &runner->whole_block()}}};
+KernelMaker fused_rows_maker(const PlannedNode& planned, Execution execution) {
+  return [plan = std::make_shared<const RowsPlan>(planned, execution)](Sizes sizes) -> Kernel {
+    const auto runner = std::make_shared<const RowRunner>(*plan, sizes);
+    return {.run = [runner](const Launch& launch) { runner->run(launch); },
+            .worker_scratch_bytes = runner->worker_scratch_bytes(),
+            .programs = {{runner, &runner->whole_block()}}};
+  };
 }
 
 }  // namespace tenon::cpu

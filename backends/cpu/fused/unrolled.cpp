@@ -7,23 +7,23 @@
 
 namespace tenon::cpu {
 
-Kernel loop_kernel(const KernelRequest& request, Execution execution) {
+KernelMaker loop_maker(const PlannedNode& planned, Execution execution) {
   const std::int64_t work_per_kernel = execution == Execution::interpreted
                                            ? tuning::routines::interpreted_work_per_kernel
                                            : tuning::routines::compiled_work_per_kernel;
-  std::optional<ir::Instance> small = ir::lower_small_loop(request.node, request.strides, work_per_kernel);
-  if (!small) return tenon::loop_kernel(request, backend(execution));
-  const auto code = std::make_shared<const Executable>(std::move(*small), execution);
-  return {.run = [code](const Launch& launch) { code->run(launch.operands, nullptr, launch.scratch); },
-          .scratch_bytes = code->scratch_bytes(),
-          .code = code->instance()};
+  std::optional<ir::Instance> small = ir::lower_small_loop(planned, work_per_kernel);
+  if (!small) return tenon::loop_maker(planned, backend(execution));
+  return [routine = Executable(std::move(*small), execution)](Sizes sizes) -> Kernel {
+    return {
+        .run = [code = routine.at(sizes)](const Launch& launch) { code.run(launch.operands, nullptr, launch.scratch); },
+        .scratch_bytes = routine.scratch_bytes(),
+        .code = routine.instance()};
+  };
 }
 
-Kernel fused_lanes_kernel(const KernelRequest& request, Execution execution) {
-  if (std::optional<ir::Instance> lanes = ir::lower_lanes(request.node, request.strides))
-    return grid_kernel(std::move(*lanes), execution);
-  const FusedLanes& op = *request.node.op->as<FusedLanes>();
-  return body_kernel(op.body_for_all_lanes(), request, backend(execution));
+KernelMaker fused_lanes_maker(const PlannedNode& planned, Execution execution) {
+  if (std::optional<ir::Instance> lanes = ir::lower_lanes(planned)) return grid_maker(std::move(*lanes), execution);
+  return body_maker(planned.node->op->as<FusedLanes>()->body_for_all_lanes(), planned, backend(execution));
 }
 
 }  // namespace tenon::cpu

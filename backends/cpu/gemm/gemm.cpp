@@ -47,12 +47,12 @@ struct Product : GemmShape {
 };
 
 // An axis of extent 1 is contiguous, whatever its stride says.
-Product normalised(const GemmShape& shape) {
-  Product product{shape};
-  if (shape.m == 1) product.a.row = product.c.row = 1;
-  if (shape.n == 1) product.b.column = product.c.column = 1;
-  if (shape.k == 1) product.a.column = product.b.row = 1;
-  if (shape.k == 0) product.a = product.b = {0, 0, Extents(shape.batch.size())};
+Product normalised(GemmShape shape) {
+  Product product{std::move(shape)};
+  if (product.m == 1) product.a.row = product.c.row = 1;
+  if (product.n == 1) product.b.column = product.c.column = 1;
+  if (product.k == 1) product.a.column = product.b.row = 1;
+  if (product.k == 0) product.a = product.b = {0, 0, Extents(product.batch.size())};
   return product;
 }
 
@@ -118,19 +118,19 @@ struct Slicing {
 template <class T, class Method>
 class Gemm {
  public:
-  Gemm(const Product& product, const Slicing& slicing, std::int64_t vector_width, Method method, GemmEpilogue epilogue)
-      : product_(product),
+  Gemm(Product product, const Slicing& slicing, std::int64_t vector_width, Method method, GemmEpilogue epilogue)
+      : product_(std::move(product)),
         slicing_(slicing),
         vector_width_(vector_width),
-        matrices_(product.matrices()),
+        matrices_(product_.matrices()),
         method_(std::move(method)),
         epilogue_(std::move(epilogue)),
         method_bytes_(round_up(method_.scratch_bytes(), buffer_alignment)) {
     // In vector operations. The added rows, vector and depth stand for loading B, loading A and storing C.
-    const std::int64_t rows = product.m + tuning::gemm::rows_for_loading_b,
-                       vectors = ceil_div(product.n, vector_width) + 1;
+    const std::int64_t rows = product_.m + tuning::gemm::rows_for_loading_b,
+                       vectors = ceil_div(product_.n, vector_width) + 1;
     const double work =
-        tuning::gemm::start_cost + double(rows * vectors) * double(product.k + tuning::gemm::depth_for_storing_c);
+        tuning::gemm::start_cost + double(rows * vectors) * double(product_.k + tuning::gemm::depth_for_storing_c);
     useful_workers_ = convert<std::int64_t>(double(matrices_) * work / elements_per_task);
   }
 
@@ -247,9 +247,10 @@ class Gemm {
 };
 
 template <class T>
-Kernel plain_kernel(Product product, const GemmEpilogue& epilogue) {
+Kernel plain_kernel(Product product, GemmEpilogue epilogue) {
   if (product.c.column != 1) product.transpose();
-  return Gemm<T, PlainProduct<T>>(product, {product.k}, 1, {}, epilogue).kernel();
+  const Slicing whole{product.k};
+  return Gemm<T, PlainProduct<T>>(std::move(product), whole, 1, {}, std::move(epilogue)).kernel();
 }
 
 // Slices this deep keep the partial products far smaller than the operands. Workers that shared one small C would each
@@ -263,7 +264,7 @@ std::int64_t deepest_slice(const Product& p, bool dotted) {
 }
 
 template <class T>
-Kernel vector_kernel(Product product, const GemmEpilogue& epilogue) {
+Kernel vector_kernel(Product product, GemmEpilogue epilogue) {
   const GemmTiles<T> tiles = gemm_tiles<T>();
   if (better_transposed(product, tiles.vector_width)) product.transpose();
   const bool dotted = suits_dots(product.m, product.n, product.k, product.b.row);
@@ -272,23 +273,28 @@ Kernel vector_kernel(Product product, const GemmEpilogue& epilogue) {
   slicing.count = ceil_div(product.k, slicing.depth);
   slicing.staged = slicing.count > 1 || (!dotted && product.c.column != 1);
 
-  GemmShape slice = product;
-  slice.k = slicing.depth;
+  const auto one_matrix = [](const MatrixStrides& strides) { return MatrixStrides{strides.row, strides.column}; };
+  GemmShape slice{
+      product.dtype,        product.m, product.n, slicing.depth, one_matrix(product.a), one_matrix(product.b),
+      one_matrix(product.c)};
   if (slicing.staged) slice.c = {product.n, 1};
-  if (dotted) return Gemm<T, DottedProduct<T>>(product, slicing, tiles.vector_width, {tiles, slice}, epilogue).kernel();
-  return Gemm<T, TiledProduct<T>>(product, slicing, tiles.vector_width, {tiles, slice}, epilogue).kernel();
+  const auto by = [&]<class Method>(Method method) {
+    return Gemm<T, Method>(std::move(product), slicing, tiles.vector_width, std::move(method), std::move(epilogue))
+        .kernel();
+  };
+  return dotted ? by(DottedProduct<T>(tiles, slice)) : by(TiledProduct<T>(tiles, slice));
 }
 
 }  // namespace
 
-Kernel gemm_kernel(const GemmShape& shape, const GemmEpilogue& epilogue) {
-  const Product product = normalised(shape);
+Kernel gemm_kernel(GemmShape shape, GemmEpilogue epilogue) {
+  Product product = normalised(std::move(shape));
   if (product.m == 0 || product.n == 0 || product.matrices() == 0) return {[](const Launch&) {}};
-  return with_type(shape.dtype, [&]<class T>(T) {
+  return with_type(product.dtype, [&]<class T>(T) {
     if constexpr (std::floating_point<T>) {
-      if (product.k > 0) return vector_kernel<T>(product, epilogue);
+      if (product.k > 0) return vector_kernel<T>(std::move(product), std::move(epilogue));
     }
-    return plain_kernel<T>(product, epilogue);
+    return plain_kernel<T>(std::move(product), std::move(epilogue));
   });
 }
 

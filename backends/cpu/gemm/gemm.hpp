@@ -34,6 +34,6 @@ struct GemmEpilogue {
 };
 
 // Operands: A, B, C, then any that the epilogue needs.
-Kernel gemm_kernel(const GemmShape& shape, const GemmEpilogue& epilogue = {});
+Kernel gemm_kernel(GemmShape shape, GemmEpilogue epilogue = {});
 
 }  // namespace tenon::cpu

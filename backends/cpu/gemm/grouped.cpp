@@ -30,7 +30,7 @@ class Grouped {
         m_(request.shape(0)[1]),
         k_(request.shape(0)[2]),
         n_(request.shape(1)[2]),
-        groups_(extent_of(request.node.op->as<GroupedMatMul>()->groups)),
+        groups_(request.extent(request.node.op->as<GroupedMatMul>()->groups)),
         w_strides_(request.strides[1]),
         counting_(multiples(k_, 1)),
         w_rows_(multiples(k_, n_)) {}

@@ -99,15 +99,19 @@ class TileInterpreter::SlotAssigner {
   void add_access(const ir::Instruction& instruction) {
     const ir::Address& address = instruction.address;
     // With room for a row and a column, whatever the rank.
-    Extents strides(std::max<std::size_t>(routine_.grid.size(), 2));
-    for (const auto& [index, stride] : address.terms)
-      strides.end()[std::ranges::find(routine_.grid, index, &ir::Routine::Axis::index) - routine_.grid.end()] +=
-          instance_.size_of(stride);
-    const PlaneStrides plane{strides.rbegin()[1], strides.back()};
-    strides.resize(strides.size() - 2);
+    View view{address.offset, Shape(std::max<std::size_t>(routine_.grid.size(), 2), 0)};
+    for (const auto& [index, stride] : address.terms) {
+      const auto axis = std::ranges::find(routine_.grid, index, &ir::Routine::Axis::index);
+      if (axis == routine_.grid.end()) {
+        view.offset = view.offset + instance_.extent_of(index) * instance_.extent_of(stride);
+      } else {
+        Dim& along_axis = view.strides.end()[axis - routine_.grid.end()];
+        along_axis = along_axis + instance_.extent_of(stride);
+      }
+    }
+    made_.geometry_->accesses.push_back(std::move(view));
     const bool is_load = instruction.opcode == Opcode::load;
-    made_.accesses_.push_back(
-        {address.array, address.offset, size_of(routine_.arrays[address.array].dtype), strides, plane, is_load});
+    made_.accesses_.push_back({address.array, size_of(routine_.arrays[address.array].dtype), is_load});
     if (is_load) {
       values_[instruction.results[0]].slot = new_slot();
     } else {
@@ -174,13 +178,28 @@ class TileInterpreter::SlotAssigner {
 };
 
 TileInterpreter::TileInterpreter(const ir::Instance& instance) : rank_(instance.routine.grid.size()) {
+  const Shape grid = instance.grid();
+  geometry_ = std::make_shared<Geometry>(Geometry{grid.back() * (rank_ > 1 ? grid.rbegin()[1] : 1)});
   SlotAssigner(*this, instance).assign();
-  const Extents grid = instance.grid_extents();
-  const std::int64_t plane = grid.back() * (rank_ > 1 ? grid.rbegin()[1] : 1);
+}
+
+TileInterpreter TileInterpreter::at(Sizes sizes) const {
+  TileInterpreter sized = *this;
+  for (std::size_t i = 0; i < accesses_.size(); ++i) {
+    const auto& [offset, strides] = geometry_->accesses[i];
+    Access& access = sized.accesses_[i];
+    access.offset = extent_at(offset, sizes);
+    access.strides = {extent_at(strides.rbegin()[1], sizes), extent_at(strides.back(), sizes)};
+    access.outer_strides.resize(strides.size() - 2);
+    for (std::size_t axis = 0; axis + 2 < strides.size(); ++axis)
+      access.outer_strides[axis] = extent_at(strides[axis], sizes);
+  }
   const std::int64_t buffers = std::max<std::int64_t>(std::ssize(accesses_) + std::ssize(registers_), 1);
   const std::int64_t affordable = tuning::routines::most_tile_scratch_bytes / (buffers * size_of(f64)) / unit * unit;
-  tile_size_ = std::max(std::min({tuning::routines::largest_tile, affordable, round_up(plane, unit)}), unit);
-  buffer_bytes_ = tile_size_ * size_of(f64);
+  const std::int64_t plane = round_up(extent_at(geometry_->plane, sizes), unit);
+  sized.tile_size_ = std::max(std::min({tuning::routines::largest_tile, affordable, plane}), unit);
+  sized.buffer_bytes_ = sized.tile_size_ * size_of(f64);
+  return sized;
 }
 
 std::int64_t TileInterpreter::scratch_bytes() const {

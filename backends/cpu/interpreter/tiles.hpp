@@ -9,13 +9,16 @@
 #include "backends/cpu/interpreter/vector_loops.hpp"
 #include "backends/cpu/routine_call.hpp"
 #include "core/strided_copy.hpp"
+#include "graph/view.hpp"
 #include "runtime/kernel/ir.hpp"
 
 namespace tenon::cpu {
 
 class TileInterpreter {
  public:
+  // Only what `at` gives can run.
   explicit TileInterpreter(const ir::Instance& instance);
+  TileInterpreter at(Sizes sizes) const;
 
   void run(const RoutineCall& call) const;
   std::int64_t scratch_bytes() const;
@@ -24,10 +27,11 @@ class TileInterpreter {
   // A load or a store. The grid's last two axes are rows and columns.
   struct Access {
     std::size_t array;
-    std::int64_t offset, element_bytes;
-    Extents outer_strides;
-    PlaneStrides strides;
+    std::int64_t element_bytes;
     bool is_load;
+    std::int64_t offset = 0;
+    Extents outer_strides = {};
+    PlaneStrides strides = {};
 
     bool is_one_number() const { return is_load && strides.row == 0 && strides.column == 0; }
   };
@@ -44,6 +48,11 @@ class TileInterpreter {
   struct Tile {
     Range rows, columns;
   };
+  // What is known of the grid and of each access before the sizes are.
+  struct Geometry {
+    Dim plane;
+    std::vector<View> accesses = {};
+  };
   class SlotAssigner;
 
   void run_plane(std::byte* const* origins, const Tile& plane, std::byte* scratch) const;
@@ -58,6 +67,7 @@ class TileInterpreter {
   }
 
   std::size_t rank_, slots_ = 0;
+  std::shared_ptr<Geometry> geometry_;
   std::vector<Access> accesses_;
   std::vector<LoopCall> calls_;
   std::vector<Number> numbers_;
