@@ -6,6 +6,7 @@
 #include <ostream>
 
 #include "learning/nn/assign.hpp"
+#include "learning/nn/first_values.hpp"
 #include "learning/nn/parts.hpp"
 
 namespace tenon::nn {
@@ -14,21 +15,28 @@ namespace {
 struct Entry {
   Var variable;
   bool trained;
+  std::size_t position;  // In the order of adding.
 };
+// By full name, so that the entries of a part lie side by side.
+using Entries = std::map<std::string, Entry>;
 
 void require_name(const std::string& name) {
   if (name.empty()) fail<GraphError>("a name in a Store cannot be empty");
 }
 
-std::vector<Entry> under(const std::string& prefix, std::vector<Entry> entries) {
-  std::erase_if(entries, [&](const Entry& entry) { return !entry.variable.name().starts_with(prefix); });
-  return entries;
+// In the order in which they were added.
+std::vector<Entry> under(const std::string& prefix, const Entries& entries) {
+  std::vector<Entry> found;
+  for (auto next = entries.lower_bound(prefix); next != entries.end() && next->first.starts_with(prefix); ++next)
+    found.push_back(next->second);
+  std::ranges::sort(found, {}, &Entry::position);
+  return found;
 }
 
-NamedVariables named_after(const std::string& prefix, const std::vector<Entry>& entries) {
+NamedVariables named_after(const std::string& prefix, const Entries& entries) {
   NamedVariables variables;
-  for (const auto& [variable, trained] : under(prefix, entries))
-    variables[variable.name().substr(prefix.size())] = variable;
+  for (const Entry& entry : under(prefix, entries))
+    variables[entry.variable.name().substr(prefix.size())] = entry.variable;
   return variables;
 }
 
@@ -98,7 +106,8 @@ void assign(const NamedVariables& variables, const NamedTensors& values) {
 struct Store::Contents {
   Rng rng;
   DType dtype;
-  std::vector<Entry> entries = {};
+  Entries entries = {};
+  FirstValues first_values = {};
 };
 
 Store::Store(std::uint64_t seed, DType dtype) : contents_(std::make_shared<Contents>(Contents{Rng(seed), dtype})) {
@@ -122,16 +131,16 @@ Store Store::operator[](const std::string& name) const {
 
 Var Store::add(const std::string& name, const Var& initial, bool trained) const {
   require_name(name);
-  std::vector<Entry>& entries = contents().entries;
+  Entries& entries = contents().entries;
   const std::string full_name = prefix_ + name;
-  if (std::ranges::any_of(entries, [&](const Entry& entry) { return entry.variable.name() == full_name; }))
+  if (entries.contains(full_name))
     fail<GraphError>("the store has a \"{}\" already; give each layer a part of its own, as in store[\"name\"]",
                      full_name);
   const Var value = trained || is_float(initial.dtype()) ? cast(initial, dtype()) : initial;
-  const Var variable = shared(eval(value), full_name);
+  const Var variable = shared(contents().first_values.of(value), full_name);
   variable_of(variable).is_weight = trained;
   if (!trained) variable_of(variable).expected.infinity = true;  // A buffer may be given a mask at any time.
-  entries.push_back({variable, trained});
+  entries.emplace(full_name, Entry{variable, trained, entries.size()});
   return variable;
 }
 
@@ -147,8 +156,8 @@ Var Store::buffer(const std::string& name, Operand initial) const {
 
 Vars Store::parameters() const {
   Vars parameters;
-  for (const auto& [variable, trained] : under(prefix_, contents().entries))
-    if (trained) parameters.push_back(variable);
+  for (const Entry& entry : under(prefix_, contents().entries))
+    if (entry.trained) parameters.push_back(entry.variable);
   return parameters;
 }
 
@@ -173,13 +182,13 @@ std::ostream& operator<<(std::ostream& out, const Store& store) {
   std::size_t name_width = 0, type_width = 0;
   std::int64_t in_parameters = 0, in_buffers = 0;
   const auto size_of = [](const Var& variable) { return extent_of(product_of(variable.shape())); };
-  for (const auto& [variable, trained] : entries) {
+  for (const auto& [variable, trained, position] : entries) {
     name_width = std::max(name_width, variable.name().size());
     type_width = std::max(type_width, str(type_of(variable)).size());
     (trained ? in_parameters : in_buffers) += size_of(variable);
   }
   const std::size_t size_width = with_commas(in_parameters + in_buffers).size();
-  for (const auto& [variable, trained] : entries)
+  for (const auto& [variable, trained, position] : entries)
     out << fmt::format("{:{}}  {:{}}  {:>{}}{}\n", variable.name(), name_width, str(type_of(variable)), type_width,
                        with_commas(size_of(variable)), size_width, trained ? "" : "  buffer");
   out << with_commas(in_parameters) << " parameters";

@@ -1,5 +1,6 @@
 // The store, first values and modes.
 #include "support/check.hpp"
+#include "support/noise.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -20,6 +21,53 @@ norm.num_batches_tracked  i64[]             1  buffer
 )");
   EXPECT_ERROR(GraphError, "has a \"norm.weight\" already", nn::LayerNorm(store["norm"], 2));
   EXPECT_ERROR(ShapeError, "the layer takes 100 features, but is given 3", linear(zeros({2, 3})));
+}
+
+TEST(Store, ListsAPartInTheOrderOfAddingAndWithoutItsNeighbours) {
+  const nn::Store store;
+  for (const char* name : {"a.z", "a", "ab.x", "a-b", "a.b.c", "b.a", "a.a"})
+    EXPECT_EQ(store.parameter(name, 0.0).name(), name);
+  EXPECT_EQ(store["a"].buffer("kept", 0.0).name(), "a.kept");
+  std::string names;
+  for (const Var& parameter : store["a"].parameters()) names += parameter.name() + ' ';
+  EXPECT_EQ(names, "a.z a.b.c a.a ");
+  EXPECT_EQ(store["a"].state_dict().size(), 4);
+  EXPECT_EQ(store.parameters().size(), 7);
+}
+
+// A store compiles each formula once, so these come in pairs that it must not confuse, and each comes twice.
+TEST(Store, GivesTheFirstValuesThatEvalGives) {
+  const auto initialisers = [](Rng& own, Rng& other, const Var& variable) {
+    return Vars{own.uniform({3, 4}),
+                other.uniform({3, 4}),
+                own.uniform({3, 4}, f64),
+                own.normal({3, 4}) - other.normal({3, 4}),
+                other.normal({3, 4}) - own.normal({3, 4}),
+                nn::xavier_uniform(own, {3, 4}),
+                nn::xavier_uniform(own, {3, 4}, 1.0000002),
+                nn::kaiming_normal(own, {300, 300}),
+                nn::orthogonal(own, {3, 4}),
+                own.uniform({20}) + constant(noise({20}, 1)),
+                own.uniform({20}) + constant(noise({20}, 2)),
+                constant(noise({20}, 3)),
+                own.uniform({20}) + variable,
+                own.uniform({20}) + shared(noise({20}, 5)),
+                arange(5) * 0.1,
+                zeros({3}),
+                ones({3})};
+  };
+  for (const DType dtype : {f32, f64}) {
+    const nn::Store store(7, dtype);
+    Rng other(8), twin(7), others_twin(8);
+    const Var variable = shared(noise({20}, 4));
+    for (const int round : {0, 1}) {
+      const Vars given = initialisers(store.rng(), other, variable), same = initialisers(twin, others_twin, variable);
+      for (std::size_t i = 0; i < given.size(); ++i) {
+        SCOPED_TRACE(i);
+        expect_close(store[round].parameter(std::to_string(i), given[i]).value(), eval(cast(same[i], dtype)), 0);
+      }
+    }
+  }
 }
 
 TEST(Store, LoadsAllOrNothing) {
