@@ -20,9 +20,12 @@ OpenLists& open_lists() {
   return instance;
 }
 
-auto* update_of(const Var& target, auto& updates) {
-  const auto found = std::ranges::find_if(updates, [&](const Update& update) { return update.target.is(target); });
-  return found == updates.end() ? nullptr : &*found;
+// The first value that the list gives each target.
+ValueMap<Var> values_by_target(const Updates& updates) {
+  ValueMap<Var> values;
+  for (const auto& [target, value] : updates)
+    if (!is_set(values[target])) values[target] = value;
+  return values;
 }
 
 bool needs_only(const Vars& inputs, const Var& value) {
@@ -45,16 +48,17 @@ Updates CollectedUpdates::read() {
 
 Var CollectedUpdates::next_value_of(const Var& target) const {
   const std::scoped_lock lock(open_lists().mutex);
-  const Update* update = update_of(target, updates_);
-  return update != nullptr ? update->value : target;
+  const auto found = positions_.find(id_of(target));
+  return found != positions_.end() ? updates_[found->second].value : target;
 }
 
 void CollectedUpdates::set(const Update& update, const Var& in_output) {
   const std::scoped_lock lock(open_lists().mutex);
-  if (Update* earlier = update_of(update.target, updates_)) {
-    earlier->value = update.value;
+  if (const auto earlier = positions_.find(id_of(update.target)); earlier != positions_.end()) {
+    updates_[earlier->second].value = update.value;
   } else {
     updates_.push_back(update);
+    positions_.emplace(id_of(update.target), updates_.size() - 1);
   }
   if (reading_) reading_->late.push_back({update.value, in_output});
 }
@@ -62,7 +66,8 @@ void CollectedUpdates::set(const Update& update, const Var& in_output) {
 // Whether the function was given the list, and holds a layer that was late. An empty list leaves no trace in `updates`.
 bool CollectedUpdates::belongs_to(const Reading& reading, const Updates& updates, const Vars& inputs,
                                   const Vars& outputs) {
-  const auto is_given = [&](const Update& update) { return update_of(update.target, updates) != nullptr; };
+  ValueMap<Var> given = values_by_target(updates);
+  const auto is_given = [&](const Update& update) { return is_set(given[update.target]); };
   if (!reading.list.empty() && std::ranges::none_of(reading.list, is_given)) return false;
   ValueMap<bool> is_used;
   for (const NodePtr& node : topological_order(roots_of({inputs, outputs, updates})))
@@ -74,12 +79,12 @@ bool CollectedUpdates::belongs_to(const Reading& reading, const Updates& updates
 
 // What the user has dropped from the list, changed in it or added to it stays as they have it.
 void CollectedUpdates::add_late_to(Updates& updates, const Reading& reading) const {
-  for (const Update& latest : updates_) {
-    const Update* as_read = update_of(latest.target, reading.list);
-    Update* given = update_of(latest.target, updates);
-    if (as_read == nullptr && given == nullptr) updates.push_back(latest);
-    if (as_read != nullptr && given != nullptr && given->value.is(as_read->value)) given->value = latest.value;
-  }
+  ValueMap<Var> as_read = values_by_target(reading.list), given = values_by_target(updates);
+  ValueMap<Var> latest = values_by_target(updates_);
+  for (auto& [target, value] : updates)
+    if (is_set(as_read[target]) && value.is(as_read[target])) value = latest[target];
+  for (const Update& update : updates_)
+    if (!is_set(as_read[update.target]) && !is_set(given[update.target])) updates.push_back(update);
 }
 
 Updates CollectedUpdates::completed(Updates updates, const Vars& inputs, const Vars& outputs) {

@@ -12,6 +12,7 @@
 #include <tenon/function.hpp>
 
 #include <thread>
+#include <unordered_map>
 
 namespace tenon {
 
@@ -44,7 +45,8 @@ class CollectedUpdates : public std::enable_shared_from_this<CollectedUpdates> {
   void add_late_to(Updates& updates, const Reading& reading) const;
 
   Updates updates_;
-  std::optional<Reading> reading_;  // The latest, until it has been compiled.
+  std::unordered_map<std::uint64_t, std::size_t> positions_;  // In `updates_`, by the id of the target.
+  std::optional<Reading> reading_;                            // The latest, until it has been compiled.
 };
 
 }  // namespace tenon
