@@ -4,6 +4,7 @@
 #include "ops/composites/normalisation.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
+#include "ops/primitives/check_steps.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/custom.hpp"
@@ -49,6 +50,7 @@ std::vector<CatalogEntry> primitive_catalog() {
   add(Cholesky{}, LogAbsDet{}, Eigh{}, Resolvent{});
 
   add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CustomRop{}, UserOp{"primitive", {}});
+  add(CheckSteps{0});
 
   // Only passes make these.
   add(Fused{}, FusedRows{}, FusedLanes{}, GroupedMatMul{false, 0}, Transfer{false}, Transfer{true});

@@ -3,6 +3,7 @@
 
 #include "graph/traverse.hpp"
 #include "ops/primitives/branch.hpp"
+#include "ops/primitives/check_steps.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/tracing.hpp"
 
@@ -65,9 +66,17 @@ Step scan(const std::function<Step(const Vars&, const Vars&)>& body, const Vars&
 
 Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
                 const Vars& initial, std::int64_t max_steps, Location where) {
+  return while_loop(keep_going, body, initial, max_steps, WhileOptions(), where);
+}
+
+Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
+                const Vars& initial, std::int64_t max_steps, WhileOptions options, Location where) {
   const Site site("while_loop", where, initial);
   if (max_steps < 0) fail<ShapeError>("max_steps is negative: {}", max_steps);
-  LoopParts loop(max_steps, false, {});
+  // With a bound of 0, only the first test can fail. A loop of no length would be dropped, and that check with it.
+  const bool checks_first_test = options.must_finish && max_steps == 0;
+  const std::int64_t length = checks_first_test ? 1 : max_steps;
+  LoopParts loop(length, false, {});
   for (const Var& value : hardened(initial)) loop.add_carry(value);
   const Vars carries = parameters_of(loop.carries);
   const Var count = loop.add_carry(zeros({}, i64));
@@ -77,13 +86,14 @@ Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::fu
   const Trace trace;
   const Var test = trace.drawing_anew_at(count, {as_predicate(call_back(keep_going, carries))})[0];
   const Vars outer = trace.captured_by({test}, parameters_of(loop.carries));
-  const auto test_of = [&](const Vars& state) {
-    return substitute({test}, joined(parameters_of(loop.carries), outer), joined(state, outer))[0];
+  const auto test_of = [&](const Vars& state, bool is_checked) {
+    const Var holds = substitute({test}, joined(parameters_of(loop.carries), outer), joined(state, outer))[0];
+    return is_checked ? emit(CheckSteps{max_steps}, {holds, state.back()}) : holds;
   };
   set_nexts(loop, trace.drawing_anew_at(count, call_back(body, carries)), initial.size());
   loop.carries.back().next = count + 1;
-  loop.keep_going = test_of(nexts_of(loop.carries));
-  loop.steps = tenon::where(test_of(operands_of(loop.carries)), max_steps, 0);
+  loop.keep_going = test_of(nexts_of(loop.carries), options.must_finish);
+  loop.steps = tenon::where(test_of(operands_of(loop.carries), checks_first_test), length, 0);
   return part_of(close_loop(loop, trace).carries, 0, initial.size());
 }
 

@@ -7,6 +7,7 @@
 #include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
+#include "ops/primitives/check_steps.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/fused.hpp"
@@ -75,6 +76,20 @@ Kernel reduction_kernel(const Reduce& op, const KernelRequest& request) {
 Kernel dense_copy_kernel(const KernelRequest& request) {
   return copy_kernel(request.shape(0), dense_strides(request.shape(0)), request.strides[0],
                      request.node.types[0].dtype);
+}
+
+Kernel check_steps_kernel(const CheckSteps& op, const KernelRequest& request) {
+  return {[op, origin = request.node.origin, bound = extent_of(op.max_steps),
+           count = count_of(request.shape(0))](const Launch& launch) {
+    const bool* goes_on = launch.operand<bool>(0);
+    const std::int64_t* taken = launch.operand<std::int64_t>(1);
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (!goes_on[i] || taken[i] < bound) continue;
+      const Site site(origin);
+      op.refuse();
+    }
+    std::copy_n(goes_on, count, launch.operand<bool>(2));
+  }};
 }
 
 // A question about one operand of a node.
@@ -148,6 +163,7 @@ std::vector<Entry> tuned_kernels() {
 
       entry<Loop>([](Request r, Execution execution) { return loop_kernel(r, execution); },
                   [](const Op& op, std::size_t i) { return std::cmp_greater(i, op.as<Loop>()->carries); }),
+      entry<CheckSteps>(check_steps_kernel),
       entry<Branch>([](Request r, Execution execution) { return branch_kernel(r, backend(execution)); }, all),
       {[](const Op&) { return true; }, [](Request r, Execution) { return host_kernel(r); }},
   };

@@ -18,6 +18,11 @@ struct LoopOptions {
   std::optional<Dim> length = {};  ///< Needed where there is no sequence.
   bool reverse = false;            ///< Visits the items from last to first; outputs line up with their items.
 };
+/// Options of `while_loop`.
+struct WhileOptions {
+  ByName _ = {};
+  bool must_finish = false;  ///< If `keep_going` still holds after `max_steps` steps, the call throws a LimitError.
+};
 
 /// Runs `body` over axis 0 of the sequences. Returns the last carry and the stacked outputs.
 Step scan(const std::function<Step(const Vars& carry, const Vars& items)>& body, const Vars& initial,
@@ -26,6 +31,9 @@ Step scan(const std::function<Step(const Vars& carry, const Vars& items)>& body,
 /// Reaching `max_steps` ends the loop; it is no error. Reverse mode keeps room for that many steps.
 Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
                 const Vars& initial, std::int64_t max_steps, Location = Location::current());
+/// The same, with options.
+Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
+                const Vars& initial, std::int64_t max_steps, WhileOptions, Location = Location::current());
 
 /// Runs only the side that the scalar `predicate` picks.
 Vars cond(Operand predicate, const std::function<Vars()>& then, const std::function<Vars()>& otherwise);

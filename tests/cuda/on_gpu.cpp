@@ -212,6 +212,21 @@ TEST(Calls, LoopsAndBranches) {
   expect_right({cost, grad(cost, x)});
 }
 
+TEST(Calls, ALoopThatMustFinishAndDoesNotLeavesTheStateWhole) {
+  // The short vector's loop is one kernel, and the long one's is a plan for each step.
+  for (const std::int64_t width : {2, 3000}) {
+    const Var x = input("x", f32, {width}), total = shared(Tensor::zeros({}));
+    const Var halved = while_loop([](const Vars& h) { return amax(h[0]) > 1; },
+                                  [](const Vars& h) { return Vars{h[0] / 2}; }, {x}, 3, {.must_finish = true})[0];
+    const Function step = compile({x}, {}, {.updates = {{total, total + halved[0]}}, .device = Device::cuda()});
+    for (int call = 0; call < 3; ++call) {
+      step(Tensor::full({width}, 8));
+      EXPECT_ERROR(LimitError, "max_steps = 3", step(Tensor::full({width}, 9)));
+    }
+    EXPECT_EQ(total.value().item<float>(), 3);
+  }
+}
+
 TEST(Calls, TensorsAndStateMoveBetweenDevices) {
   const Tensor there = noise({3, 4}, 1).to(Device::cuda());
   expect_close(there.transpose().slice(0, 3, 0, -2).astype(f64),

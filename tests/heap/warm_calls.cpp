@@ -64,5 +64,12 @@ TEST(WarmCall, OfLoopsBranchesConvolutionsSortsAndDraws) {
   expect_warm_calls_allocate_nothing(compile({x}, {cost, grad(cost, w)}), {{noise({8, 3, 20, 20}, 2)}});
 }
 
+TEST(WarmCall, OfALoopThatMustFinish) {
+  const Var x = input("x", f32, {3000});
+  const Vars halved = while_loop([](const Vars& h) { return amax(h[0]) > 1; },
+                                 [](const Vars& h) { return Vars{h[0] / 2}; }, {x}, 9, {.must_finish = true});
+  expect_warm_calls_allocate_nothing(compile({x}, halved), {{noise({3000}, 1, 20)}});
+}
+
 }  // namespace
 }  // namespace tenon

@@ -10,6 +10,7 @@
 #include "ops/composites/attention.hpp"
 #include "ops/composites/normalisation.hpp"
 #include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/check_steps.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/elementwise.hpp"
@@ -258,6 +259,7 @@ class Cases {
       return while_loop([](const Vars& c) { return sum(c[0]) < 6; }, [&](const Vars& c) { return Vars{c[0] * x[1]}; },
                         {x[0]}, 5);
     });
+    add(make_op(CheckSteps{5}), {boolean}, {{{3, 4}}, positions({3, 4}, 0, 5)});
     for (const bool flipped : {false, true})
       add("cond", all_dtypes(), {{{}, 0, 1, boolean}, {{3}}, {{3}}}, [=](const Vars& x) {
         return cond(x[0] != flipped, [&] { return Vars{x[1] * x[2], x[1]}; }, [&] { return Vars{x[2], x[2] * x[2]}; });
