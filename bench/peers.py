@@ -18,22 +18,12 @@ import statistics
 import sys
 import time
 
+import many_sizes
 import numpy as np
 import small_work
+from noise import labels, noise
 
 DEVICE = os.environ.get("TENON_DEVICE", "cpu")
-
-
-def noise(shape, seed, scale=1.0, dtype=np.float32):
-    """Uniform in [-scale, scale), from an integer hash that tests/support/noise.hpp repeats."""
-    h = np.arange(math.prod(shape), dtype=np.uint32) + np.uint32(seed * 0x9E3779B9 % 2**32)
-    h = (h ^ (h >> 16)) * np.uint32(0x85EBCA6B)
-    h = (h ^ (h >> 13)) * np.uint32(0xC2B2AE35)
-    return (((h ^ (h >> 16)) / 2.0**31 - 1.0) * scale).astype(dtype).reshape(shape)
-
-
-def labels(count, classes, seed):
-    return ((noise((count,), seed, dtype=np.float64) + 1) / 2 * classes).astype(np.int64)
 
 
 def weights(shapes, seed=100):
@@ -52,7 +42,7 @@ class Torch:
         import torch
         import torch.nn.functional as F
 
-        self.t, self.F, self.compiled = torch, F, compiled
+        self.t, self.F, self.compiled, self.device = torch, F, compiled, DEVICE
         self.tanh, self.relu, self.softmax = torch.tanh, torch.relu, torch.softmax
         self.cumsum, self.einsum, self.tensordot = torch.cumsum, torch.einsum, torch.tensordot
         self.cross_entropy, self.permute = F.cross_entropy, torch.permute
@@ -433,6 +423,10 @@ WORKLOADS = {
     "leapfrog": in_jax(small_work.leapfrog, (2,), (2,)),
     "camera_jacobians": in_jax(small_work.camera_jacobians, (30000, 15), (30000, 2), mode="jacrev"),
     "camera_jacobians/forward": in_jax(small_work.camera_jacobians, (30000, 15), (30000, 2), mode="jacfwd"),
+    "lstm_lengths": many_sizes.lstm_lengths,
+    "gnn_sizes": many_sizes.gnn_sizes,
+    "decode_cache": many_sizes.decode_cache,
+    "decode_cache/in_place": lambda B: many_sizes.decode_cache(B, in_place=True),
 }
 PEERS = {"torch": Torch, "torch-compile": lambda: Torch(True), "jax": Jax, "pytensor": PyTensor}
 

@@ -23,7 +23,10 @@ TARGETS: dict[str, float] = {
 }  # fmt: skip
 # Work on small values races JAX alone, which compiles whole loops and vmaps. These rows stay out of the mean.
 JAX_TARGETS: dict[str, float] = {"rollout": 1.5, "nested_descent": 1.2, "leapfrog": 1.2, "camera_jacobians": 2}
-ALL_TARGETS = TARGETS | JAX_TARGETS
+# Work at many sizes races PyTorch alone, since JAX would compile each of hundreds of sizes. A time covers a whole
+# series of calls. These rows stay out of the mean too.
+TORCH_TARGETS: dict[str, float] = {"lstm_lengths": 2, "gnn_sizes": 2, "decode_cache": 2}
+ALL_TARGETS = TARGETS | JAX_TARGETS | TORCH_TARGETS
 
 PEERS = ["torch", "torch-compile", "jax", "pytensor"]
 PEERS_SCRIPT = str(Path(__file__).with_name("peers.py"))
@@ -55,10 +58,16 @@ def run(command: list[str], extra_env: dict[str, str]) -> list[Result]:
     return [Result(*map(float, line.split()[1:])) for line in done.stdout.splitlines()]
 
 
+def peers_for(workload: str, chosen: list[str]) -> list[str]:
+    if workload in TORCH_TARGETS:
+        return [peer for peer in chosen if peer.startswith("torch")] or ["torch"]
+    return ["jax"] if workload in JAX_TARGETS else chosen
+
+
 def race(workload: str, tenon: str | None, peers: list[str], rounds: int) -> float | None:
     """Prints the workload's row. Returns Tenon's lead, if it ran and all the results agree."""
     ours: list[Result] = []
-    theirs: dict[str, list[Result]] = {peer: [] for peer in (["jax"] if workload in JAX_TARGETS else peers)}
+    theirs: dict[str, list[Result]] = {peer: [] for peer in peers_for(workload, peers)}
     for _ in range(rounds):
         ours += run([tenon, workload], {}) if tenon else []
         for peer, results in theirs.items():

@@ -2,7 +2,7 @@
 // usage: workloads [--profile] [WORKLOAD ...]
 //
 // Prints a line for each: its name, median microseconds per call, milliseconds from building the function to its
-// first result, and the norm and a projection of the results.
+// first result, and the norm and a projection of the results. A series of calls at many sizes counts as one call.
 #include <tenon/tenon.hpp>
 
 #include <algorithm>
@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <iostream>
 
+#include "many_sizes.hpp"
 #include "small_work.hpp"
 #include "support/noise.hpp"
 
@@ -54,7 +55,13 @@ Vars inputs_like(const Tensors& arguments) {
 struct Recipe {
   Tensors arguments;
   std::function<Function(const Vars&)> build;
+  std::optional<many_sizes::Series> series = {};  // What is timed, if that is not one call with the arguments.
 };
+
+// Its arguments are those of the first call, for the profiler.
+Recipe in_series(const many_sizes::Series& series) {
+  return {series.arguments_of(0, series.carried), [build = series.build](const Vars&) { return build(); }, series};
+}
 
 Recipe pure(Tensors arguments, std::function<Vars(const Vars&)> f) {
   return {std::move(arguments), [f](const Vars& in) { return compile(in, f(in)); }};
@@ -165,6 +172,9 @@ constexpr auto workloads = std::to_array<Workload>({
   {"leapfrog", [] { return pure({noise({2}, 1, 1, f64), noise({2}, 2, 1, f64)}, small_work::leapfrog); }},
   {"camera_jacobians", [] { return pure({noise({30000, 15}, 1, 1, f64), noise({30000, 2}, 2, 1, f64)},
       small_work::camera_jacobians); }},
+  {"lstm_lengths", [] { return in_series(many_sizes::lstm_lengths()); }},
+  {"gnn_sizes", [] { return in_series(many_sizes::gnn_sizes()); }},
+  {"decode_cache", [] { return in_series(many_sizes::decode_cache()); }},
 });
 // clang-format on
 
@@ -175,12 +185,15 @@ void measure(const std::string& name, Recipe recipe) {
   Tensors results;
   double start = seconds();
   Function function = recipe.build(inputs_like(recipe.arguments));
-  function.run(recipe.arguments, results);
+  const auto call = [&] {
+    recipe.series ? recipe.series->run(function, results) : function.run(recipe.arguments, results);
+  };
+  call();
   const double first = seconds() - start;
 
   // The results checked are the third call's, so they also cover the updates.
-  function.run(recipe.arguments, results);
-  function.run(recipe.arguments, results);
+  call();
+  call();
   double norm = 0, projection = 0;
   for (const Tensor& result : results) {
     const std::vector<double> values = result.to_vector<double>(), direction = noise_values(result.shape(), 91);
@@ -194,7 +207,7 @@ void measure(const std::string& name, Recipe recipe) {
   start = seconds();
   while (times.size() < 5 || (seconds() - start < 0.7 && times.size() < 500)) {
     const double before = seconds();
-    function.run(recipe.arguments, results);
+    call();
     times.push_back(seconds() - before);
   }
   std::ranges::sort(times);
