@@ -3,43 +3,10 @@
 
 #include "support/settings.hpp"
 #include "text.hpp"
+#include "transformer.hpp"
 
 using namespace tenon;
-
-namespace {
-
-constexpr std::int64_t context = 64, width = 64;
-
-struct Block {
-  explicit Block(const nn::Store& part) : store(part) {}
-
-  nn::Store store;
-  nn::LayerNorm norm1{store["norm1"], width}, norm2{store["norm2"], width};
-  nn::MultiheadAttention attention{store["self_attn"], width, 4};
-  nn::Linear up{store["linear1"], width, 4 * width}, down{store["linear2"], 4 * width, width};
-
-  Var operator()(Var x, const nn::Mode& mode) const {
-    x += attention(norm1(x), mode, {.causal = true});
-    return x + down(gelu(up(norm2(x))));
-  }
-};
-
-struct Transformer {
-  nn::Store store;
-  std::int64_t symbols;
-  nn::Embedding characters{store["characters"], symbols, width}, positions{store["positions"], context, width};
-  std::vector<Block> blocks{Block(store["blocks"][0]), Block(store["blocks"][1])};
-  nn::LayerNorm norm{store["norm"], width};
-  nn::Linear head{store["head"], width, symbols};
-
-  Var operator()(const Var& text, const nn::Mode& mode) const {
-    Var x = characters(text) + positions.weight;
-    for (const Block& block : blocks) x = block(x, mode);
-    return head(norm(x));
-  }
-};
-
-}  // namespace
+using transformer::context;
 
 int main(int argc, char** argv) try {
   Settings settings{.epochs = 3};
@@ -49,7 +16,7 @@ int main(int argc, char** argv) try {
                  {{"--text", &path, "A text file, or a directory of them"},
                   {"--temperature", &temperature, "How freely to write; 0 takes the likeliest character"}});
   const Text text(path, context);
-  const Transformer model{nn::Store(settings.seed), std::ssize(text.alphabet)};
+  const transformer::Model model{nn::Store(settings.seed), std::ssize(text.alphabet)};
 
   const auto update = [weights = model.store.parameters()](const Var& loss, const train::Clock& clock) {
     return train::adamw(weights, train::clip_by_norm(grad(loss, weights), 1),
@@ -59,12 +26,23 @@ int main(int argc, char** argv) try {
                          settings.applied_to({.batch_size = 16, .validation = {text.validation}}));
   settings.fit(trainer);
 
-  // Each call draws a character, and slides the window over it.
-  const Var window = shared(text.validation.slice(0, 0, 1).slice(1, 0, context));
-  const Var next = sample(model(window, nn::Mode::evaluation())[{Slice{}, Slice{-1}}], temperature, Rng(settings.seed));
-  const Function write =
-      compile({}, {next}, {.updates = {{window, concatenate({window[{ellipsis, Slice{1}}], next}, 1)}}});
-  for (int i = 0; i < 400; ++i) std::cout << text.alphabet[write()[0].item<std::size_t>()];
+  // Each call reads one character, adds its keys and values to the caches, and draws the next.
+  const Var character = input("character", i32, {}), position = input("position", i32, {});
+  Updates caches;
+  const Var next = sample(model.after(character, position, caches), temperature, Rng(settings.seed));
+  const Function step = compile({character, position}, {next}, {.updates = caches});
+
+  // The model knows no position beyond its context, so each round starts again at 0 on the passage's last half.
+  std::vector<int> passage = text.validation.slice(0, 0, 1).slice(1, 0, context / 2).to_vector<int>();
+  for (int round = 0; round < 12; ++round) {
+    for (std::size_t i = 0; i < context; ++i) {
+      const Tensor drawn = step(passage[i], i)[0];
+      if (i + 1 < passage.size()) continue;
+      std::cout << text.alphabet[drawn.item<std::size_t>()];
+      passage.push_back(drawn.item<int>());
+    }
+    passage.erase(passage.begin(), passage.end() - context / 2);
+  }
   std::cout << '\n';
 } catch (const std::exception& error) {
   return report(error);
