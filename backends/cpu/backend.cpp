@@ -8,6 +8,7 @@
 #include "graph/traverse.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
+#include "ops/primitives/check_steps.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/fused.hpp"
@@ -88,6 +89,20 @@ Kernel dense_copy_kernel(const KernelRequest& request) {
                      request.node.types[0].dtype);
 }
 
+Kernel check_steps_kernel(const CheckSteps& op, const KernelRequest& request) {
+  return {[op, origin = request.node.origin, bound = extent_of(op.max_steps),
+           count = count_of(request.shape(0))](const Launch& launch) {
+    const bool* goes_on = launch.operand<bool>(0);
+    const std::int64_t* taken = launch.operand<std::int64_t>(1);
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (!goes_on[i] || taken[i] < bound) continue;
+      const Site site(origin);
+      op.refuse();
+    }
+    std::copy_n(goes_on, count, launch.operand<bool>(2));
+  }};
+}
+
 // A question about one operand of a node.
 using OperandTest = bool (*)(const Op& op, std::size_t operand);
 constexpr OperandTest none = [](const Op&, std::size_t) { return false; };
@@ -164,6 +179,7 @@ std::vector<Entry> tuned_kernels() {
 
       entry<Loop>([](const PlannedNode& p, Execution execution) { return loop_maker(p, execution); },
                   [](const Op& op, std::size_t i) { return std::cmp_greater(i, op.as<Loop>()->carries); }),
+      entry<CheckSteps>(check_steps_kernel),
       entry<Branch>([](const PlannedNode& p, Execution execution) { return branch_maker(p, backend(execution)); }, all),
       {[](const Op&) { return true; }, [](const PlannedNode& p, Execution) { return for_each_size(p, host_kernel); }},
   };
