@@ -3,8 +3,11 @@
 
 #include "autodiff/guards.hpp"
 #include "autodiff/transforms.hpp"
+#include "autodiff/twins.hpp"
 #include "graph/traverse.hpp"
-#include "ops/build.hpp"
+#include "ops/primitives/branch.hpp"
+#include "ops/primitives/indexing.hpp"
+#include "ops/primitives/residuals.hpp"
 
 namespace tenon {
 namespace {
@@ -37,13 +40,17 @@ void require_scalar(const Var& cost) {
   if (cost.rank() != 0) fail<ShapeError>("the cost must be a scalar; sum it, or use jacobian or lop");
 }
 
+// One version of a buffer that an unrolled loop writes to.
+bool is_version(const Var& value) { return op_of(value).is<Scatter, Branch, Loop>(); }
+
 // Reverse mode, from a seed that nothing else uses, for which `value` is then put.
 Vars pulled_back(const Var& f, const Vars& wrt, const Var& seed, const Var& value) {
+  const std::uint64_t newest = latest_id();
   const Vars tangents = placeholders_for(wrt);
-  const Vars cotangents = transpose_linear(push_forward({f}, wrt, tangents), {seed}, tangents);
-  Vars results = guarded(cotangents, {seed}, {value}, Direction::reverse);
+  Vars results = transpose_linear(push_forward({f}, wrt, tangents), {seed}, tangents);
   for (std::size_t i = 0; i < wrt.size(); ++i) results[i] = or_zeros(results[i], type_of(wrt[i]));
-  return results;
+  results = guarded(with_reads_apart(results, {seed}, &is_version), {seed}, {value}, Direction::reverse);
+  return with_twins_joined(results, newest);
 }
 
 // One tangent for each element of a value of this type; with `batch_axes`, each is shared by those leading axes.
@@ -68,10 +75,11 @@ Vars rop(const Vars& fs, const Vars& wrt, const Vars& tangents, Disconnected dis
     fail<GraphError>("there are {} tangents for {} values", tangents.size(), wrt.size());
   Vars directions;
   for (std::size_t i = 0; i < wrt.size(); ++i) directions.push_back(checked_direction(tangents[i], wrt[i], "tangent"));
+  const std::uint64_t newest = latest_id();
   const Vars seeds = placeholders_for(wrt);
   Vars results = guarded(push_forward(fs, wrt, seeds), seeds, directions, Direction::forward);
   for (std::size_t i = 0; i < fs.size(); ++i) results[i] = or_zeros(results[i], derivative_type(fs[i]));
-  return results;
+  return with_twins_joined(results, newest);
 }
 
 Vars lop(Operand f, const Vars& wrt, const Var& cotangent, Disconnected disconnected) {

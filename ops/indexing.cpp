@@ -2,6 +2,7 @@
 #include "ops/primitives/indexing.hpp"
 
 #include "core/strides.hpp"
+#include "ops/parts.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
@@ -84,6 +85,7 @@ class Selection {
 
   Var write(const Var& x, const Var& values, bool adds) const {
     const Var old_part = viewed(x);
+    if (is_small_part_of(x)) return scattered(x, values, adds);
     Var new_part;
     if (positions_.empty()) {
       new_part = adds ? old_part + fitted(values, type_of(old_part)) : fitted(values, type_of(old_part));
@@ -110,6 +112,7 @@ class Selection {
       shape_.push_back(at(region_.lengths, axis));
     } else {
       axes_.push_back(static_cast<int>(shape_.size()));
+      tensor_axes_.push_back(axis);
       positions_.push_back(checked_positions(*item_as<Var>(subscript), extent, true));
       shape_.push_back(extent);
     }
@@ -119,6 +122,62 @@ class Selection {
     Shape common;
     for (const Var& along_axis : positions_) common = broadcast_shapes(common, along_axis.shape());
     for (Var& along_axis : positions_) along_axis = expanded(along_axis, common);
+  }
+
+  // The axes of which an integer or a slice takes only some.
+  AxisList cut_axes(const Var& x) const {
+    AxisList axes = axis_range(0, x.rank());
+    std::erase_if(axes, [&](int axis) { return region_.axis_if_whole(x.shape(), axis).has_value(); });
+    return axes;
+  }
+
+  Shape tensor_shape() const { return positions_.empty() ? Shape() : positions_[0].shape(); }
+
+  // Otherwise a `where` over the whole is better, since it fuses and unrolls.
+  bool is_small_part_of(const Var& x) const {
+    const AxisList cut = cut_axes(x);
+    if (cut.empty()) return false;
+    const auto count_before = [&](int end) {
+      AxisList axes = other_axes(tensor_axes_, x.rank());
+      std::erase_if(axes, [&](int axis) { return axis >= end; });
+      return product_of(joined(tensor_shape(), picked(region_.lengths, axes)));
+    };
+    return is_worth_scattering(count_before(std::ranges::max(joined(cut, tensor_axes_)) + 1), count_before(x.rank()),
+                               x.shape());
+  }
+
+  // The positions on a cut axis, along one axis of `places`.
+  Var cut_positions(const Var& x, int axis, const Shape& places, int along) const {
+    const Dim& start = at(region_.starts, axis);
+    if (at(region_.lengths, axis) != 1 || (start.known() && x.dim(axis).known()))
+      return positions_from(start, at(region_.steps, axis), places, along);
+    // An integer may prove to be out of range once names are bound. A slice reports that, and a scatter does not.
+    const Shape ones(x.shape().size(), 1);
+    const Var line = full(start, {i64, with_item(ones, axis, x.dim(axis))});
+    return expanded(reshaped(narrowed(line, axis, start, 1), {}), places);
+  }
+
+  // One scatter, with positions on the cut axes too.
+  Var scattered(const Var& x, const Var& values, bool adds) const {
+    const AxisList cut = cut_axes(x), plain = other_axes(tensor_axes_, x.rank());
+    const AxisList whole = other_axes(joined(cut, tensor_axes_), x.rank()), indexed = other_axes(whole, x.rank());
+    const int tensor_rank = static_cast<int>(tensor_shape().size());
+
+    // The values have the axes of the tensors, then the cut axes, then the whole ones.
+    Var part = fitted(values, type_of(read(x)));
+    if (!positions_.empty()) part = permuted(part, Transpose::inverse(placement(part.rank())));
+    AxisList part_order = axis_range(0, tensor_rank);
+    for (const int axis : joined(cut, whole)) part_order.push_back(tensor_rank + position_in(plain, axis));
+    part = permuted(reshaped(part, joined(tensor_shape(), picked(region_.lengths, plain))), part_order);
+
+    const Shape places = joined(tensor_shape(), picked(region_.lengths, cut));
+    const Shape aligned = joined(tensor_shape(), Shape(cut.size(), 1));
+    Vars operands{permuted(x, joined(indexed, whole)), part};
+    for (const int axis : indexed)
+      operands.push_back(contains(cut, axis)
+                             ? cut_positions(x, axis, places, tensor_rank + position_in(cut, axis))
+                             : expanded(reshaped(at(positions_, position_in(tensor_axes_, axis)), aligned), places));
+    return permuted(emit(Scatter{adds}, operands), Transpose::inverse(joined(indexed, whole)));
   }
 
   static Var fitted(Var values, const Type& type) {
@@ -144,7 +203,7 @@ class Selection {
 
   Region region_;
   Shape shape_;
-  AxisList axes_;
+  AxisList axes_, tensor_axes_;  // Those that have positions: in that shape, and in the operand.
   Vars positions_;
   int destination_ = 0;
 };

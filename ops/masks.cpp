@@ -2,6 +2,7 @@
 #include "ops/masks.hpp"
 
 #include "graph/traverse.hpp"
+#include "ops/parts.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
@@ -86,6 +87,16 @@ std::optional<Var> union_of_blocks(const Var& a, const Var& b) {
     all = sum_of(all, mask);
   }
   return all;
+}
+
+// The union of a large mask and a few marks among zeros, or an empty Var. The optimiser could not be left to find this:
+// marks are often the same at every step of a loop, and would be folded or hoisted into a whole mask first.
+Var with_marks_added(const Var& a, const Var& b) {
+  const Shape shape = broadcast_shapes(a.shape(), b.shape());
+  if (!is_worth_scattering(1, 1, shape)) return {};
+  const bool a_is_sparse = count_parts(a) > 0, b_is_sparse = count_parts(b) > 0;
+  if (a_is_sparse == b_is_sparse) return {};
+  return with_parts_added(expanded(a_is_sparse ? b : a, shape), expanded(a_is_sparse ? a : b, shape));
 }
 
 // ---- Lines that are known to hold a true element ----
@@ -202,10 +213,11 @@ Var either(const Var& a, const Var& b) {
   if (is_call(a, Fn::bitwise_and))
     if (const Var common = of_condition(operands_of(a)[0]); is_set(common) && narrows(b, common))
       return both(common, either(of_condition(operands_of(a)[1]), of_condition(operands_of(b)[1])));
-  const std::optional<Var> blocks = union_of_blocks(a, b);
+  if (const std::optional<Var> blocks = union_of_blocks(a, b)) return *blocks;
+  const Var marked = with_marks_added(a, b);
   // A sum of booleans is their union. Written so, one of scatters is done in place, and leaves a loop, as its value's
   // is.
-  return blocks ? *blocks : a + b;
+  return is_set(marked) ? marked : a + b;
 }
 
 Var opposite(const Var& condition, int rank) {

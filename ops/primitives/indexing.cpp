@@ -4,6 +4,8 @@
 #include "core/strides.hpp"
 #include "ops/guarding.hpp"
 #include "ops/masks.hpp"
+#include "ops/parts.hpp"
+#include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/views.hpp"
 #include "ops/scalar/scalar_math.hpp"
 #include "ops/unrolling.hpp"
@@ -58,6 +60,22 @@ ElementList unrolled_positions(Unrolling& given, std::size_t first, const Extent
   for (std::size_t i = first; i < given.node.operands.size(); ++i)
     positions.push_back(given.clamped(given.at(i, index), given.shape(0)[i - first]));
   return positions;
+}
+
+// For each write, in row-major order, whether no later one goes to its place.
+Var is_last_write(const Vars& positions, const Shape& places) {
+  const Dim count = product_of(positions[0].shape());
+  const Var numbers = emit(Iota{count});
+  Vars lists;
+  for (const Var& along_axis : positions) lists.push_back(reshaped(along_axis, {count}));
+  // Many writes each put down their number, and see which come back. A few are compared in pairs.
+  if (element_count({count}) * element_count({count}) >= element_count(places)) {
+    const Var latest = emit(Scatter{false}, joined(Vars{zeros_of({i64, places}), numbers}, lists));
+    return emit(Gather{}, joined(Vars{latest}, lists)) == numbers;
+  }
+  Var overwrites = reshaped(numbers, {count, 1}) < numbers;
+  for (const Var& list : lists) overwrites = overwrites & (reshaped(list, {count, 1}) == list);
+  return reduced(Combine::sum, as_dtype(overwrites, i64), {1}) == 0;
 }
 
 }  // namespace
@@ -154,15 +172,11 @@ Vars Scatter::transpose(const Transposing& given) const {
   Vars cotangents(given.x.size());
   cotangents[0] = adds ? cotangent : emit(*this, joined(Vars{cotangent, zeros_of(type_of(values))}, positions));
   cotangents[1] = emit(Gather{}, joined(Vars{cotangent}, positions));
-  if (adds) return cotangents;
-
-  // Only the last write to a place counts: write each one's number, and see which come back.
+  if (adds || are_distinct(positions)) return cotangents;
   const Shape& writes = positions[0].shape();
-  const Var numbers = reshaped(emit(Iota{product_of(writes)}), writes);
-  const Var places = zeros_of({i64, part_of(cotangent.shape(), 0, positions.size())});
-  const Var last = emit(Gather{}, joined(Vars{emit(*this, joined(Vars{places, numbers}, positions))}, positions));
   const Shape aligned = joined(writes, Shape(values.shape().size() - writes.size(), 1));
-  cotangents[1] = where(reshaped(last == numbers, aligned), cotangents[1], 0);
+  const Var counts = is_last_write(positions, part_of(cotangent.shape(), 0, positions.size()));
+  cotangents[1] = where(reshaped(counts, aligned), cotangents[1], 0);
   return cotangents;
 }
 

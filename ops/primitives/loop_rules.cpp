@@ -3,6 +3,7 @@
 #include "ops/composites/composite.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/loop.hpp"
+#include "ops/primitives/residuals.hpp"
 
 namespace tenon {
 namespace {
@@ -24,36 +25,6 @@ LoopParts settle_tangents(const LoopParts& loop, ValueMap<Var>& moving, const Tr
     }
     if (settled) return tangents;
   }
-}
-
-// The residuals: the values that the forward loop stacks for the backward body. That body computes for itself
-//   - whatever needs no carry;
-//   - views, and slopes, which are the elementwise work that no forward result needs: the 1 - y * y of y = tanh(x);
-//   - cheap arithmetic on values that it has anyway: the 1 - z of a gate z.
-Vars residuals_of(const LoopParts& backward, const Vars& forward_results, const Vars& forward_carries) {
-  const Vars results = backward.results();
-  ValueMap<bool> is_backward = dependents(results, parameters_of(backward.links()));
-  ValueMap<bool> needs_carry = dependents(results, forward_carries), is_forward, is_at_hand, is_repeated;
-  for (const NodePtr& node : topological_order(forward_results)) is_forward[*node] = true;
-
-  Vars residuals;
-  const Nodes computed_anyway = topological_order(results, [&](const Var& value) {
-    const Traits& traits = op_of(value).traits();
-    const bool is_slope = traits.elementwise && !is_forward[value];
-    if (is_backward[value] || !needs_carry[value] || traits.view || is_slope) return false;
-    if (!std::exchange(is_at_hand[value], true)) residuals.push_back(value);
-    return true;
-  });
-  for (const NodePtr& node : computed_anyway) is_at_hand.fill(outputs_of(node), true);
-
-  for (const NodePtr& node : topological_order(residuals)) {
-    const Traits& traits = node->op->traits();
-    const bool is_cheap = node->operands.empty() ? !needs_carry[*node] : traits.view || traits.cheap;
-    if (is_cheap && std::ranges::all_of(node->operands, [&](const Var& operand) { return is_at_hand[operand]; }))
-      is_repeated[*node] = is_at_hand[*node] = true;
-  }
-  std::erase_if(residuals, [&](const Var& value) { return is_repeated[value]; });
-  return residuals;
 }
 
 // The loop with lanes on every link that needs them. Its `steps` and `keep_going` may have lanes too.
@@ -206,6 +177,9 @@ Vars Loop::transpose(const Transposing& given) const {
     carried.push_back(value);
   }
 
+  ValueMap<bool> needs_carry = dependents(backward.results(), parameters_of(forward.carries));
+  backward.set_results(with_reads_apart(backward.results(), parameters_of(backward.links()),
+                                        [&](const Var& value) { return needs_carry[value]; }));
   Vars forward_results = loop.results();
   std::erase_if(forward_results, [&](const Var& result) { return linear[result]; });
   forward.outputs = residuals_of(backward, forward_results, parameters_of(forward.carries));

@@ -20,7 +20,7 @@ const Rewrites& contraction_rules();
 const Rewrites& grouping_rules();
 // Scatters and blocks among zeros that are then added to something.
 const Rewrites& sparse_rules();
-// Small blocks among zeros that those rules did not join.
+// Small parts that those rules left, on any axis.
 const Rewrites& block_rules();
 // Gathers and scatters of one element for each row.
 const Rewrites& label_rules();

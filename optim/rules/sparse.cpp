@@ -1,7 +1,7 @@
 // An embedding's gradient is a scatter into zeros. Added to something, it need touch only its own rows.
 // A slice's gradient is a block among zeros, and those of a split's parts need no zeros at all.
-#include "core/array.hpp"
 #include "core/never_destroyed.hpp"
+#include "ops/parts.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
@@ -51,7 +51,7 @@ Var scattered_into(Var base, const Scatters& all) {
       Vars parts;
       for (const Vars& rows : group)
         parts.push_back(
-            reshaped(rows[i], joined(Shape{elements_in(rows[1])}, part_of(rows[i].shape(), rows[1].shape().size()))));
+            reshaped(rows[i], joined(Shape{product_of(rows[1].shape())}, part_of(rows[i].shape(), rows[1].shape().size()))));
       operands[i] = emit(Concatenate{0}, parts);
     }
     base = emit(Scatter{true}, joined(Vars{base}, operands));
@@ -96,7 +96,13 @@ Var join_blocks(const Var& total, Lens) {
   Vars blocks;
   if (int budget = 32; !collect_blocks(total, blocks, budget)) return {};
   const auto region_of = [](const Var& block) { return made_by<Embed>(block)->region; };
-  std::ranges::stable_sort(blocks, {}, [&](const Var& block) { return extents_of(region_of(block).starts); });
+  // The order is only a guess where starts are not known. The seams are what show it to be right.
+  std::ranges::stable_sort(blocks, {}, [&](const Var& block) {
+    const Region region = region_of(block);
+    Extents starts;
+    for (const Dim& start : region.starts) starts.push_back(estimate(start));
+    return starts;
+  });
   const std::optional<std::size_t> axis = seam_between(region_of(blocks[0]), region_of(blocks[1]));
   if (!axis) return {};
   Vars parts;
@@ -108,38 +114,36 @@ Var join_blocks(const Var& total, Lens) {
   return whole.shape() == total.shape() ? whole : Var();
 }
 
-// The position along one axis of each row of a region, whose rows are counted by its leading axes.
-Var positions_in(const Region& region, const Extents& rows, int axis) {
-  const std::int64_t start = extent_of(at(region.starts, axis));
-  Tensor positions = allocate_tensor(rows, i64);
-  for_each_index(rows, [&](const Extents& row) {
-    element<std::int64_t>(positions, row) = start + at(region.steps, axis) * at(row, axis);
-  });
-  return emit(Constant{positions});
-}
-
-// Empty unless `block` is among zeros, and scattering it costs less than adding them all.
-Var with_block_added(const Var& base, const Var& block) {
-  constexpr std::int64_t per_scatter = 4096, per_row = 64, per_element = 8;  // In dense additions.
-  const auto* embed = made_by<Embed>(block);
-  if (embed == nullptr || is_integer(block.dtype()) || block.rank() == 0) return {};
-  const Var& part = operands_of(block)[0];
-  Extents rows = extents_of(part.shape());
-  const auto is_whole = [&](int axis) {
-    return part.dim(axis) == block.dim(axis) && at(embed->region.steps, axis) == 1;
-  };
-  while (rows.size() > 1 && is_whole(static_cast<int>(rows.size()) - 1)) rows.pop_back();
-  if (per_scatter + per_row * count_of(rows) + per_element * elements_in(part) >= elements_in(block)) return {};
-  Vars operands{base, part};
-  for (int axis = 0; axis < std::ssize(rows); ++axis) operands.push_back(positions_in(embed->region, rows, axis));
-  return emit(Scatter{true}, operands);
-}
-
 // Otherwise the gradients of n slices would each fill the whole, as those of an unrolled loop's items do.
 Var add_block(const Var& total, Lens) {
   const VarSpan x = operands_of(total);
-  const Var scattered = with_block_added(x[0], x[1]);
-  return is_set(scattered) ? scattered : with_block_added(x[1], x[0]);
+  if (is_integer(total.dtype()) || !is_worth_scattering(1, 1, total.shape())) return {};
+  // A total that began as zeros is made of parts too, but of more.
+  const int on_the_left = count_parts(x[0]);
+  const std::size_t lesser = on_the_left > 0 && on_the_left < count_parts(x[1]) ? 0 : 1;
+  const Var scattered = with_parts_added(x[1 - lesser], x[lesser]);
+  return is_set(scattered) ? scattered : with_parts_added(x[lesser], x[1 - lesser]);
+}
+
+// As in a step of gradient descent, which scales the gradient first.
+Var subtract_block(const Var& difference, Lens) {
+  const VarSpan x = operands_of(difference);
+  if (!is_float(difference.dtype())) return {};
+  const std::optional<Scaling> scaling = as_scaling(x[1]);
+  Var rest = x[0];
+  for (const Part& part : small_parts_of(scaling ? scaling->inner : x[1]))
+    rest = Part{-(scaling ? scaling->of(part.values) : part.values), part.positions}.scattered_into(rest, true);
+  return rest.is(x[0]) ? Var() : rest;
+}
+
+// A write along a later axis is transpose(scatter(transpose(x))). Once the inner transpose has moved out, the two cancel.
+Var transpose_last(const Var& value, Lens) {
+  const VarSpan x = operands_of(value);
+  const auto [base, order] = before_transposes({x[0], axis_range(0, value.rank())});
+  if (base.is(x[0])) return declined("it does not write to a transpose");
+  const Part part = Part::written_by(x).transposed(order);
+  if (!part.is_worth_scattering_into(base.shape())) return declined("it writes too much of the whole");
+  return permuted(part.scattered_into(base, made_by<Scatter>(value)->adds), Transpose::inverse(order));
 }
 
 }  // namespace
@@ -156,7 +160,11 @@ const Rewrites& sparse_rules() {
 
 const Rewrites& block_rules() {
   static const NeverDestroyed<Rewrites> rules{
-      {"add-block", Accuracy::rounding, "add", add_block, "x + a small block among zeros is a scatter into x"},
+      {"add-block", Accuracy::rounding, "add", add_block, "x + a small part among zeros is a scatter into x"},
+      {"subtract-block", Accuracy::rounding, "subtract", subtract_block,
+       "x - a small part among zeros is a scatter into x"},
+      {"transpose-last", Accuracy::exact, "scatter", transpose_last,
+       "a small scatter into transpose(x) is the transpose of a scatter into x"},
   };
   return rules;
 }
