@@ -8,6 +8,7 @@
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/residuals.hpp"
+#include "ops/primitives/views.hpp"
 
 namespace tenon {
 namespace {
@@ -41,7 +42,7 @@ void require_scalar(const Var& cost) {
 }
 
 // One version of a buffer that an unrolled loop writes to.
-bool is_version(const Var& value) { return op_of(value).is<Scatter, Branch, Loop>(); }
+bool is_version(const Var& value) { return op_of(under_views(value)).is<Scatter, Branch, Loop>(); }
 
 // Reverse mode, from a seed that nothing else uses, for which `value` is then put.
 Vars pulled_back(const Var& f, const Vars& wrt, const Var& seed, const Var& value) {

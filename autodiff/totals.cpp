@@ -1,5 +1,7 @@
 #include "autodiff/totals.hpp"
 
+#include <set>
+
 #include "ops/parts.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/indexing.hpp"
@@ -58,6 +60,77 @@ HandedBack from_loop(const Node& node, const std::vector<std::size_t>& operands)
           part_of(made.carries, own_carries)};
 }
 
+// Takes nodes from the last to the first. One is free once its users are taken; but a reader waits for the writes to
+// what it reads, for as long as anything else is free.
+class Reordering {
+ public:
+  Reordering(const Nodes& order, ValueMap<bool>& is_linear) : order_(order), steps_(order.size()) {
+    for (std::size_t place = order.size(); place-- > 0;) {
+      const Node& node = *order[place];
+      const std::vector<std::size_t> read = operands_read_in_parts(node, is_linear);
+      const bool leads_to_write = node.op->is<Reshape, Transpose>() && uses_[node].writes_left > 0;
+      place_of_[node] = place;
+      for (std::size_t i = 0; i < node.operands.size(); ++i) {
+        const Var& operand = node.operands[i];
+        if (!is_linear[operand]) continue;
+        steps_[place].operands.push_back(operand);
+        ++users_left_[*node_of(operand)];
+        if (std::ranges::count(read, i) > 0) {
+          steps_[place].read.push_back(operand);
+          uses_[operand].readers.push_back(place);
+        } else if (leads_to_write || node.op->is<Scatter, Loop, Branch>()) {
+          steps_[place].written.push_back(operand);
+          ++uses_[operand].writes_left;
+        }
+      }
+    }
+  }
+
+  Nodes run() {
+    for (std::size_t place = 0; place < order_.size(); ++place)
+      if (users_left_[*order_[place]] == 0) release(place);
+    Nodes backwards;
+    while (!free_.empty() || !waiting_.empty()) {
+      std::set<std::size_t>& from = free_.empty() ? waiting_ : free_;
+      const std::size_t place = from.extract(std::prev(from.end())).value();
+      backwards.push_back(order_[place]);
+      take(steps_[place]);
+    }
+    return {backwards.rbegin(), backwards.rend()};
+  }
+
+ private:
+  // A node's linear operands.
+  struct Step {
+    Vars operands, read, written;
+  };
+  struct Uses {
+    std::vector<std::size_t> readers;
+    int writes_left = 0;
+  };
+
+  void release(std::size_t place) {
+    const auto awaits_write = [&](const Var& value) { return uses_[value].writes_left > 0; };
+    (std::ranges::any_of(steps_[place].read, awaits_write) ? waiting_ : free_).insert(place);
+  }
+
+  void take(const Step& step) {
+    for (const Var& value : step.written) {
+      if (--uses_[value].writes_left > 0) continue;
+      for (const std::size_t reader : uses_[value].readers)
+        if (waiting_.erase(reader) > 0) release(reader);
+    }
+    for (const Var& value : step.operands)
+      if (--users_left_[*node_of(value)] == 0) release(place_of_[*node_of(value)]);
+  }
+
+  const Nodes& order_;
+  std::vector<Step> steps_;
+  ValueMap<Uses> uses_;
+  ValueMap<std::size_t> place_of_, users_left_;
+  std::set<std::size_t> free_, waiting_;
+};
+
 }  // namespace
 
 std::vector<std::size_t> operands_read_in_parts(const Node& node, ValueMap<bool>& is_linear) {
@@ -66,6 +139,12 @@ std::vector<std::size_t> operands_read_in_parts(const Node& node, ValueMap<bool>
   for (std::size_t i = 0; i < node.operands.size(); ++i)
     if (is_linear[node.operands[i]] && is_large(node.operands[i]) && is_read_in_parts(node, i)) found.push_back(i);
   return found;
+}
+
+Nodes with_readers_first(Nodes order, ValueMap<bool>& is_linear) {
+  const auto is_reader = [&](const NodePtr& node) { return !operands_read_in_parts(*node, is_linear).empty(); };
+  if (std::ranges::none_of(order, is_reader)) return order;
+  return Reordering(order, is_linear).run();
 }
 
 HandedBack handing_back(const Node& node, const std::vector<std::size_t>& operands) {

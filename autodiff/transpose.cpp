@@ -9,7 +9,10 @@ namespace {
 
 class Transposition {
  public:
-  Transposition(const Vars& roots, const Vars& sources) : is_linear_(dependents(roots, sources)) { sort(roots); }
+  Transposition(const Vars& roots, const Vars& sources) : is_linear_(dependents(roots, sources)) {
+    order_ =
+        with_readers_first(topological_order(roots, [&](const Var& value) { return !is_linear_[value]; }), is_linear_);
+  }
 
   void add(const Var& value, const Var& cotangent) { cotangent_[value] = sum_of(cotangent_[value], cotangent); }
   const Var& cotangent_of(const Var& value) { return cotangent_[value]; }
@@ -34,21 +37,6 @@ class Transposition {
   }
 
  private:
-  // A node that reads parts of a value goes before one that writes to it. Then, going backwards, the write has begun
-  // the total by the time that the reader asks for it.
-  void sort(const Vars& roots) {
-    const auto is_constant = [&](const Var& value) { return !is_linear_[value]; };
-    order_ = topological_order(roots, is_constant);
-    std::multimap<std::uint64_t, Var> readers;  // Those of older versions first.
-    for (const NodePtr& node : order_)
-      for (const std::size_t i : operands_read_in_parts(*node, is_linear_))
-        readers.emplace(id_of(node->operands[i]), output_of(node));
-    if (readers.empty()) return;
-    Vars first;
-    for (const auto& [version, reader] : readers) first.push_back(reader);
-    order_ = topological_order(joined(first, roots), is_constant);
-  }
-
   void pull_back(const Node& node, const Vars& incoming) {
     const Vars outgoing = node.op->transpose({to_vars(node.operands), is_linear_[node.operands], incoming, transforms});
     for (std::size_t i = 0; i < outgoing.size(); ++i)

@@ -24,8 +24,8 @@ Vars joined_branches(const Node& first, const Node& second) {
     return {};
   for (std::size_t i = 0; i < second.operands.size(); ++i) {
     const std::optional<std::size_t> place = place_of(others[0].parameters[i], both.bodies[0].parameters);
-    if (place && !(operands[*place].is(second.operands[i]) &&
-                   both.bodies[1].parameters[*place].is(others[1].parameters[i])))
+    if (place &&
+        !(operands[*place].is(second.operands[i]) && both.bodies[1].parameters[*place].is(others[1].parameters[i])))
       return {};
     if (place) continue;
     operands.push_back(second.operands[i]);

@@ -1,8 +1,8 @@
 // Joins the copies that a derivative makes of an inner loop or branch.
 //
-// The derivative of a loop or a branch is a second node, which repeats the first one's work beside its own. If that work
-// writes to a large buffer, only one of the two can do so in place, and the other copies the buffer at every step of
-// the loop around them. In one node they share the write:
+// The derivative of a loop or a branch is a second node, which repeats the first one's work beside its own. If that
+// work writes to a large buffer, only one of the two can do so in place, and the other copies the buffer at every step
+// of the loop around them. In one node they share the write:
 //
 //     before    t' = loop(t) { write t },   _, dt' = loop(t, dt) { write t, write dt }
 //     after     t', dt' = loop(t, dt) { write t, write dt }

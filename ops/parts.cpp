@@ -153,7 +153,10 @@ class Search {
   // A block is a part, unless it is mostly zeros itself.
   bool collect_block(const Var& block) {
     const std::size_t known = found_.size();
-    if (is_large(block) && collect(block)) return true;
+    const auto is_lesser = [&](const Found& inner) {
+      return element_count(inner.part.values.shape()) < element_count(block.shape());
+    };
+    if (collect(block) && std::ranges::all_of(std::span(found_).subspan(known), is_lesser)) return true;
     found_.resize(known);
     found_.push_back({Part{block}, views_});
     return true;

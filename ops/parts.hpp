@@ -1,7 +1,7 @@
 // Small parts of large values: what counts as one, and how to write one without touching the rest.
 //
-// The derivative of reading a part is that part among zeros, under the transposes of the views that led to it. Positions
-// can go through those views in place of the whole. For column i of a [2, 1000] matrix:
+// The derivative of reading a part is that part among zeros, under the transposes of the views that led to it.
+// Positions can go through those views in place of the whole. For column i of a [2, 1000] matrix:
 //
 //     as derived    total + transpose(scatter(zeros[1000, 2], g, i))
 //     as a part     scatter(total, g, [0, 1], [i, i])

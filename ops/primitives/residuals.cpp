@@ -82,8 +82,8 @@ Vars branch_with_reads_apart(const Branch& branch, const Vars& operands, const O
   still_needed.flip();
   std::vector<Reads> sides;
   for (const Body& body : branch.bodies) {
-    const std::optional<Reads> found = reads_in(
-        body.results, {those_flagged(body.parameters, flags.linear), those_flagged(body.parameters, flags.overwritten)});
+    const std::optional<Reads> found = reads_in(body.results, {those_flagged(body.parameters, flags.linear),
+                                                               those_flagged(body.parameters, flags.overwritten)});
     if (!found) return {};
     sides.push_back(*found);
   }

@@ -1,7 +1,6 @@
 // An embedding's gradient is a scatter into zeros. Added to something, it need touch only its own rows.
 // A slice's gradient is a block among zeros, and those of a split's parts need no zeros at all.
 #include "core/never_destroyed.hpp"
-#include "ops/parts.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
@@ -50,8 +49,8 @@ Var scattered_into(Var base, const Scatters& all) {
     for (std::size_t i = 0; i < count && group.size() > 1; ++i) {
       Vars parts;
       for (const Vars& rows : group)
-        parts.push_back(
-            reshaped(rows[i], joined(Shape{product_of(rows[1].shape())}, part_of(rows[i].shape(), rows[1].shape().size()))));
+        parts.push_back(reshaped(
+            rows[i], joined(Shape{product_of(rows[1].shape())}, part_of(rows[i].shape(), rows[1].shape().size()))));
       operands[i] = emit(Concatenate{0}, parts);
     }
     base = emit(Scatter{true}, joined(Vars{base}, operands));
@@ -114,38 +113,6 @@ Var join_blocks(const Var& total, Lens) {
   return whole.shape() == total.shape() ? whole : Var();
 }
 
-// Otherwise the gradients of n slices would each fill the whole, as those of an unrolled loop's items do.
-Var add_block(const Var& total, Lens) {
-  const VarSpan x = operands_of(total);
-  if (is_integer(total.dtype()) || !is_worth_scattering(1, 1, total.shape())) return {};
-  // A total that began as zeros is made of parts too, but of more.
-  const int on_the_left = count_parts(x[0]);
-  const std::size_t lesser = on_the_left > 0 && on_the_left < count_parts(x[1]) ? 0 : 1;
-  const Var scattered = with_parts_added(x[1 - lesser], x[lesser]);
-  return is_set(scattered) ? scattered : with_parts_added(x[lesser], x[1 - lesser]);
-}
-
-// As in a step of gradient descent, which scales the gradient first.
-Var subtract_block(const Var& difference, Lens) {
-  const VarSpan x = operands_of(difference);
-  if (!is_float(difference.dtype())) return {};
-  const std::optional<Scaling> scaling = as_scaling(x[1]);
-  Var rest = x[0];
-  for (const Part& part : small_parts_of(scaling ? scaling->inner : x[1]))
-    rest = Part{-(scaling ? scaling->of(part.values) : part.values), part.positions}.scattered_into(rest, true);
-  return rest.is(x[0]) ? Var() : rest;
-}
-
-// A write along a later axis is transpose(scatter(transpose(x))). Once the inner transpose has moved out, the two cancel.
-Var transpose_last(const Var& value, Lens) {
-  const VarSpan x = operands_of(value);
-  const auto [base, order] = before_transposes({x[0], axis_range(0, value.rank())});
-  if (base.is(x[0])) return declined("it does not write to a transpose");
-  const Part part = Part::written_by(x).transposed(order);
-  if (!part.is_worth_scattering_into(base.shape())) return declined("it writes too much of the whole");
-  return permuted(part.scattered_into(base, made_by<Scatter>(value)->adds), Transpose::inverse(order));
-}
-
 }  // namespace
 
 const Rewrites& sparse_rules() {
@@ -154,17 +121,6 @@ const Rewrites& sparse_rules() {
       {"join-blocks", Accuracy::rounding, "add", join_blocks,
        "a sum of blocks among zeros that fill it is their concatenation"},
       {"subtract-rows", Accuracy::rounding, "subtract", subtract_rows, "x - a scatter into zeros is a scatter into x"},
-  };
-  return rules;
-}
-
-const Rewrites& block_rules() {
-  static const NeverDestroyed<Rewrites> rules{
-      {"add-block", Accuracy::rounding, "add", add_block, "x + a small part among zeros is a scatter into x"},
-      {"subtract-block", Accuracy::rounding, "subtract", subtract_block,
-       "x - a small part among zeros is a scatter into x"},
-      {"transpose-last", Accuracy::exact, "scatter", transpose_last,
-       "a small scatter into transpose(x) is the transpose of a scatter into x"},
   };
   return rules;
 }

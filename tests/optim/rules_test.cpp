@@ -37,7 +37,8 @@ std::vector<Example> examples() {
                              const Var& rows) {
     return scan([&](const Vars& h, const Vars& item) { return Step{{step(h[0], item[0])}}; }, {start}, {rows}).carry[0];
   };
-  const Var product = matmul(x, square_x), wide = noisy({128, 128}, 11);
+  const Var product = matmul(x, square_x), wide = noisy({128, 128}, 11), long_rows = noisy({3, 2000}, 30);
+  const Var one_in_each = add_at(zeros_like(long_rows), {arange(3), labels}, y[{Slice{}, 0}]);
   const Var recurrent = over_rows([&](const Var& h, const Var& item) { return tanh(dot(h, square_x) + item); }, row, y);
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
@@ -155,6 +156,13 @@ std::vector<Example> examples() {
        wide + lop(wide[7], wide, wide[0]),
        {},
        wide + lop(wide[{Slice{}, Slice{0, 2}}], wide, wide[{Slice{}, Slice{2, 4}}])},
+      {"subtract-block",
+       long_rows - 2 * lop(take(long_rows, labels, 1), long_rows, noisy({3, 3}, 31)),
+       {},
+       y - 2 * lop(take(y, labels, 1), y, noisy({3, 3}, 31))},
+      {"add-labelled", long_rows + one_in_each, {}, exp(long_rows) + one_in_each},
+      {"scatter-into-labelled", add_at(one_in_each, {labels, labels}, 1), {}, add_at(long_rows, {labels, labels}, 1)},
+      {"transpose-last", set_at(long_rows, {Slice{}, labels}, 1), {}, set_at(x, {Slice{}, labels}, 1)},
       {"add-rows", x + 2 * add_at(zeros_like(x), {labels}, y), add_at(x, {labels}, y * 2),
        x + y * add_at(zeros_like(x), {labels}, y)},
       {"subtract-rows", x - add_at(zeros_like(x), {labels}, y), add_at(x, {labels}, -y),
