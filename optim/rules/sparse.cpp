@@ -1,6 +1,5 @@
 // An embedding's gradient is a scatter into zeros. Added to something, it need touch only its own rows.
 // A slice's gradient is a block among zeros, and those of a split's parts need no zeros at all.
-#include "core/array.hpp"
 #include "core/never_destroyed.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/indexing.hpp"
@@ -50,8 +49,8 @@ Var scattered_into(Var base, const Scatters& all) {
     for (std::size_t i = 0; i < count && group.size() > 1; ++i) {
       Vars parts;
       for (const Vars& rows : group)
-        parts.push_back(
-            reshaped(rows[i], joined(Shape{elements_in(rows[1])}, part_of(rows[i].shape(), rows[1].shape().size()))));
+        parts.push_back(reshaped(
+            rows[i], joined(Shape{product_of(rows[1].shape())}, part_of(rows[i].shape(), rows[1].shape().size()))));
       operands[i] = emit(Concatenate{0}, parts);
     }
     base = emit(Scatter{true}, joined(Vars{base}, operands));
@@ -96,7 +95,13 @@ Var join_blocks(const Var& total, Lens) {
   Vars blocks;
   if (int budget = 32; !collect_blocks(total, blocks, budget)) return {};
   const auto region_of = [](const Var& block) { return made_by<Embed>(block)->region; };
-  std::ranges::stable_sort(blocks, {}, [&](const Var& block) { return extents_of(region_of(block).starts); });
+  // The order is only a guess where starts are not known. The seams are what show it to be right.
+  std::ranges::stable_sort(blocks, {}, [&](const Var& block) {
+    const Region region = region_of(block);
+    Extents starts;
+    for (const Dim& start : region.starts) starts.push_back(estimate(start));
+    return starts;
+  });
   const std::optional<std::size_t> axis = seam_between(region_of(blocks[0]), region_of(blocks[1]));
   if (!axis) return {};
   Vars parts;
@@ -108,40 +113,6 @@ Var join_blocks(const Var& total, Lens) {
   return whole.shape() == total.shape() ? whole : Var();
 }
 
-// The position along one axis of each row of a region, whose rows are counted by its leading axes.
-Var positions_in(const Region& region, const Extents& rows, int axis) {
-  const std::int64_t start = extent_of(at(region.starts, axis));
-  Tensor positions = allocate_tensor(rows, i64);
-  for_each_index(rows, [&](const Extents& row) {
-    element<std::int64_t>(positions, row) = start + at(region.steps, axis) * at(row, axis);
-  });
-  return emit(Constant{positions});
-}
-
-// Empty unless `block` is among zeros, and scattering it costs less than adding them all.
-Var with_block_added(const Var& base, const Var& block) {
-  constexpr std::int64_t per_scatter = 4096, per_row = 64, per_element = 8;  // In dense additions.
-  const auto* embed = made_by<Embed>(block);
-  if (embed == nullptr || is_integer(block.dtype()) || block.rank() == 0) return {};
-  const Var& part = operands_of(block)[0];
-  Extents rows = extents_of(part.shape());
-  const auto is_whole = [&](int axis) {
-    return part.dim(axis) == block.dim(axis) && at(embed->region.steps, axis) == 1;
-  };
-  while (rows.size() > 1 && is_whole(static_cast<int>(rows.size()) - 1)) rows.pop_back();
-  if (per_scatter + per_row * count_of(rows) + per_element * elements_in(part) >= elements_in(block)) return {};
-  Vars operands{base, part};
-  for (int axis = 0; axis < std::ssize(rows); ++axis) operands.push_back(positions_in(embed->region, rows, axis));
-  return emit(Scatter{true}, operands);
-}
-
-// Otherwise the gradients of n slices would each fill the whole, as those of an unrolled loop's items do.
-Var add_block(const Var& total, Lens) {
-  const VarSpan x = operands_of(total);
-  const Var scattered = with_block_added(x[0], x[1]);
-  return is_set(scattered) ? scattered : with_block_added(x[1], x[0]);
-}
-
 }  // namespace
 
 const Rewrites& sparse_rules() {
@@ -150,13 +121,6 @@ const Rewrites& sparse_rules() {
       {"join-blocks", Accuracy::rounding, "add", join_blocks,
        "a sum of blocks among zeros that fill it is their concatenation"},
       {"subtract-rows", Accuracy::rounding, "subtract", subtract_rows, "x - a scatter into zeros is a scatter into x"},
-  };
-  return rules;
-}
-
-const Rewrites& block_rules() {
-  static const NeverDestroyed<Rewrites> rules{
-      {"add-block", Accuracy::rounding, "add", add_block, "x + a small block among zeros is a scatter into x"},
   };
   return rules;
 }
