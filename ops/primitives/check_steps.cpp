@@ -32,7 +32,7 @@ bool CheckSteps::unroll(Unrolling& given) const {
     const Element goes_on = given.at(0, index), taken = given.at(1, index);
     const Element has_room = given.apply(Fn::less, {taken, given.integer(extent_of(max_steps))});
     given.require(given.select(goes_on, has_room, given.number(1.0, boolean)), taken,
-                  [check = *this](std::int64_t) { check.refuse(); });
+                  [check = *this](std::int64_t, Sizes) { check.refuse(); });
     return goes_on;
   });
 }

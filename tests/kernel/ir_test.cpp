@@ -15,7 +15,7 @@ ir::Routine running_total() {
   const ir::Address x{b.add_array(f32)}, y{b.add_array(f32)};
   const ir::Value zero = b.constant(f32, 0);
   const ir::Values last = b.loop({b.add_parameter(5), zero}, [&](const ir::Values& state) {
-    b.check(b.apply(Fn::less, {state[0], b.integer(9)}), state[0], [](std::int64_t) {});
+    b.check(b.apply(Fn::less, {state[0], b.integer(9)}), state[0], [](std::int64_t, Sizes) {});
     const ir::Value item = b.load(b.moved(x, state[0], b.integer(2))), goes_on = b.apply(Fn::less_equal, {zero, item});
     const auto added = [&] { return ir::Values{b.apply(Fn::add, {state[1], item})}; };
     return ir::Values{goes_on, b.branch(goes_on, added, [&] { return ir::Values{state[1]}; })[0]};
