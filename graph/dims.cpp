@@ -43,6 +43,9 @@ struct detail::Terms {};
 namespace {
 
 struct PolynomialTerms : detail::Terms {
+  // Most are a multiple of one size, and a call at a new size works out hundreds. The multiple is 0 for the others.
+  std::int64_t multiple = 0;
+  std::size_t place = 0;
   Polynomial coefficients;  // None is zero, and the constant is not among them.
 };
 
@@ -61,7 +64,15 @@ Polynomial expand(const Dim& dim) {
 Dim dim_of(Polynomial polynomial) {
   Dim dim = polynomial[{}];
   std::erase_if(polynomial, [](const auto& term) { return term.first.empty() || term.second == 0; });
-  if (!polynomial.empty()) Access::terms(dim) = std::make_shared<PolynomialTerms>(PolynomialTerms{{}, polynomial});
+  if (polynomial.empty()) return dim;
+  const auto terms = std::make_shared<PolynomialTerms>();
+  if (const auto& [atoms, coefficient] = *polynomial.begin();
+      polynomial.size() == 1 && atoms.size() == 1 && atoms[0].kind == Atom::Kind::size) {
+    terms->multiple = coefficient;
+    terms->place = atoms[0].place;
+  }
+  terms->coefficients = std::move(polynomial);
+  Access::terms(dim) = terms;
   return dim;
 }
 
@@ -344,9 +355,10 @@ Dim with_sizes(const Dim& dim, Sizes sizes) {
       dim, [&](const Atom& atom) { return atom.kind == Atom::Kind::size ? Dim(sizes[atom.place]) : dim_of(atom); });
 }
 
-std::int64_t extent_at(const Dim& dim, Sizes sizes) {
+std::int64_t evaluate_terms(const Dim& dim, Sizes sizes) {
   std::int64_t total = Access::constant(dim);
-  if (!Access::terms(dim)) return total;
+  if (const auto& terms = static_cast<const PolynomialTerms&>(*Access::terms(dim)); terms.multiple != 0)
+    return multiply_add(sizes[terms.place], terms.multiple, total);
   const auto value_of = [&](const Atom& atom) {
     if (atom.kind == Atom::Kind::size) return sizes[atom.place];
     if (atom.kind == Atom::Kind::name) return extent_of(dim);

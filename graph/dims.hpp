@@ -54,7 +54,11 @@ Dim size_in(const SizeRange& range, std::size_t place, const std::string& name);
 bool has_sizes(const Dim& dim);
 // Names stay as they are.
 Dim with_sizes(const Dim& dim, Sizes sizes);
-std::int64_t extent_at(const Dim& dim, Sizes sizes);
+std::int64_t evaluate_terms(const Dim& dim, Sizes sizes);  // For one that is not a plain number.
+inline std::int64_t extent_at(const Dim& dim, Sizes sizes) {
+  const std::optional<std::int64_t> number = dim.known();
+  return number ? *number : evaluate_terms(dim, sizes);
+}
 Extents extents_at(const Shape& shape, Sizes sizes);
 
 // For weighing costs, and never for deciding what is right. A number is itself, a size counts as the middle of its

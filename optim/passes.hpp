@@ -16,6 +16,8 @@ Vars merge_loops(const Vars& outputs, const RewriteContext& context);
 const Rewrites& loop_merging_rules();
 Vars move_work_out_of_loops(const Vars& outputs, const RewriteContext& context);
 const Rewrites& hoisting_rules();
+// It is no pass, since it runs only when a plan would otherwise be refused.
+Vars shorten_histories(const Vars& outputs, const RewriteContext& context);
 // What the loops read and write, in the largest call.
 double bytes_held_by_loops(const Vars& outputs);
 Vars narrow_products(const Vars& outputs, const RewriteContext& context);
@@ -110,6 +112,7 @@ class Pipeline {
   bool runs(const Stage& stage) const;
   bool may_have_bodies(const Body& body) const;
   Body inlined(Body body, const Watch& watch) const;
+  Body run_sized_stages(Body body, bool has_bodies, bool simplifies_first, const Watch& watch, Memory memory) const;
   Body run_stages(const std::vector<Stage>& stages, Body body, bool has_bodies, const Watch& watch,
                   Memory memory = Memory::traded_for_time) const;
   static Body run_stage(const Stage& stage, const Body& body, bool has_bodies, const RewriteContext& context);

@@ -221,6 +221,15 @@ Body Pipeline::run_stages(const std::vector<Stage>& stages, Body body, bool has_
   return body;
 }
 
+Body Pipeline::run_sized_stages(Body body, bool has_bodies, bool simplifies_first, const Watch& watch,
+                                Memory memory) const {
+  if (has_bodies && memory == Memory::saved) {
+    const Stage shortening{.name = "loops", .rules = {}, .whole_graph = shorten_histories};
+    body = run_stage(shortening, body, true, {disabled_, transforms_, shortening.name, {}, {}});
+  }
+  return run_stages(sized_stages(has_bodies, simplifies_first), std::move(body), has_bodies, watch, memory);
+}
+
 // A user's rule may make some.
 bool Pipeline::may_have_bodies(const Body& body) const {
   return !user_rules_.empty() || !user_passes_.empty() || finds_bodies(body);
@@ -238,7 +247,7 @@ Body Pipeline::run(Body body, const Watch& watch, Memory memory) const {
   if (has_bodies) has_bodies = may_have_bodies(body = inlined(std::move(body), watch));
   if (!watch.passes.empty()) return run_stages(stages_named(watch.passes), std::move(body), has_bodies, watch, memory);
   body = run_stages(general_stages(has_bodies), std::move(body), has_bodies, watch);
-  return run_stages(sized_stages(has_bodies, false), std::move(body), has_bodies, watch, memory);
+  return run_sized_stages(std::move(body), has_bodies, false, watch, memory);
 }
 
 Body Pipeline::run_without_sizes(const Body& body, const Watch& watch) const {
@@ -251,7 +260,7 @@ Body Pipeline::run_without_sizes(const Body& body, const Watch& watch) const {
 // A class may have numbers for some names, and so more to simplify.
 Body Pipeline::run_for_class(Body body, const Watch& watch, Memory memory) const {
   const bool has_bodies = may_have_bodies(body);
-  return run_stages(sized_stages(has_bodies, true), std::move(body), has_bodies, watch, memory);
+  return run_sized_stages(std::move(body), has_bodies, true, watch, memory);
 }
 
 Body Pipeline::replay(const Subject& subject, const Watch& watch) const {

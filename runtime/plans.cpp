@@ -137,6 +137,7 @@ std::shared_ptr<const Plans::Planned> Plans::planned_class(const Extents& key, s
 std::optional<Plan> Plans::plan_by_class(std::span<const Tensor> arguments, Memory memory) {
   if (!signature_.has_names() || pipeline_.needs_numbers()) return std::nullopt;
   auto [key, sizes] = signature_.classify(arguments);
+  if (memory == Memory::saved) key.push_back(memory_limit());  // It sets the length of histories.
   for (const Tensor& argument : backend_.is_gpu() ? arguments : arguments.first(0))
     key.push_back(is_on_gpu_of(backend_, argument) ? 1 : 0);
   const std::shared_ptr<const Planned> of_class = planned_class(key, arguments, memory);

@@ -6,6 +6,9 @@
 namespace tenon {
 
 void CheckSteps::refuse() const {
+  if (for_memory)
+    fail<LimitError>("the loop goes on after {} steps, and the memory limit leaves its derivative no room for more",
+                     str(max_steps));
   fail<LimitError>("the loop must finish, but its condition still holds at the bound, max_steps = {}", str(max_steps));
 }
 

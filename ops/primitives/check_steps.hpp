@@ -1,4 +1,4 @@
-// The check behind a while_loop that must finish.
+// The check behind a while_loop that must finish, or whose history has been shortened.
 #pragma once
 
 #include "ops/build.hpp"
@@ -10,10 +10,11 @@ namespace tenon {
 // the check.
 struct CheckSteps {
   Dim max_steps;
+  bool for_memory = false;  // The bound is not the user's, but as many steps as there is room for.
 
   static std::string_view name() { return "check_steps"; }
   static Traits traits() { return {.can_fail = true}; }
-  Fields fields() { return {{"max_steps", &max_steps}}; }
+  Fields fields() { return {{"max_steps", &max_steps}, {"for_memory", &for_memory}}; }
   static Type infer(const Vars& x);
   void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp&) { return {}; }

@@ -3,6 +3,8 @@
 
 #include "core/array.hpp"
 #include "graph/evaluator.hpp"
+#include "ops/primitives/check_steps.hpp"
+#include "ops/primitives/views.hpp"
 
 namespace tenon {
 namespace {
@@ -63,6 +65,24 @@ void LoopParts::set_results(const Vars& results) {
 
 LoopParts::Outputs LoopParts::sorted_out(const Vars& of_outputs) const {
   return {of_outputs[0], part_of(of_outputs, 1, carries.size()), part_of(of_outputs, 1 + carries.size())};
+}
+
+Var first_rows_of(const Var& sequence, std::int64_t rows) {
+  if (sequence.dim(0) == rows) return sequence;
+  return made_by<Iota>(sequence) != nullptr ? arange(rows) : narrowed(sequence, 0, 0, rows);
+}
+
+void LoopParts::shorten_to(std::int64_t rows) {
+  const CheckSteps check{rows, true};
+  length = rows;
+  for (Link& sequence : sequences) sequence.operand = first_rows_of(sequence.operand, rows);
+  if (stops_early()) {
+    const Var count = add_carry(zeros({}, i64));
+    carries.back().next = count + 1;
+    keep_going = tenon::emit(check, {keep_going, carries.back().next});
+  } else {
+    steps = where(tenon::emit(check, {steps > rows, steps}), 0, steps);
+  }
 }
 
 LoopParts::Outputs LoopParts::emit() const {

@@ -3,6 +3,7 @@
 #include "ops/composites/composite.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/loop.hpp"
+#include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/residuals.hpp"
 
 namespace tenon {
@@ -78,6 +79,13 @@ LoopParts idling(LoopParts loop, const Dim& lanes) {
   return loop;
 }
 
+// A sum of stacks is taken inside the loop, which may reach few of their rows.
+Var item_of_sum(const Var& rows, LoopParts& loop) {
+  if (!is_function(op_of(rows), Fn::add)) return loop.add_sequence(rows);
+  const Var first = item_of_sum(operands_of(rows)[0], loop);
+  return first + item_of_sum(operands_of(rows)[1], loop);
+}
+
 }  // namespace
 
 ValueMap<bool> LoopParts::linear_values(const std::vector<bool>& linear_operands) const {
@@ -143,8 +151,13 @@ Vars Loop::transpose(const Transposing& given) const {
   ValueMap<bool> linear = loop.linear_values(given.linear);
   if (given.linear[0] || linear[loop.keep_going]) fail_not_linear("the condition of a loop");
   const auto is_linear = [&](const Link& link) { return linear[link.parameter]; };
-  LoopParts forward = loop, backward(length, !reverse, loop.steps);
+  LoopParts forward = loop;
   for (Links* group : {&forward.carries, &forward.sequences, &forward.captured}) std::erase_if(*group, is_linear);
+  // A bound that stands for "none" would give the history more elements than a type can have.
+  constexpr std::int64_t longest_history = std::int64_t{1} << 34;
+  if (loop.stops_early() && loop.sequences.empty() && loop.outputs.empty() && length.known() > longest_history)
+    forward.shorten_to(longest_history);
+  LoopParts backward(forward.length, !reverse, loop.steps);
 
   Vars seeds{Var()};  // For each result of the body. The condition has none.
   for (const Link& carry : loop.carries) {
@@ -152,7 +165,10 @@ Vars Loop::transpose(const Transposing& given) const {
     seeds.push_back(is_linear(carry) ? backward.add_carry(or_zeros(last, type_of(carry.parameter))) : Var());
   }
   const Vars of_stacks = loop.sorted_out(given.cotangents).stacked;
-  for (const Var& rows : of_stacks) seeds.push_back(is_set(rows) ? backward.add_sequence(rows) : Var());
+  for (const Var& rows : of_stacks)
+    seeds.push_back(!is_set(rows)           ? Var()
+                    : loop.runs_all_rows() ? backward.add_sequence(rows)
+                                           : item_of_sum(rows, backward));
   Vars linear_parameters = parameters_of(loop.links());
   std::erase_if(linear_parameters, [&](const Var& parameter) { return !linear[parameter]; });
   ValueMap<Var> cotangent_of;

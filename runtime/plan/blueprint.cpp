@@ -2,17 +2,17 @@
 //
 // A parameter that is updated has memory that outlasts the run. Its new value gets there in one of three ways:
 //
-//     cache = set_at(cache, {i}, k)    Each version of a chain of writes takes the memory of the one before, so a write
-//                                      costs its part. For state, the old rows are kept, to undo it if a later step
-//                                      throws.
-//     w = w - rate * g                 A kernel that nothing waits for commits: it runs last, and writes over the old
-//     value. anything else                    It is made in the workspace, and copied at the end.
+//   - Each version of a chain of writes, as in cache = set_at(cache, {i}, k), takes the memory of the one before, so a
+//     write costs its part. For state the old rows are kept, to undo the write if a later step throws.
+//   - A kernel that nothing waits for, as in w = w - rate * g, commits: it runs last, and writes over the old value.
+//   - Anything else is made in the workspace, and copied at the end.
 #include "runtime/plan/blueprint.hpp"
 
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
 #include "runtime/plan/control.hpp"
 #include "runtime/plan/in_place.hpp"
+#include "runtime/plan/likeness.hpp"
 #include "runtime/plan/schedule.hpp"
 #include "runtime/plan/unreached_rows.hpp"
 
@@ -244,20 +244,37 @@ class Planner {
     return clearing_rows_first(backend.maker_for(work), work, backend);
   }
 
-  void add_kernel(const PlannedNode& work, std::vector<Place> operands) {
-    Blueprint::Step step{work.node, std::move(operands)};
-    for (const Var& output : outputs_of(work.node)) step.output_bytes.push_back(bytes_of(output));
-    if (std::ranges::all_of(step.output_bytes, [](const Dim& bytes) { return bytes == 0; })) return;
-    if (has_only_numbers(work)) {
-      require_room_for_outputs(step, {});
-      step.kernel = maker_for(work)({});
-      made_.workspace.give_back(step.scratch = made_.workspace.take(step.kernel.scratch_bytes));
-      made_.device_workspace.give_back(step.device_scratch =
-                                           made_.device_workspace.take(step.kernel.device_scratch_bytes));
+  // Its index. Nothing, if its outputs are always empty.
+  std::optional<std::size_t> add_work(const PlannedNode& planned) {
+    Blueprint::Work work{planned.node, {}};
+    for (const Var& output : outputs_of(planned.node)) work.output_bytes.push_back(bytes_of(output));
+    if (std::ranges::all_of(work.output_bytes, [](const Dim& bytes) { return bytes == 0; })) return std::nullopt;
+    if (has_only_numbers(planned)) {
+      require_room_for_outputs(work, {});
+      work.kernel = maker_for(planned)({});
     } else {
-      step.make = maker_for(work);
+      const std::pair kind(&backend_of(*planned.node) == &backend_, likeness_.kind_of(planned));
+      const auto [entry, is_new] = works_by_kind_.try_emplace(kind, made_.works.size());
+      if (!is_new) return entry->second;
+      work.make = maker_for(planned);
+    }
+    made_.works.push_back(std::move(work));
+    return made_.works.size() - 1;
+  }
+
+  void add_kernel(const PlannedNode& planned, std::vector<Place> operands) {
+    const std::optional<std::size_t> index = add_work(planned);
+    if (!index) return;
+    made_.operand_count += operands.size();
+    Blueprint::Step step{planned.node, std::move(operands), *index};
+    if (const Blueprint::Work& work = made_.works[*index]; work.make) {
       step.scratch = made_.workspace.on_top();
       if (backend_.is_gpu()) step.device_scratch = made_.device_workspace.on_top();
+    } else {
+      step.scratch = made_.workspace.take(work.kernel.scratch_bytes);
+      step.device_scratch = made_.device_workspace.take(work.kernel.device_scratch_bytes);
+      made_.workspace.give_back(step.scratch);
+      made_.device_workspace.give_back(step.device_scratch);
     }
     made_.steps.push_back(std::move(step));
   }
@@ -270,16 +287,18 @@ class Planner {
   ValueMap<Storage> storage_;
   std::size_t step_ = 0;
   std::optional<std::size_t> last_risk_on_gpu_;  // The last step that can fail, or that runs on the host.
+  Likeness likeness_;
+  std::map<std::pair<bool, std::size_t>, std::size_t> works_by_kind_;  // Each of the two back ends has its own.
   Blueprint made_;
 };
 
 }  // namespace
 
-void require_room_for_outputs(const Blueprint::Step& step, Sizes sizes) {
-  for (std::size_t i = 0; i < step.output_bytes.size(); ++i) {
-    const std::int64_t bytes = extent_at(step.output_bytes[i], sizes);
+void require_room_for_outputs(const Blueprint::Work& work, Sizes sizes) {
+  for (std::size_t i = 0; i < work.output_bytes.size(); ++i) {
+    const std::int64_t bytes = extent_at(work.output_bytes[i], sizes);
     if (bytes <= memory_limit()) continue;
-    const NodePtr node = with_sizes(step.node, sizes);
+    const NodePtr node = with_sizes(work.node, sizes);
     const Site site(node->origin, node->operands);
     fail<LimitError>("{} needs {} bytes, but the memory limit is {}", str(node->types[i]), bytes, memory_limit());
   }

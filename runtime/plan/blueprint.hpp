@@ -15,12 +15,17 @@ struct Blueprint {
     std::size_t index = 0;  // Of the block, the external or the constant.
     Dim offset = 0;         // In bytes.
   };
+  // What a step does. Alike steps that depend on sizes have one in common.
+  struct Work {
+    NodePtr node;        // That of its first step.
+    Shape output_bytes;  // Of each output.
+    Kernel kernel = {};
+    KernelMaker make = {};  // In place of the kernel, if that depends on sizes.
+  };
   struct Step {
     NodePtr node;
     std::vector<Place> operands;  // As its kernel's launch has them.
-    Kernel kernel = {};
-    KernelMaker make = {};    // In place of the kernel, if that depends on sizes.
-    Shape output_bytes = {};  // Of each output.
+    std::size_t work = 0;
     WorkspacePlan::Block scratch = WorkspacePlan::empty_block, device_scratch = WorkspacePlan::empty_block;
     bool undoes = false;  // It takes back the write before it, and runs only if a later step throws.
   };
@@ -33,7 +38,9 @@ struct Blueprint {
   };
 
   Body body;  // As laid out, copies included.
+  std::vector<Work> works;
   std::vector<Step> steps;
+  std::size_t operand_count = 0;  // Over all the steps.
   Tensors constants;
   std::vector<SizeConstant> size_constants;
   WorkspacePlan workspace, device_workspace;
@@ -51,6 +58,6 @@ std::shared_ptr<const Blueprint> plan_body(const Body& body, const std::vector<S
                                            const std::vector<std::size_t>& on_host = {});
 
 // A LimitError, at the node's site, if one of its outputs alone is over the memory limit.
-void require_room_for_outputs(const Blueprint::Step& step, Sizes sizes);
+void require_room_for_outputs(const Blueprint::Work& work, Sizes sizes);
 
 }  // namespace tenon

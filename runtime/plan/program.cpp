@@ -18,7 +18,7 @@ thread_local const Program::Watcher* current_watcher = nullptr;
 Program::Program(std::shared_ptr<const Blueprint> blueprint, Sizes sizes)
     : blueprint_(std::move(blueprint)), sizes_(sizes.begin(), sizes.end()) {
   Extents bytes = blueprint_->workspace.bytes_at(sizes), device_bytes = blueprint_->device_workspace.bytes_at(sizes);
-  add_kernels(bytes, device_bytes);
+  add_steps(bytes, device_bytes);
   const Extents offsets = blueprint_->workspace.offsets_for(bytes),
                 device_offsets = blueprint_->device_workspace.offsets_for(device_bytes);
   workspace_bytes = offsets.back();
@@ -38,26 +38,36 @@ void Program::add_constants() {
   }
 }
 
-// Gives the blocks of scratch their sizes too.
-void Program::add_kernels(Extents& bytes, Extents& device_bytes) {
-  const auto is_made_now = [](const Blueprint::Step& step) { return step.make != nullptr; };
-  kernels_.reserve(static_cast<std::size_t>(std::ranges::count_if(blueprint_->steps, is_made_now)));
-  steps.reserve(blueprint_->steps.size());
+std::vector<const Kernel*> Program::make_kernels() {
+  const std::vector<Blueprint::Work>& works = blueprint_->works;
+  const auto is_made_now = [](const Blueprint::Work& work) { return work.make != nullptr; };
+  kernels_.reserve(static_cast<std::size_t>(std::ranges::count_if(works, is_made_now)));
+  std::vector<const Kernel*> kernels(works.size());
   const std::int64_t limit = memory_limit();
-  for (const Blueprint::Step& planned : blueprint_->steps) {
+  for (std::size_t i = 0; i < works.size(); ++i) {
     std::int64_t largest_output = 0;
-    for (const Dim& of_output : planned.output_bytes)
-      largest_output = std::max(largest_output, extent_at(of_output, sizes_));
-    if (largest_output > limit) require_room_for_outputs(planned, sizes_);
+    for (const Dim& bytes : works[i].output_bytes) largest_output = std::max(largest_output, extent_at(bytes, sizes_));
+    if (largest_output > limit) require_room_for_outputs(works[i], sizes_);
     if (largest_output == 0) continue;
-    const Kernel* kernel = &planned.kernel;
-    if (is_made_now(planned)) {
-      const Site site(planned.node->origin);
-      kernel = &kernels_.emplace_back(planned.make(sizes_));
-      bytes[planned.scratch] = kernel->scratch_bytes;
-      device_bytes[planned.device_scratch] = kernel->device_scratch_bytes;
+    kernels[i] = &works[i].kernel;
+    if (is_made_now(works[i])) {
+      const Site site(works[i].node->origin);
+      kernels[i] = &kernels_.emplace_back(works[i].make(sizes_));
     }
-    worker_scratch_bytes = std::max(worker_scratch_bytes, round_up(kernel->worker_scratch_bytes, buffer_alignment));
+    worker_scratch_bytes = std::max(worker_scratch_bytes, round_up(kernels[i]->worker_scratch_bytes, buffer_alignment));
+  }
+  return kernels;
+}
+
+// Gives the blocks of scratch their sizes too.
+void Program::add_steps(Extents& bytes, Extents& device_bytes) {
+  const std::vector<const Kernel*> kernels = make_kernels();
+  steps.reserve(blueprint_->steps.size());
+  for (const Blueprint::Step& planned : blueprint_->steps) {
+    const Kernel* kernel = kernels[planned.work];
+    if (kernel == nullptr) continue;
+    bytes[planned.scratch] = kernel->scratch_bytes;
+    device_bytes[planned.device_scratch] = kernel->device_scratch_bytes;
     (planned.undoes ? undoing_steps_ : steps).push_back({kernel, {}, 0, 0, &planned});
     if (planned.undoes) continue;
     kernel_count += 1 + kernel->inner_kernels;
@@ -66,9 +76,7 @@ void Program::add_kernels(Extents& bytes, Extents& device_bytes) {
 }
 
 void Program::add_addresses(const Extents& offsets, const Extents& device_offsets) {
-  std::size_t count = 0;
-  for (const Blueprint::Step& planned : blueprint_->steps) count += planned.operands.size();
-  addresses_.resize(count);
+  addresses_.resize(blueprint_->operand_count);
   Address* next = addresses_.data();
   for (std::vector<Step>* list : {&steps, &undoing_steps_})
     for (Step& step : *list) {
@@ -90,9 +98,10 @@ void Program::refuse_workspace() const {
     const Blueprint::Step& planned = *step.planned;
     std::int64_t end = std::max(step.scratch_offset + step.kernel->scratch_bytes,
                                 step.device_scratch_offset + step.kernel->device_scratch_bytes);
-    for (std::size_t i = 0; i < planned.output_bytes.size(); ++i)
+    const Shape& output_bytes = blueprint_->works[planned.work].output_bytes;
+    for (std::size_t i = 0; i < output_bytes.size(); ++i)
       end = std::max(
-          end, step.operands[planned.node->operands.size() + i].offset + extent_at(planned.output_bytes[i], sizes_));
+          end, step.operands[planned.node->operands.size() + i].offset + extent_at(output_bytes[i], sizes_));
     return end > memory_limit();
   };
   const std::int64_t bytes = std::max(workspace_bytes, device_workspace_bytes);

@@ -71,7 +71,9 @@ class Program {
 
  private:
   void add_constants();
-  void add_kernels(Extents& bytes, Extents& device_bytes);
+  // One for each work, or null where its outputs are empty.
+  std::vector<const Kernel*> make_kernels();
+  void add_steps(Extents& bytes, Extents& device_bytes);
   void add_addresses(const Extents& offsets, const Extents& device_offsets);
   [[noreturn]] void refuse_workspace() const;
   void launch(const Step& step, const Launch& memory) const;

@@ -9,9 +9,11 @@
 namespace tenon {
 
 WorkspacePlan::Block WorkspacePlan::add(const Dim& bytes, std::int64_t typical_offset) {
-  bytes_.push_back(bytes);
+  const auto [entry, is_new] = places_in_lengths_.try_emplace(bytes, lengths_.size());
+  if (is_new) lengths_.push_back(bytes);
+  length_of_block_.push_back(entry->second);
   typical_offsets_.push_back(typical_offset);
-  return bytes_.size() - 1;
+  return length_of_block_.size() - 1;
 }
 
 // The blocks in use form a chain of supports, so a new one need be tied only to its two neighbours.
@@ -26,7 +28,7 @@ WorkspacePlan::Block WorkspacePlan::take(const Dim& bytes) {
 
 void WorkspacePlan::give_back(Block block) {
   if (block == empty_block) return;
-  arena_.give_back(typical_offsets_[block], estimate(bytes_[block]));
+  arena_.give_back(typical_offsets_[block], estimate(lengths_[length_of_block_[block]]));
   in_use_.erase(typical_offsets_[block]);
 }
 
@@ -38,6 +40,13 @@ WorkspacePlan::Block WorkspacePlan::on_top() {
 
 void WorkspacePlan::finish() {
   std::ranges::sort(supports_, {}, [&](const Support& support) { return typical_offsets_[support.upper]; });
+}
+
+Extents WorkspacePlan::bytes_at(Sizes sizes) const {
+  const Extents lengths = extents_at(lengths_, sizes);
+  Extents bytes(length_of_block_.size());
+  std::ranges::transform(length_of_block_, bytes.begin(), [&](std::size_t place) { return lengths[place]; });
+  return bytes;
 }
 
 Extents WorkspacePlan::offsets_for(const Extents& bytes) const {

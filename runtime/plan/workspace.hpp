@@ -26,7 +26,7 @@ class WorkspacePlan {
   void finish();
 
   // Of each block. Those on top have 0, for the caller to change.
-  Extents bytes_at(Sizes sizes) const { return extents_at(bytes_, sizes); }
+  Extents bytes_at(Sizes sizes) const;
   // Of each block, and last the size of the workspace.
   Extents offsets_for(const Extents& bytes) const;
   // At typical sizes: all of it, and the most that is in use at once.
@@ -40,7 +40,10 @@ class WorkspacePlan {
   Block add(const Dim& bytes, std::int64_t typical_offset);
 
   Arena arena_;
-  Shape bytes_{0};
+  // Many blocks are of one length, which a call need work out only once.
+  Shape lengths_{0};
+  std::map<Dim, std::size_t, ShapeOrder> places_in_lengths_{{0, 0}};
+  std::vector<std::size_t> length_of_block_{0};
   Extents typical_offsets_{0};
   std::map<std::int64_t, Block> in_use_;  // By typical offset.
   std::vector<Support> supports_;

@@ -124,11 +124,14 @@ TEST(Memory, DoesNotGrowOverTenThousandBatchSizes) {
   const Function step = training_step(plain_loss);
   const Tensor data = noise({10'000, 3}, 2);
   const std::int64_t cold = live_bytes;
-  std::int64_t full_cache = 0;
-  for (std::int64_t size = 10'000; size > 0; --size) {
-    step(data.slice(0, 0, size));
-    if (size == 9'900) full_cache = live_bytes;
-  }
+  // Each class of sizes is planned once, and the latest plans are kept.
+  for (std::int64_t size = 10'000; size > 0; size = size * 3 / 4) step(data.slice(0, 0, size));
+  const auto call_from = [&](std::int64_t least) {
+    for (std::int64_t size = least; size <= 10'000; ++size) step(data.slice(0, 0, size));
+  };
+  call_from(9'900);
+  const std::int64_t full_cache = live_bytes;
+  call_from(1);
   EXPECT_GT(full_cache, cold) << "the counter does not see the heap";
   EXPECT_LE(live_bytes, full_cache);
 }
