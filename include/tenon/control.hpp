@@ -28,7 +28,7 @@ struct WhileOptions {
 Step scan(const std::function<Step(const Vars& carry, const Vars& items)>& body, const Vars& initial,
           const Vars& sequences, LoopOptions = {}, Location = Location::current());
 
-/// Reaching `max_steps` ends the loop; it is no error. Reverse mode keeps room for that many steps.
+/// Reaching `max_steps` ends the loop; it is no error. Reverse mode costs the steps that run.
 Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
                 const Vars& initial, std::int64_t max_steps, Location = Location::current());
 /// The same, with options.

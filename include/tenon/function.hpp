@@ -70,7 +70,7 @@ class Function {
   std::shared_ptr<detail::Compiled> compiled_;
 };
 
-/// Planning waits for the first call with each set of sizes and strides.
+/// Planning waits for the first call with each class of sizes and strides.
 Function compile(const Vars& inputs, const Vars& outputs, CompileOptions = {}, Location = Location::current());
 /// For a graph without inputs.
 Tensor eval(const Var& output, Location = Location::current());
