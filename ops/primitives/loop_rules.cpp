@@ -2,8 +2,8 @@
 #include "graph/traverse.hpp"
 #include "ops/composites/composite.hpp"
 #include "ops/primitives/branch.hpp"
-#include "ops/primitives/loop.hpp"
 #include "ops/primitives/elementwise.hpp"
+#include "ops/primitives/loop.hpp"
 #include "ops/primitives/residuals.hpp"
 
 namespace tenon {
@@ -166,7 +166,7 @@ Vars Loop::transpose(const Transposing& given) const {
   }
   const Vars of_stacks = loop.sorted_out(given.cotangents).stacked;
   for (const Var& rows : of_stacks)
-    seeds.push_back(!is_set(rows)           ? Var()
+    seeds.push_back(!is_set(rows)          ? Var()
                     : loop.runs_all_rows() ? backward.add_sequence(rows)
                                            : item_of_sum(rows, backward));
   Vars linear_parameters = parameters_of(loop.links());

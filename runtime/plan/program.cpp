@@ -100,8 +100,7 @@ void Program::refuse_workspace() const {
                                 step.device_scratch_offset + step.kernel->device_scratch_bytes);
     const Shape& output_bytes = blueprint_->works[planned.work].output_bytes;
     for (std::size_t i = 0; i < output_bytes.size(); ++i)
-      end = std::max(
-          end, step.operands[planned.node->operands.size() + i].offset + extent_at(output_bytes[i], sizes_));
+      end = std::max(end, step.operands[planned.node->operands.size() + i].offset + extent_at(output_bytes[i], sizes_));
     return end > memory_limit();
   };
   const std::int64_t bytes = std::max(workspace_bytes, device_workspace_bytes);

@@ -42,7 +42,8 @@ TEST(InPlace, NeedsNoRoomForTheCache) {
 TEST(InPlace, AResultStillSeesTheOldValue) {
   const Var cache = shared(Tensor::zeros({1000, 16})), place = input("place", i64, {});
   const Var next = add_at(cache, {place}, 1);
-  const Function step = compile({place}, {sum(next), sum(cache * sum(next)), cache[place]}, {.updates = {{cache, next}}});
+  const Function step =
+      compile({place}, {sum(next), sum(cache * sum(next)), cache[place]}, {.updates = {{cache, next}}});
   step(5);
   const Tensors results = step(5);
   EXPECT_EQ(results[0].item<float>(), 32);

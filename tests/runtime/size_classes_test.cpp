@@ -131,9 +131,9 @@ TEST(UsersRules, SeeNumbersForEachSize) {
 TEST(UsersRules, RunOnceIfTheyNeedNoSizes) {
   int runs = 0;
   const Var x = input("x", f32, {"n"}), any = wildcard();
-  const Function function = compile({x}, {exp(x)},
-                                    {.rules = {for_any_size(pattern("to-twice", exp(any), 2 * any))},
-                                     .passes = {for_any_size(counting(runs))}});
+  const Function function = compile(
+      {x}, {exp(x)},
+      {.rules = {for_any_size(pattern("to-twice", exp(any), 2 * any))}, .passes = {for_any_size(counting(runs))}});
   Blueprints blueprints;
   for (std::int64_t size = 5; size <= 64; ++size) {
     expect_close(function(Tensor::full({size}, 3))[0], Tensor::full({size}, 6), 0);
