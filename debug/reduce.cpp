@@ -250,7 +250,11 @@ std::optional<Reproducer> reduce(const Function& function, const Tensors& argume
   const std::optional<Firing> culprit = bisect(function, arguments);
   if (!culprit) return std::nullopt;
   Compiled& compiled = compiled_of(function);
-  return Reducer(compiled, {compiled.bound_for(arguments), compiled.with_state(arguments)}, *culprit).run();
+  Trial trial{compiled.bound_for(arguments), compiled.with_state(arguments)};
+  if (compiled.plan_for(arguments)->class_key && !find_culprit(trial, compiled.pipeline(), compiled.backend()))
+    fail<Error>("reduce: a reproducer has numbers for extents, but the fault in {} {} shows only while they have names",
+                culprit->pass, culprit->rule);
+  return Reducer(compiled, std::move(trial), *culprit).run();
 }
 
 }  // namespace tenon

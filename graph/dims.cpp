@@ -21,6 +21,8 @@ namespace {
 
 // Products of sums grow exponentially.
 constexpr std::size_t most_terms = 1024, most_factors = 64;
+// So do clamps inside clamps. Past this many atoms, it is quicker to plan each size with numbers.
+constexpr double greatest_weight = 512;
 
 struct Atom {
   enum class Kind { name, size, positive_part, quotient } kind;
@@ -46,14 +48,19 @@ struct PolynomialTerms : detail::Terms {
   // Most are a multiple of one size, and a call at a new size works out hundreds. The multiple is 0 for the others.
   std::int64_t multiple = 0;
   std::size_t place = 0;
+  // How many atoms it has, those inside others too, and whether any is a size.
+  double weight = 0;
+  bool has_sizes = false;
   Polynomial coefficients;  // None is zero, and the constant is not among them.
 };
 
-const Polynomial& terms_of(const Dim& dim) {
-  static const NeverDestroyed<Polynomial> none;
+const PolynomialTerms& summary_of(const Dim& dim) {
+  static const NeverDestroyed<PolynomialTerms> none;
   const auto& terms = Access::terms(dim);
-  return terms ? static_cast<const PolynomialTerms&>(*terms).coefficients : *none;
+  return terms ? static_cast<const PolynomialTerms&>(*terms) : *none;
 }
+
+const Polynomial& terms_of(const Dim& dim) { return summary_of(dim).coefficients; }
 
 Polynomial expand(const Dim& dim) {
   Polynomial polynomial = terms_of(dim);
@@ -71,6 +78,14 @@ Dim dim_of(Polynomial polynomial) {
     terms->multiple = coefficient;
     terms->place = atoms[0].place;
   }
+  for (const auto& term : polynomial)
+    for (const Atom& atom : term.first) {
+      const auto &inner = summary_of(atom.inner), &divisor = summary_of(atom.divisor);
+      terms->weight += 1 + inner.weight + divisor.weight;
+      terms->has_sizes = terms->has_sizes || atom.kind == Atom::Kind::size || inner.has_sizes || divisor.has_sizes;
+    }
+  if (terms->has_sizes && terms->weight > greatest_weight)
+    throw LimitError("an extent is too intricate to work out for each call");
   terms->coefficients = std::move(polynomial);
   Access::terms(dim) = terms;
   return dim;
@@ -342,13 +357,7 @@ Dim size_in(const SizeRange& range, std::size_t place, const std::string& name) 
   return dim_of(Atom{.kind = Atom::Kind::size, .name = name, .place = place, .range = range});
 }
 
-bool has_sizes(const Dim& dim) {
-  return std::ranges::any_of(terms_of(dim), [](const auto& term) {
-    return std::ranges::any_of(term.first, [](const Atom& atom) {
-      return atom.kind == Atom::Kind::size || has_sizes(atom.inner) || has_sizes(atom.divisor);
-    });
-  });
-}
+bool has_sizes(const Dim& dim) { return summary_of(dim).has_sizes; }
 
 Dim with_sizes(const Dim& dim, Sizes sizes) {
   return with_variables(
@@ -357,7 +366,7 @@ Dim with_sizes(const Dim& dim, Sizes sizes) {
 
 std::int64_t evaluate_terms(const Dim& dim, Sizes sizes) {
   std::int64_t total = Access::constant(dim);
-  if (const auto& terms = static_cast<const PolynomialTerms&>(*Access::terms(dim)); terms.multiple != 0)
+  if (const PolynomialTerms& terms = summary_of(dim); terms.multiple != 0)
     return multiply_add(sizes[terms.place], terms.multiple, total);
   const auto value_of = [&](const Atom& atom) {
     if (atom.kind == Atom::Kind::size) return sizes[atom.place];

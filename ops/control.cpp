@@ -66,11 +66,12 @@ Step scan(const std::function<Step(const Vars&, const Vars&)>& body, const Vars&
 
 Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
                 const Vars& initial, std::int64_t max_steps, Location where) {
-  return while_loop(keep_going, body, initial, max_steps, WhileOptions(), where);
+  return detail::while_loop_with(keep_going, body, initial, max_steps, {}, where);
 }
 
-Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
-                const Vars& initial, std::int64_t max_steps, WhileOptions options, Location where) {
+Vars detail::while_loop_with(const std::function<Var(const Vars&)>& keep_going,
+                             const std::function<Vars(const Vars&)>& body, const Vars& initial, std::int64_t max_steps,
+                             WhileOptions options, Location where) {
   const Site site("while_loop", where, initial);
   if (max_steps < 0) fail<ShapeError>("max_steps is negative: {}", max_steps);
   // With a bound of 0, only the first test can fail. A loop of no length would be dropped, and that check with it.

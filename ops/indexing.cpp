@@ -140,7 +140,10 @@ class Selection {
     const auto count_before = [&](int end) {
       AxisList axes = other_axes(tensor_axes_, x.rank());
       std::erase_if(axes, [&](int axis) { return axis >= end; });
-      return product_of(joined(tensor_shape(), picked(region_.lengths, axes)));
+      Shape extents = joined(tensor_shape(), picked(region_.lengths, axes));
+      // A name that the whole does not have may well stand for little.
+      if (is_known(x.shape())) std::erase_if(extents, [](const Dim& extent) { return !extent.known(); });
+      return product_of(extents);
     };
     return is_worth_scattering(count_before(std::ranges::max(joined(cut, tensor_axes_)) + 1), count_before(x.rank()),
                                x.shape());

@@ -12,12 +12,14 @@ Vars inline_composites(const Vars& outputs, const RewriteContext& context);
 const Rewrites& inlining_rules();
 Vars prune(const Vars& outputs, const RewriteContext& context);
 const Rewrites& pruning_rules();
+Vars bypass_unchanged(const Vars& outputs, const RewriteContext& context);
+const Rewrites& bypassing_rules();
 Vars merge_loops(const Vars& outputs, const RewriteContext& context);
 const Rewrites& loop_merging_rules();
 Vars move_work_out_of_loops(const Vars& outputs, const RewriteContext& context);
 const Rewrites& hoisting_rules();
 // It is no pass, since it runs only when a plan would otherwise be refused.
-Vars shorten_histories(const Vars& outputs, const RewriteContext& context);
+Body with_histories_that_fit(const Body& body);
 // What the loops read and write, in the largest call.
 double bytes_held_by_loops(const Vars& outputs);
 Vars narrow_products(const Vars& outputs, const RewriteContext& context);

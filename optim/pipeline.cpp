@@ -35,6 +35,10 @@ Vars fuse(const Vars& outputs, const RewriteContext& context) {
   return fuse_elementwise(fuse_rows(fuse_lanes(accumulate_products(outputs, context), context), context), context);
 }
 
+Vars tidy_loops(const Vars& outputs, const RewriteContext& context) {
+  return merge_loops(bypass_unchanged(outputs, context), context);
+}
+
 // The memory that passes may add to a plan: a fixed allowance, and more for loops that hold much anyway.
 double memory_budget(const Body& body, bool has_bodies) {
   constexpr double allowance = 64 << 20, per_byte_held = 2;
@@ -91,7 +95,8 @@ std::vector<Pipeline::Stage> Pipeline::general_stages(bool for_bodies) const {
       {"stabilise", all_of({&stabilising_rules()})},
       simplifying_stage(),
   };
-  const std::vector<Stage> with_bodies{pruning_stage(), {"loops", all_of({&loop_merging_rules()}), merge_loops}};
+  const std::vector<Stage> with_bodies{pruning_stage(),
+                                       {"loops", all_of({&bypassing_rules(), &loop_merging_rules()}), tidy_loops}};
   return joined(users, for_bodies ? joined(first, with_bodies) : first);
 }
 
@@ -223,10 +228,7 @@ Body Pipeline::run_stages(const std::vector<Stage>& stages, Body body, bool has_
 
 Body Pipeline::run_sized_stages(Body body, bool has_bodies, bool simplifies_first, const Watch& watch,
                                 Memory memory) const {
-  if (has_bodies && memory == Memory::saved) {
-    const Stage shortening{.name = "loops", .rules = {}, .whole_graph = shorten_histories};
-    body = run_stage(shortening, body, true, {disabled_, transforms_, shortening.name, {}, {}});
-  }
+  if (has_bodies && memory == Memory::saved) body = with_histories_that_fit(body);
   return run_stages(sized_stages(has_bodies, simplifies_first), std::move(body), has_bodies, watch, memory);
 }
 

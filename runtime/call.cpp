@@ -63,11 +63,19 @@ void Compiled::execute(const Plan& plan, Frame& frame, int threads) const {
     frame.externals.push_back(array_of(made_by<Shared>(variable)->variable->value).data);
   for (const Tensor& result : frame.results) frame.externals.push_back(array_of(result).data);
   std::byte* workspace = frame.workspace->data();
-  if (!backend_.is_gpu())
-    return backend_.execute([&] { plan.program.run(frame.externals.data(), workspace, threads); });
+  Workers workers = plan.program.workers_in(workspace, threads);
+  if (!backend_.is_gpu()) {
+    frame.journal.clear();
+    workers.journal = &frame.journal;
+    try {
+      return backend_.execute([&] { plan.program.run(frame.externals.data(), workspace, workers); });
+    } catch (...) {
+      frame.journal.undo();
+      throw;
+    }
+  }
 
-  const Launch memory{frame.externals.data(), workspace, plan.program.workers_in(workspace, threads),
-                      frame.device_workspace->data()};
+  const Launch memory{frame.externals.data(), workspace, workers, frame.device_workspace->data()};
   frame.device_addresses.assign(1, memory.device_scratch);
   for (std::size_t i = 0; i < frame.externals.size(); ++i)
     if (i >= plan.on_gpu.size() || plan.on_gpu[i]) frame.device_addresses.push_back(frame.externals[i]);

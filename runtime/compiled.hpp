@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "graph/leaves.hpp"
+#include "runtime/memory/journal.hpp"
 #include "runtime/plans.hpp"
 #include "runtime/stopwatch.hpp"
 
@@ -43,6 +44,7 @@ class detail::Compiled {
     std::unique_ptr<Buffer> workspace, device_workspace;
     std::vector<std::byte*> externals, device_addresses;
     Tensors arguments, results;
+    Journal journal;
   };
   class Lease;
 

@@ -46,7 +46,7 @@ Plans::Plans(Vars inputs, Body body, std::vector<std::size_t> updated, const Pip
       pipeline_(pipeline),
       backend_(backend),
       keeps_unfused_(keeps_unfused),
-      signature_(inputs_) {}
+      signature_(inputs_, body_) {}
 
 Body Plans::bound_for(std::span<const Tensor> arguments) const {
   return bind_extents(body_, match_arguments(inputs_, arguments));
@@ -123,9 +123,9 @@ std::shared_ptr<const Plans::Planned> Plans::planned_class(const Extents& key, s
   auto made = std::make_shared<Planned>();
   try {
     *made = plan_class(key, arguments, memory);
-  } catch (const LimitError&) {
+  } catch (const std::bad_alloc&) {
     throw;
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     log(LogLevel::info, fmt::format("each size of a class is planned alone, since {}", error.what()));
   }
   lock.lock();
@@ -137,25 +137,38 @@ std::shared_ptr<const Plans::Planned> Plans::planned_class(const Extents& key, s
 std::optional<Plan> Plans::plan_by_class(std::span<const Tensor> arguments, Memory memory) {
   if (!signature_.has_names() || pipeline_.needs_numbers()) return std::nullopt;
   auto [key, sizes] = signature_.classify(arguments);
-  if (memory == Memory::saved) key.push_back(memory_limit());  // It sets the length of histories.
+  key.push_back(memory_limit());
   for (const Tensor& argument : backend_.is_gpu() ? arguments : arguments.first(0))
     key.push_back(is_on_gpu_of(backend_, argument) ? 1 : 0);
   const std::shared_ptr<const Planned> of_class = planned_class(key, arguments, memory);
   if (!of_class->blueprint || !of_class->conditions.hold(sizes)) return std::nullopt;
-  Plan plan{Program(of_class->blueprint, sizes), {}, std::move(key)};
+  Plan plan{Program(of_class->blueprint, sizes), {}, std::move(key), memory};
   if (const std::optional<Body>& unfused = of_class->unfused) plan.unfused = with_sizes(*unfused, sizes);
   return plan;
 }
 
-Plan Plans::make_plan(std::span<const Tensor> arguments, Memory memory) {
-  std::optional<Plan> plan = plan_by_class(arguments, memory);
-  if (!plan) {
-    const Body bound = bound_for(arguments);
-    const auto optimise = [&](const Watch& watch) { return pipeline_.run(bound, watch, memory); };
-    Planned alone = planned(bound, optimise, strides_of({arguments.begin(), arguments.end()}), arguments);
-    plan.emplace(Plan{Program(alone.blueprint), std::move(alone.unfused)});
+Plan Plans::plan_alone(std::span<const Tensor> arguments, Memory memory) const {
+  const Body bound = bound_for(arguments);
+  const auto optimise = [&](const Watch& watch) { return pipeline_.run(bound, watch, memory); };
+  Planned alone = planned(bound, optimise, strides_of({arguments.begin(), arguments.end()}), arguments);
+  return {Program(alone.blueprint), std::move(alone.unfused), {}, memory};
+}
+
+// A class's plan may need more than one that is made for these very sizes.
+Plan Plans::first_that_fits(std::span<const Tensor> arguments) {
+  for (const Memory memory : {Memory::traded_for_time, Memory::saved}) {
+    try {
+      if (std::optional<Plan> plan = plan_by_class(arguments, memory)) return std::move(*plan);
+      if (memory == Memory::traded_for_time) return plan_alone(arguments, memory);
+    } catch (const LimitError&) {
+      continue;
+    }
   }
-  plan->memory = memory;
+  return plan_alone(arguments, Memory::saved);
+}
+
+std::shared_ptr<Plan> Plans::make_plan(std::span<const Tensor> arguments) {
+  auto plan = std::make_shared<Plan>(first_that_fits(arguments));
   plan->arguments.reserve(arguments.size());
   for (const Tensor& argument : arguments) {
     plan->on_gpu.push_back(is_on_gpu_of(backend_, argument));
@@ -167,7 +180,7 @@ Plan Plans::make_plan(std::span<const Tensor> arguments, Memory memory) {
     Extents shape = extents_at(result.shape(), plan->program.sizes()), strides = dense_strides(shape);
     plan->results.push_back(description_of(result.dtype(), std::move(shape), std::move(strides)));
   }
-  return std::move(*plan);
+  return plan;
 }
 
 bool Plans::fits(const Plan& plan, std::span<const Tensor> arguments) const {
@@ -190,12 +203,7 @@ std::shared_ptr<const Plan> Plans::plan_for(std::span<const Tensor> arguments) {
   lock.unlock();
 
   const TrapsOff traps_off;
-  std::shared_ptr<Plan> plan;
-  try {
-    plan = std::make_shared<Plan>(make_plan(arguments, Memory::traded_for_time));
-  } catch (const LimitError&) {
-    plan = std::make_shared<Plan>(make_plan(arguments, Memory::saved));
-  }
+  const std::shared_ptr<Plan> plan = make_plan(arguments);
   plan->memory_limit = limit;
   lock.lock();
   keep<std::shared_ptr<const Plan>>(plans_, plan, most_plans_kept);

@@ -58,7 +58,9 @@ class Plans {
 
   bool fits(const Plan& plan, std::span<const Tensor> arguments) const;
   std::vector<std::size_t> on_host(std::span<const Tensor> arguments) const;
-  Plan make_plan(std::span<const Tensor> arguments, Memory memory);
+  std::shared_ptr<Plan> make_plan(std::span<const Tensor> arguments);
+  Plan first_that_fits(std::span<const Tensor> arguments);
+  Plan plan_alone(std::span<const Tensor> arguments, Memory memory) const;
   std::optional<Plan> plan_by_class(std::span<const Tensor> arguments, Memory memory);
   std::shared_ptr<const Planned> planned_class(const Extents& key, std::span<const Tensor> arguments, Memory memory);
   Planned plan_class(const Extents& key, std::span<const Tensor> arguments, Memory memory);

@@ -2,23 +2,47 @@
 
 #include "core/array.hpp"
 #include "core/strides.hpp"
+#include "ops/primitives/loop.hpp"
 #include "runtime/arguments.hpp"
 
 namespace tenon {
 namespace {
 
-// Short vectors are worth unrolling, which takes their numbers. Each wider class is this many times the one before.
-constexpr std::int64_t longest_exact = 4, widening = 4;
+// Short vectors are worth unrolling, which takes their numbers, and most of all in a loop. Each wider class is
+// `widening` times the one before.
+constexpr std::int64_t longest_exact = 4, longest_exact_in_a_small_loop = 16, widening = 4;
 constexpr std::size_t first_place = block_length_place + 1;
 
-std::int64_t top_of_class(std::int64_t size) {
-  if (size <= longest_exact) return size;
-  std::int64_t top = longest_exact;
+std::int64_t top_of_class(std::int64_t size, std::int64_t exact) {
+  if (size <= exact) return size;
+  std::int64_t top = exact;
   while (top < size) top *= widening;
   return top;
 }
 
-SizeRange class_up_to(std::int64_t top) { return {top <= longest_exact ? top : top / widening + 1, top}; }
+SizeRange class_up_to(std::int64_t top, std::int64_t exact) { return {top <= exact ? top : top / widening + 1, top}; }
+
+// The names in the carries and items of loops that could each be one kernel, if those names were small numbers.
+void add_names_in_small_loops(const Body& body, std::set<std::string>& found) {
+  constexpr std::int64_t typical_extent = 8, most_carried = 128;
+  for (const NodePtr& node : topological_order(body.results)) {
+    for (const Body* inner : bodies_of(*node->op)) add_names_in_small_loops(*inner, found);
+    const Loop* loop = node->op->as<Loop>();
+    if (loop == nullptr) continue;
+    Bindings small;
+    double largest = 0;
+    for (int i = 0; i < loop->carries + loop->sequences; ++i) {
+      double elements = 1;
+      for (const Dim& extent : at(loop->body.parameters, i).shape()) {
+        for (const std::string& name : names_in(extent)) small.emplace(name, typical_extent);
+        elements *= static_cast<double>(extent_of(substitute(extent, small)));
+      }
+      largest = std::max(largest, elements);
+    }
+    if (largest > most_carried) continue;
+    for (const auto& entry : small) found.insert(entry.first);
+  }
+}
 
 // A key has the top of each name's class. Then for each argument it has `dense`, or else one of the others for each
 // axis.
@@ -36,17 +60,20 @@ Stride kind_of_stride(const Array& array, std::size_t axis) {
 
 }  // namespace
 
-Signature::Signature(Vars inputs) : inputs_(std::move(inputs)) {
+Signature::Signature(Vars inputs, const Body& body) : inputs_(std::move(inputs)) {
   std::map<std::string, std::optional<Source>> found;
   for (std::size_t i = 0; i < inputs_.size(); ++i)
     for (std::size_t axis = 0; axis < inputs_[i].shape().size(); ++axis)
       for (const std::string& name : names_in(inputs_[i].shape()[axis]))
         if (std::optional<Source>& source = found[name]; inputs_[i].shape()[axis] == name) source = Source{i, axis};
+  std::set<std::string> in_small_loops;
+  if (!found.empty()) add_names_in_small_loops(body, in_small_loops);
   Meanings meanings;
   for (const auto& [name, source] : found) {
     meanings.emplace(name, size_in({0, max_elements}, first_place + names_.size(), name));
     names_.push_back(name);
     sources_.push_back(source);
+    longest_exact_.push_back(in_small_loops.contains(name) ? longest_exact_in_a_small_loop : longest_exact);
   }
   for (const Var& input : inputs_)
     for (Dim& dim : shapes_.emplace_back(input.shape())) dim = with_meanings(dim, meanings);
@@ -78,7 +105,8 @@ Extents Signature::sizes_of(std::span<const Tensor> arguments) const {
 Classified Signature::classify(std::span<const Tensor> arguments) const {
   Classified call{{}, sizes_of(arguments)};
   call.key.reserve(names_.size() + 2 * arguments.size() + 1);
-  for (std::size_t i = 0; i < names_.size(); ++i) call.key.push_back(top_of_class(call.sizes[first_place + i]));
+  for (std::size_t i = 0; i < names_.size(); ++i)
+    call.key.push_back(top_of_class(call.sizes[first_place + i], longest_exact_[i]));
   for (const Tensor& argument : arguments) {
     const Array& array = array_of(argument);
     if (is_dense(array.shape, array.strides)) {
@@ -94,7 +122,7 @@ Classified Signature::classify(std::span<const Tensor> arguments) const {
 Meanings Signature::meanings_in(const Extents& key) const {
   Meanings meanings;
   for (std::size_t i = 0; i < names_.size(); ++i)
-    meanings.emplace(names_[i], size_in(class_up_to(key[i]), first_place + i, names_[i]));
+    meanings.emplace(names_[i], size_in(class_up_to(key[i], longest_exact_[i]), first_place + i, names_[i]));
   return meanings;
 }
 
@@ -120,7 +148,7 @@ std::vector<Shape> Signature::strides_in(const Extents& key) const {
   return all;
 }
 
-// A name is a fused body's own, and fusion has seen to it.
+// The only names left are the block lengths inside fused bodies, which no call can make negative.
 void Conditions::require_nonnegative(const Dim& dim) {
   if (!is_nonnegative(dim) && names_in(dim).empty()) nonnegative_.insert(dim);
 }

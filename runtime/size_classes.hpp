@@ -3,6 +3,7 @@
 //
 // An extent of up to 4 is a class by itself, and is planned as that number. The others go up to 16, 64, 256 and so on.
 // For an input f32[batch, time, 8], a call with [3, 100, 8] is planned as [3, time, 8], with time from 65 to 256.
+// For a name in the state of a small loop, each extent up to 16 is a class by itself.
 #pragma once
 
 #include <span>
@@ -19,7 +20,7 @@ struct Classified {
 // The named extents of a function's inputs.
 class Signature {
  public:
-  explicit Signature(Vars inputs);
+  Signature(Vars inputs, const Body& body);
 
   bool has_names() const { return !names_.empty(); }
   // Throws as `match_arguments` does.
@@ -38,6 +39,7 @@ class Signature {
   Vars inputs_;
   std::vector<std::string> names_;
   std::vector<std::optional<Source>> sources_;  // For each name, an extent that is that name alone.
+  Extents longest_exact_;                       // For each name, the greatest extent that is a class by itself.
   std::vector<Shape> shapes_;                   // Of the inputs, with a size for each name.
 };
 

@@ -90,14 +90,15 @@ Kernel dense_copy_kernel(const KernelRequest& request) {
 }
 
 Kernel check_steps_kernel(const CheckSteps& op, const KernelRequest& request) {
-  return {[op, origin = request.node.origin, bound = extent_of(op.max_steps),
+  const std::int64_t bound = request.extent(op.max_steps);
+  return {[=, check = CheckSteps{bound, op.for_memory}, origin = request.node.origin,
            count = count_of(request.shape(0))](const Launch& launch) {
     const bool* goes_on = launch.operand<bool>(0);
     const std::int64_t* taken = launch.operand<std::int64_t>(1);
     for (std::int64_t i = 0; i < count; ++i) {
       if (!goes_on[i] || taken[i] < bound) continue;
       const Site site(origin);
-      op.refuse();
+      check.refuse();
     }
     std::copy_n(goes_on, count, launch.operand<bool>(2));
   }};

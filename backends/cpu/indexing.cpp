@@ -7,6 +7,7 @@
 #include "backends/cpu/parallel.hpp"
 #include "core/strided_copy.hpp"
 #include "ops/scalar/scalar_math.hpp"
+#include "runtime/memory/journal.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -66,6 +67,21 @@ class Places {
   std::size_t first_operand_;
   Extents array_strides_, extents_;
 };
+
+using Run = std::function<void(const Launch&)>;
+
+// The same write in place, once the journal has what it will overwrite. Each place has `size` elements.
+Run keeping_old_rows(Run write, const Places& places, std::int64_t size, std::int64_t element_bytes) {
+  return [=, write = std::move(write), row_bytes = size * element_bytes](const Launch& launch) {
+    Journal* journal = launch.workers.journal;
+    std::byte* state = launch.operands[0];
+    if (journal != nullptr && journal->needs_parts(state, places.room() * row_bytes, places.count(), row_bytes))
+      places.for_each(launch, 0, places.count(), [&](std::int64_t, std::int64_t offset) {
+        journal->keep(state + offset * element_bytes, row_bytes);
+      });
+    write(launch);
+  };
+}
 
 // Threads share out separate runs of places, or else the columns, so each element sees its writes in order.
 template <class T>
@@ -187,6 +203,7 @@ Kernel scatter_kernel(const KernelRequest& request) {
       write.run = [=](const Launch& launch) { write_in_order<T>(launch, places, size, adds); };
     });
   }
+  if (request.is_journaled) write.run = keeping_old_rows(std::move(write.run), places, size, size_of(dtype));
   if (request.overwrites[0]) return write;
   return {[copy = copy_kernel(shape, strides, request.strides[0], dtype), write,
            result = 2 + places.axes()](const Launch& launch) {

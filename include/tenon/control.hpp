@@ -31,9 +31,17 @@ Step scan(const std::function<Step(const Vars& carry, const Vars& items)>& body,
 /// Reaching `max_steps` ends the loop; it is no error. Reverse mode costs the steps that run.
 Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
                 const Vars& initial, std::int64_t max_steps, Location = Location::current());
-/// The same, with options.
+namespace detail {
+Vars while_loop_with(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
+                     const Vars& initial, std::int64_t max_steps, WhileOptions, Location);
+}
+/// The same, with options. It is a template only so that a last argument of `{}` is not ambiguous.
+template <class = void>
 Vars while_loop(const std::function<Var(const Vars&)>& keep_going, const std::function<Vars(const Vars&)>& body,
-                const Vars& initial, std::int64_t max_steps, WhileOptions, Location = Location::current());
+                const Vars& initial, std::int64_t max_steps, WhileOptions options,
+                Location where = Location::current()) {
+  return detail::while_loop_with(keep_going, body, initial, max_steps, options, where);
+}
 
 /// Runs only the side that the scalar `predicate` picks.
 Vars cond(Operand predicate, const std::function<Vars()>& then, const std::function<Vars()>& otherwise);

@@ -5,11 +5,12 @@
 
 namespace tenon {
 
-void CheckSteps::refuse() const {
+void CheckSteps::refuse(Sizes sizes) const {
+  const std::int64_t bound = extent_at(max_steps, sizes);
   if (for_memory)
     fail<LimitError>("the loop goes on after {} steps, and the memory limit leaves its derivative no room for more",
-                     str(max_steps));
-  fail<LimitError>("the loop must finish, but its condition still holds at the bound, max_steps = {}", str(max_steps));
+                     bound);
+  fail<LimitError>("the loop must finish, but its condition still holds at the bound, max_steps = {}", bound);
 }
 
 Type CheckSteps::infer(const Vars& x) {
@@ -33,9 +34,9 @@ void CheckSteps::reference(const Tensors& x, const Tensor& y) const {
 bool CheckSteps::unroll(Unrolling& given) const {
   return given.define(3, [&](const Extents& index) {
     const Element goes_on = given.at(0, index), taken = given.at(1, index);
-    const Element has_room = given.apply(Fn::less, {taken, given.integer(extent_of(max_steps))});
+    const Element has_room = given.apply(Fn::less, {taken, given.integer(max_steps)});
     given.require(given.select(goes_on, has_room, given.number(1.0, boolean)), taken,
-                  [check = *this](std::int64_t, Sizes) { check.refuse(); });
+                  [check = *this](std::int64_t, Sizes sizes) { check.refuse(sizes); });
     return goes_on;
   });
 }

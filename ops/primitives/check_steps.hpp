@@ -22,7 +22,7 @@ struct CheckSteps {
   void check(const Form& form) const;
   bool unroll(Unrolling& given) const;
 
-  [[noreturn]] void refuse() const;
+  [[noreturn]] void refuse(Sizes sizes = {}) const;
 };
 
 }  // namespace tenon

@@ -67,12 +67,12 @@ LoopParts::Outputs LoopParts::sorted_out(const Vars& of_outputs) const {
   return {of_outputs[0], part_of(of_outputs, 1, carries.size()), part_of(of_outputs, 1 + carries.size())};
 }
 
-Var first_rows_of(const Var& sequence, std::int64_t rows) {
+Var first_rows_of(const Var& sequence, const Dim& rows) {
   if (sequence.dim(0) == rows) return sequence;
   return made_by<Iota>(sequence) != nullptr ? arange(rows) : narrowed(sequence, 0, 0, rows);
 }
 
-void LoopParts::shorten_to(std::int64_t rows) {
+void LoopParts::shorten_to(const Dim& rows) {
   const CheckSteps check{rows, true};
   length = rows;
   for (Link& sequence : sequences) sequence.operand = first_rows_of(sequence.operand, rows);
@@ -81,7 +81,7 @@ void LoopParts::shorten_to(std::int64_t rows) {
     carries.back().next = count + 1;
     keep_going = tenon::emit(check, {keep_going, carries.back().next});
   } else {
-    steps = where(tenon::emit(check, {steps > rows, steps}), 0, steps);
+    steps = where(tenon::emit(check, {steps > full(rows, type_of(steps)), steps}), 0, steps);
   }
 }
 

@@ -66,7 +66,7 @@ struct LoopParts {
   // Which of the body's values are linear, given which operands are.
   ValueMap<bool> linear_values(const std::vector<bool>& linear_operands) const;
   // Keeps only so many rows, and makes it a LimitError to need more. A loop that stops early gains a last carry.
-  void shorten_to(std::int64_t rows);
+  void shorten_to(const Dim& rows);
   // Leaves out the sequences and captured values that the body does not use.
   Outputs emit() const;
 
@@ -77,7 +77,7 @@ struct LoopParts {
   Vars outputs;
 };
 
-Var first_rows_of(const Var& sequence, std::int64_t rows);
+Var first_rows_of(const Var& sequence, const Dim& rows);
 Vars parameters_of(const LoopParts::Links& links);
 Vars operands_of(const LoopParts::Links& links);
 Vars nexts_of(const LoopParts::Links& links);

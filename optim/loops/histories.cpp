@@ -9,57 +9,62 @@
 namespace tenon {
 namespace {
 
-// The rest is for the other values of the plan.
-constexpr double share_of_the_limit = 0.5;
-
-std::optional<LoopParts> loop_with_history(const Node& node) {
+bool has_history(const Node& node) {
   const Loop* loop = node.op->as<Loop>();
-  if (loop == nullptr || !loop->length.known()) return std::nullopt;
-  LoopParts parts(*loop, to_vars(node.operands));
-  if (parts.runs_all_rows() || (parts.outputs.empty() && parts.sequences.empty())) return std::nullopt;
-  return parts;
+  if (loop == nullptr || !loop->length.known()) return false;
+  const LoopParts parts(*loop, to_vars(node.operands));
+  return !parts.runs_all_rows() && !(parts.outputs.empty() && parts.sequences.empty());
 }
 
-std::int64_t rows_that_fit(const Nodes& nodes) {
-  double row_bytes = sizeof(std::int64_t);
-  for (const NodePtr& node : nodes)
-    if (const std::optional<LoopParts> loop = loop_with_history(*node))
-      for (const Var& row : loop->outputs)
-        row_bytes += static_cast<double>(most_of(product_of(row.shape()) * size_of(row.dtype())));
-  const double rows = share_of_the_limit * static_cast<double>(memory_limit()) / row_bytes;
-  return std::max<std::int64_t>(static_cast<std::int64_t>(rows), 1);
+// Of one row of every history, in inner bodies too.
+Dim row_bytes_in(const Body& body) {
+  Dim total = 0;
+  for (const NodePtr& node : topological_order(body.results)) {
+    for (const Body* inner : bodies_of(*node->op)) total = total + row_bytes_in(*inner);
+    if (!has_history(*node)) continue;
+    for (const Var& row : LoopParts(*node->op->as<Loop>(), to_vars(node->operands)).outputs)
+      total = total + product_of(row.shape()) * size_of(row.dtype());
+  }
+  return total;
+}
+
+// Nothing if the node might miss the rows that its operands have lost. Only loops and elementwise work are sure not to.
+std::optional<Vars> shortened(const NodePtr& node, Vars operands, const Dim& rows) {
+  if (has_history(*node) && !is_nonnegative(rows - node->op->as<Loop>()->length)) {
+    LoopParts loop(*node->op->as<Loop>(), operands);
+    for (const LoopParts::Link& link : joined(loop.carries, loop.captured))
+      if (link.operand.shape() != link.parameter.shape()) return std::nullopt;
+    const std::size_t carries = loop.carries.size();
+    loop.shorten_to(min_of(loop.length, rows));
+    const LoopParts::Outputs made = loop.emit();
+    return joined(joined(Vars{made.steps}, part_of(made.carries, 0, carries)), made.stacked);
+  }
+  if (types_of(operands) != types_of(node->operands)) {
+    if (!node->op->traits().elementwise) return std::nullopt;
+    for (Var& operand : operands) operand = first_rows_of(operand, min_of(node->types[0].shape[0], rows));
+  }
+  return remake_if_changed(node, std::move(operands));
+}
+
+Body with_rows_at_most(const Body& body, const Dim& rows) {
+  bool misses_rows = false;
+  const Vars results = SortedGraph(body.results).rebuilt([&](const NodePtr& node, Vars operands) {
+    const Site site(node->origin);
+    const OpPtr op = with_bodies(node->op, [&](const Body& inner) { return with_rows_at_most(inner, rows); });
+    const std::optional<Vars> outputs =
+        shortened(op == node->op ? node : make_node(op, to_vars(node->operands)), std::move(operands), rows);
+    misses_rows = misses_rows || !outputs;
+    return outputs.value_or(outputs_of(node));
+  });
+  return misses_rows || types_of(results) != types_of(body.results) ? body : Body{body.parameters, results};
 }
 
 }  // namespace
 
-Vars shorten_histories(const Vars& outputs, const RewriteContext&) {
-  const SortedGraph graph(outputs);
-  const std::int64_t rows = rows_that_fit(graph.order);
-  // Only loops and elementwise work are sure not to miss the other rows.
-  bool misses_rows = false;
-  const Vars shortened = graph.rebuilt([&](const NodePtr& node, Vars operands) {
-    std::size_t short_operands = 0;
-    for (std::size_t i = 0; i < operands.size(); ++i)
-      short_operands += operands[i].shape() != node->operands[i].shape() ? 1U : 0U;
-    if (misses_rows) return outputs_of(node);
-    const Site site(node->origin);
-    if (std::optional<LoopParts> loop = loop_with_history(*node); loop && extent_of(loop->length) > rows) {
-      *loop = LoopParts(*node->op->as<Loop>(), operands);
-      for (const LoopParts::Link& link : joined(loop->carries, loop->captured))
-        misses_rows = misses_rows || link.operand.shape() != link.parameter.shape();
-      if (misses_rows) return outputs_of(node);
-      const std::size_t carries = loop->carries.size();
-      loop->shorten_to(rows);
-      const LoopParts::Outputs made = loop->emit();
-      return joined(joined(Vars{made.steps}, part_of(made.carries, 0, carries)), made.stacked);
-    }
-    if (short_operands == 0) return remake_if_changed(node, std::move(operands));
-    misses_rows = !node->op->traits().elementwise;
-    if (misses_rows) return outputs_of(node);
-    for (Var& operand : operands) operand = first_rows_of(operand, rows);
-    return remake_if_changed(node, std::move(operands));
-  });
-  return misses_rows || types_of(shortened) != types_of(outputs) ? outputs : shortened;
+Body with_histories_that_fit(const Body& body) {
+  // A loop may also have a list of its positions. The other half of the limit is for the rest of the plan.
+  const Dim row_bytes = row_bytes_in(body) + size_of(i64);
+  return with_rows_at_most(body, max_of(floor_quotient(memory_limit() / 2, row_bytes), 1));
 }
 
 }  // namespace tenon

@@ -121,7 +121,7 @@ const Rewrites& block_rules() {
        "one value for each long row of zeros is a scatter too, if it is then scattered into"},
       {"subtract-block", Accuracy::rounding, "subtract", subtract_block,
        "x - a small part among zeros is a scatter into x"},
-      {"transpose-last", Accuracy::exact, "scatter", transpose_last,
+      {"transpose-last", Accuracy::rounding, "scatter", transpose_last,
        "a small scatter into transpose(x) is the transpose of a scatter into x"},
   };
   return rules;

@@ -20,7 +20,11 @@ bool has_only_numbers(const PlannedNode& planned) {
 }
 
 KernelRequest::KernelRequest(const PlannedNode& planned, Sizes of_call)
-    : node(*planned.node), sizes(of_call), overwrites(planned.overwrites), commits(planned.commits) {
+    : node(*planned.node),
+      sizes(of_call),
+      overwrites(planned.overwrites),
+      commits(planned.commits),
+      is_journaled(!planned.journaled.empty()) {
   strides.reserve(planned.strides.size());
   for (const Shape& of_operand : planned.strides) strides.push_back(extents_at(of_operand, sizes));
 }

@@ -15,6 +15,8 @@ struct PlannedNode {
   std::vector<Shape> strides;                          // Of each operand.
   std::vector<std::optional<std::size_t>> overwrites;  // For each output, the operand whose memory it takes.
   bool commits = false;  // It may write state, so it must write nothing once an earlier kernel has found a fault.
+  // For each output, whether it lies in state that a later failure must restore. Empty if none does.
+  std::vector<bool> journaled = {};
   // Of a loop: see unreached_rows.hpp. A launch ends with a count for each of the `uncleared` operands.
   std::vector<bool> leaves_rows = {};
   std::vector<std::size_t> uncleared = {};
@@ -37,7 +39,7 @@ struct KernelRequest {
   Sizes sizes;
   std::vector<Extents> strides;
   const std::vector<std::optional<std::size_t>>& overwrites;
-  bool commits;
+  bool commits, is_journaled;
 };
 
 class Backend {

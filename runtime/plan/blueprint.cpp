@@ -3,18 +3,19 @@
 // A parameter that is updated has memory that outlasts the run. Its new value gets there in one of three ways:
 //
 //   - Each version of a chain of writes, as in cache = set_at(cache, {i}, k), takes the memory of the one before, so a
-//     write costs its part. For state the old rows are kept, to undo the write if a later step throws.
+//     write costs its part. In state the old part goes to the call's journal, in case a later step throws.
 //   - A kernel that nothing waits for, as in w = w - rate * g, commits: it runs last, and writes over the old value.
 //   - Anything else is made in the workspace, and copied at the end.
 #include "runtime/plan/blueprint.hpp"
 
+#include "ops/parts.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
+#include "runtime/memory/in_place.hpp"
+#include "runtime/memory/unreached_rows.hpp"
 #include "runtime/plan/control.hpp"
-#include "runtime/plan/in_place.hpp"
 #include "runtime/plan/likeness.hpp"
 #include "runtime/plan/schedule.hpp"
-#include "runtime/plan/unreached_rows.hpp"
 
 namespace tenon {
 namespace {
@@ -31,6 +32,7 @@ class Planner {
     for (std::size_t i = 0; i < returned; ++i) storage_of(body.results[i]).place = {Space::external, parameters + i};
     for (std::size_t i = 0; i < updated.parameters.size(); ++i)
       add_update(layout_.owner_of(body.results[returned + i]), body.parameters[updated.parameters[i]]);
+    for (const std::size_t i : updated.journaled) storage_[body.parameters[i]].is_journaled = true;
     schedule_ = schedule_of(layout_, updates_, backend_);
   }
 
@@ -60,12 +62,13 @@ class Planner {
     std::optional<Place> place;
     std::optional<std::size_t> last_read;
     std::size_t readers = 0, last_reader = 0;  // Among the operands of the step that is being planned.
-    Var target;                                // The parameter that this is the new value of, until that is written.
-    Var home;                                  // The updated parameter that this is a version of.
+    // These two may differ: an earlier version of one parameter can be the new value of another.
+    Var target;                 // The parameter that this is the new value of, until that is written.
+    Var home;                   // The updated parameter that this is a version of.
+    bool is_journaled = false;  // Of a parameter.
     bool is_at_home = false;
     bool holds_block = false;
   };
-  static constexpr std::size_t the_end = std::numeric_limits<std::size_t>::max();
   // Looking further would make wide kernels quadratic to plan.
   static constexpr std::size_t most_candidates = 8;
 
@@ -96,18 +99,25 @@ class Planner {
     return can ? std::optional(i) : std::nullopt;
   }
 
-  // On a GPU a fault shows too late to tell which writes to undo, so none may follow a write.
-  bool may_write_at_home(const Node& node) {
-    if (!updates_state_ || schedule_.commits[node]) return true;
-    return node.op->is<Scatter>() && (!backend_.is_gpu() || last_risk_on_gpu_ < step_);
+  // Whether a failure could follow, were this version written at its home.
+  bool needs_undoing(const Var& version) {
+    return storage_[storage_[version].home].is_journaled || (updates_state_ && !schedule_.commits[*node_of(version)]);
+  }
+
+  // On a GPU a fault shows too late to tell which writes to undo, so none may follow a write. A loop over small state
+  // does better as one kernel, which keeps no journal.
+  bool may_write_at_home(const Var& version) {
+    if (!needs_undoing(version)) return true;
+    const bool is_scatter = made_by<Scatter>(version) != nullptr;
+    return backend_.is_gpu() ? is_scatter && last_risk_on_gpu_ < step_ : is_scatter || is_large(version);
   }
 
   bool moves_home(const Var& output, std::optional<std::size_t> written) {
     Storage& own = storage_[output];
-    if (!written || !is_set(own.home)) return false;
+    if (!written || !is_set(own.home) || (is_set(own.target) && !own.target.is(own.home))) return false;
     const Var& base = layout_.owner_of(operands_of(output)[*written]);
-    if (!storage_[base].is_at_home || storage_[base].last_read != step_ || !overwritable(base, output, written) ||
-        !may_write_at_home(*node_of(output)))
+    if (!storage_[base].is_at_home || !storage_[base].home.is(own.home) || storage_[base].last_read != step_ ||
+        !overwritable(base, output, written) || !may_write_at_home(output))
       return false;
     Storage& home = storage_[own.home];
     home.last_read = std::max(home.last_read, own.last_read);
@@ -122,7 +132,7 @@ class Planner {
     Storage& own = storage_[output];
     if (own.place) return std::nullopt;
     if (moves_home(output, written)) return written;
-    if (is_set(own.target) && schedule_.commits[node]) {
+    if (is_set(own.target) && schedule_.commits[node] && !storage_[own.target].is_journaled) {
       const Storage& old = storage_[own.target];
       const std::optional<std::size_t> operand = overwritable(own.target, output, written);
       if (old.last_read < step_ || (old.last_read == step_ && operand)) {
@@ -195,15 +205,13 @@ class Planner {
     written.resize(outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) overwrites.push_back(place(outputs[i], written[i]));
 
-    const bool commits = schedule_.commits[*node];
-    const bool writes_state_early = updates_state_ && !commits && storage_[*node].is_at_home;
-    PlannedNode work = planned(node, std::move(overwrites), commits || writes_state_early);
+    std::vector<bool> to_undo;
+    for (const Var& output : outputs) to_undo.push_back(storage_[output].is_at_home && needs_undoing(output));
+    const bool writes_state_early = std::ranges::count(to_undo, true) > 0;
+    PlannedNode work = planned(node, std::move(overwrites), schedule_.commits[*node] || writes_state_early);
+    if (writes_state_early && !backend_.is_gpu()) work.journaled = std::move(to_undo);
     unreached.mark(work);
-    if (writes_state_early && !backend_.is_gpu()) {
-      add_undoable_write(work);
-    } else {
-      add_kernel(work, places_of(touched));
-    }
+    add_kernel(work, places_of(touched));
 
     for (const Var& value : touched) {
       Storage& done = storage_of(value);
@@ -213,34 +221,22 @@ class Planner {
     }
   }
 
-  void add_undoable_write(const PlannedNode& write) {
-    const Var &base = write.node->operands[0], result = output_of(write.node);
-    const Vars positions = part_of(write.node->operands, 2);
-    const Var old_rows = emit(Gather{}, joined(Vars{base}, positions));
-    layout_.placements[old_rows] = {old_rows, View::dense(old_rows.shape())};
-    take_block(old_rows);
-    for (const Var& along_axis : positions) storage_of(along_axis).last_read = the_end;
-    const NodePtr undo = node_of(emit(Scatter{false}, joined(Vars{result, old_rows}, positions)));
-
-    add_kernel(planned(node_of(old_rows), {std::nullopt}, false), places_of(joined(old_rows.operands(), {old_rows})));
-    add_kernel(write, places_of(joined(result.operands(), {result})));
-    const std::size_t steps = made_.steps.size();
-    add_kernel(planned(undo, {0}, false), places_of(joined(to_vars(undo->operands), {result})));
-    if (made_.steps.size() > steps) made_.steps.back().undoes = true;
-  }
-
   void commit_by_copy(const Var& update) {
     const Var& target = storage_[update].target;
     if (!is_set(target)) return;
     const Var copy = emit(Copy{}, {update});
     layout_.placements[copy].on_gpu = backend_.is_gpu();
-    add_kernel(planned(node_of(copy), {std::nullopt}, true), places_of({update, target}));
+    PlannedNode work = planned(node_of(copy), {std::nullopt}, true);
+    if (storage_[target].is_journaled) work.journaled = {true};
+    add_kernel(work, places_of({update, target}));
   }
 
   KernelMaker maker_for(const PlannedNode& work) {
     const Backend& backend = backend_of(*work.node);
     if (const Transfer* transfer = work.node->op->as<Transfer>())
       return transfer_maker(bytes_of(work.node->operands[0]), transfer->to_gpu, backend_);
+    if (work.node->op->is<Copy>() && !work.journaled.empty())
+      return keeping_old_value(backend.maker_for(work), bytes_of(output_of(work.node)));
     return clearing_rows_first(backend.maker_for(work), work, backend);
   }
 

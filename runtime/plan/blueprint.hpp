@@ -2,8 +2,8 @@
 // the numbers of one call.
 #pragma once
 
+#include "runtime/memory/workspace.hpp"
 #include "runtime/plan/backend.hpp"
-#include "runtime/plan/workspace.hpp"
 
 namespace tenon {
 
@@ -27,7 +27,6 @@ struct Blueprint {
     std::vector<Place> operands;  // As its kernel's launch has them.
     std::size_t work = 0;
     WorkspacePlan::Block scratch = WorkspacePlan::empty_block, device_scratch = WorkspacePlan::empty_block;
-    bool undoes = false;  // It takes back the write before it, and runs only if a later step throws.
   };
   // One of the constants that is a size, and so differs between calls.
   struct SizeConstant {
@@ -50,6 +49,8 @@ struct Blueprint {
 struct Updated {
   std::vector<std::size_t> parameters = {};
   bool are_state = false;  // A run that throws must leave them as they were.
+  // Of a body inside a call: those of them that lie in its state. The journal must have whatever is written there.
+  std::vector<std::size_t> journaled = {};
 };
 
 // For `on_host`, see `lay_out`.

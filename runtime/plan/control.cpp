@@ -2,7 +2,8 @@
 
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/loop.hpp"
-#include "runtime/plan/in_place.hpp"
+#include "runtime/memory/in_place.hpp"
+#include "runtime/memory/journal.hpp"
 #include "runtime/plan/layout.hpp"
 #include "runtime/plan/program.hpp"
 
@@ -33,8 +34,8 @@ void add_body(Kernel& kernel, const std::shared_ptr<const Program>& program, std
 }
 
 // A body in which each result that has a `home` ends up in that parameter's memory. Its externals lack those results.
-BlueprintPtr plan_in_place(const Body& body, const WrittenOperands& homes, const std::vector<Shape>& strides,
-                           const Backend& backend) {
+BlueprintPtr plan_in_place(const Body& body, const WrittenOperands& homes, const std::vector<bool>& journaled,
+                           const std::vector<Shape>& strides, const Backend& backend) {
   Vars returned, written;
   Updated updated;
   for (std::size_t i = 0; i < homes.size(); ++i) {
@@ -43,6 +44,7 @@ BlueprintPtr plan_in_place(const Body& body, const WrittenOperands& homes, const
     if (!home || body.results[i].is(body.parameters[*home])) continue;
     written.push_back(body.results[i]);
     updated.parameters.push_back(*home);
+    if (!journaled.empty() && journaled[i]) updated.journaled.push_back(*home);
   }
   return plan_body({body.parameters, joined(returned, written)}, strides, backend, updated);
 }
@@ -71,7 +73,8 @@ struct LoopPlan {
       clears.push_back(!planned.leaves_rows_of(i));
     }
     const std::size_t first = stops_early ? 0 : 1;
-    body = plan_in_place({loop.body.parameters, part_of(loop.body.results, first)}, part_of(homes, first), strides,
+    body = plan_in_place({loop.body.parameters, part_of(loop.body.results, first)}, part_of(homes, first),
+                         planned.journaled.empty() ? planned.journaled : part_of(planned.journaled, first), strides,
                          backend);
   }
 
@@ -225,11 +228,22 @@ KernelMaker branch_maker(const PlannedNode& planned, const Backend& backend) {
     if (home && !View{0, planned.strides[*home]}.is_dense(node.operands[*home].shape())) home.reset();
   std::vector<BlueprintPtr> sides;
   for (const Body& body : node.op->as<Branch>()->bodies)
-    sides.push_back(plan_in_place(body, homes, planned.strides, backend));
+    sides.push_back(plan_in_place(body, homes, planned.journaled, planned.strides, backend));
   Shape output_bytes;
   for (const Var& output : outputs_of(planned.node)) output_bytes.push_back(bytes_of(output));
   return [=, &backend, operands = node.operands.size()](Sizes sizes) {
     return branch_kernel(sides, homes, operands, output_bytes, backend, sizes);
+  };
+}
+
+KernelMaker keeping_old_value(KernelMaker copy, const Dim& bytes) {
+  return [=, copy = std::move(copy)](Sizes sizes) {
+    Kernel kernel = copy(sizes);
+    kernel.run = [run = std::move(kernel.run), count = extent_at(bytes, sizes)](const Launch& launch) {
+      if (launch.workers.journal != nullptr) launch.workers.journal->keep_whole(launch.operands[1], count);
+      run(launch);
+    };
+    return kernel;
   };
 }
 

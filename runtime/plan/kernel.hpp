@@ -15,6 +15,7 @@ namespace tenon {
 namespace ir {
 struct Instance;
 }
+class Journal;
 class Program;
 
 // The host threads that a kernel may use, each with scratch memory of its own.
@@ -22,6 +23,7 @@ struct Workers {
   int count = 1;
   std::byte* scratch = nullptr;  // Worker w has `scratch + w * scratch_stride`.
   std::int64_t scratch_stride = 0;
+  Journal* journal = nullptr;  // The call's, for the calling thread alone. Null if nothing need be undone.
 };
 
 // The memory of one run of a kernel. Scratch is aligned and holds garbage; operands need not be aligned.

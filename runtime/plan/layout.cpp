@@ -2,7 +2,7 @@
 
 #include "graph/traverse.hpp"
 #include "ops/primitives/views.hpp"
-#include "runtime/plan/in_place.hpp"
+#include "runtime/memory/in_place.hpp"
 
 namespace tenon {
 namespace {

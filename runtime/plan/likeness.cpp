@@ -21,7 +21,7 @@ void Likeness::spell(const Type& type, Spelling& spelling) {
 }
 
 void Likeness::spell(const Node& node, Spelling& spelling) {
-  // A kernel that can fail knows which line to blame.
+  // A kernel that can fail knows which line to blame, so it is like no other. That covers loops and their rows.
   spelling.push_back(node.op->traits().can_fail ? node.id + 1 : 0);
   spelling.push_back(number_in(ops_, with_bodies(node.op, [](const Body&) { return Body(); })));
   spelling.push_back(node.operands.size());
@@ -54,7 +54,7 @@ void Likeness::spell(const Body& body, Spelling& spelling) {
 
 std::size_t Likeness::kind_of(const PlannedNode& planned) {
   const Node& node = *planned.node;
-  Spelling spelling{planned.commits ? 1U : 0U};
+  Spelling spelling{planned.commits ? 1U : 0U, planned.journaled.size()};
   spell(node, spelling);
   for (const std::optional<std::size_t>& operand : planned.overwrites)
     spelling.push_back(operand.value_or(node.operands.size()));

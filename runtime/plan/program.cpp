@@ -68,8 +68,7 @@ void Program::add_steps(Extents& bytes, Extents& device_bytes) {
     if (kernel == nullptr) continue;
     bytes[planned.scratch] = kernel->scratch_bytes;
     device_bytes[planned.device_scratch] = kernel->device_scratch_bytes;
-    (planned.undoes ? undoing_steps_ : steps).push_back({kernel, {}, 0, 0, &planned});
-    if (planned.undoes) continue;
+    steps.push_back({kernel, {}, 0, 0, &planned});
     kernel_count += 1 + kernel->inner_kernels;
     recordable_steps = kernel->recordable ? recordable_steps + 1 : 0;
   }
@@ -78,18 +77,17 @@ void Program::add_steps(Extents& bytes, Extents& device_bytes) {
 void Program::add_addresses(const Extents& offsets, const Extents& device_offsets) {
   addresses_.resize(blueprint_->operand_count);
   Address* next = addresses_.data();
-  for (std::vector<Step>* list : {&steps, &undoing_steps_})
-    for (Step& step : *list) {
-      step.operands = {next, step.planned->operands.size()};
-      step.scratch_offset = offsets[step.planned->scratch];
-      step.device_scratch_offset = device_offsets[step.planned->device_scratch];
-      for (const auto& [space, index, within] : step.planned->operands) {
-        const std::int64_t offset = extent_at(within, sizes_);
-        *next++ = space == Space::workspace          ? Address{space, 0, offsets[index] + offset}
-                  : space == Space::device_workspace ? Address{space, 0, device_offsets[index] + offset}
-                                                     : Address{space, index, offset};
-      }
+  for (Step& step : steps) {
+    step.operands = {next, step.planned->operands.size()};
+    step.scratch_offset = offsets[step.planned->scratch];
+    step.device_scratch_offset = device_offsets[step.planned->device_scratch];
+    for (const auto& [space, index, within] : step.planned->operands) {
+      const std::int64_t offset = extent_at(within, sizes_);
+      *next++ = space == Space::workspace          ? Address{space, 0, offsets[index] + offset}
+                : space == Space::device_workspace ? Address{space, 0, device_offsets[index] + offset}
+                                                   : Address{space, index, offset};
     }
+  }
 }
 
 // Blames the first step that reaches beyond the limit.
@@ -160,15 +158,8 @@ bool Program::Watcher::is_watching() { return current_watcher != nullptr; }
 
 void Program::run(std::span<const Step> part, const Launch& memory) const {
   const Watcher* watcher = current_watcher;
-  for (const Step& step : part) {
-    try {
-      watcher != nullptr ? watcher->watch_(*this, step, [&] { launch(step, memory); }) : launch(step, memory);
-    } catch (...) {
-      for (auto undo = undoing_steps_.rbegin(); undo != undoing_steps_.rend(); ++undo)
-        if (undo->planned < step.planned) launch(*undo, memory);
-      throw;
-    }
-  }
+  for (const Step& step : part)
+    watcher != nullptr ? watcher->watch_(*this, step, [&] { launch(step, memory); }) : launch(step, memory);
 }
 
 }  // namespace tenon

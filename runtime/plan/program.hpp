@@ -80,7 +80,6 @@ class Program {
 
   std::shared_ptr<const Blueprint> blueprint_;
   Extents sizes_;
-  std::vector<Step> undoing_steps_;
   std::vector<Kernel> kernels_;  // Those that depend on sizes.
   std::vector<Address> addresses_;
   Tensors size_constants_;

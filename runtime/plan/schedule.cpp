@@ -1,6 +1,6 @@
 #include "runtime/plan/schedule.hpp"
 
-#include "runtime/plan/in_place.hpp"
+#include "runtime/memory/in_place.hpp"
 
 namespace tenon {
 namespace {

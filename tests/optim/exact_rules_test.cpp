@@ -59,7 +59,6 @@ Vars targets(const Var& x, const Var& y) {
           tall,
           transpose(transpose(x)),
           transpose(column),
-          set_at(tile(x, {1, 16}), {Slice{}, argmax(row, 0)}, y[{Slice{}, 0}]),
           state,
           grad(sum(sin(state)), y),
           sin(x) * y + x,

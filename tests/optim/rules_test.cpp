@@ -112,6 +112,11 @@ std::vector<Example> examples() {
 
       {"prune-outputs", scan(twice, {x, y}, {}, {.length = 3}).carry[0], scan(once, {x}, {}, {.length = 3}).carry[0],
        scan(feeding, {x, y}, {}, {.length = 3}).carry[0]},
+      {"bypass-unchanged",
+       scan([](const Vars& c, const Vars&) { return Step{{sin(c[0]) * c[1], c[1]}}; }, {x, y}, {}, {.length = 3})
+           .carry[0],
+       scan([&](const Vars& c, const Vars&) { return Step{{sin(c[0]) * y}}; }, {x}, {}, {.length = 3}).carry[0],
+       scan(feeding, {x, y}, {}, {.length = 3}).carry[0]},
       {"merge-loops", grad(sum(sin(recurrent)), row), {}, recurrent + over_rows(std::plus(), row, y)},
       {"hoist-invariants", over_rows([&](const Var& h, const Var& item) { return h * exp(row) + item; }, row, y),
        over_rows([factor = exp(row)](const Var& h, const Var& item) { return h * factor + item; }, row, y),

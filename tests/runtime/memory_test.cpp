@@ -7,6 +7,8 @@
 namespace tenon::testing {
 namespace {
 
+using ::testing::ElementsAre;
+
 // ---- State ----
 
 TEST(InPlace, ACacheThatIsReadAfterItIsWritten) {
@@ -66,7 +68,79 @@ TEST(InPlace, ACallThatThrowsTakesItsWritesBack) {
   EXPECT_EQ(cache.value().to_vector<float>()[8 * 16], 100);
 }
 
+TEST(InPlace, AnEarlierVersionCanUpdateAnotherVariable) {
+  const Var a = shared(Tensor::zeros({3})), b = shared(Tensor::full({3}, 9)), i = input("i", i64, {});
+  const Var once = set_at(a, {i}, 1), twice = set_at(once, {i + 1}, 2);
+  compile({i}, {}, {.updates = {{a, twice}, {b, once}}})(0);
+  EXPECT_THAT(a.value().to_vector<float>(), ElementsAre(1, 2, 0));
+  EXPECT_THAT(b.value().to_vector<float>(), ElementsAre(1, 0, 0));
+
+  const Var x = floats({0, 0, 0}), y = floats({9, 9, 9}), place = scalar(0, i64);
+  const auto chain = [&] {
+    const Var first = set_at(x, {place}, 1);
+    return Vars{set_at(first, {place + 1}, 2), first};
+  };
+  const Tensors sides = values_of(cond(place != 0, [&] { return Vars{x, set_at(y, {place}, 3)}; }, chain));
+  EXPECT_THAT(sides[0].to_vector<float>(), ElementsAre(1, 2, 0));
+  EXPECT_THAT(sides[1].to_vector<float>(), ElementsAre(1, 0, 0));
+}
+
+// Adds 1 to each row from `first` on, three times over. At row 500 it doubles the whole instead.
+Var with_rows_raised(const Var& table, const Var& first, const Var& count) {
+  const auto step = [&](const Vars& carry) {
+    const Var row = first + floor_divide(carry[1], 3);
+    const auto raised = [&] { return Vars{add_at(carry[0], {row}, 1)}; };
+    return Vars{cond(row == 500, [&] { return Vars{carry[0] * 2}; }, raised)[0], carry[1] + 1};
+  };
+  return while_loop([&](const Vars& carry) { return carry[1] < count; }, step, {table, zeros({}, i64)}, 100'000)[0];
+}
+
+TEST(InPlace, StateThatALoopWritesIsPutBackToo) {
+  const Tensor before = noise({2000, 16}, 1);
+  const Var cache = shared(before), first = input("first", i64, {}), count = input("count", i64, {});
+  const Var next = with_rows_raised(cache, first, count);
+  const Function step = compile({first, count}, {sum(next[0])}, {.updates = {{cache, next}}});
+  // A few rows, more writes than the cache has room, and a write of the whole, each before the row that is not there.
+  for (const int start : {1998, 501, 499}) {
+    EXPECT_ERROR(IndexError, "index 2000", step(start, 10'000));
+    expect_close(cache.value(), before, 0);
+  }
+  const Tensor expected = compile({first, count}, {next}, {.optimize = Optimize::none})(498, 12)[0];
+  step(498, 12);
+  expect_close(cache.value(), expected, 0);
+}
+
+TEST(InPlace, StateThatALoopWritesNeedsNoCopy) {
+  const Var cache = shared(Tensor::zeros({20'000, 16})), places = input("places", i64, {5});
+  const auto step = [](const Vars& carry, const Vars& items) {
+    const auto raised = [&] { return Vars{add_at(carry[0], {items[0]}, 1)}; };
+    return Step{cond(items[0] > 0, raised, [&] { return carry; })};
+  };
+  const Var next = scan(step, {cache}, {places}).carry[0];
+  const Function function = compile({places}, {next[7]}, {.updates = {{cache, next}}});
+  EXPECT_LT(function.workspace_bytes({Tensor::full({5}, 7, i64)}), 10'000);
+  expect_close(function(Tensor::full({5}, 7, i64))[0], Tensor::full({16}, 5), 0);
+}
+
+TEST(InPlace, ASliceOfNamedLengthIsAPart) {
+  const Var cache = shared(Tensor::zeros({2048, 64})), rows = input("rows", f32, {"count", 64});
+  const Function prefill = compile({rows}, {}, {.updates = {{cache, set_at(cache, {Slice{0, "count"}}, rows)}}});
+  EXPECT_THAT(prefill.text({Tensor::zeros({9, 64})}), ::testing::HasSubstr("scatter("));
+  prefill(Tensor::full({9, 64}, 1));
+  EXPECT_EQ(eval(sum(cache)).item<float>(), 9 * 64);
+}
+
 // ---- Carries ----
+
+TEST(InPlace, ACarryThatNeverChangesIsNotCopied) {
+  const Var x = noisy({100}, 1), bins = fed(labels({100}, 50'000, 2)), weights = noisy({50'000}, 3);
+  const auto step = [](const Vars& carry, const Vars& items) {
+    return Step{{add_at(carry[0], {items[1]}, square(items[0]))}};
+  };
+  const Var gradient = grad(sum(scan(step, {zeros_like(weights)}, {x, bins}).carry[0] * weights), x);
+  EXPECT_LT(Planned({gradient}).bytes(), 50'000 * 8 * 3 / 2);
+  expect_same(gradient, 2 * x * weights[bins]);
+}
 
 TEST(InPlace, ACarryHasNoSecondBuffer) {
   const Var x = fed(noise({5000, 300}, 1));
@@ -127,6 +201,16 @@ TEST_F(ShortOfMemory, ACallFallsBackToTheSmallerPlan) {
   }
 }
 
+TEST_F(ShortOfMemory, ACallFallsBackToThePlanForItsOwnSizes) {
+  // The two extents are of one class, which cannot tell which product is the smaller.
+  const Var a = input("a", f32, {"n", "m"}), b = input("b", f32, {"m", "n"});
+  const Function function = compile({a, b}, {matmul(matmul(a, b), a)});
+  set_memory_limit(2 << 20);
+  const Tensor product = function(Tensor::full({1024, 257}, 1), Tensor::full({257, 1024}, 1))[0];
+  set_memory_limit(0);
+  expect_close(product, Tensor::full({1024, 257}, 1024 * 257), 0);
+}
+
 Var settled(const Var& w, const Var& steps, std::int64_t bound) {
   const auto step = [&](const Vars& carry) { return Vars{tanh(dot(carry[0], w) + 1), carry[1] + 1}; };
   const Vars initial{ones({4, w.dim(0)}, f64), zeros({}, i64)};
@@ -156,6 +240,21 @@ TEST_F(ShortOfMemory, AHistoryIsAnErrorOnlyOnceItIsFull) {
   EXPECT_ERROR(LimitError, "the memory limit leaves its derivative no room", function(weights, 5000));
   set_memory_limit(20'000'000);
   expect_close(function(weights, 5000)[0], expected, 1e-12);
+}
+
+TEST_F(ShortOfMemory, NestedHistoriesShareTheRoomThatTheirSizesLeave) {
+  const auto gradient_with = [](const Var& x, std::int64_t bound) {
+    const auto repeated = [&](const Var& start, int steps, const std::function<Var(const Var&)>& change) {
+      const auto step = [&](const Vars& carry) { return Vars{change(carry[0]), carry[1] + 1}; };
+      return while_loop([&](const Vars& carry) { return carry[1] < steps; }, step, {start, zeros({}, i64)}, bound)[0];
+    };
+    const auto inner = [&](const Var& y) { return repeated(y, 100, [](const Var& z) { return sin(z); }); };
+    return grad(sum(repeated(x, 2, [&](const Var& y) { return repeated(y, 2, inner); })), x);
+  };
+  const Tensor data = noise({1025}, 1);
+  const Tensor expected = value_of(gradient_with(fed(data), 100));
+  set_memory_limit(8 << 20);
+  expect_close(value_of(gradient_with(fed(data, {"n"}), 1'000'000)), expected, 1e-5);
 }
 
 // Memory that a plan has not written is whatever the last call left there.

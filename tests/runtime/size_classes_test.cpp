@@ -116,6 +116,41 @@ TEST(SizeClasses, ShareKernelsOnlyBetweenAlikeSteps) {
   EXPECT_GE(works_for(40, 0.01), 40);
 }
 
+TEST(SizeClasses, GiveWayWhereExtentsAreTooIntricate) {
+  const auto outputs_for = [](const Var& x) {
+    Vars chunks;
+    for (int i = 0; i < 48; ++i) chunks.push_back(sin(x[Slice{4 * i, 4 * i + 4}]));
+    Var window = x;
+    for (int i = 0; i < 12; ++i) window = concatenate({window, sum(sin(window), 0, keepdims)})[Slice{-40}];
+    return Vars{sum(matmul(concatenate(chunks), transpose(concatenate(chunks)))), window};
+  };
+  for (const std::int64_t size : {20, 100}) {
+    const Tensor data = noise({size, 4}, 1, 1, f64);
+    const Vars named = outputs_for(fed(data, {"n", 4})), fixed = outputs_for(fed(data));
+    for (const std::size_t i : {0U, 1U}) expect_close(value_of(named[i]), value_of(fixed[i]), 1e-12);
+  }
+}
+
+TEST(SizeClasses, LetASmallLoopBeOneKernel) {
+  const auto kernels_for = [](const Dim& width) {
+    const Var x = input("x", f32, {"time", width});
+    const auto step = [](const Vars& carry, const Vars& items) { return Step{{sin(carry[0]) / 2 + items[0]}}; };
+    return compile({x}, scan(step, {zeros({width})}, {x}).carry).kernel_count({Tensor::zeros({100, 7})});
+  };
+  EXPECT_EQ(kernels_for("width"), kernels_for(7));
+}
+
+TEST(SizeClasses, HaveFaultsThatBisectFindsAndReduceDeclines) {
+  const Rule wrong{"wrong", [](const Var& value) -> std::optional<Var> {
+                     if (value.op_name() != "exp" || value.dim(0).known()) return std::nullopt;
+                     return value.operands()[0];
+                   }};
+  const Var x = input("x", f32, {"n"});
+  const Function function = compile({x}, {exp(x)}, {.rules = {for_any_size(wrong)}});
+  EXPECT_EQ(bisect(function, {noise({6}, 1)}).value_or(Firing()).rule, "wrong");
+  EXPECT_ERROR(Error, "shows only while they have names", reduce(function, {noise({6}, 1)}));
+}
+
 TEST(UsersRules, SeeNumbersForEachSize) {
   std::set<std::int64_t> seen;
   const Rule rule{"look", [&](const Var& value) -> std::optional<Var> {

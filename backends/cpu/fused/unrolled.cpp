@@ -11,7 +11,8 @@ KernelMaker loop_maker(const PlannedNode& planned, Execution execution) {
   const std::int64_t work_per_kernel = execution == Execution::interpreted
                                            ? tuning::routines::interpreted_work_per_kernel
                                            : tuning::routines::compiled_work_per_kernel;
-  std::optional<ir::Instance> small = ir::lower_small_loop(planned, work_per_kernel);
+  std::optional<ir::Instance> small;
+  if (planned.journaled.empty()) small = ir::lower_small_loop(planned, work_per_kernel);
   if (!small) return tenon::loop_maker(planned, backend(execution));
   return [routine = Executable(std::move(*small), execution)](Sizes sizes) -> Kernel {
     return {

@@ -1,4 +1,4 @@
-#include "runtime/plan/unreached_rows.hpp"
+#include "runtime/memory/unreached_rows.hpp"
 
 #include "ops/primitives/loop.hpp"
 

@@ -1,4 +1,4 @@
-#include "runtime/plan/in_place.hpp"
+#include "runtime/memory/in_place.hpp"
 
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/indexing.hpp"

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "graph/dims.hpp"
-#include "runtime/plan/arena.hpp"
+#include "runtime/memory/arena.hpp"
 
 namespace tenon {
 

@@ -1,4 +1,4 @@
-#include "runtime/plan/workspace.hpp"
+#include "runtime/memory/workspace.hpp"
 
 #include <algorithm>
 

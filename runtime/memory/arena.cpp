@@ -1,4 +1,4 @@
-#include "runtime/plan/arena.hpp"
+#include "runtime/memory/arena.hpp"
 
 #include "core/dtypes.hpp"
 #include "core/memory.hpp"
