@@ -108,6 +108,11 @@ TEST(MustFinish, NamesItsLineAndChangesNoState) {
   }
 }
 
+TEST(MustFinish, IsOffWithEmptyBraces) {
+  const auto halve = [](const Vars& c) { return Vars{c[0] / 2}; };
+  expect_values(while_loop([](const Vars& c) { return c[0] > 1; }, halve, {scalar(16)}, 3, {})[0], {2});
+}
+
 using MustFinishInFiles = InFolder;
 
 TEST_F(MustFinishInFiles, SurvivesSavingAndLoading) {
