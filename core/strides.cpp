@@ -81,6 +81,8 @@ void for_each_index(const Extents& extents, FunctionRef<void(const Extents&)> vi
 
 Walk::Walk(const Extents& shape, const std::vector<Extents>& array_strides, std::size_t min_rank)
     : strides(array_strides.size()) {
+  extents.reserve(std::max(shape.size(), min_rank));
+  for (Extents& of_array : strides) of_array.reserve(extents.capacity());
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
     bool merges = !extents.empty();

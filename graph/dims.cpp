@@ -45,9 +45,10 @@ struct detail::Terms {};
 namespace {
 
 struct PolynomialTerms : detail::Terms {
-  // Most are a multiple of one size, and a call at a new size works out hundreds. The multiple is 0 for the others.
+  // Most are a multiple of one size or two, and a call at a new size works out hundreds. The multiple is 0 for others.
   std::int64_t multiple = 0;
   std::size_t place = 0;
+  std::optional<std::size_t> second_place;
   // How many atoms it has, those inside others too, and whether any is a size.
   double weight = 0;
   bool has_sizes = false;
@@ -73,16 +74,18 @@ Dim dim_of(Polynomial polynomial) {
   std::erase_if(polynomial, [](const auto& term) { return term.first.empty() || term.second == 0; });
   if (polynomial.empty()) return dim;
   const auto terms = std::make_shared<PolynomialTerms>();
+  const auto is_size = [](const Atom& atom) { return atom.kind == Atom::Kind::size; };
   if (const auto& [atoms, coefficient] = *polynomial.begin();
-      polynomial.size() == 1 && atoms.size() == 1 && atoms[0].kind == Atom::Kind::size) {
+      polynomial.size() == 1 && atoms.size() <= 2 && std::ranges::all_of(atoms, is_size)) {
     terms->multiple = coefficient;
     terms->place = atoms[0].place;
+    if (atoms.size() == 2) terms->second_place = atoms[1].place;
   }
   for (const auto& term : polynomial)
     for (const Atom& atom : term.first) {
       const auto &inner = summary_of(atom.inner), &divisor = summary_of(atom.divisor);
       terms->weight += 1 + inner.weight + divisor.weight;
-      terms->has_sizes = terms->has_sizes || atom.kind == Atom::Kind::size || inner.has_sizes || divisor.has_sizes;
+      terms->has_sizes = terms->has_sizes || is_size(atom) || inner.has_sizes || divisor.has_sizes;
     }
   if (terms->has_sizes && terms->weight > greatest_weight)
     throw LimitError("an extent is too intricate to work out for each call");
@@ -366,8 +369,10 @@ Dim with_sizes(const Dim& dim, Sizes sizes) {
 
 std::int64_t evaluate_terms(const Dim& dim, Sizes sizes) {
   std::int64_t total = Access::constant(dim);
-  if (const PolynomialTerms& terms = summary_of(dim); terms.multiple != 0)
-    return multiply_add(sizes[terms.place], terms.multiple, total);
+  if (const PolynomialTerms& terms = summary_of(dim); terms.multiple != 0) {
+    const std::int64_t second = terms.second_place ? sizes[*terms.second_place] : 1;
+    return multiply_add(multiply_add(sizes[terms.place], second, 0), terms.multiple, total);
+  }
   const auto value_of = [&](const Atom& atom) {
     if (atom.kind == Atom::Kind::size) return sizes[atom.place];
     if (atom.kind == Atom::Kind::name) return extent_of(dim);

@@ -165,12 +165,12 @@ Kernel check_index_kernel(const KernelRequest& request) {
 }
 
 Kernel gather_kernel(const KernelRequest& request) {
-  const Places places(request, 1, request.strides[0]);
+  Places places(request, 1, request.strides[0]);
   const DType dtype = request.node.types[0].dtype;
   const Extents row = part_of(request.shape(0), places.axes());
-  const StridedCopy copy(row, dense_strides(row), part_of(request.strides[0], places.axes()), dtype);
+  StridedCopy copy(row, dense_strides(row), part_of(request.strides[0], places.axes()), dtype);
   return with_type(dtype, [&, count = places.count(), size = count_of(row)]<class T>(T) -> Kernel {
-    return {[=](const Launch& launch) {
+    return {[=, places = std::move(places), copy = std::move(copy)](const Launch& launch) {
       const T* x = launch.operand<T>(0);
       T* y = launch.operand<T>(1 + places.axes());
       parallel_ranges(launch.workers, count, size + 4, [&](std::int64_t first, std::int64_t last, std::byte*) {
@@ -205,11 +205,11 @@ Kernel scatter_kernel(const KernelRequest& request) {
   }
   if (request.is_journaled) write.run = keeping_old_rows(std::move(write.run), places, size, size_of(dtype));
   if (request.overwrites[0]) return write;
-  return {[copy = copy_kernel(shape, strides, request.strides[0], dtype), write,
+  return {[copy = copy_kernel(shape, strides, request.strides[0], dtype), run = std::move(write.run),
            result = 2 + places.axes()](const Launch& launch) {
             const std::array operands{launch.operands[0], launch.operands[result]};
             copy.run({operands.data(), nullptr, launch.workers});
-            write.run(launch);
+            run(launch);
           },
           write.scratch_bytes};
 }

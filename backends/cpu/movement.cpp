@@ -43,11 +43,12 @@ Kernel concatenate_kernel(const KernelRequest& request) {
   const int axis = request.node.op->as<Concatenate>()->axis;
   const Extents strides = dense_strides(request.result_shape());
   std::vector<StridedCopy> copies;
-  Extents offsets{0};
+  copies.reserve(request.strides.size());
+  Extents offsets(request.strides.size() + 1);
   for (std::size_t i = 0; i < request.strides.size(); ++i) {
     const Extents shape = request.shape(i);
     copies.emplace_back(shape, strides, request.strides[i], dtype);
-    offsets.push_back(offsets.back() + at(shape, axis) * at(strides, axis) * size_of(dtype));
+    offsets[i + 1] = offsets[i] + at(shape, axis) * at(strides, axis) * size_of(dtype);
   }
   return {[copies = std::move(copies), offsets = std::move(offsets)](const Launch& launch) {
     for (std::size_t i = 0; i < copies.size(); ++i)

@@ -25,6 +25,7 @@ class WorkspacePlan {
   // Nothing may be taken afterwards.
   void finish();
 
+  bool is_empty() const { return length_of_block_.size() == 1; }
   // Of each block. Those on top have 0, for the caller to change.
   Extents bytes_at(Sizes sizes) const;
   // Of each block, and last the size of the workspace.

@@ -17,12 +17,15 @@ thread_local const Program::Watcher* current_watcher = nullptr;
 
 Program::Program(std::shared_ptr<const Blueprint> blueprint, Sizes sizes)
     : blueprint_(std::move(blueprint)), sizes_(sizes.begin(), sizes.end()) {
-  Extents bytes = blueprint_->workspace.bytes_at(sizes), device_bytes = blueprint_->device_workspace.bytes_at(sizes);
-  add_steps(bytes, device_bytes);
-  const Extents offsets = blueprint_->workspace.offsets_for(bytes),
-                device_offsets = blueprint_->device_workspace.offsets_for(device_bytes);
+  add_steps();
+  const Extents offsets = offsets_in(blueprint_->workspace, &Blueprint::Step::scratch, &Kernel::scratch_bytes);
   workspace_bytes = offsets.back();
-  device_workspace_bytes = device_offsets.back();
+  Extents device_offsets;
+  if (!blueprint_->device_workspace.is_empty()) {
+    device_offsets =
+        offsets_in(blueprint_->device_workspace, &Blueprint::Step::device_scratch, &Kernel::device_scratch_bytes);
+    device_workspace_bytes = device_offsets.back();
+  }
   add_addresses(offsets, device_offsets);
   if (std::max(workspace_bytes, device_workspace_bytes) > memory_limit()) refuse_workspace();
   add_constants();
@@ -59,32 +62,37 @@ std::vector<const Kernel*> Program::make_kernels() {
   return kernels;
 }
 
-// Gives the blocks of scratch their sizes too.
-void Program::add_steps(Extents& bytes, Extents& device_bytes) {
+void Program::add_steps() {
   const std::vector<const Kernel*> kernels = make_kernels();
   steps.reserve(blueprint_->steps.size());
   for (const Blueprint::Step& planned : blueprint_->steps) {
     const Kernel* kernel = kernels[planned.work];
     if (kernel == nullptr) continue;
-    bytes[planned.scratch] = kernel->scratch_bytes;
-    device_bytes[planned.device_scratch] = kernel->device_scratch_bytes;
     steps.push_back({kernel, {}, 0, 0, &planned});
     kernel_count += 1 + kernel->inner_kernels;
     recordable_steps = kernel->recordable ? recordable_steps + 1 : 0;
   }
 }
 
+Extents Program::offsets_in(const WorkspacePlan& workspace, WorkspacePlan::Block Blueprint::Step::* scratch,
+                            std::int64_t Kernel::* scratch_bytes) const {
+  Extents bytes = workspace.bytes_at(sizes_);
+  for (const Step& step : steps) bytes[step.planned->*scratch] = step.kernel->*scratch_bytes;
+  return workspace.offsets_for(bytes);
+}
+
 void Program::add_addresses(const Extents& offsets, const Extents& device_offsets) {
+  const auto on_device = [&](WorkspacePlan::Block block) { return device_offsets.empty() ? 0 : device_offsets[block]; };
   addresses_.resize(blueprint_->operand_count);
   Address* next = addresses_.data();
   for (Step& step : steps) {
     step.operands = {next, step.planned->operands.size()};
     step.scratch_offset = offsets[step.planned->scratch];
-    step.device_scratch_offset = device_offsets[step.planned->device_scratch];
+    step.device_scratch_offset = on_device(step.planned->device_scratch);
     for (const auto& [space, index, within] : step.planned->operands) {
       const std::int64_t offset = extent_at(within, sizes_);
       *next++ = space == Space::workspace          ? Address{space, 0, offsets[index] + offset}
-                : space == Space::device_workspace ? Address{space, 0, device_offsets[index] + offset}
+                : space == Space::device_workspace ? Address{space, 0, on_device(index) + offset}
                                                    : Address{space, index, offset};
     }
   }

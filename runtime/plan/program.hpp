@@ -73,7 +73,9 @@ class Program {
   void add_constants();
   // One for each work, or null where its outputs are empty.
   std::vector<const Kernel*> make_kernels();
-  void add_steps(Extents& bytes, Extents& device_bytes);
+  void add_steps();
+  Extents offsets_in(const WorkspacePlan& workspace, WorkspacePlan::Block Blueprint::Step::* scratch,
+                     std::int64_t Kernel::* scratch_bytes) const;
   void add_addresses(const Extents& offsets, const Extents& device_offsets);
   [[noreturn]] void refuse_workspace() const;
   void launch(const Step& step, const Launch& memory) const;

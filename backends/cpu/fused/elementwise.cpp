@@ -47,6 +47,7 @@ Kernel products_kernel(const PlannedNode& planned, Sizes sizes, std::size_t fact
   const std::int64_t sum_bytes = round_up(elements * size_of(node.operands[0].dtype()), buffer_alignment);
   Kernel kernel;
   std::vector<Kernel> gemms;
+  gemms.reserve(factors / 2);
   for (std::size_t left = 0; left < factors; left += 2) {
     const Kernel& gemm = gemms.emplace_back(gemm_kernel(
         gemm_shape(planned, left, sizes), left + 2 == factors ? std::exchange(epilogue, {}) : GemmEpilogue{}));

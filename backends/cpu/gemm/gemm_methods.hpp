@@ -64,9 +64,10 @@ class TiledProduct {
     pack_a_ = m > 1 && std::abs(a.column) > 1 && (a_is_scattered || a_exceeds_l2);
     if (pack_a_) row_step_ = std::min(m, std::max(row_step_, tuning::gemm::least_packed_row_units * tiles.row_unit));
     packed_a_column_ = round_up(row_step_, tiles.vector_width);
-    a_rows_ = multiples(row_step_, pack_a_ ? 1 : a.row);
-    a_columns_ = multiples(depth_step_, pack_a_ ? packed_a_column_ : a.column);
-    c_rows_ = multiples(row_step_, c.row);
+    offsets_ = std::vector<std::int64_t>(static_cast<std::size_t>(2 * row_step_ + depth_step_));
+    write_multiples(offsets_.data(), row_step_, pack_a_ ? 1 : a.row);
+    write_multiples(offsets_.data() + row_step_, row_step_, c.row);
+    write_multiples(offsets_.data() + 2 * row_step_, depth_step_, pack_a_ ? packed_a_column_ : a.column);
     prefetch_c_ = m * n > tiles.block_elements;
   }
 
@@ -93,8 +94,7 @@ class TiledProduct {
           const IndexedMatrix<T> a = band_of_a(region.a.from(i, p), rows, depth, scratch + b_elements_);
           const auto multiply = [&](std::int64_t first, std::int64_t count, const Panels<T>& b) {
             if (count > 0)
-              tiles_.multiply(
-                  {rows, count, depth, a, b, {&region.c(i, first), c_rows_.data()}, accumulate, prefetch_c_});
+              tiles_.multiply({rows, count, depth, a, b, {&region.c(i, first), c_rows()}, accumulate, prefetch_c_});
           };
           multiply(j, direct, direct_b);
           multiply(j + direct, packed, packed_b);
@@ -105,15 +105,20 @@ class TiledProduct {
   }
 
  private:
+  // Three tables in one allocation, since every new size makes them again.
+  const std::int64_t* a_rows() const { return offsets_.data(); }
+  const std::int64_t* c_rows() const { return a_rows() + row_step_; }
+  const std::int64_t* a_columns() const { return c_rows() + row_step_; }
+
   IndexedMatrix<T> band_of_a(const Matrix<const T>& a, std::int64_t rows, std::int64_t depth, T* scratch) const {
     if (pack_a_) tiles_.copy({a.data, a.column, a.row}, {scratch, packed_a_column_}, depth, rows);
-    return {pack_a_ ? scratch : a.data, a_rows_.data(), a_columns_.data()};
+    return {pack_a_ ? scratch : a.data, a_rows(), a_columns()};
   }
 
   GemmTiles<T> tiles_;
   bool b_in_place_, pack_a_, prefetch_c_;
   std::int64_t row_step_, column_limit_, depth_step_, b_elements_, packed_a_column_;
-  std::vector<std::int64_t> a_rows_, a_columns_, c_rows_;
+  std::vector<std::int64_t> offsets_;
 };
 
 // For a few rows of A against contiguous columns of B, which tiles would have to transpose and would use only once.

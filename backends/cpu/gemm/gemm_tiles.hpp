@@ -116,9 +116,12 @@ template <>
 GemmTiles<double> gemm_tiles();
 
 // 0, stride, 2 * stride, ...
+inline void write_multiples(std::int64_t* offsets, std::int64_t count, std::int64_t stride) {
+  for (std::int64_t i = 0; i < count; ++i) offsets[i] = i * stride;
+}
 inline std::vector<std::int64_t> multiples(std::int64_t count, std::int64_t stride) {
   std::vector<std::int64_t> offsets(static_cast<std::size_t>(count));
-  for (std::int64_t i = 0; i < count; ++i) offsets[static_cast<std::size_t>(i)] = i * stride;
+  write_multiples(offsets.data(), count, stride);
   return offsets;
 }
 
