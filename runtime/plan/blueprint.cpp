@@ -245,13 +245,13 @@ class Planner {
     Blueprint::Work work{planned.node, {}};
     for (const Var& output : outputs_of(planned.node)) work.output_bytes.push_back(bytes_of(output));
     if (std::ranges::all_of(work.output_bytes, [](const Dim& bytes) { return bytes == 0; })) return std::nullopt;
+    const std::pair kind(&backend_of(*planned.node) == &backend_, likeness_.kind_of(planned));
+    const auto [entry, is_new] = works_by_kind_.try_emplace(kind, made_.works.size());
+    if (!is_new) return entry->second;
     if (has_only_numbers(planned)) {
       require_room_for_outputs(work, {});
       work.kernel = maker_for(planned)({});
     } else {
-      const std::pair kind(&backend_of(*planned.node) == &backend_, likeness_.kind_of(planned));
-      const auto [entry, is_new] = works_by_kind_.try_emplace(kind, made_.works.size());
-      if (!is_new) return entry->second;
       work.make = maker_for(planned);
     }
     made_.works.push_back(std::move(work));

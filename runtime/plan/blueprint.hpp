@@ -15,7 +15,7 @@ struct Blueprint {
     std::size_t index = 0;  // Of the block, the external or the constant.
     Dim offset = 0;         // In bytes.
   };
-  // What a step does. Alike steps that depend on sizes have one in common.
+  // What a step does. Alike steps have one in common.
   struct Work {
     NodePtr node;        // That of its first step.
     Shape output_bytes;  // Of each output.
