@@ -72,14 +72,15 @@ Var filled_by_scan(const Var& x) {
 }
 
 Var read_by_while(const Var& x) {
-  const std::int64_t rows = *x.dim(0).known();
+  const std::int64_t rows = x.dim(0).known().value_or(0);
   const auto step = [&](const Vars& carry) { return Vars{carry[0] + 1, tanh(carry[1] + x[carry[0]])}; };
   return sum(while_loop([&](const Vars& carry) { return carry[0] < rows; }, step, {zeros({}, i64), x[0]}, rows)[1]);
 }
 
 Var filled_unrolled(const Var& x) {
   Var table = x;
-  for (int row = 1; row < *x.dim(0).known(); ++row) table = set_at(table, {row}, tanh(table[row - 1] + x[row]));
+  for (int row = 1; row < x.dim(0).known().value_or(0); ++row)
+    table = set_at(table, {row}, tanh(table[row - 1] + x[row]));
   return sum(square(table));
 }
 

@@ -1,5 +1,5 @@
-// Tells which nodes can share a kernel, as the layers of a deep net mostly can. Planning, and each new size, then cost one
-// kernel for each kind of node.
+// Tells which nodes can share a kernel, as the layers of a deep net mostly can. Planning, and each new size, then cost
+// one kernel for each kind of node.
 #pragma once
 
 #include <unordered_map>

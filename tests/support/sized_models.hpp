@@ -26,7 +26,7 @@ struct SizedModel {
     tenon::Tensors made;
     for (int seed = 0; const tenon::Shape& shape : shapes(n)) {
       tenon::Extents extents;
-      for (const Dim& extent : shape) extents.push_back(*extent.known());
+      for (const Dim& extent : shape) extents.push_back(extent.known().value_or(0));
       made.push_back(shape.size() == 1 ? labels(extents, n, ++seed) : noise(extents, ++seed, 0.25, dtype));
     }
     return made;
