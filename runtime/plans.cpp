@@ -177,8 +177,8 @@ std::shared_ptr<Plan> Plans::make_plan(std::span<const Tensor> arguments) {
   const Vars& results = plan->program.blueprint().body.results;
   plan->results.reserve(results.size() - updated_.size());
   for (const Var& result : std::span(results).first(results.size() - updated_.size())) {
-    Extents shape = extents_at(result.shape(), plan->program.sizes()), strides = dense_strides(shape);
-    plan->results.push_back(description_of(result.dtype(), std::move(shape), std::move(strides)));
+    const Extents shape = extents_at(result.shape(), plan->program.sizes());
+    plan->results.push_back(description_of(result.dtype(), shape, dense_strides(shape)));
   }
   return plan;
 }

@@ -14,7 +14,7 @@ using ::testing::ElementsAre;
 TEST(InPlace, ACacheThatIsReadAfterItIsWritten) {
   const Extents shape{24, 32, 40};
   for (const int axis : {0, 1, 2}) {
-    const Var cache = shared(noise({24 * 32, 40}, 1).reshape(shape)), place = input("place", i64, {});
+    const Var cache = shared(noise(shape, 1)), place = input("place", i64, {});
     std::vector<Subscript> subscripts(static_cast<std::size_t>(axis), Slice{});
     subscripts.emplace_back(place);
     const Var next = add_at(set_at(cache, subscripts, 2), subscripts, 1);
@@ -65,7 +65,7 @@ TEST(InPlace, ACallThatThrowsTakesItsWritesBack) {
   EXPECT_ERROR(IndexError, "out of range", step(repeated, 5000));
   expect_close(cache.value(), before, 0);
   step(repeated, 100);
-  EXPECT_EQ(cache.value().to_vector<float>()[8 * 16], 100);
+  EXPECT_EQ(cache.value().slice(0, 8, 9).to_vector<float>()[0], 100);
 }
 
 TEST(InPlace, AnEarlierVersionCanUpdateAnotherVariable) {
@@ -165,6 +165,7 @@ TEST(InPlace, AnArgumentThatStartsACarryIsLeftAlone) {
 // ---- When memory is short ----
 
 class ShortOfMemory : public ::testing::Test {
+ protected:
   void TearDown() override { set_memory_limit(0); }
 };
 
