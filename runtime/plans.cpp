@@ -138,8 +138,8 @@ std::optional<Plan> Plans::plan_by_class(std::span<const Tensor> arguments, Memo
   if (!signature_.has_names() || pipeline_.needs_numbers()) return std::nullopt;
   auto [key, sizes] = signature_.classify(arguments);
   key.push_back(memory_limit());
-  for (const Tensor& argument : backend_.is_gpu() ? arguments : arguments.first(0))
-    key.push_back(is_on_gpu_of(backend_, argument) ? 1 : 0);
+  if (backend_.is_gpu())
+    for (const Tensor& argument : arguments) key.push_back(is_on_gpu_of(backend_, argument) ? 1 : 0);
   const std::shared_ptr<const Planned> of_class = planned_class(key, arguments, memory);
   if (!of_class->blueprint || !of_class->conditions.hold(sizes)) return std::nullopt;
   Plan plan{Program(of_class->blueprint, sizes), {}, std::move(key), memory};

@@ -9,11 +9,13 @@
 namespace tenon {
 namespace {
 
-bool has_history(const Node& node) {
+// The rows that a node stacks, if it is a loop that reads or writes rows and may not reach them all.
+std::optional<Vars> history_of(const Node& node) {
   const Loop* loop = node.op->as<Loop>();
-  if (loop == nullptr || !loop->length.known()) return false;
+  if (loop == nullptr || !loop->length.known()) return std::nullopt;
   const LoopParts parts(*loop, to_vars(node.operands));
-  return !parts.runs_all_rows() && !(parts.outputs.empty() && parts.sequences.empty());
+  if (parts.runs_all_rows() || (parts.outputs.empty() && parts.sequences.empty())) return std::nullopt;
+  return parts.outputs;
 }
 
 // Of one row of every history, in inner bodies too.
@@ -21,8 +23,7 @@ Dim row_bytes_in(const Body& body) {
   Dim total = 0;
   for (const NodePtr& node : topological_order(body.results)) {
     for (const Body* inner : bodies_of(*node->op)) total = total + row_bytes_in(*inner);
-    if (!has_history(*node)) continue;
-    for (const Var& row : LoopParts(*node->op->as<Loop>(), to_vars(node->operands)).outputs)
+    for (const Var& row : history_of(*node).value_or(Vars()))
       total = total + product_of(row.shape()) * size_of(row.dtype());
   }
   return total;
@@ -30,7 +31,7 @@ Dim row_bytes_in(const Body& body) {
 
 // Nothing if the node might miss the rows that its operands have lost. Only loops and elementwise work are sure not to.
 std::optional<Vars> shortened(const NodePtr& node, Vars operands, const Dim& rows) {
-  if (has_history(*node) && !is_nonnegative(rows - node->op->as<Loop>()->length)) {
+  if (history_of(*node) && !is_nonnegative(rows - node->op->as<Loop>()->length)) {
     LoopParts loop(*node->op->as<Loop>(), operands);
     for (const LoopParts::Link& link : joined(loop.carries, loop.captured))
       if (link.operand.shape() != link.parameter.shape()) return std::nullopt;

@@ -151,13 +151,9 @@ class Planner {
         return taken;
       }
     }
-    take_block(output);
+    own.place = {is_on_gpu(output) ? Space::device_workspace : Space::workspace,
+                 workspace_of(output).take(bytes_of(output))};
     return std::nullopt;
-  }
-
-  void take_block(const Var& value) {
-    storage_[value].place = {is_on_gpu(value) ? Space::device_workspace : Space::workspace,
-                             workspace_of(value).take(bytes_of(value))};
   }
 
   Place add_constant(const Var& value) {
