@@ -32,7 +32,10 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 // One pass, since the bodies that its steps make must not be entered by the next.
 Vars fuse(const Vars& outputs, const RewriteContext& context) {
-  return fuse_elementwise(fuse_rows(fuse_lanes(accumulate_products(outputs, context), context), context), context);
+  Vars fused = outputs;
+  for (const auto step : {accumulate_products, fuse_blocks, fuse_lanes, fuse_rows, fuse_elementwise})
+    fused = step(fused, context);
+  return fused;
 }
 
 Vars tidy_loops(const Vars& outputs, const RewriteContext& context) {
@@ -115,7 +118,7 @@ std::vector<Pipeline::Stage> Pipeline::sized_stages(bool for_bodies, bool simpli
       {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},
       {"measure", all_of({&measuring_rules()}), choose_by_measuring},
       {.name = "fuse",
-       .rules = all_of({&accumulating_rules(), &lane_fusion_rules(), &row_fusion_rules(), &elementwise_fusion_rules()}),
+       .rules = all_of({&accumulating_rules(), &block_fusion_rules(), &lane_fusion_rules(), &row_fusion_rules(), &elementwise_fusion_rules()}),
        .whole_graph = fuse,
        .is_final = true},
   };
@@ -151,6 +154,8 @@ Pipeline::Pipeline(const CompileOptions& options, const Transforms& transforms, 
   for (const Pass& pass : user_passes_)
     if (pass.name.empty() || !pass.rewrite) fail<GraphError>("a pass needs a name and a function");
   if (level_ == Optimize::none) disabled_.insert("merge");
+  // A GPU has no kernel for blocks.
+  if (options.device != Device::cpu()) disabled_.insert("fuse-blocks");
   for (const std::string& name : options.disable)
     require_known(name, joined(pass_names(), rule_names()), "pass or rule");
 }

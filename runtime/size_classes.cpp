@@ -2,6 +2,7 @@
 
 #include "core/array.hpp"
 #include "core/strides.hpp"
+#include "ops/primitives/fused.hpp"
 #include "ops/primitives/loop.hpp"
 #include "runtime/arguments.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 // Short vectors are worth unrolling, which takes their numbers, and most of all in a loop. Each wider class is
 // `widening` times the one before.
 constexpr std::int64_t longest_exact = 4, longest_exact_in_a_small_loop = 16, widening = 4;
-constexpr std::size_t first_place = block_length_place + 1;
+constexpr std::size_t first_place = block_length_place + 1 + FusedBlocks::size_places;
 
 std::int64_t top_of_class(std::int64_t size, std::int64_t exact) {
   if (size <= exact) return size;

@@ -144,6 +144,7 @@ std::vector<Entry> tuned_kernels() {
                    [](const Op& op, std::size_t i) { return std::cmp_greater_equal(i, op.as<Fused>()->factors); }),
       entry<MatMul>(fused_maker, all),
       entry<FusedRows>(fused_rows_maker, all),
+      entry<FusedBlocks>(fused_blocks_maker, all),
       entry<FusedLanes>(fused_lanes_maker, all),
       entry<GroupedMatMul>(grouped_kernel,
                            [](const Op& op, std::size_t i) { return i == 1 && !op.as<GroupedMatMul>()->scatters; }),

@@ -2,6 +2,7 @@
 
 #include "core/strides.hpp"
 #include "graph/evaluator.hpp"
+#include "ops/primitives/views.hpp"
 #include "ops/unrolling.hpp"
 
 namespace tenon {
@@ -22,13 +23,29 @@ Types result_types(const Body& body, const Meanings& meanings) {
   return types;
 }
 
+// Fused bodies nest, so other names may be left.
+Body with_own_meanings(const Body& body, const Meanings& meanings) {
+  return with_extents(body, [&](const Dim& dim) { return with_meanings(dim, meanings); });
+}
+
+bool all_named_or_within(const Shape& shape, std::int64_t least) {
+  const auto fits = [&](const Dim& dim) { return all_within(std::array{dim.known().value_or(least)}, least, max_elements); };
+  return std::ranges::all_of(shape, fits);
+}
+
+Meanings meanings_in_block(const Shape& block, const Dim& window_length) {
+  Meanings meanings = meanings_of<FusedBlocks>(block);
+  meanings.emplace(FusedBlocks::name_of_window(), window_length);
+  return meanings;
+}
+
 }  // namespace
 
 void Fused::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
   evaluator.evaluate_into(y, body, x);
 }
 
-Body FusedRows::body_for(const Shape& block) const { return with_meanings(body, meanings_of<FusedRows>(block)); }
+Body FusedRows::body_for(const Shape& block) const { return with_own_meanings(body, meanings_of<FusedRows>(block)); }
 
 Types FusedRows::infer(const Vars&) const { return result_types(body, meanings_of<FusedRows>(extents)); }
 
@@ -37,7 +54,7 @@ void FusedRows::reference(const Tensors& x, const Tensors& y, Evaluator& evaluat
 }
 
 void FusedRows::check(const Form& form) const {
-  form.require(all_within(extents_of(extents), 0, max_elements), "extents");
+  form.require(all_named_or_within(extents, 0), "extents");
   form.takes(body_for_all_rows());
 }
 
@@ -45,7 +62,7 @@ bool Fused::unroll(Unrolling& given) const { return given.define_as(body); }
 bool FusedRows::unroll(Unrolling& given) const { return given.define_as(body_for_all_rows()); }
 bool FusedLanes::unroll(Unrolling& given) const { return given.define_as(body_for_all_lanes()); }
 
-Body FusedLanes::body_for_all_lanes() const { return with_meanings(body, meanings_of<FusedLanes>(lanes)); }
+Body FusedLanes::body_for_all_lanes() const { return with_own_meanings(body, meanings_of<FusedLanes>(lanes)); }
 Body FusedLanes::body_for_one_lane() const {
   return with_meanings(body, meanings_of<FusedLanes>(Shape(lanes.size(), 1)));
 }
@@ -53,12 +70,56 @@ Body FusedLanes::body_for_one_lane() const {
 Types FusedLanes::infer(const Vars&) const { return result_types(body, meanings_of<FusedLanes>(lanes)); }
 
 void FusedLanes::check(const Form& form) const {
-  form.require(!lanes.empty() && lanes.size() <= max_rank && all_within(extents_of(lanes), 1, max_elements), "lanes");
+  form.require(!lanes.empty() && lanes.size() <= max_rank && all_named_or_within(lanes, 1), "lanes");
   form.takes(body_for_all_lanes());
 }
 
 void FusedLanes::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
   evaluator.evaluate_into(y, body_for_all_lanes(), x);
+}
+
+Body FusedBlocks::body_for(const Shape& block, const Dim& window_length) const {
+  return with_own_meanings(body, meanings_in_block(block, window_length));
+}
+
+Body FusedBlocks::as_one_block() const {
+  const Body whole = body_for(extents, window);
+  Body sliced = whole;
+  const auto count = static_cast<std::size_t>(totals);
+  Vars first_slices;
+  for (Var& total : std::span(sliced.parameters).last(count)) {
+    const Shape shape = total.shape();
+    total = placeholder({total.dtype(), joined(Shape{slices}, shape)});
+    first_slices.push_back(reshaped(narrowed(total, 0, 0, 1), shape));
+  }
+  sliced.results = substitute(whole.results, part_of(whole.parameters, whole.parameters.size() - count), first_slices);
+  for (std::size_t i = 0; i < count; ++i) {
+    Var& total = std::span(sliced.results).last(count)[i];
+    total = reshaped(total, joined(Shape{1}, total.shape()));
+    if (slices > 1)
+      total = emit(Concatenate{0}, {total, narrowed(std::span(sliced.parameters).last(count)[i], 0, 1, slices - 1)});
+  }
+  return sliced;
+}
+
+Types FusedBlocks::infer(const Vars&) const {
+  Types types = result_types(body, meanings_in_block(extents, window));
+  for (Type& total : std::span(types).last(static_cast<std::size_t>(totals)))
+    total.shape = joined(Shape{slices}, total.shape);
+  return types;
+}
+
+void FusedBlocks::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
+  evaluator.evaluate_into(y, as_one_block(), x);
+}
+
+void FusedBlocks::check(const Form& form) const {
+  form.require(extents.size() <= max_rank && all_named_or_within(joined(extents, {window}), 0), "extents");
+  form.require(lengths.size() == extents.size() && all_within(lengths, 1, max_elements), "a length for each extent");
+  form.require(totals >= 0 && std::cmp_less_equal(totals, std::min(body.parameters.size(), body.results.size())),
+               "a parameter and a result for each total");
+  form.require(slices >= 1, "a slice");
+  form.takes(as_one_block());
 }
 
 Vars unfused(const Vars& outputs, const Vars& from, const Vars& to) {
@@ -70,6 +131,7 @@ Vars unfused(const Vars& outputs, const Vars& from, const Vars& to) {
     if (const auto* fused = node->op->as<Fused>()) return in_place(fused->body);
     if (const auto* fused = node->op->as<FusedRows>()) return in_place(fused->body_for_all_rows());
     if (const auto* fused = node->op->as<FusedLanes>()) return in_place(fused->body_for_all_lanes());
+    if (const auto* fused = node->op->as<FusedBlocks>()) return in_place(fused->as_one_block());
     const OpPtr op =
         with_bodies(node->op, [](const Body& body) { return Body{body.parameters, unfused(body.results)}; });
     return outputs_of(make_node(op, std::move(operands), Typing::strong));

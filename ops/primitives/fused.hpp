@@ -64,7 +64,43 @@ struct FusedLanes {
   static std::string name_of_axis(std::size_t axis) { return "lanes" + std::to_string(axis); }
 };
 
-// With the bodies of all three in their place, so that a plan can be compiled again; and with `from` replaced by `to`.
+// Any work that can be done one block at a time, so that its large values are never stored. Each axis that is cut has a
+// name in the body. An operand or a result that has the name is cut with it, and an operand that lacks it is read whole.
+//
+// A result that lacks a name is a total over that axis. The body is given the total so far as one of its last
+// parameters, and returns the new one as one of its last results. Blocks are dealt out to `slices` separate totals, so
+// that threads can share the work. Outside, such an operand and result have a leading axis with one place for each.
+//
+// With a `window`, the first two operands say, for each position on the cut axes, the first and the last position along
+// one more named axis that has any effect. A block may leave out the rest.
+struct FusedBlocks {
+  static constexpr bool differentiated = false;
+  // Blocks have sizes of their own, in the places after `block_length_place`: for this many axes, and for the window.
+  static constexpr std::size_t most_ragged_axes = 2, size_places = most_ragged_axes + 1;
+  Body body;
+  Shape extents;    // Of the axes that are cut. Inside, an extent may be a multiple of its name.
+  Extents lengths;  // Of a block, along each.
+  int totals, slices;
+  Dim window;  // The extent of its axis, or 0 for none.
+
+  static std::string_view name() { return "fused_blocks"; }
+  Fields fields() {
+    return {{"body", &body},     {"extents", &extents}, {"lengths", &lengths},
+            {"totals", &totals}, {"slices", &slices},   {"window", &window}};
+  }
+  Types infer(const Vars&) const;
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
+  void check(const Form& form) const;
+  double flops(const Node&) const { return flops_in(body_for(extents, window)); }
+
+  // All of the work at once, on the node's own operands. The first slice of each total gets it.
+  Body as_one_block() const;
+  Body body_for(const Shape& block, const Dim& window_length) const;
+  static std::string name_of_axis(std::size_t axis) { return "block" + std::to_string(axis); }
+  static std::string name_of_window() { return "window"; }
+};
+
+// With the bodies of all four in their place, so that a plan can be compiled again; and with `from` replaced by `to`.
 Vars unfused(const Vars& outputs, const Vars& from = {}, const Vars& to = {});
 
 }  // namespace tenon

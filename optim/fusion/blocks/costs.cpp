@@ -1,0 +1,115 @@
+#include "optim/fusion/blocks/costs.hpp"
+
+#include <bit>
+#include <set>
+
+#include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/contraction.hpp"
+#include "ops/primitives/indexing.hpp"
+#include "ops/primitives/views.hpp"
+#include "optim/fusion/blocks/tuning.hpp"
+
+namespace tenon::blocks {
+namespace {
+
+double bytes_in(const Var& value) { return element_count(value.shape()) * static_cast<double>(size_of(value.dtype())); }
+
+double cycles_to_store(const Var& value) {
+  const double bytes = bytes_in(value);
+  return bytes / sizeof(float) * (bytes < tuning::cached_bytes ? tuning::store_cached : tuning::store_in_memory);
+}
+
+// Whether other kinds of fusion would leave its operands in memory.
+bool reads_from_memory(const Node& member) {
+  if (member.op->traits().elementwise || member.op->traits().view) return false;
+  const Shape& shape = member.operands[0].shape();
+  if (member.op->is<MatMul>())
+    return std::max({estimate(shape.back()), estimate(member.operands[0].dim(-2)), estimate(member.operands[1].dim(-1))}) >
+           tuning::short_axis;
+  const AxisList reduced = member.op->reduced_axes();
+  return reduced.empty() ? member.op->is<Scatter>() : element_count(picked(shape, reduced)) > tuning::short_axis;
+}
+
+// Row fusion does the same with less bookkeeping.
+bool is_only_rows(const Work& work) {
+  std::set<std::pair<AxisList, double>> kinds;
+  for (const NodePtr& member : work.members) {
+    if (member->op->traits().elementwise || member->op->is<Broadcast>()) continue;
+    if (member->op->reduced_axes().empty() || work.axes.is_total(*member)) return false;
+    kinds.emplace(member->op->reduced_axes(), element_count(member->operands[0].shape()));
+  }
+  return kinds.size() <= 1;
+}
+
+// How many times over the blocks go through a value with these axes.
+double visits_to(const AxisList& own, const Axes& axes) {
+  double visits = 1;
+  for (const int axis : axes.cut())
+    if (!contains(own, axis)) visits *= axes.blocks_along(axis);
+  return visits;
+}
+
+double cycles_for_revisits(const Node& member, const Axes& axes) {
+  const auto cycles = [&](const Var& value, const AxisList& own) {
+    return (visits_to(own, axes) - 1) * bytes_in(value) / sizeof(float) * tuning::revisit;
+  };
+  double total = 0;
+  for (std::size_t i = 0; member.op->is<MatMul>() && i < member.operands.size(); ++i)
+    total += cycles(member.operands[i], axes.of_operand(member, i));
+  return total;
+}
+
+}  // namespace
+
+std::optional<std::string_view> objection_to(const Work& work, Regions& regions) {
+  ValueMap<bool> is_member, is_counted;
+  for (const NodePtr& member : work.members) is_member[*member] = true;
+  is_counted.fill(work.results, true);
+  double saved = 0, spent = 0;
+  bool saves_memory = false;
+  for (const NodePtr& member : work.members) {
+    const Var result = output_of(member);
+    spent += cycles_for_revisits(*member, work.axes);
+    if (work.axes.is_total(*member) && !member->op->is<Scatter>())
+      spent += visits_to(work.axes.of_result(*member), work.axes) * element_count(result.shape()) * tuning::revisit;
+    for (const Var& operand : member->operands) {
+      const Var source = under_views(operand);
+      // A product would have done this work as its epilogue.
+      const bool loses_epilogue = member->op->traits().elementwise && made_by<MatMul>(operand) != nullptr;
+      if (!is_member[source] && loses_epilogue && regions.facts[operand].users == 1) spent += cycles_to_store(operand);
+      const bool has_own_kernel = !op_of(source).traits().elementwise && !loses_epilogue;
+      const bool would_be_stored = reads_from_memory(*member) || (has_own_kernel && made_by<Gather>(source) != nullptr);
+      if (!is_member[source] || !is_large(source) || !would_be_stored || std::exchange(is_counted[source], true)) continue;
+      saved += cycles_to_store(source);
+      saves_memory = saves_memory || regions.is_blown_up(source);
+    }
+  }
+  if (saved == 0) return "no large value would stay in cache";
+  // Where a value is blown up, its other users must not keep it either.
+  if (saves_memory) return std::nullopt;
+  if (is_only_rows(work)) return "row fusion can do as much";
+  if (work.axes.block_elements() > tuning::least_blown_up) return "no cache would hold a block";
+  if (spent >= saved) return "each block would go through the factors or totals again, which costs more than it saves";
+  return std::nullopt;
+}
+
+int slices_for(const Work& work) {
+  double cycles = 0, total_bytes = 0, summed_blocks = 1;
+  for (const NodePtr& member : work.members) cycles += cycles_of(*member) * element_count(member->types[0].shape);
+  AxisList in_all_totals = work.axes.cut();
+  for (const Var& result : work.results) {
+    if (!work.axes.is_total(*node_of(result))) continue;
+    total_bytes += bytes_in(result);
+    std::erase_if(in_all_totals, [&](int axis) { return !contains(work.axes.of_result(*node_of(result)), axis); });
+  }
+  if (total_bytes == 0) return 1;
+  summed_blocks = visits_to(in_all_totals, work.axes);
+  const double separate_blocks = work.axes.blocks() / summed_blocks;
+  const double affordable = std::min(tuning::share_for_slices * cycles / (total_bytes / sizeof(float) * tuning::store_cached),
+                                     tuning::most_slice_bytes / total_bytes);
+  const double wanted = std::min({summed_blocks, tuning::enough_tasks / separate_blocks, affordable});
+  // Two tasks at least, and a number that threads share evenly.
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max({wanted, 2 / separate_blocks, 1.0}))));
+}
+
+}  // namespace tenon::blocks

@@ -1,0 +1,283 @@
+// Work that makes a large value only to reduce it again runs one block at a time, and that value is never stored.
+//
+// That is attention, from any formula and to any order; the logits of a loss; pairwise distances; messages along edges;
+// batch norm; a sum of squares. The pass knows none of those. It finds regions (regions.hpp) and how to cut each
+// (axes.hpp), weighs them (costs.hpp), and here makes a FusedBlocks node of each that pays.
+#include "core/never_destroyed.hpp"
+#include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/fused.hpp"
+#include "ops/primitives/indexing.hpp"
+#include "optim/fusion/blocks/costs.hpp"
+#include "optim/fusion/blocks/tuning.hpp"
+#include "optim/passes.hpp"
+
+namespace tenon {
+namespace blocks {
+namespace {
+
+Combine combine_of(const Node& total) {
+  const Reduce* reduction = total.op->as<Reduce>();
+  return reduction != nullptr ? reduction->combine : Combine::sum;
+}
+
+Var combined(Combine combine, const Var& a, const Var& b) {
+  return combine == Combine::sum ? a + b : combine == Combine::max ? maximum(a, b) : minimum(a, b);
+}
+
+// A sum over very many blocks would round badly in f32. Products and scatters add in place, so they keep their dtype.
+DType dtype_of_total(const Node& total) {
+  const DType dtype = total.types[0].dtype;
+  return dtype == f32 && total.op->is<Reduce>() && combine_of(total) == Combine::sum ? f64 : dtype;
+}
+
+// A member's value, from the slices of its total.
+Var from_slices(const Node& total, const Var& slices, int count) {
+  const Type& type = total.types[0];
+  Var all;
+  if (count > tuning::most_slices_added_in_turn) all = reshaped(reduced(combine_of(total), slices, {0}), type.shape);
+  for (int i = 0; count <= tuning::most_slices_added_in_turn && i < count; ++i) {
+    const Var slice = reshaped(narrowed(slices, 0, i, 1), type.shape);
+    all = i == 0 ? slice : combined(combine_of(total), all, slice);
+  }
+  return total.op->is<Scatter>() ? total.operands[0] + all : as_dtype(all, type.dtype);
+}
+
+// Makes the node for one region, on the values of the graph as it was.
+class NodeMaker {
+ public:
+  NodeMaker(const Work& work, const std::optional<SkippingWindow>& window) : work_(work), axes_(work.axes) {
+    for (const int axis : axes_.cut()) {
+      names_.emplace(axis, FusedBlocks::name_of_axis(op_.extents.size()));
+      op_.extents.push_back(axes_[axis].extent);
+      op_.lengths.push_back(axes_[axis].length);
+    }
+    op_.slices = slices_for(work);
+    if (!window) return;
+    names_.emplace(window->axis, FusedBlocks::name_of_window());
+    op_.window = axes_[window->axis].extent;
+    for (const Var& bound : {window->first, window->last})
+      std::ignore = add_parameter(bound, in_block(type_of(bound), axes_.cut()));
+  }
+
+  // New values for the results.
+  Vars make(const RewriteContext& context) {
+    Vars plain, totals;
+    for (const NodePtr& member : work_.members)
+      if (!axes_.is_total(*member)) inner_[*member] = remade(*member, operands_of_member(*member));
+    for (const Var& result : work_.results) (axes_.is_total(*node_of(result)) ? totals : plain).push_back(result);
+    std::vector<Vars> operands_of_totals;
+    for (const Var& total : totals) operands_of_totals.push_back(operands_of_member(*node_of(total)));
+    op_.body.results = inner_[plain];
+    for (std::size_t i = 0; i < totals.size(); ++i) add_total(*node_of(totals[i]), operands_of_totals[i]);
+    fuse_inside(context);
+
+    const Vars made = emit_all(op_, operands_);
+    ValueMap<Var> new_values;
+    new_values.set(plain, made);
+    for (std::size_t i = 0; i < totals.size(); ++i)
+      new_values[totals[i]] = from_slices(*node_of(totals[i]), made[plain.size() + i], op_.slices);
+    return new_values[work_.results];
+  }
+
+ private:
+  Shape in_block(Shape shape, const AxisList& own) const {
+    for (std::size_t i = 0; i < own.size(); ++i)
+      if (const auto name = names_.find(own[i]); name != names_.end() && shape[i] != 0)
+        shape[i] = Dim(name->second) * (estimate(shape[i]) / estimate(axes_[own[i]].extent));
+    return shape;
+  }
+  Type in_block(const Type& type, const AxisList& own) const { return {type.dtype, in_block(type.shape, own)}; }
+
+  Var add_parameter(const Var& operand, const Type& type) {
+    operands_.push_back(operand);
+    return op_.body.parameters.emplace_back(placeholder(type));
+  }
+
+  Var from_outside(const Var& value, const Type& type) {
+    if (const Full* number = made_by<Full>(value)) return full(number->value, type, Typing::strong);
+    Vars& known = parameters_for_[value];
+    const auto found = std::ranges::find(known, type, [](const Var& parameter) { return type_of(parameter); });
+    return found != known.end() ? *found : known.emplace_back(add_parameter(value, type));
+  }
+
+  // A scatter that is a total adds to that, and not to its own base.
+  Vars operands_of_member(const Node& member) {
+    Vars x = inner_[member.operands];
+    for (std::size_t i = member.op->is<Scatter>() && axes_.is_total(member) ? 1 : 0; i < x.size(); ++i)
+      if (!is_set(x[i]))
+        x[i] = from_outside(member.operands[i], in_block(type_of(member.operands[i]), axes_.of_operand(member, i)));
+    return x;
+  }
+
+  Var remade(const Node& member, Vars operands) const {
+    const Site site(member.origin);
+    // Wherever an op's fields hold a shape, it has the result's axes.
+    const std::shared_ptr<Op> op = member.op->clone();
+    for (const Field& field : op->fields())
+      if (Shape* const* shape = std::get_if<Shape*>(&field.value)) **shape = in_block(**shape, axes_.of_result(member));
+    return output_of(make_node(op, std::move(operands), Typing::strong));
+  }
+
+  void add_total(const Node& member, const Vars& operands) {
+    const Site site(member.origin);
+    const Type type{dtype_of_total(member), member.types[0].shape};
+    const Var start = full(identity_of(combine_of(member)), {type.dtype, joined(Shape{op_.slices}, type.shape)}, Typing::strong);
+    const Var so_far = add_parameter(start, in_block(type, axes_.of_result(member)));
+    op_.body.results.push_back(member.op->is<Scatter>()
+                                   ? remade(member, with_item(operands, 0, so_far))
+                                   : combined(combine_of(member), so_far, as_dtype(remade(member, operands), type.dtype)));
+    ++op_.totals;
+  }
+
+  // Rows are worth a second level of blocks only where products have made the first too large for the L1 cache.
+  void fuse_inside(const RewriteContext& context) {
+    Vars& results = op_.body.results;
+    results = fuse_lanes(rewrite(results, {}, context.unobserved()), context.unobserved());
+    if (axes_.block_elements() > tuning::block_with_products) results = fuse_rows(results, context.unobserved());
+    results = fuse_elementwise(results, context.unobserved());
+  }
+
+  const Work& work_;
+  const Axes& axes_;
+  std::map<int, std::string> names_;
+  FusedBlocks op_{{}, {}, {}, 0, 1, 0};
+  Vars operands_;
+  ValueMap<Var> inner_;
+  ValueMap<Vars> parameters_for_;
+};
+
+// Goes from the last region to the first, so that it knows which anchors of each are needed outside it.
+class Fuser {
+ public:
+  Fuser(const SortedGraph& graph, const RewriteContext& context)
+      : outputs_(graph.outputs), context_(context), regions_(graph), wanted_(regions_.all.size() + 1) {
+    need(outputs_);
+    for (deciding_ = regions_.all.size(); deciding_ > 0;) {
+      const std::size_t index = deciding_--;
+      if (!wanted_[index].empty()) need(decide(index));
+    }
+  }
+
+  bool has_windows() const { return has_windows_; }
+
+  Vars rebuilt() {
+    const auto stand_in = [&](const Var& value) { return is_set(replacements_[value]) ? replacements_[value] : value; };
+    ValueMap<Var> made;
+    Nodes path;
+    const auto enter = [&](const Var& value) {
+      const bool is_new = !is_set(made[stand_in(value)]);
+      if (is_new) path.push_back(node_of(stand_in(value)));
+      return is_new;
+    };
+    const auto renewed = [&](VarSpan values) {
+      Vars all;
+      for (const Var& value : values) Access::name(all.emplace_back(made[stand_in(value)])) = Access::name(value);
+      return all;
+    };
+    std::vector<std::size_t> next_operand;
+    for (const Var& output : outputs_)
+      for (enter(output); !path.empty();) {
+        next_operand.resize(path.size());
+        const NodePtr node = path.back();
+        if (next_operand.back() < node->operands.size()) {
+          enter(node->operands[next_operand.back()++]);
+          continue;
+        }
+        made.set(*node, remake_if_changed(node, renewed(node->operands)));
+        path.pop_back();
+        next_operand.pop_back();
+      }
+    return renewed(outputs_);
+  }
+
+ private:
+  void need(Vars values) {
+    while (!values.empty()) {
+      const Var value = std::move(values.back());
+      values.pop_back();
+      if (std::exchange(is_needed_[value], true)) continue;
+      if (const std::size_t home = regions_.facts[value].home; home != 0 && home <= deciding_) {
+        wanted_[home].push_back(value);
+      } else {
+        values.insert(values.end(), operands_of(value).begin(), operands_of(value).end());
+      }
+    }
+  }
+
+  // What every block would repeat is computed outside, unless it is free or too large to keep.
+  Work work_of(std::size_t index) {
+    const Region& region = regions_.all[index - 1];
+    Work work{region.axes, index, {}, wanted_[index]};
+    std::ranges::sort(work.results, {}, [&](const Var& value) { return regions_.facts[value].position; });
+    ValueMap<bool> is_read;
+    is_read.fill(work.results, true);
+    for (auto member = region.members.rbegin(); member != region.members.rend(); ++member) {
+      const Var value = output_of(*member);
+      const bool is_repeated =
+          regions_.facts[value].is_transient && (op_of(value).traits().view || regions_.is_blown_up(value));
+      if (!is_read[value] || !(region.axes.is_divided(**member) || is_repeated)) continue;
+      work.members.push_back(*member);
+      is_read.fill((*member)->operands, true);
+    }
+    std::ranges::reverse(work.members);
+    return work;
+  }
+
+  // Returns what the region's results need, either way.
+  Vars decide(std::size_t index) {
+    const Work work = work_of(index);
+    const Site site(work.members.back()->origin);
+    if (const std::optional<std::string_view> objection = objection_to(work, regions_)) {
+      decline_for("fuse-blocks", *objection);
+    } else {
+      const std::optional<SkippingWindow> window =
+          context_.allows("skip-masked") ? find_window(work, regions_) : std::nullopt;
+      Vars made = NodeMaker(work, window).make(context_);
+      if (context_.accepts("fuse-blocks", work.results.back(), made.back())) {
+        const bool skips = window && context_.accepts("skip-masked", work.results.back(), made.back());
+        if (window && !skips) made = NodeMaker(work, std::nullopt).make(context_);
+        has_windows_ = has_windows_ || skips;
+        replacements_.set(work.results, made);
+        return made;
+      }
+    }
+    is_needed_.fill(work.results, false);
+    return work.results;
+  }
+
+  const Vars& outputs_;
+  const RewriteContext& context_;
+  Regions regions_;
+  std::vector<Vars> wanted_;  // Of each region, counted from 1.
+  std::size_t deciding_ = std::numeric_limits<std::size_t>::max();  // The regions up to this one are still open.
+  ValueMap<bool> is_needed_;
+  ValueMap<Var> replacements_;
+  bool has_windows_ = false;
+};
+
+}  // namespace
+}  // namespace blocks
+
+const Rewrites& block_fusion_rules() {
+  static const NeverDestroyed<Rewrites> rules{
+      described("fuse-blocks", Accuracy::rounding,
+                "work that makes a large value and reduces it again runs one block at a time, and never stores it"),
+      described("skip-masked", Accuracy::rounding, "such a block leaves out what a mask hides from all of its rows"),
+  };
+  return rules;
+}
+
+Vars fuse_blocks(const Vars& outputs, const RewriteContext& context) {
+  if (!context.allows("fuse-blocks")) return outputs;
+  const SortedGraph graph(outputs);
+  const auto is_large = [](const NodePtr& node) { return blocks::is_large(output_of(node)); };
+  if (std::ranges::none_of(graph.order, is_large)) return outputs;
+  blocks::Fuser fuser(graph, context);
+  const Vars fused = fuser.rebuilt();
+  if (!fuser.has_windows()) return fused;
+  // The bounds of windows are reductions of whole masks, which are not to be stored either.
+  const SortedGraph with_bounds(rewrite(fused, {}, context.unobserved()));
+  return blocks::Fuser(with_bounds, context).rebuilt();
+}
+
+}  // namespace tenon
