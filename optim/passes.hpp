@@ -32,6 +32,8 @@ const Rewrites& measuring_rules();
 // The steps of fusion, in order.
 Vars accumulate_products(const Vars& outputs, const RewriteContext& context);
 const Rewrites& accumulating_rules();
+Vars fuse_gathers(const Vars& outputs, const RewriteContext& context);
+const Rewrites& gather_fusion_rules();
 Vars fuse_blocks(const Vars& outputs, const RewriteContext& context);
 const Rewrites& block_fusion_rules();
 Vars fuse_lanes(const Vars& outputs, const RewriteContext& context);

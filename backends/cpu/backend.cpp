@@ -158,6 +158,9 @@ std::vector<Entry> tuned_kernels() {
       entry<Scatter>(
           scatter_kernel, [](const Op&, std::size_t i) { return i != 1; },
           [](const Op&, std::size_t i) { return i == 0; }),
+      entry<FusedScatter>(
+          fused_scatter_kernel, [](const Op&, std::size_t i) { return i == 0 || i == 2; },
+          [](const Op&, std::size_t i) { return i == 0; }),
 
       entry<Reduce>(reduction_kernel),
       entry<ArgReduce>(

@@ -34,6 +34,7 @@ Kernel iota_kernel(const KernelRequest& request);
 Kernel check_index_kernel(const KernelRequest& request);
 Kernel gather_kernel(const KernelRequest& request);
 Kernel scatter_kernel(const KernelRequest& request);
+Kernel fused_scatter_kernel(const KernelRequest& request);
 
 Kernel solve_kernel(const KernelRequest& request);
 Kernel cholesky_kernel(const KernelRequest& request);

@@ -2,6 +2,7 @@
 
 #include "core/strides.hpp"
 #include "graph/evaluator.hpp"
+#include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
 #include "ops/unrolling.hpp"
 
@@ -122,11 +123,38 @@ void FusedBlocks::check(const Form& form) const {
   form.takes(as_one_block());
 }
 
+Var FusedScatter::spelled_out(const Vars& x) {
+  const Var rows = emit(Gather{}, {x[1], x[3]});
+  const Var weights = reshaped(x[2], with_item(Shape(rows.shape().size(), 1), 0, x[2].dim(0)));
+  return emit(Scatter{true}, {x[0], rows * weights, x[4]});
+}
+
+void FusedScatter::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) {
+  Vars parameters;
+  for (const Tensor& operand : x) parameters.push_back(placeholder({operand.dtype(), operand.shape()}));
+  evaluator.evaluate_into(y, {parameters, {spelled_out(parameters)}}, x);
+}
+
+void FusedScatter::check(const Form& form) {
+  form.operands(5);
+  form.floats();
+  const Vars& x = form.x;
+  form.require(x[0].rank() > 0 && x[1].rank() > 0 && x[1].dtype() == x[0].dtype(), "a base and a table of one dtype");
+  const Shape& count = x[2].shape();
+  form.require(count.size() == 1 && x[2].dtype() == x[0].dtype() && type_of(x[3]) == Type{i64, count} &&
+                   type_of(x[4]) == Type{i64, count},
+               "a weight, a source and a target for each row");
+}
+
+double FusedScatter::flops(const Node& node) {
+  return 2 * element_count(with_item(node.types[0].shape, 0, node.operands[2].dim(0)));
+}
+
 Vars unfused(const Vars& outputs, const Vars& from, const Vars& to) {
   return rebuild(outputs, from, to, [](const NodePtr& node, Vars operands) {
-    const std::vector<const Body*> bodies = bodies_of(*node->op);
-    if (bodies.empty()) return remake_if_changed(node, std::move(operands));
+    if (!holds_bodies(node) && !node->op->is<FusedScatter>()) return remake_if_changed(node, std::move(operands));
     const Site site(node->origin);
+    if (node->op->is<FusedScatter>()) return Vars{FusedScatter::spelled_out(operands)};
     const auto in_place = [&](const Body& body) { return unfused(body.results, body.parameters, operands); };
     if (const auto* fused = node->op->as<Fused>()) return in_place(fused->body);
     if (const auto* fused = node->op->as<FusedRows>()) return in_place(fused->body_for_all_rows());

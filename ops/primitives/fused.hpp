@@ -1,4 +1,4 @@
-// What fusion makes. Each holds an ordinary graph, so the reference evaluator can run it.
+// What fusion makes. Each stands for an ordinary graph, so the reference evaluator can run it.
 #pragma once
 
 #include "graph/emit.hpp"
@@ -100,7 +100,21 @@ struct FusedBlocks {
   static std::string name_of_window() { return "window"; }
 };
 
-// With the bodies of all four in their place, so that a plan can be compiled again; and with `from` replaced by `to`.
+// Operands: base, table, and three vectors of one length: weights, sources and targets.
+// For each i, it adds weights[i] * table[sources[i]] to base[targets[i]].
+struct FusedScatter {
+  static constexpr bool differentiated = false;
+
+  static std::string_view name() { return "fused_scatter"; }
+  static Type infer(const Vars& x) { return type_of(spelled_out(x)); }
+  static void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator);
+  static void check(const Form& form);
+  static double flops(const Node& node);
+
+  static Var spelled_out(const Vars& x);
+};
+
+// With what each of these stands for in its place, so that a plan can be compiled again; and with `from` replaced by `to`.
 Vars unfused(const Vars& outputs, const Vars& from = {}, const Vars& to = {});
 
 }  // namespace tenon

@@ -110,6 +110,22 @@ Var reshape_last(const Var& value, Lens) {
   return std::ranges::all_of(operands, is_set) ? reshaped(same_op(value, operands), value.shape()) : Var();
 }
 
+Var negate_last(const Var& total, Lens) {
+  const Var& terms = operands_of(total)[0];
+  return is_function(op_of(terms), Fn::negative) ? -same_op(total, terms.operands()) : Var();
+}
+
+// A random draw numbers its elements. As a sum of two broadcasts, those numbers need never be stored.
+Var split_count(const Var& value, Lens) {
+  constexpr double least_elements = 1 << 16;
+  const Shape& shape = value.shape();
+  if (made_by<Iota>(operands_of(value)[0]) == nullptr || element_count(shape) < least_elements) return {};
+  const Shape rows = with_item(shape, value.rank() - 1, 1);
+  if (product_of(rows) == 1 || shape.back() == 1) return {};
+  const Var starts = reshaped(emit(Iota{product_of(rows)}), rows) * full(shape.back(), {i64, rows});
+  return expanded(starts, shape) + expanded(emit(Iota{shape.back()}), shape);
+}
+
 }  // namespace
 
 const Rewrites& algebra_rules() {
@@ -147,8 +163,12 @@ const Rewrites& algebra_rules() {
 }
 
 const Rewrites& view_sinking_rules() {
-  static const NeverDestroyed<Rewrites> rules{{"reshape-last", Accuracy::exact, "", reshape_last,
-                                               "f(reshape(x)) -> reshape(f(x)), towards work that could fuse"}};
+  static const NeverDestroyed<Rewrites> rules{
+      {"split-count", Accuracy::exact, "reshape", split_count,
+       "a large arange in rows is the start of each row plus the position in it"},
+      {"reshape-last", Accuracy::exact, "", reshape_last, "f(reshape(x)) -> reshape(f(x)), towards work that could fuse"},
+      {"negate-last", Accuracy::rounding, "sum", negate_last, "sum(-x) -> -sum(x)"},
+  };
   return rules;
 }
 

@@ -171,9 +171,16 @@ void Axes::settle(const Node& node, Member& member) {
     if (node.op->is<Reduce>() && element_count(node.types[0].shape) > tuning::small_total)
       require_length(axis, summed.extent, tuning::summed_run);
   }
-  for (std::size_t i = 0; node.op->is<MatMul>() && i < 2; ++i)
-    for (const int axis : {node.operands[i].rank() - 2, node.operands[i].rank() - 1})
-      require_length(at(member.operands[i], axis), node.operands[i].dim(axis), tuning::product_side);
+  if (!node.op->is<MatMul>()) return;
+  const Var &left = node.operands[0], &right = node.operands[1];
+  const int last = left.rank() - 1;
+  const auto require_side = [&](int axis, const Dim& extent, const Shape& shared_by_blocks) {
+    const bool is_cached = element_count(shared_by_blocks) <= tuning::cached_factor;
+    require_length(axis, extent, is_cached ? tuning::product_side : tuning::long_product_side);
+  };
+  require_side(at(member.operands[0], last - 1), left.dim(-2), {right.dim(-2), right.dim(-1)});
+  require_side(at(member.operands[0], last), left.dim(-1), {left.dim(-2), right.dim(-1)});
+  require_side(at(member.operands[1], last), right.dim(-1), {left.dim(-2), left.dim(-1)});
 }
 
 // Cuts the largest value's axes until it is small enough: first those that need no totals, and the innermost last.

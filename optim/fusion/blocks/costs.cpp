@@ -81,11 +81,12 @@ std::optional<std::string_view> objection_to(const Work& work, Regions& regions)
       const bool would_be_stored = reads_from_memory(*member) || (has_own_kernel && made_by<Gather>(source) != nullptr);
       if (!is_member[source] || !is_large(source) || !would_be_stored || std::exchange(is_counted[source], true)) continue;
       saved += cycles_to_store(source);
-      saves_memory = saves_memory || regions.is_blown_up(source);
+      // A block that overflows the L2 cache still goes through the last one.
+      if (work.axes.block_elements() > tuning::cached_factor) spent += bytes_in(source) / sizeof(float) * tuning::store_cached;
+      saves_memory = saves_memory || (regions.is_blown_up(source) && bytes_in(source) >= tuning::cached_bytes);
     }
   }
   if (saved == 0) return "no large value would stay in cache";
-  // Where a value is blown up, its other users must not keep it either.
   if (saves_memory) return std::nullopt;
   if (is_only_rows(work)) return "row fusion can do as much";
   if (work.axes.block_elements() > tuning::least_blown_up) return "no cache would hold a block";

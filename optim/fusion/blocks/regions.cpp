@@ -21,15 +21,23 @@ double scale_of(const Node& node) {
   return scale;
 }
 
-// A product or a scatter does better as a kernel of its own, unless one of its values dwarfs the others.
+// Each block packs the factors that it shares with others again, so a product does better as a kernel of its own. Unless
+// such a factor is tiny, or one of its three values dwarfs the others. In a batch, fewer blocks share one.
+bool product_suits_blocks(const Var& left, const Var& right, const Shape& result) {
+  std::array sizes{size_of_value(left), size_of_value(right), element_count(result)};
+  std::ranges::sort(sizes);
+  const bool is_batch = element_count(part_of(result, 0, result.size() - 2)) > 1;
+  return sizes[2] < tuning::least_large || sizes[0] <= tuning::tiny_factor ||
+         sizes[2] >= (is_batch ? 2 : tuning::blow_up) * sizes[1];
+}
+
 bool suits_blocks(const Node& node) {
   if (!can_run_on_blocks(node)) return false;
-  const double scale = scale_of(node);
-  const auto is_minor = [&](const Var& value) { return 2 * size_of_value(value) <= scale; };
-  const bool has_minor_result = 2 * element_count(node.types[0].shape) <= scale;
-  if (node.op->is<Scatter>()) return has_minor_result;
-  for (std::size_t i = 0; node.op->is<MatMul>() && scale >= tuning::least_large && i < node.operands.size(); i += 2)
-    if (int{has_minor_result} + int{is_minor(node.operands[i])} + int{is_minor(node.operands[i + 1])} < 2) return false;
+  const VarSpan x = node.operands;
+  // A scatter of fewer rows than it has places writes in place, for less than its slices would cost.
+  if (node.op->is<Scatter>()) return size_of_value(x[1]) >= 2 * size_of_value(x[0]);
+  for (std::size_t i = 0; node.op->is<MatMul>() && i < x.size(); i += 2)
+    if (!product_suits_blocks(x[i], x[i + 1], node.types[0].shape)) return false;
   return true;
 }
 

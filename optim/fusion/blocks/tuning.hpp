@@ -19,6 +19,10 @@ inline constexpr double least_blocks = 4;
 // The least that a block has along an axis of a product, along the innermost axis, and along one that a large total sums.
 inline constexpr std::int64_t product_side = 64, innermost_run = 64, summed_run = 16;
 inline constexpr double small_total = 64;
+// A factor of a product stays in the L1 cache up to the first of these, and in L2 up to the second. A larger one is
+// worth longer blocks.
+inline constexpr double tiny_factor = 8 << 10, cached_factor = 128 << 10;
+inline constexpr std::int64_t long_product_side = 256;
 // Lane fusion does better with sums and products that are no longer than this.
 inline constexpr std::int64_t short_axis = 24;
 inline constexpr std::int64_t least_window_extent = 256;

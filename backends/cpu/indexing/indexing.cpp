@@ -1,8 +1,7 @@
 // Kernels that take positions from tensors.
 #include "ops/primitives/indexing.hpp"
 
-#include <bit>
-
+#include "backends/cpu/indexing/row_sums.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/strided_copy.hpp"
@@ -111,40 +110,26 @@ void write_in_order(const Launch& launch, const Places& places, std::int64_t siz
   parallel_ranges(launch.workers, ceil_div(size, columns_per_item), count * columns_per_item / 4, write_columns);
 }
 
-// A slot of a hash table, which leads to all the rows that go to one place.
-struct Chain {
-  std::int64_t place = 0, last_row = -1;
-};
-
-// The rows of each place are summed in f64 and added once, or a large total would round each small one away.
+// The places are listed at the start of scratch, as rows of the result.
 template <class T>
-void add_totals(const Launch& launch, const Places& places, std::int64_t size, std::size_t slots) {
-  auto* chains = reinterpret_cast<Chain*>(launch.scratch);
-  auto* earlier_row = reinterpret_cast<std::int64_t*>(chains + slots);
-  std::fill_n(chains, slots, Chain{});
-  places.for_each(launch, 0, places.count(), [&](std::int64_t row, std::int64_t place) {
-    std::size_t slot = mix_hash(0, static_cast<std::size_t>(place)) & (slots - 1);
-    while (chains[slot].last_row >= 0 && chains[slot].place != place) slot = (slot + 1) & (slots - 1);
-    earlier_row[row] = chains[slot].last_row;
-    chains[slot] = {place, row};
-  });
-  const T* values = launch.operand<T>(1);
-  T* y = launch.operand<T>(2 + places.axes());
-  const auto add_chains = [&](std::int64_t first, std::int64_t last, std::byte*) {
-    std::array<double, columns_per_item> buffer;
-    double* totals = buffer.data();
-    for (const auto& [place, last_row] : std::span(chains + first, chains + last))
-      for (std::int64_t column = 0; last_row >= 0 && column < size; column += columns_per_item) {
-        const std::int64_t width = std::min(columns_per_item, size - column);
-        std::copy_n(values + last_row * size + column, width, totals);
-        for (std::int64_t row = earlier_row[last_row]; row >= 0; row = earlier_row[row])
-          for (std::int64_t j = 0; j < width; ++j) totals[j] += values[row * size + column + j];
-        for (std::int64_t j = 0; j < width; ++j)
-          y[place + column + j] = static_cast<T>(y[place + column + j] + totals[j]);
-      }
-  };
-  const auto count = static_cast<std::int64_t>(slots);
-  parallel_ranges(launch.workers, count, 1 + places.count() * size / count, add_chains);
+void add_totals(const Launch& launch, const Places& places, const RowSums& sums) {
+  auto* listed = reinterpret_cast<std::int64_t*>(launch.scratch);
+  places.for_each(launch, 0, places.count(), [=](std::int64_t row, std::int64_t place) { listed[row] = place; });
+  sums.add<T>({listed, nullptr, launch.operand<T>(1), nullptr, 0, launch.operand<T>(2 + places.axes())},
+              launch.scratch + places.count() * size_of(i64), launch.workers);
+}
+
+// The base is the first operand, and `write` changes it where the result lies.
+Kernel after_copying_base(Kernel write, const KernelRequest& request) {
+  if (request.overwrites[0]) return write;
+  const Extents shape = request.shape(0);
+  return {[copy = copy_kernel(shape, dense_strides(shape), request.strides[0], request.node.types[0].dtype),
+           run = std::move(write.run), result = request.node.operands.size()](const Launch& launch) {
+            const std::array operands{launch.operands[0], launch.operands[result]};
+            copy.run({operands.data(), nullptr, launch.workers});
+            run(launch);
+          },
+          write.scratch_bytes};
 }
 
 }  // namespace
@@ -193,25 +178,39 @@ Kernel scatter_kernel(const KernelRequest& request) {
 
   Kernel write;
   if (adds && is_float(dtype) && (uniform_value(request.node.operands[0]) != 0 || places.count() > room)) {
-    const std::size_t slots = std::bit_ceil(static_cast<std::size_t>(2 * std::min(places.count(), room)));
-    write.scratch_bytes = static_cast<std::int64_t>(slots * sizeof(Chain)) + places.count() * size_of(i64);
-    with_float_type(dtype, [&]<class T>(T) {
-      write.run = [=](const Launch& launch) { add_totals<T>(launch, places, size, slots); };
-    });
+    const RowSums sums(places.count(), room, size);
+    const Places rows(request, 2, dense_strides(part_of(shape, 0, places.axes())));
+    write.scratch_bytes = places.count() * size_of(i64) + sums.scratch_bytes();
+    with_float_type(dtype, [&]<class T>(T) { write.run = [=](const Launch& launch) { add_totals<T>(launch, rows, sums); }; });
   } else {
     with_type(dtype, [&]<class T>(T) {
       write.run = [=](const Launch& launch) { write_in_order<T>(launch, places, size, adds); };
     });
   }
   if (request.is_journaled) write.run = keeping_old_rows(std::move(write.run), places, size, size_of(dtype));
-  if (request.overwrites[0]) return write;
-  return {[copy = copy_kernel(shape, strides, request.strides[0], dtype), run = std::move(write.run),
-           result = 2 + places.axes()](const Launch& launch) {
-            const std::array operands{launch.operands[0], launch.operands[result]};
-            copy.run({operands.data(), nullptr, launch.workers});
-            run(launch);
-          },
-          write.scratch_bytes};
+  return after_copying_base(std::move(write), request);
+}
+
+Kernel fused_scatter_kernel(const KernelRequest& request) {
+  const Extents shape = request.shape(0);
+  const std::int64_t count = request.shape(2)[0], width = count_of(part_of(shape, 1));
+  const RowSums sums(count, shape[0], width);
+  const std::int64_t list_bytes = count * size_of(i64);
+  Kernel write{{}, 2 * list_bytes + sums.scratch_bytes()};
+  with_float_type(request.node.types[0].dtype, [&]<class T>(T) {
+    write.run = [=, last_source = request.shape(1)[0] - 1, last_place = shape[0] - 1,
+                 weight_step = request.strides[2][0]](const Launch& launch) {
+      auto *offsets = reinterpret_cast<std::int64_t*>(launch.scratch), *places = offsets + count;
+      const std::int64_t *sources = launch.operand<std::int64_t>(3), *targets = launch.operand<std::int64_t>(4);
+      for (std::int64_t row = 0; row < count; ++row) {
+        offsets[row] = std::clamp<std::int64_t>(sources[row], 0, last_source) * width;
+        places[row] = std::clamp<std::int64_t>(targets[row], 0, last_place);
+      }
+      sums.add<T>({places, offsets, launch.operand<T>(1), launch.operand<T>(2), weight_step, launch.operand<T>(5)},
+                  launch.scratch + 2 * list_bytes, launch.workers);
+    };
+  });
+  return after_copying_base(std::move(write), request);
 }
 
 }  // namespace tenon::cpu
