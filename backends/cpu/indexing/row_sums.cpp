@@ -135,6 +135,15 @@ std::int64_t slot_for(std::int64_t place, std::span<std::int64_t> slots) {
   return static_cast<std::int64_t>(slot);
 }
 
+// Rows of one element are not worth sorting.
+template <class T>
+void add_elements(const RowsToAdd<T>& rows, std::int64_t count, std::span<double> totals) {
+  std::ranges::fill(totals, -0.0);
+  for (std::int64_t row = 0; row < count; ++row)
+    totals.data()[rows.places[row]] += static_cast<double>(*rows.elements_of(row, 1) * rows.weight_of(row));
+  std::transform(totals.begin(), totals.end(), rows.result, rows.result, [](double total, T old) { return T(old + total); });
+}
+
 }  // namespace
 
 RowSums::RowSums(std::int64_t count, std::int64_t room, std::int64_t width)
@@ -151,6 +160,8 @@ std::int64_t RowSums::scratch_bytes() const {
 template <class T>
 void RowSums::add(const RowsToAdd<T>& rows, std::byte* scratch, const Workers& workers) const {
   if (count_ == 0) return;
+  if (width_ == 1 && !is_hashed_)
+    return add_elements(rows, count_, {reinterpret_cast<double*>(scratch), static_cast<std::size_t>(groups_)});
   auto* sorted = reinterpret_cast<SortedRow<T>*>(scratch);
   auto* ends = reinterpret_cast<std::int64_t*>(sorted + count_ + rows_fetched_ahead) + 1;
   const std::span slots(ends + groups_ + 1, static_cast<std::size_t>(is_hashed_ ? groups_ : 0));
@@ -161,8 +172,7 @@ void RowSums::add(const RowsToAdd<T>& rows, std::byte* scratch, const Workers& w
   // Each group's end begins at its start, and moves on as its rows arrive.
   std::partial_sum(ends, ends + groups_, ends);
   for (std::int64_t row = 0; row < count_; ++row)
-    sorted[ends[group_of(row)]++] = {rows.table + (rows.offsets != nullptr ? rows.offsets[row] : row * width_),
-                                     rows.weights != nullptr ? rows.weights[row * rows.weight_step] : 1};
+    sorted[ends[group_of(row)]++] = {rows.elements_of(row, width_), rows.weight_of(row)};
   std::fill_n(sorted + count_, rows_fetched_ahead, sorted[0]);
 
   const SortedRows<T> groups{sorted, ends, is_hashed_ ? slots.data() : nullptr, rows.result, width_};

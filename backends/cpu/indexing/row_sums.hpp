@@ -15,6 +15,11 @@ struct RowsToAdd {
   const T* weights;  // For each row, `weight_step` apart. Null for none.
   std::int64_t weight_step;
   T* result;
+
+  const T* elements_of(std::int64_t row, std::int64_t width) const {
+    return table + (offsets != nullptr ? offsets[row] : row * width);
+  }
+  T weight_of(std::int64_t row) const { return weights != nullptr ? weights[row * weight_step] : 1; }
 };
 
 // For `count` rows of `width` floats, and a result of `room` rows.

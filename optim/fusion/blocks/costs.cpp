@@ -27,7 +27,8 @@ bool reads_from_memory(const Node& member) {
     return std::max({estimate(shape.back()), estimate(member.operands[0].dim(-2)), estimate(member.operands[1].dim(-1))}) >
            tuning::short_axis;
   const AxisList reduced = member.op->reduced_axes();
-  return reduced.empty() ? member.op->is<Scatter>() : element_count(picked(shape, reduced)) > tuning::short_axis;
+  if (reduced.empty()) return member.op->is<Scatter>();
+  return element_count(part_of(shape, static_cast<std::size_t>(reduced.front()))) > tuning::short_axis;
 }
 
 // Row fusion does the same with less bookkeeping.
@@ -88,6 +89,7 @@ std::optional<std::string_view> objection_to(const Work& work, Regions& regions)
   }
   if (saved == 0) return "no large value would stay in cache";
   if (saves_memory) return std::nullopt;
+  if (work.axes.blocks() < tuning::least_shared_blocks) return "there would be too few blocks for threads to share";
   if (is_only_rows(work)) return "row fusion can do as much";
   if (work.axes.block_elements() > tuning::least_blown_up) return "no cache would hold a block";
   if (spent >= saved) return "each block would go through the factors or totals again, which costs more than it saves";

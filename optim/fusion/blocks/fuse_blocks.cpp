@@ -9,6 +9,7 @@
 #include "ops/primitives/indexing.hpp"
 #include "optim/fusion/blocks/costs.hpp"
 #include "optim/fusion/blocks/tuning.hpp"
+#include "optim/fusion/combine.hpp"
 #include "optim/passes.hpp"
 
 namespace tenon {
@@ -18,10 +19,6 @@ namespace {
 Combine combine_of(const Node& total) {
   const Reduce* reduction = total.op->as<Reduce>();
   return reduction != nullptr ? reduction->combine : Combine::sum;
-}
-
-Var combined(Combine combine, const Var& a, const Var& b) {
-  return combine == Combine::sum ? a + b : combine == Combine::max ? maximum(a, b) : minimum(a, b);
 }
 
 // A sum over very many blocks would round badly in f32. Products and scatters add in place, so they keep their dtype.
@@ -227,6 +224,7 @@ class Fuser {
   Vars decide(std::size_t index) {
     const Work work = work_of(index);
     const Site site(work.members.back()->origin);
+    if (getenv("DBG")) { fprintf(stderr, "region %zu block %g blocks %g results %zu: %s:", index, work.axes.block_elements(), work.axes.blocks(), work.results.size(), std::string(objection_to(work, regions_).value_or("OK")).c_str()); for (auto& m : work.members) if (!m->op->traits().view) fprintf(stderr, " %s%s", std::string(m->op->name()).c_str(), regions_.facts[*m].home == index ? "*" : ""); fprintf(stderr, "\n"); } // DBG
     if (const std::optional<std::string_view> objection = objection_to(work, regions_)) {
       decline_for("fuse-blocks", *objection);
     } else {

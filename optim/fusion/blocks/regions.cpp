@@ -107,14 +107,18 @@ class Finder {
     if (is_view && !facts_[node->operands[0]].is_transient) return;
     note_costs(*node);
     const bool could_be_transient = !own.must_be_stored && 2 * size_of_value(value) > scale;
-    const double most_cycles = regions_.is_blown_up(value) ? tuning::most_repeated_blown_up : tuning::most_repeated;
-    own.is_transient = could_be_transient &&
-                       (is_view || (own.chain <= tuning::longest_chain && (own.users == 1 || own.cycles <= most_cycles)));
+    own.is_transient = could_be_transient && (is_view || (own.chain <= tuning::longest_chain && can_repeat(value)));
     if (own.is_transient || is_view || try_to_join(node)) return;
     // Plain elementwise work is left outside, where a later anchor may still draw it into an earlier region.
     const std::optional<Nodes> alone = members_for(node, 0);
     const auto is_plain = [](const NodePtr& member) { return member->op->traits().elementwise || member->op->traits().view; };
     if (alone && (could_be_transient || !std::ranges::all_of(*alone, is_plain))) start_region(node, *alone);
+  }
+
+  bool can_repeat(const Var& value) {
+    const Facts& own = facts_[value];
+    if (regions_.is_blown_up(value) && own.cycles <= tuning::most_repeated_blown_up) return true;
+    return own.users == 1 || (own.cycles <= tuning::most_repeated && own.reads < 2);
   }
 
   void note_costs(const Node& node) {
@@ -126,7 +130,8 @@ class Finder {
       if (made_by<Full>(operand) != nullptr) continue;
       const Facts& used = facts_[operand];
       const double stored = size_of_value(under_views(operand));
-      own.cycles += used.is_transient ? used.cycles : tuning::read_stored * std::min(stored / elements, 1.0);
+      own.cycles += used.is_transient ? used.cycles : 0;
+      own.reads += used.is_transient ? used.reads : std::min(stored / elements, 1.0);
       own.sources = std::max(own.sources, used.is_transient ? used.sources : stored);
       if (used.is_transient) own.chain = std::max(own.chain, used.chain + 1);
     }

@@ -32,6 +32,7 @@ struct Facts {
   std::size_t latest = 0;    // The latest region that has it as a member.
   int users = 0, chain = 0;
   double cycles = 0;   // For each element, to compute it from what is stored.
+  double reads = 0;    // How many stored elements that reads.
   double sources = 0;  // The elements of the largest stored value that it is computed from.
   bool must_be_stored = false, is_transient = false;
 };

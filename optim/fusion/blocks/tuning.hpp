@@ -6,8 +6,8 @@
 
 namespace tenon::blocks::tuning {
 
-// A smaller value stays in the L2 cache as it is.
-inline constexpr double least_large = 128 << 10;
+// A smaller value stays in the cores' L2 caches as it is.
+inline constexpr double least_large = 256 << 10;
 
 // ---- Blocks, in elements ----
 
@@ -15,7 +15,8 @@ inline constexpr double least_large = 128 << 10;
 inline constexpr double block = 8 << 10, block_with_products = 32 << 10;
 // A region takes in more work only while its block need not grow past this.
 inline constexpr double largest_cached_block = 64 << 10;
-inline constexpr double least_blocks = 4;
+// Fewer blocks than the first are no cut. Fewer than the second are hard for threads to share evenly.
+inline constexpr double least_blocks = 4, least_shared_blocks = 16;
 // The least that a block has along an axis of a product, along the innermost axis, and along one that a large total sums.
 inline constexpr std::int64_t product_side = 64, innermost_run = 64, summed_run = 16;
 inline constexpr double small_total = 64;
@@ -33,13 +34,14 @@ inline constexpr int longest_chain = 48;
 
 // ---- Costs, in rough cycles for each element ----
 
-inline constexpr double cheap_op = 0.15, dear_op = 1.5, product_flop = 1.0 / 32, read_stored = 1;
+inline constexpr double cheap_op = 0.15, dear_op = 1.5, product_flop = 1.0 / 32;
 // Writing a value and reading it again: in the last cache, and from this many bytes on in memory.
 inline constexpr double store_cached = 1.5, store_in_memory = 4, cached_bytes = 16 << 20;
 // Packing a factor again, or adding to a total again, for each block.
 inline constexpr double revisit = 0.4;
-// A value with several users is computed again for each, if that costs no more than this.
-inline constexpr double most_repeated = 4;
+// A value with several users is computed again for each, if that costs no more than this and reads one large value at
+// most. It then keeps no more alive than storing it would.
+inline constexpr double most_repeated = 2.5;
 // A value of this size, and this many times as large as all that it is made from, is what runs out of memory first. It
 // is worth much more to avoid.
 inline constexpr double least_blown_up = 1 << 20, blow_up = 8, most_repeated_blown_up = 48;

@@ -138,31 +138,32 @@ class Hidden {
   ValueMap<Number> numbers_;
 };
 
-// A row that is all hidden takes the whole axis, so it stays whatever the formula makes of that.
-SkippingWindow window_of(const Masked& masked, const Axes& axes, int axis) {
-  const AxisList& own = axes.of_result(*masked.member);
-  const int along = position_in(own, axis);
+// For each position on the cut axes, the greatest of the distances that the mask shows. A row that is all hidden takes
+// the whole axis, so it stays whatever the formula makes of that.
+Var furthest_shown(const Masked& masked, const Axes& axes, int along, const Var& distances) {
   const Var& mask = masked.mask;
   const Var shows = mask.dtype() == boolean ? mask : mask != -infinity;
-  const Var final = full(axes[axis].extent - 1, {i32, {}}, Typing::strong);
-  const Var positions = expanded(
-      reshaped(as_dtype(arange(mask.dim(along)), i32), with_item(Shape(own.size(), 1), along, mask.dim(along))),
-      mask.shape());
-  const auto furthest = [&](const Var& distances) {
-    const Var none = full(-1.0, type_of(distances), Typing::strong);
-    const Var of_rows = reduced(Combine::max, masked.shows_if_true ? where(shows, distances, none) : where(shows, none, distances), {along});
-    AxisList kept, others;
-    for (const int cut : axes.cut()) kept.push_back(position_in(own, cut));
-    others = other_axes(kept, mask.rank());
-    Var most = where(of_rows < 0, final, of_rows);
-    for (const int other : others)
-      if (most.dim(other) != 1) most = reduced(Combine::max, most, {other});
-    const Var arranged = reshaped(permuted(most, joined(kept, others)), picked(most.shape(), kept));
-    return as_dtype(arranged, i64);
-  };
+  const Var spread = expanded(reshaped(distances, with_item(Shape(mask.shape().size(), 1), along, mask.dim(along))), mask.shape());
+  const Var of_rows =
+      reduced(Combine::max, masked.shows_if_true ? where(shows, spread, -1) : where(shows, -1, spread), {along});
+  Var most = where(of_rows < 0, full(mask.dim(along) - 1, type_of(of_rows), Typing::strong), of_rows);
+
+  AxisList kept;
+  for (const int cut : axes.cut()) kept.push_back(position_in(axes.of_result(*masked.member), cut));
+  const AxisList others = other_axes(kept, mask.rank());
+  for (const int other : others)
+    if (most.dim(other) != 1) most = reduced(Combine::max, most, {other});
+  return as_dtype(reshaped(permuted(most, joined(kept, others)), picked(most.shape(), kept)), i64);
+}
+
+// Positions are counted in f32, whose reductions are the fastest.
+SkippingWindow window_of(const Masked& masked, const Axes& axes, int axis) {
+  const int along = position_in(axes.of_result(*masked.member), axis);
+  const Var final = full(axes[axis].extent - 1, {i64, {}}, Typing::strong), positions = arange(axes[axis].extent);
+  const auto furthest = [&](const Var& distances) { return furthest_shown(masked, axes, along, as_dtype(distances, f32)); };
   Shape extents;
   for (const int cut : axes.cut()) extents.push_back(axes[cut].extent);
-  return {axis, expanded(as_dtype(final, i64) - furthest(final - positions), extents), expanded(furthest(positions), extents)};
+  return {axis, expanded(final - furthest(final - positions), extents), expanded(furthest(positions), extents)};
 }
 
 // The mask is read before the region runs, so it must not be the region's own work.
@@ -190,7 +191,7 @@ std::optional<SkippingWindow> find_window(const Work& work, Regions& regions) {
       const int axis = at(own, i);
       const Dim& extent = masked->mask.dim(i);
       if (axis == Axes::none || work.axes[axis].length != 0 || estimate(extent) < tuning::least_window_extent ||
-          most_of(extent) > std::numeric_limits<std::int32_t>::max())
+          most_of(extent) > 1 << std::numeric_limits<float>::digits)
         continue;
       if (Hidden(work, *masked, axis).can_be_skipped()) return window_of(*masked, work.axes, axis);
       if (++tries == most_tries) return std::nullopt;
