@@ -6,6 +6,7 @@ foreach(name workloads sweeps compiling growth)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE tenon::tenon)
 endforeach()
+target_sources(workloads PRIVATE models.cpp more_models.cpp)
 
 if(TARGET tenon_cuda)
   find_package(CUDAToolkit REQUIRED QUIET)

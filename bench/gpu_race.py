@@ -33,13 +33,17 @@ BASELINE_SHAPES: dict[str, tuple[int, int]] = {
 LIBRARIES = os.environ.get("TENON_LIBRARY_PATH", os.environ.get("LD_LIBRARY_PATH", ""))
 
 
+def best_of(results: dict[str, list[Result]]) -> Result | None:
+    return min((result for spellings in results.values() for result in spellings), default=None)
+
+
 def time_program(*command: str) -> Result | None:
     """Only our programs get the bundle's libraries, which may be older than those that the peers need."""
-    return min(run(list(command), {"TENON_DEVICE": "cuda", "LD_LIBRARY_PATH": LIBRARIES}), default=None)
+    return best_of(run(list(command), {"TENON_DEVICE": "cuda", "LD_LIBRARY_PATH": LIBRARIES}))
 
 
 def time_peer(peer: str, workload: str, device: str) -> Result | None:
-    return min(run([sys.executable, "-B", PEERS_SCRIPT, peer, workload], {"TENON_DEVICE": device}), default=None)
+    return best_of(run([sys.executable, "-B", PEERS_SCRIPT, peer, workload], {"TENON_DEVICE": device}))
 
 
 def race(workload: str, programs: str, peer_device: str) -> bool:

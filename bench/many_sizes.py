@@ -1,4 +1,4 @@
-"""The work of many_sizes.hpp in PyTorch. Each function takes peers.py's `Torch`, and gives what runs a whole series."""
+"""The work of many_sizes.hpp in PyTorch. Each function takes the `Torch` peer, and gives what runs a whole series."""
 
 import time
 

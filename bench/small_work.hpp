@@ -1,4 +1,5 @@
-// Work on small values, as simulators, samplers and bundle adjustment have. small_work.py is the same in JAX.
+// Work on small values, as simulators, samplers and bundle adjustment have. small_work.py is the same in JAX,
+// but for the rollout, which is in models.py.
 #pragma once
 
 #include <tenon/tenon.hpp>

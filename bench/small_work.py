@@ -1,23 +1,6 @@
 """The work of small_work.hpp in JAX. Each function takes the `jax` module, and gives the function to compile."""
 
 
-def rollout(jax):
-    np = jax.numpy
-
-    def step(c, force):
-        sine, cosine = np.sin(c[2]), np.cos(c[2])
-        push = (force + 0.05 * c[3] ** 2 * sine) / 1.1
-        spin = (-9.8 * sine - cosine * push) / (0.667 - 0.045 * cosine**2) - c[3]
-        pull = push - 0.045 * spin * cosine - c[1]
-        return (c[0] + 0.01 * c[1], c[1] + 0.01 * pull, c[2] + 0.01 * c[3], c[3] + 0.01 * spin), c[0] ** 2 + c[2] ** 2
-
-    def cost(forces):
-        rest = np.zeros_like(forces[0])
-        return jax.lax.scan(step, (rest, rest, rest + 0.5, rest), forces)[1].sum()
-
-    return lambda forces: [jax.grad(cost)(forces)]
-
-
 def nested_descent(jax):
     def descended(slope_at, start, rate):
         def is_steep(state):

@@ -1,5 +1,8 @@
 // The benchmark workloads in Tenon, written as a user would write them. peers.py is the same work.
-// usage: workloads [--profile] [WORKLOAD ...]
+// usage: workloads [--profile] [WORKLOAD | MODEL:SIZE,SIZE... ...]
+//
+// The workloads here have fixed sizes, and are the default. The models of models.cpp and more_models.cpp take theirs
+// from the command line, as in attention:2,4,1024,64.
 //
 // Prints a line for each: its name, median microseconds per call, milliseconds from building the function to its
 // first result, and the norm and a projection of the results. A series of calls at many sizes counts as one call.
@@ -7,43 +10,20 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <iostream>
 
 #include "many_sizes.hpp"
+#include "recipe.hpp"
 #include "small_work.hpp"
 #include "support/noise.hpp"
 
-using namespace tenon;
+using namespace bench;
 
 namespace {
-
-Vars weights(const std::vector<Extents>& shapes, int seed = 100) {
-  Vars all;
-  for (const Extents& s : shapes) {
-    const auto fan_in = static_cast<double>(s.size() == 4 ? s[1] * s[2] * s[3] : s[0]);
-    all.push_back(shared(noise(s, seed++, 1 / std::sqrt(fan_in))));
-  }
-  return all;
-}
-
-std::vector<Extents> dense(const Extents& widths, std::vector<Extents> before = {}) {
-  for (std::size_t i = 1; i < widths.size(); ++i) {
-    before.push_back({widths[i - 1], widths[i]});
-    before.push_back({widths[i]});
-  }
-  return before;
-}
-
-Var mlp(const Vars& p, Var x, const std::function<Var(const Var&)>& activation, std::size_t first = 0) {
-  for (std::size_t i = first; i + 2 < p.size(); i += 2) x = activation(matmul(x, p[i]) + p[i + 1]);
-  return matmul(x, p[p.size() - 2]) + p.back();
-}
-const auto use_tanh = [](const Var& x) { return tanh(x); };
-const auto use_relu = [](const Var& x) { return relu(x); };
-const auto use_gelu = [](const Var& x) { return gelu(x); };
 
 Vars inputs_like(const Tensors& arguments) {
   Vars in;
@@ -51,67 +31,41 @@ Vars inputs_like(const Tensors& arguments) {
   return in;
 }
 
-// Data is made before the clock starts; `build` is what the first-result time covers.
-struct Recipe {
-  Tensors arguments;
-  std::function<Function(const Vars&)> build;
-  std::optional<many_sizes::Series> series = {};  // What is timed, if that is not one call with the arguments.
-};
-
 // Its arguments are those of the first call, for the profiler.
 Recipe in_series(const many_sizes::Series& series) {
   return {series.arguments_of(0, series.carried), [build = series.build](const Vars&) { return build(); }, series};
 }
 
-Recipe pure(Tensors arguments, std::function<Vars(const Vars&)> f) {
-  return {std::move(arguments), [f](const Vars& in) { return compile(in, f(in)); }};
-}
-
-Recipe trainer(Vars p, Tensors data, std::function<Var(const Vars&, const Var&, const Var&)> loss) {
-  return {std::move(data), [p, loss](const Vars& in) {
-            const Var value = loss(p, in[0], in[1]);
-            return compile(in, {value}, {.updates = train::adam(p, grad(value, p))});
-          }};
-}
-
-Var cnn_loss(const Vars& p, Var x, const Var& y) {
+Var cnn_loss(const Vars& p, const Vars& in) {
+  Var x = in[0];
   for (const std::size_t i : {0U, 2U}) x = max_pool2d(relu(conv2d(x, p[i]) + reshape(p[i + 1], {-1, 1, 1})), 2);
-  return nn::cross_entropy(mlp(p, reshape(x, {64, 512}), use_relu, 4), y);
+  return nn::cross_entropy(mlp(from(p, 4), reshape(x, {64, 512}), use_relu), in[1]);
 }
 
-Var lstm_loss(const Vars& p, const Var& xs, const Var& y) {
+Var lstm_loss(const Vars& p, const Vars& in) {
   const auto cell = [&](const Vars& state, const Vars& x) -> Step {
     const Vars gate = split(matmul(x[0], p[0]) + matmul(state[0], p[1]) + p[2], 4, 1);
     const Var c = sigmoid(gate[1]) * state[1] + sigmoid(gate[0]) * tanh(gate[2]);
     return {{sigmoid(gate[3]) * tanh(c), c}};
   };
-  const Var h = scan(cell, {zeros({32, 64}), zeros({32, 64})}, {xs}).carry[0];
-  return nn::cross_entropy(matmul(h, p[3]) + p[4], y);
+  const Var h = scan(cell, {zeros({32, 64}), zeros({32, 64})}, {in[0]}).carry[0];
+  return nn::cross_entropy(matmul(h, p[3]) + p[4], in[1]);
 }
 
-Var transformer_loss(const Vars& p, Var x, const Var& y) {
+Var transformer_loss(const Vars& p, const Vars& in) {
+  Var x = in[0];
   const Var normed = nn::layer_norm(x);
   const auto heads = [&](std::size_t i) { return swapaxes(reshape(matmul(normed, p[i]), {8, 64, 4, 32}), 1, 2); };
   x += matmul(reshape(swapaxes(nn::attention(heads(0), heads(1), heads(2)), 1, 2), {8, 64, 128}), p[3]);
-  x += mlp(p, nn::layer_norm(x), use_gelu, 4);
-  return nn::mse(x, y);
+  x += mlp(from(p, 4), nn::layer_norm(x), use_gelu);
+  return nn::mse(x, in[1]);
 }
 
-Var pinn_loss(const Vars& p, const Var& x, const Var& t) {
-  const Var u = mlp(p, concatenate({x, t}, 1), use_tanh), one = ones_like(x);
+Var pinn_loss(const Vars& p, const Vars& in) {
+  const Var &x = in[0], &t = in[1];
+  const Var u = mlp(p, concatenate({x, t}, 1)), one = ones_like(x);
   const Var u_x = rop(u, x, one);
   return mean(square(rop(u, t, one) + u * u_x - rop(u_x, x, one) / 100));
-}
-
-Recipe hessian_product(const Extents& widths, std::int64_t batch) {
-  Tensors arguments{noise({batch, widths[0]}, 1), labels({batch}, widths.back(), 2)};
-  for (int seed : {100, 200})
-    for (const Var& w : weights(dense(widths), seed)) arguments.push_back(w.value());
-  return pure(arguments, [](const Vars& in) {
-    const auto middle = in.begin() + 1 + std::ssize(in) / 2;
-    const Vars p(in.begin() + 2, middle), v(middle, in.end());
-    return hvp(nn::cross_entropy(mlp(p, in[0], use_tanh), in[1]), p, v);
-  });
 }
 
 Recipe dot3d(const std::function<Vars(const Var&, const Vars&)>& form) {
@@ -125,14 +79,6 @@ Recipe gathered(const std::function<Vars(const Var&, const Vars&)>& form) {
               [form](const Vars& in) { return form(einsum("kij,kj->ki", {in[0][in[1]], in[2]}), in); });
 }
 
-Recipe softmax_of(const Extents& shape, int axis) {
-  return pure({noise(shape, 1, 4)}, [axis](const Vars& in) { return Vars{softmax(in[0], axis)}; });
-}
-
-Recipe cumsum_of(const Extents& shape, int axis) {
-  return pure({noise(shape, 1, 4)}, [axis](const Vars& in) { return Vars{cumsum(in[0], axis)}; });
-}
-
 struct Workload {
   std::string_view name;
   Recipe (*prepare)();
@@ -140,17 +86,17 @@ struct Workload {
 
 // clang-format off
 constexpr auto workloads = std::to_array<Workload>({
-  {"train_tiny", [] { return trainer(weights(dense({2, 32, 32, 1})), {noise({32, 2}, 1), noise({32, 1}, 2)},
-      [](const Vars& p, const Var& x, const Var& y) { return nn::mse(mlp(p, x, use_tanh), y); }); }},
-  {"train_mlp", [] { return trainer(weights(dense({784, 256, 128, 10})), {noise({128, 784}, 1), labels({128}, 10, 2)},
-      [](const Vars& p, const Var& x, const Var& y) { return nn::cross_entropy(mlp(p, x, use_relu), y); }); }},
-  {"train_cnn", [] { return trainer(weights(dense({512, 128, 10}, {{16, 1, 5, 5}, {16}, {32, 16, 5, 5}, {32}})),
+  {"train_tiny", [] { return trainer(dense({2, 32, 32, 1}), {noise({32, 2}, 1), noise({32, 1}, 2)},
+      [](const Vars& p, const Vars& in) { return nn::mse(mlp(p, in[0]), in[1]); }); }},
+  {"train_mlp", [] { return trainer(dense({784, 256, 128, 10}), {noise({128, 784}, 1), labels({128}, 10, 2)},
+      [](const Vars& p, const Vars& in) { return nn::cross_entropy(mlp(p, in[0], use_relu), in[1]); }); }},
+  {"train_cnn", [] { return trainer(dense({512, 128, 10}, {{16, 1, 5, 5}, {16}, {32, 16, 5, 5}, {32}}),
       {noise({64, 1, 28, 28}, 1), labels({64}, 10, 2)}, cnn_loss); }},
-  {"train_lstm", [] { return trainer(weights({{28, 256}, {64, 256}, {256}, {64, 10}, {10}}),
+  {"train_lstm", [] { return trainer({{28, 256}, {64, 256}, {256}, {64, 10}, {10}},
       {noise({28, 32, 28}, 1), labels({32}, 10, 2)}, lstm_loss); }},
-  {"train_transformer", [] { return trainer(weights(dense({128, 512, 128}, std::vector(4, Extents{128, 128}))),
+  {"train_transformer", [] { return trainer(dense({128, 512, 128}, std::vector(4, Extents{128, 128})),
       {noise({8, 64, 128}, 1), noise({8, 64, 128}, 2)}, transformer_loss); }},
-  {"train_pinn", [] { return trainer(weights(dense({2, 32, 32, 32, 1})), {noise({1024, 1}, 1), noise({1024, 1}, 2)}, pinn_loss); }},
+  {"train_pinn", [] { return trainer(dense({2, 32, 32, 32, 1}), {noise({1024, 1}, 1), noise({1024, 1}, 2)}, pinn_loss); }},
   {"hvp_tiny", [] { return hessian_product({8, 32, 32, 4}, 32); }},
   {"hvp_mlp", [] { return hessian_product({784, 256, 128, 10}, 128); }},
   {"dot3d", [] { return dot3d([](const Var& z, const Vars&) { return Vars{z}; }); }},
@@ -177,6 +123,33 @@ constexpr auto workloads = std::to_array<Workload>({
   {"decode_cache", [] { return in_series(many_sizes::decode_cache()); }},
 });
 // clang-format on
+
+Extents parse_sizes(std::string_view text) {
+  Extents sizes;
+  for (std::size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.find(',', start), text.size());
+    std::int64_t size = 0;
+    if (std::from_chars(text.data() + start, text.data() + end, size).ptr != text.data() + end || size < 1)
+      throw Error("sizes must be positive integers, between commas");
+    sizes.push_back(size);
+  }
+  return sizes;
+}
+
+Recipe recipe_for(std::string_view row) {
+  if (const auto* workload = std::ranges::find(workloads, row, &Workload::name); workload != workloads.end())
+    return workload->prepare();
+
+  const std::string_view name = row.substr(0, row.find(':'));
+  const std::vector<Model> all = joined(models(), more_models());
+  const auto model = std::ranges::find(all, name, &Model::name);
+  if (model == all.end()) throw Error("there is no such workload");
+  const Extents sizes = name == row ? Extents{} : parse_sizes(row.substr(name.size() + 1));
+  const auto least = std::ranges::count(model->sizes, ',') + 1;
+  if (std::ssize(sizes) < least || (std::ssize(sizes) > least && !model->sizes.ends_with("...")))
+    throw Error("give its sizes as " + std::string(name) + ":" + std::string(model->sizes));
+  return model->prepare(sizes);
+}
 
 double seconds() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
@@ -231,9 +204,7 @@ int main(int argc, char** argv) {
   int status = 0;
   for (const std::string& name : names) {
     try {
-      const auto* workload = std::ranges::find(workloads, name, &Workload::name);
-      if (workload == workloads.end()) throw Error("there is no such workload");
-      profiles ? show_profile(name, workload->prepare()) : measure(name, workload->prepare());
+      profiles ? show_profile(name, recipe_for(name)) : measure(name, recipe_for(name));
     } catch (const std::exception& error) {
       std::fprintf(stderr, "%s: %s\n", name.c_str(), error.what());
       status = 1;
