@@ -30,14 +30,14 @@ Vars choose_by_measuring(const Vars& outputs, const RewriteContext& context);
 const Rewrites& measuring_rules();
 
 // The steps of fusion, in order.
-Vars accumulate_products(const Vars& outputs, const RewriteContext& context);
-const Rewrites& accumulating_rules();
 Vars fuse_gathers(const Vars& outputs, const RewriteContext& context);
 const Rewrites& gather_fusion_rules();
 Vars split_components(const Vars& outputs, const RewriteContext& context);
 const Rewrites& splitting_rules();
 Vars fuse_blocks(const Vars& outputs, const RewriteContext& context);
 const Rewrites& block_fusion_rules();
+Vars accumulate_products(const Vars& outputs, const RewriteContext& context);
+const Rewrites& accumulating_rules();
 Vars fuse_lanes(const Vars& outputs, const RewriteContext& context);
 const Rewrites& lane_fusion_rules();
 Vars fuse_rows(const Vars& outputs, const RewriteContext& context);

@@ -57,6 +57,7 @@ Vars targets(const Var& x, const Var& y) {
           flip(x, std::vector<int>{}),
           reshape(reshape(x, {-1}), {2, -1}),
           tall,
+          sum(x[{0, 0}] * reshape(arange(1 << 16), {256, 256}), 0),
           transpose(transpose(x)),
           transpose(column),
           state,

@@ -6,6 +6,7 @@
 #include "ops/build.hpp"
 #include "optim/passes.hpp"
 #include "support/check.hpp"
+#include "support/noise.hpp"
 #include "support/plans.hpp"
 
 namespace tenon::testing {
@@ -40,6 +41,8 @@ std::vector<Example> examples() {
   const Var product = matmul(x, square_x), wide = noisy({128, 128}, 11), long_rows = noisy({3, 2000}, 30);
   const Var one_in_each = add_at(zeros_like(long_rows), {arange(3), labels}, y[{Slice{}, 0}]);
   const Var recurrent = over_rows([&](const Var& h, const Var& item) { return tanh(dot(h, square_x) + item); }, row, y);
+  const Var many = fed(::labels({2000}, 3, 31)), points = noisy({1024, 2}, 32);
+  const Var apart = expand_dims(points, 1) - points[Slice{0, 30}], scores = matmul(points, transpose(points));
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
   return {
@@ -179,6 +182,12 @@ std::vector<Example> examples() {
        product + sin(product) * matmul(y, square_x)},
       {"measure-layout", matmul(x, transpose(y)), {}, matmul(x, square_x)},
       {"measure-grouping", einsum("kij,kj->ki", {stack_of[labels], y}), {}, matmul(x, transpose(y))},
+      {"split-count", reshape(arange(300 * 256), {300, 256}) + noisy({256}, 22), {}, reshape(arange(12), {3, 4}) + x},
+      {"negate-last", sum(-y, 1, keepdims), -sum(y, 1, keepdims), amax(-y, 1)},
+      {"fuse-gather", add_at(y, {many}, 2 * y[2 - many]), {}, add_at(y, {many}, sin(y[2 - many]))},
+      {"split-components", sum(square(apart), 2), {}, cumsum(square(apart), 2)},
+      {"fuse-blocks", mean(square(scores)), {}, mean(square(y))},
+      {"skip-masked", matmul(tril(scores), points), {}, matmul(tril(scores) + 1, points)},
       {"fuse-lanes", twisted(noisy({40, 2}, 20)), {}, twisted(noisy({4, 2}, 21))},
       {"fuse-rows", y / sum(abs(y), 1, keepdims), {}, y / sum(abs(y))},
       {"fuse-elementwise", exp(sin(y)), exp(sin(y)), exp(cumsum(sin(y), 0))},

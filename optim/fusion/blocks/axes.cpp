@@ -36,8 +36,7 @@ std::vector<AxisList> summed_axes(const Node& node) {
     for (const int axis : reduction->axes) summed.push_back({axis});
   } else if (node.op->is<MatMul>()) {
     const int last = node.operands[0].rank() - 1;
-    AxisList& depth = summed.emplace_back();
-    while (depth.size() < count) depth.insert(depth.end(), {last, last - 1});
+    summed.push_back({last, last - 1});
   } else if (node.op->is<Scatter>()) {
     for (int axis = 0; axis < node.operands[2].rank(); ++axis)
       summed.push_back(with_item(AxisList(count, axis), 0, shared_axis));
@@ -52,12 +51,6 @@ std::optional<Dim> measure_of(const Dim& a, const Dim& b) {
   return lesser * (estimate(greater) / estimate(lesser)) == greater ? std::optional(lesser) : std::nullopt;
 }
 
-bool has_one_depth(const Node& product) {
-  for (std::size_t i = 2; i < product.operands.size(); i += 2)
-    if (product.operands[i].dim(-1) != product.operands[0].dim(-1)) return false;
-  return true;
-}
-
 }  // namespace
 
 bool can_run_on_blocks(const Node& node) {
@@ -68,7 +61,7 @@ bool can_run_on_blocks(const Node& node) {
   for (const Var& operand : node.operands)
     if (!is_nonempty(operand.shape())) return false;
   if (const Scatter* scatter = op.as<Scatter>()) return scatter->adds && is_float(node.types[0].dtype);
-  if (op.is<MatMul>()) return has_one_depth(node);
+  if (op.is<MatMul>()) return node.operands.size() == 2;
   if (op.is<Reduce>()) return true;
   const AxisList axes = axis_range(0, static_cast<int>(node.types[0].shape.size()));
   return op.traits().elementwise ||
@@ -175,8 +168,10 @@ void Axes::settle(const Node& node, Member& member) {
   const Var &left = node.operands[0], &right = node.operands[1];
   const int last = left.rank() - 1;
   const auto require_side = [&](int axis, const Dim& extent, const Shape& shared_by_blocks) {
-    const bool is_cached = element_count(shared_by_blocks) <= tuning::cached_factor;
-    require_length(axis, extent, is_cached ? tuning::product_side : tuning::long_product_side);
+    // A factor that leaves the cache is worth longer blocks, but not ones that are far larger than itself.
+    const std::int64_t thickness = std::min(estimate(shared_by_blocks[0]), estimate(shared_by_blocks[1]));
+    const std::int64_t sides = element_count(shared_by_blocks) > tuning::cached_factor ? 2 * thickness / tuning::product_side : 1;
+    require_length(axis, extent, std::clamp<std::int64_t>(sides, 1, tuning::most_product_sides) * tuning::product_side);
   };
   require_side(at(member.operands[0], last - 1), left.dim(-2), {right.dim(-2), right.dim(-1)});
   require_side(at(member.operands[0], last), left.dim(-1), {left.dim(-2), right.dim(-1)});

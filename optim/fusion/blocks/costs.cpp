@@ -12,11 +12,11 @@
 namespace tenon::blocks {
 namespace {
 
-double bytes_in(const Var& value) { return element_count(value.shape()) * static_cast<double>(size_of(value.dtype())); }
+// As so many f32.
+double words_in(const Var& value) { return bytes_in(type_of(value)) / sizeof(float); }
 
 double cycles_to_store(const Var& value) {
-  const double bytes = bytes_in(value);
-  return bytes / sizeof(float) * (bytes < tuning::cached_bytes ? tuning::store_cached : tuning::store_in_memory);
+  return words_in(value) * (bytes_in(type_of(value)) < tuning::cached_bytes ? tuning::store_cached : tuning::store_in_memory);
 }
 
 // Whether other kinds of fusion would leave its operands in memory.
@@ -52,7 +52,7 @@ double visits_to(const AxisList& own, const Axes& axes) {
 
 double cycles_for_revisits(const Node& member, const Axes& axes) {
   const auto cycles = [&](const Var& value, const AxisList& own) {
-    return (visits_to(own, axes) - 1) * bytes_in(value) / sizeof(float) * tuning::revisit;
+    return (visits_to(own, axes) - 1) * words_in(value) * tuning::revisit;
   };
   double total = 0;
   for (std::size_t i = 0; member.op->is<MatMul>() && i < member.operands.size(); ++i)
@@ -80,11 +80,11 @@ std::optional<std::string_view> objection_to(const Work& work, Regions& regions)
       if (!is_member[source] && loses_epilogue && regions.facts[operand].users == 1) spent += cycles_to_store(operand);
       const bool has_own_kernel = !op_of(source).traits().elementwise && !loses_epilogue;
       const bool would_be_stored = reads_from_memory(*member) || (has_own_kernel && made_by<Gather>(source) != nullptr);
-      if (!is_member[source] || !is_large(source) || !would_be_stored || std::exchange(is_counted[source], true)) continue;
+      if (!is_member[source] || !is_large(type_of(source)) || !would_be_stored || std::exchange(is_counted[source], true)) continue;
       saved += cycles_to_store(source);
       // A block that overflows the L2 cache still goes through the last one.
-      if (work.axes.block_elements() > tuning::cached_factor) spent += bytes_in(source) / sizeof(float) * tuning::store_cached;
-      saves_memory = saves_memory || (regions.is_blown_up(source) && bytes_in(source) >= tuning::cached_bytes);
+      if (work.axes.block_elements() > tuning::cached_factor) spent += words_in(source) * tuning::store_cached;
+      saves_memory = saves_memory || (regions.is_blown_up(source) && bytes_in(type_of(source)) >= tuning::cached_bytes);
     }
   }
   if (saved == 0) return "no large value would stay in cache";
@@ -102,7 +102,7 @@ int slices_for(const Work& work) {
   AxisList in_all_totals = work.axes.cut();
   for (const Var& result : work.results) {
     if (!work.axes.is_total(*node_of(result))) continue;
-    total_bytes += bytes_in(result);
+    total_bytes += bytes_in(type_of(result));
     std::erase_if(in_all_totals, [&](int axis) { return !contains(work.axes.of_result(*node_of(result)), axis); });
   }
   if (total_bytes == 0) return 1;

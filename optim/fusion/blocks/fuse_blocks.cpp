@@ -129,7 +129,8 @@ class NodeMaker {
   // Rows are worth a second level of blocks only where products have made the first too large for the L1 cache.
   void fuse_inside(const RewriteContext& context) {
     Vars& results = op_.body.results;
-    results = fuse_lanes(rewrite(results, {}, context.unobserved()), context.unobserved());
+    results = accumulate_products(rewrite(results, {}, context.unobserved()), context.unobserved());
+    results = fuse_lanes(results, context.unobserved());
     if (axes_.block_elements() > tuning::block_with_products) results = fuse_rows(results, context.unobserved());
     results = fuse_elementwise(results, context.unobserved());
   }
@@ -268,7 +269,7 @@ const Rewrites& block_fusion_rules() {
 Vars fuse_blocks(const Vars& outputs, const RewriteContext& context) {
   if (!context.allows("fuse-blocks")) return outputs;
   const SortedGraph graph(outputs);
-  const auto is_large = [](const NodePtr& node) { return blocks::is_large(output_of(node)); };
+  const auto is_large = [](const NodePtr& node) { return blocks::is_large(node->types[0]); };
   if (std::ranges::none_of(graph.order, is_large)) return outputs;
   blocks::Fuser fuser(graph, context);
   const Vars fused = fuser.rebuilt();

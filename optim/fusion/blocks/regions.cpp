@@ -21,14 +21,18 @@ double scale_of(const Node& node) {
   return scale;
 }
 
+bool meets_large_value(const Node& node) {
+  return is_large(node.types[0]) || std::ranges::any_of(node.operands.subspan(node.op->is<Gather>() ? 1 : 0),
+                                                        [](const Var& operand) { return is_large(type_of(operand)); });
+}
+
 // Each block packs the factors that it shares with others again, so a product does better as a kernel of its own. Unless
 // such a factor is tiny, or one of its three values dwarfs the others. In a batch, fewer blocks share one.
 bool product_suits_blocks(const Var& left, const Var& right, const Shape& result) {
   std::array sizes{size_of_value(left), size_of_value(right), element_count(result)};
   std::ranges::sort(sizes);
   const bool is_batch = element_count(part_of(result, 0, result.size() - 2)) > 1;
-  return sizes[2] < tuning::least_large || sizes[0] <= tuning::tiny_factor ||
-         sizes[2] >= (is_batch ? 2 : tuning::blow_up) * sizes[1];
+  return sizes[0] <= tuning::tiny_factor || sizes[2] >= (is_batch ? 2 : tuning::blow_up) * sizes[1];
 }
 
 bool suits_blocks(const Node& node) {
@@ -36,9 +40,7 @@ bool suits_blocks(const Node& node) {
   const VarSpan x = node.operands;
   // A scatter of fewer rows than it has places writes in place, for less than its slices would cost.
   if (node.op->is<Scatter>()) return size_of_value(x[1]) >= 2 * size_of_value(x[0]);
-  for (std::size_t i = 0; node.op->is<MatMul>() && i < x.size(); i += 2)
-    if (!product_suits_blocks(x[i], x[i + 1], node.types[0].shape)) return false;
-  return true;
+  return !node.op->is<MatMul>() || !meets_large_value(node) || product_suits_blocks(x[0], x[1], node.types[0].shape);
 }
 
 bool takes_in_blocks(const Node& user, std::size_t operand) {
@@ -99,7 +101,7 @@ class Finder {
 
     const bool is_view = node->op->traits().view;
     const double scale = scale_of(*node);
-    if (scale < tuning::least_large) {
+    if (!meets_large_value(*node)) {
       // What is left of a sum over several runs of axes.
       if (node->op->is<Reduce>() && facts_[node->operands[0]].home != 0) try_to_join(node);
       return;
@@ -117,7 +119,8 @@ class Finder {
 
   bool can_repeat(const Var& value) {
     const Facts& own = facts_[value];
-    if (regions_.is_blown_up(value) && own.cycles <= tuning::most_repeated_blown_up) return true;
+    const double affordable = std::min(bytes_in(type_of(value)) * tuning::cycles_per_blown_up_byte, tuning::most_repeated_blown_up);
+    if (regions_.is_blown_up(value) && own.cycles <= affordable) return true;
     return own.users == 1 || (own.cycles <= tuning::most_repeated && own.reads < 2);
   }
 
@@ -126,6 +129,7 @@ class Finder {
     const double elements = element_count(node.types[0].shape);
     own.cycles = cycles_of(node);
     own.sources = 0;
+    double least_of_blown_up = infinity;
     for (const Var& operand : node.operands) {
       if (made_by<Full>(operand) != nullptr) continue;
       const Facts& used = facts_[operand];
@@ -133,8 +137,12 @@ class Finder {
       own.cycles += used.is_transient ? used.cycles : 0;
       own.reads += used.is_transient ? used.reads : std::min(stored / elements, 1.0);
       own.sources = std::max(own.sources, used.is_transient ? used.sources : stored);
-      if (used.is_transient) own.chain = std::max(own.chain, used.chain + 1);
+      if (!used.is_transient) continue;
+      own.chain = std::max(own.chain, used.chain + 1);
+      if (is_float(operand.dtype()) && regions_.is_blown_up(operand)) least_of_blown_up = std::min(least_of_blown_up, used.sources);
     }
+    // Scores are no less blown up for meeting a bias or a mask that is stored anyway.
+    own.sources = std::min(own.sources, least_of_blown_up);
   }
 
   // What an anchor would add to a region, or with 0 to a new one: itself, its transient ancestors, and all else that lies
@@ -207,7 +215,11 @@ bool Regions::is_blown_up(const Var& value) {
   return elements >= tuning::least_blown_up && elements >= tuning::blow_up * facts[value].sources;
 }
 
-bool is_large(const Var& value) { return size_of_value(value) >= tuning::least_large; }
+double bytes_in(const Type& type) {
+  return element_count(type.shape) * static_cast<double>(std::max(size_of(type.dtype), size_of(f32)));
+}
+
+bool is_large(const Type& type) { return bytes_in(type) >= tuning::least_large_bytes; }
 
 double cycles_of(const Node& node) {
   const Traits& traits = node.op->traits();

@@ -47,7 +47,9 @@ struct Regions {
   ValueMap<Facts> facts;
 };
 
-bool is_large(const Var& value);
+// A mask counts as much as the floats that it is used with.
+double bytes_in(const Type& type);
+bool is_large(const Type& type);
 // For each element of its result.
 double cycles_of(const Node& node);
 

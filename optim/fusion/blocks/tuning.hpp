@@ -7,7 +7,7 @@
 namespace tenon::blocks::tuning {
 
 // A smaller value stays in the cores' L2 caches as it is.
-inline constexpr double least_large = 256 << 10;
+inline constexpr double least_large_bytes = 1 << 20;
 
 // ---- Blocks, in elements ----
 
@@ -20,10 +20,9 @@ inline constexpr double least_blocks = 4, least_shared_blocks = 16;
 // The least that a block has along an axis of a product, along the innermost axis, and along one that a large total sums.
 inline constexpr std::int64_t product_side = 64, innermost_run = 64, summed_run = 16;
 inline constexpr double small_total = 64;
-// A factor of a product stays in the L1 cache up to the first of these, and in L2 up to the second. A larger one is
-// worth longer blocks.
+// A factor of a product stays in the L1 cache up to the first of these, and in L2 up to the second.
 inline constexpr double tiny_factor = 8 << 10, cached_factor = 128 << 10;
-inline constexpr std::int64_t long_product_side = 256;
+inline constexpr std::int64_t most_product_sides = 4;
 // Lane fusion does better with sums and products that are no longer than this.
 inline constexpr std::int64_t short_axis = 24;
 inline constexpr std::int64_t least_window_extent = 256;
@@ -43,8 +42,9 @@ inline constexpr double revisit = 0.4;
 // most. It then keeps no more alive than storing it would.
 inline constexpr double most_repeated = 2.5;
 // A value of this size, and this many times as large as all that it is made from, is what runs out of memory first. It
-// is worth much more to avoid.
-inline constexpr double least_blown_up = 1 << 20, blow_up = 8, most_repeated_blown_up = 48;
+// is worth more cycles to avoid: in proportion to its bytes, up to a limit.
+inline constexpr double least_blown_up = 1 << 20, blow_up = 8;
+inline constexpr double cycles_per_blown_up_byte = 3.0 / (1 << 20), most_repeated_blown_up = 72;
 
 // ---- Slices of totals ----
 
