@@ -33,7 +33,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 // One pass, since the bodies that its steps make must not be entered by the next.
 Vars fuse(const Vars& outputs, const RewriteContext& context) {
   Vars fused = outputs;
-  for (const auto step : {fuse_gathers, split_components, fuse_blocks, accumulate_products, fuse_lanes, fuse_rows, fuse_elementwise})
+  for (const auto step :
+       {fuse_gathers, split_components, fuse_blocks, accumulate_products, fuse_lanes, fuse_rows, fuse_elementwise})
     fused = step(fused, context);
   return fused;
 }
@@ -118,7 +119,8 @@ std::vector<Pipeline::Stage> Pipeline::sized_stages(bool for_bodies, bool simpli
       {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},
       {"measure", all_of({&measuring_rules()}), choose_by_measuring},
       {.name = "fuse",
-       .rules = all_of({&gather_fusion_rules(), &splitting_rules(), &block_fusion_rules(), &accumulating_rules(), &lane_fusion_rules(), &row_fusion_rules(), &elementwise_fusion_rules()}),
+       .rules = all_of({&gather_fusion_rules(), &splitting_rules(), &block_fusion_rules(), &accumulating_rules(),
+                        &lane_fusion_rules(), &row_fusion_rules(), &elementwise_fusion_rules()}),
        .whole_graph = fuse,
        .is_final = true},
   };

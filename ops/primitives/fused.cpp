@@ -30,7 +30,9 @@ Body with_own_meanings(const Body& body, const Meanings& meanings) {
 }
 
 bool all_named_or_within(const Shape& shape, std::int64_t least) {
-  const auto fits = [&](const Dim& dim) { return all_within(std::array{dim.known().value_or(least)}, least, max_elements); };
+  const auto fits = [&](const Dim& dim) {
+    return all_within(std::array{dim.known().value_or(least)}, least, max_elements);
+  };
   return std::ranges::all_of(shape, fits);
 }
 

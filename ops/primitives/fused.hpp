@@ -65,7 +65,8 @@ struct FusedLanes {
 };
 
 // Any work that can be done one block at a time, so that its large values are never stored. Each axis that is cut has a
-// name in the body. An operand or a result that has the name is cut with it, and an operand that lacks it is read whole.
+// name in the body. An operand or a result that has the name is cut with it, and an operand that lacks it is read
+// whole.
 //
 // A result that lacks a name is a total over that axis. The body is given the total so far as one of its last
 // parameters, and returns the new one as one of its last results. Blocks are dealt out to `slices` separate totals, so
@@ -114,7 +115,8 @@ struct FusedScatter {
   static Var spelled_out(const Vars& x);
 };
 
-// With what each of these stands for in its place, so that a plan can be compiled again; and with `from` replaced by `to`.
+// With what each of these stands for in its place, so that a plan can be compiled again; and with `from` replaced by
+// `to`.
 Vars unfused(const Vars& outputs, const Vars& from = {}, const Vars& to = {});
 
 }  // namespace tenon

@@ -1,5 +1,5 @@
-// Rows that are gathered, scaled and added to other rows need never be formed: that is a sparse matrix times a dense one.
-// It is a graph convolution, a bag of embeddings, and the gradient of either.
+// Rows that are gathered, scaled and added to other rows need never be formed: that is a sparse matrix times a dense
+// one. It is a graph convolution, a bag of embeddings, and the gradient of either.
 #include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/elementwise.hpp"
@@ -33,7 +33,8 @@ std::optional<ScaledRows> as_scaled_rows(const Var& value, const Shape& rows, in
   if (most_factors == 0 || !is_function(op_of(value), Fn::multiply)) return std::nullopt;
   for (const std::size_t side : {0U, 1U}) {
     const Var weights = one_for_each_row(x[1 - side], rows);
-    if (std::optional<ScaledRows> inner = is_set(weights) ? as_scaled_rows(x[side], rows, most_factors - 1) : std::nullopt)
+    if (std::optional<ScaledRows> inner =
+            is_set(weights) ? as_scaled_rows(x[side], rows, most_factors - 1) : std::nullopt)
       return ScaledRows{inner->gathered, is_set(inner->weights) ? inner->weights * weights : weights};
   }
   return std::nullopt;
@@ -56,7 +57,8 @@ Var fuse_gather(const Var& total, Lens) {
   if (!is_nonempty(gathered[0].shape()) || !is_nonempty(total.shape())) return {};
   const Var weights = is_set(scaled->weights) ? scaled->weights : full(1.0, {total.dtype(), rows}, Typing::strong);
   const Shape flat{product_of(rows)};
-  return emit(FusedScatter{}, {x[0], gathered[0], reshaped(weights, flat), reshaped(gathered[1], flat), reshaped(x[2], flat)});
+  return emit(FusedScatter{},
+              {x[0], gathered[0], reshaped(weights, flat), reshaped(gathered[1], flat), reshaped(x[2], flat)});
 }
 
 }  // namespace
@@ -69,7 +71,8 @@ const Rewrites& gather_fusion_rules() {
 
 Vars fuse_gathers(const Vars& outputs, const RewriteContext& context) {
   const SortedGraph graph(outputs);
-  return graph.uses<Scatter>() && graph.uses<Gather>() ? rewrite(outputs, {&gather_fusion_rules()[0]}, context) : outputs;
+  return graph.uses<Scatter>() && graph.uses<Gather>() ? rewrite(outputs, {&gather_fusion_rules()[0]}, context)
+                                                       : outputs;
 }
 
 }  // namespace tenon

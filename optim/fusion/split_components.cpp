@@ -1,7 +1,7 @@
 // Work on all pairs of short vectors is split into work on each of their components.
 //
-// The differences of 2,000 points in space have the shape [2000, 2000, 3], and rows of 3 fill no vector. As three values
-// of [2000, 2000, 1] they do, and the sum over the components is elementwise work that fuses with the rest:
+// The differences of 2,000 points in space have the shape [2000, 2000, 3], and rows of 3 fill no vector. As three
+// values of [2000, 2000, 1] they do, and the sum over the components is elementwise work that fuses with the rest:
 //
 //     sum(square(a - b), 2)    ->    square(a0 - b0) + square(a1 - b1) + square(a2 - b2)
 //
@@ -30,7 +30,8 @@ Shape of_one_component(const Shape& shape) { return with_item(shape, static_cast
 bool is_spread(const Var& value) {
   if (made_by<Broadcast>(value) == nullptr) return made_by<Full>(value) != nullptr;
   const Shape& source = operands_of(value)[0].shape();
-  return source.empty() || source.back() == 1 || least_expansion * element_count(source) <= element_count(value.shape());
+  return source.empty() || source.back() == 1 ||
+         least_expansion * element_count(source) <= element_count(value.shape());
 }
 
 Vars components_of_spread(const Var& value) {
@@ -41,7 +42,8 @@ Vars components_of_spread(const Var& value) {
   if (source.rank() == 0 || source.dim(-1) == 1) return Vars(count, expanded(source, shape));
   Vars components;
   for (std::size_t i = 0; i < count; ++i)
-    components.push_back(expanded(emit(Copy{}, {narrowed(source, source.rank() - 1, static_cast<std::int64_t>(i), 1)}), shape));
+    components.push_back(
+        expanded(emit(Copy{}, {narrowed(source, source.rank() - 1, static_cast<std::int64_t>(i), 1)}), shape));
   return components;
 }
 
@@ -64,8 +66,8 @@ ValueMap<bool> find_split(const SortedGraph& graph) {
   const auto from_operands = [&] {
     const auto can_split = [&](const Var& operand) { return splits[operand] || is_spread(operand); };
     for (const NodePtr& node : graph.order)
-      splits[*node] = node->op->traits().elementwise && !is_needed_whole[*node] && has_components(node->types[0].shape) &&
-                      std::ranges::all_of(node->operands, can_split);
+      splits[*node] = node->op->traits().elementwise && !is_needed_whole[*node] &&
+                      has_components(node->types[0].shape) && std::ranges::all_of(node->operands, can_split);
   };
   from_operands();
   is_needed_whole.fill(graph.outputs, true);
@@ -86,7 +88,9 @@ const Rewrites& splitting_rules() {
 
 Vars split_components(const Vars& outputs, const RewriteContext& context) {
   const SortedGraph graph(outputs);
-  const auto is_candidate = [](const NodePtr& node) { return node->op->is<Reduce>() && has_components(node->operands[0].shape()); };
+  const auto is_candidate = [](const NodePtr& node) {
+    return node->op->is<Reduce>() && has_components(node->operands[0].shape());
+  };
   if (!context.allows("split-components") || std::ranges::none_of(graph.order, is_candidate)) return outputs;
   ValueMap<bool> splits = find_split(graph);
   ValueMap<Vars> components;

@@ -166,7 +166,8 @@ const Rewrites& view_sinking_rules() {
   static const NeverDestroyed<Rewrites> rules{
       {"split-count", Accuracy::exact, "reshape", split_count,
        "a large arange in rows is the start of each row plus the position in it"},
-      {"reshape-last", Accuracy::exact, "", reshape_last, "f(reshape(x)) -> reshape(f(x)), towards work that could fuse"},
+      {"reshape-last", Accuracy::exact, "", reshape_last,
+       "f(reshape(x)) -> reshape(f(x)), towards work that could fuse"},
       {"negate-last", Accuracy::rounding, "sum", negate_last, "sum(-x) -> -sum(x)"},
   };
   return rules;

@@ -292,9 +292,11 @@ class Cases {
     });
     add("fused_blocks", float_dtypes(), {{{7, 3}}, {{2, 1, 3}}}, [](const Vars& x) {
       const Var rows = placeholder({x[0].dtype(), {"block0", 3}}), total = placeholder({x[0].dtype(), {1, 3}});
-      return emit_all(FusedBlocks{{{rows, total}, {-rows, total + sum(rows * rows, 0, keepdims)}}, {7}, {2}, 1, 2, 0}, x);
+      return emit_all(FusedBlocks{{{rows, total}, {-rows, total + sum(rows * rows, 0, keepdims)}}, {7}, {2}, 1, 2, 0},
+                      x);
     });
-    add(make_op(FusedScatter{}), float_dtypes(), {{{3, 2}}, {{4, 2}}, {{5}}, positions({5}, 0, 4), positions({5}, 0, 3)});
+    add(make_op(FusedScatter{}), float_dtypes(),
+        {{{3, 2}}, {{4, 2}}, {{5}}, positions({5}, 0, 4), positions({5}, 0, 3)});
     add(make_op(GroupedMatMul{false, 3}), float_dtypes(), {{{5, 2, 4}}, {{3, 4, 2}}, positions({5}, 0, 3)});
     add(make_op(GroupedMatMul{true, 3}), float_dtypes(), {{{5, 2, 4}}, {{5, 2, 3}}, positions({5}, 0, 3)});
   }
@@ -355,7 +357,8 @@ TEST(Catalog, OnlyLeavesAndTheOptimisersOpsLackAnRopAndABatchingRule) {
   for (const CatalogEntry& entry : primitive_catalog())
     if (!entry.differentiated) without.emplace(entry.prototype->name());
   EXPECT_EQ(without, (std::set<std::string>{"input", "shared", "constant", "full", "iota", "copy", "matmul", "fused",
-                                            "fused_rows", "fused_lanes", "fused_blocks", "fused_scatter", "grouped_matmul", "to_cpu", "to_gpu"}));
+                                            "fused_rows", "fused_lanes", "fused_blocks", "fused_scatter",
+                                            "grouped_matmul", "to_cpu", "to_gpu"}));
 }
 
 // ---- Each primitive ----

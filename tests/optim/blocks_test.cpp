@@ -176,9 +176,7 @@ TEST(Blocks, ALongSumKeepsItsDigits) {
 
 TEST(Blocks, RunInsideALoop) {
   const Var a = noisy({600, 20}, 1);
-  const auto step = [](const Vars& c, const Vars&) {
-    return Step{{c[0] + mean(sin(expand_dims(c[0], 1) - c[0]), 1)}};
-  };
+  const auto step = [](const Vars& c, const Vars&) { return Step{{c[0] + mean(sin(expand_dims(c[0], 1) - c[0]), 1)}}; };
   const Vars outputs{grad(sum(square(scan(step, {a}, {}, {.length = 2}).carry[0])), a)};
   const Planned planned(outputs);
   EXPECT_TRUE(planned.fires("fuse-blocks"));

@@ -1,10 +1,10 @@
 // Runs a FusedBlocks body as a program of its own on one block at a time, in the worker's scratch.
 //
-// A task is one block along the axes that every total has, and one slice of the blocks along the others. So no two tasks
-// add to the same place, and the order of every sum follows from the node alone.
+// A task is one block along the axes that every total has, and one slice of the blocks along the others. So no two
+// tasks add to the same place, and the order of every sum follows from the node alone.
 //
-// The length of a block along a ragged axis and along the window are sizes, so all blocks have one blueprint. There is a
-// program for each length that can occur. Windows are rounded up to a few widths to keep those few.
+// The length of a block along a ragged axis and along the window are sizes, so all blocks have one blueprint. There is
+// a program for each length that can occur. Windows are rounded up to a few widths to keep those few.
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/strided_copy.hpp"
@@ -41,7 +41,8 @@ struct BlockArray {
 struct BlocksPlan {
   BlocksPlan(const PlannedNode& planned, Execution execution)
       : node(planned.node), op(*node->op->as<FusedBlocks>()), totals(static_cast<std::size_t>(op.totals)) {
-    const Body body = op.body_for(block_shape(), op.window != 0 ? size_around(estimate(op.window), most_of(op.window), window_place) : 0);
+    const Body body = op.body_for(
+        block_shape(), op.window != 0 ? size_around(estimate(op.window), most_of(op.window), window_place) : 0);
     inputs = body.parameters.size() - totals;
     std::vector<Shape> strides;
     for (std::size_t i = 0; i < inputs; ++i) {
@@ -103,7 +104,8 @@ struct BlocksPlan {
   BlockArray& add_array(const Var& named, const Var& in_block, const Shape& strides) {
     BlockArray array{type_of(in_block), strides, Shape(op.extents.size() + 1, 0), 0};
     for (std::size_t axis = 0; axis < array.steps.size(); ++axis) {
-      const std::string name = axis < op.extents.size() ? FusedBlocks::name_of_axis(axis) : FusedBlocks::name_of_window();
+      const std::string name =
+          axis < op.extents.size() ? FusedBlocks::name_of_axis(axis) : FusedBlocks::name_of_window();
       for (std::size_t own = 0; own < strides.size(); ++own)
         if (names_in(named.shape()[own]).contains(name))
           array.steps[axis] = substitute(named.shape()[own], {{name, 1}}) * strides[own] * size_of(named.dtype());
@@ -128,8 +130,10 @@ struct BlockProgram {
       const BlockArray& array = plan.arrays[i];
       if (!array.is_staged) continue;
       const Extents shape = extents_at(array.type.shape, sizes), strides = extents_at(array.strides, sizes);
-      staged.push_back({i, workspace, std::nullopt, StridedCopy(shape, strides, dense_strides(shape), array.type.dtype)});
-      if (i < plan.inputs + plan.totals) staged.back().in.emplace(shape, dense_strides(shape), strides, array.type.dtype);
+      staged.push_back(
+          {i, workspace, std::nullopt, StridedCopy(shape, strides, dense_strides(shape), array.type.dtype)});
+      if (i < plan.inputs + plan.totals)
+        staged.back().in.emplace(shape, dense_strides(shape), strides, array.type.dtype);
       workspace += round_up(count_of(shape) * size_of(array.type.dtype), buffer_alignment);
     }
   }
@@ -142,7 +146,9 @@ struct BlockProgram {
 class BlockRunner {
  public:
   BlockRunner(std::shared_ptr<const BlocksPlan> of_class, Sizes sizes)
-      : plan_(std::move(of_class)), extents_(extents_at(plan_->op.extents, sizes)), window_(extent_at(plan_->op.window, sizes)) {
+      : plan_(std::move(of_class)),
+        extents_(extents_at(plan_->op.extents, sizes)),
+        window_(extent_at(plan_->op.window, sizes)) {
     const BlocksPlan& plan = *plan_;
     for (std::size_t axis = 0; axis < extents_.size(); ++axis)
       (plan.is_summed[axis] ? summed_blocks_ : separate_blocks_) *= blocks_along(axis);
@@ -153,7 +159,8 @@ class BlockRunner {
     for (std::size_t i = 0; i < plan.totals; ++i) {
       const Var& start = plan.node->operands[plan.inputs + i];
       const Extents shape = extents_at(start.shape(), sizes);
-      starts_.push_back(copy_kernel(shape, dense_strides(shape), extents_at(plan.first_totals[i], sizes), start.dtype()));
+      starts_.push_back(
+          copy_kernel(shape, dense_strides(shape), extents_at(plan.first_totals[i], sizes), start.dtype()));
     }
     for (std::int64_t width = window_unit; width < window_; width = round_up(width + width / 8, window_unit))
       widths_.push_back(width);
@@ -171,7 +178,8 @@ class BlockRunner {
 
   void run(const Launch& launch) const {
     for (std::size_t i = 0; i < starts_.size(); ++i) {
-      const std::array operands{launch.operands[plan_->inputs + i], launch.operands[plan_->in_launch[plan_->inputs + i]]};
+      const std::array operands{launch.operands[plan_->inputs + i],
+                                launch.operands[plan_->in_launch[plan_->inputs + i]]};
       starts_[i].run({operands.data(), nullptr, launch.workers});
     }
     const std::int64_t slices = plan_->op.slices;

@@ -181,7 +181,8 @@ Kernel scatter_kernel(const KernelRequest& request) {
     const RowSums sums(places.count(), room, size);
     const Places rows(request, 2, dense_strides(part_of(shape, 0, places.axes())));
     write.scratch_bytes = places.count() * size_of(i64) + sums.scratch_bytes();
-    with_float_type(dtype, [&]<class T>(T) { write.run = [=](const Launch& launch) { add_totals<T>(launch, rows, sums); }; });
+    with_float_type(dtype,
+                    [&]<class T>(T) { write.run = [=](const Launch& launch) { add_totals<T>(launch, rows, sums); }; });
   } else {
     with_type(dtype, [&]<class T>(T) {
       write.run = [=](const Launch& launch) { write_in_order<T>(launch, places, size, adds); };

@@ -25,8 +25,8 @@ struct SortedRow {
 
 template <class T>
 struct SortedRows {
-  const SortedRow<T>* rows;  // Followed by `rows_fetched_ahead` more.
-  const std::int64_t* ends;  // Of each group. The one before the first is 0.
+  const SortedRow<T>* rows;    // Followed by `rows_fetched_ahead` more.
+  const std::int64_t* ends;    // Of each group. The one before the first is 0.
   const std::int64_t* places;  // Of each group, or null if it is its own.
   T* result;
   std::int64_t width;
@@ -59,7 +59,8 @@ constexpr std::int64_t lanes_of = hn::MaxLanes(hn::ScalableTag<T>());
 
 // Puts the sum of some columns of the rows in `to`, or adds it. With 0 for `Vectors`, they fill part of one.
 template <int Vectors, class T>
-HWY_INLINE void sum_run(std::span<const SortedRow<T>> rows, std::int64_t column, std::int64_t columns, T* to, bool adds) {
+HWY_INLINE void sum_run(std::span<const SortedRow<T>> rows, std::int64_t column, std::int64_t columns, T* to,
+                        bool adds) {
   constexpr hn::ScalableTag<T> d;
   constexpr int count = std::max(Vectors, 1);
   hn::Vec<decltype(d)> sums[count];
@@ -69,12 +70,13 @@ HWY_INLINE void sum_run(std::span<const SortedRow<T>> rows, std::int64_t column,
     const auto weight = hn::Set(d, row.weight);
     TENON_UNROLLED for (int i = 0; i < count; ++i) {
       if (bytes_of<T>(i * lanes_of<T>) % buffer_alignment == 0) hwy::Prefetch(later + i * lanes_of<T>);
-      const auto term = Vectors == 0 ? partial_vector::load(d, elements, columns) : hn::LoadU(d, elements + i * lanes_of<T>);
+      const auto term =
+          Vectors == 0 ? partial_vector::load(d, elements, columns) : hn::LoadU(d, elements + i * lanes_of<T>);
       sums[i] = hn::MulAdd(weight, term, sums[i]);
     }
   }
   TENON_UNROLLED for (int i = 0; i < count; ++i)
-    partial_vector::put(d, sums[i], to + i * lanes_of<T>, Vectors == 0 ? columns : lanes_of<T>, adds);
+      partial_vector::put(d, sums[i], to + i * lanes_of<T>, Vectors == 0 ? columns : lanes_of<T>, adds);
 }
 
 template <int Vectors, class T>
@@ -123,8 +125,10 @@ HWY_EXPORT(f64_adder);
 
 template <class T>
 GroupAdder<T> group_adder() {
-  if constexpr (std::same_as<T, float>) return HWY_DYNAMIC_DISPATCH(f32_adder)();
-  else return HWY_DYNAMIC_DISPATCH(f64_adder)();
+  if constexpr (std::same_as<T, float>)
+    return HWY_DYNAMIC_DISPATCH(f32_adder)();
+  else
+    return HWY_DYNAMIC_DISPATCH(f64_adder)();
 }
 
 // The slot of a hash table that has the place, which gets one if it had none.
@@ -141,7 +145,8 @@ void add_elements(const RowsToAdd<T>& rows, std::int64_t count, std::span<double
   std::ranges::fill(totals, -0.0);
   for (std::int64_t row = 0; row < count; ++row)
     totals.data()[rows.places[row]] += static_cast<double>(*rows.elements_of(row, 1) * rows.weight_of(row));
-  std::transform(totals.begin(), totals.end(), rows.result, rows.result, [](double total, T old) { return T(old + total); });
+  std::transform(totals.begin(), totals.end(), rows.result, rows.result,
+                 [](double total, T old) { return T(old + total); });
 }
 
 }  // namespace
@@ -153,7 +158,8 @@ RowSums::RowSums(std::int64_t count, std::int64_t room, std::int64_t width)
       groups_(is_hashed_ ? static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(2 * count))) : room) {}
 
 std::int64_t RowSums::scratch_bytes() const {
-  return bytes_of<SortedRow<double>>(count_ + rows_fetched_ahead) + bytes_of<std::int64_t>((is_hashed_ ? 2 : 1) * groups_ + 2);
+  return bytes_of<SortedRow<double>>(count_ + rows_fetched_ahead) +
+         bytes_of<std::int64_t>((is_hashed_ ? 2 : 1) * groups_ + 2);
 }
 
 // A counting sort, which keeps the rows of each place in their order.
@@ -165,7 +171,9 @@ void RowSums::add(const RowsToAdd<T>& rows, std::byte* scratch, const Workers& w
   auto* sorted = reinterpret_cast<SortedRow<T>*>(scratch);
   auto* ends = reinterpret_cast<std::int64_t*>(sorted + count_ + rows_fetched_ahead) + 1;
   const std::span slots(ends + groups_ + 1, static_cast<std::size_t>(is_hashed_ ? groups_ : 0));
-  const auto group_of = [&](std::int64_t row) { return is_hashed_ ? slot_for(rows.places[row], slots) : rows.places[row]; };
+  const auto group_of = [&](std::int64_t row) {
+    return is_hashed_ ? slot_for(rows.places[row], slots) : rows.places[row];
+  };
   std::ranges::fill(slots, -1);
   std::fill_n(ends - 1, groups_ + 2, 0);
   for (std::int64_t row = 0; row < count_; ++row) ++ends[group_of(row) + 1];

@@ -1,5 +1,5 @@
-// Adds rows to the places that they are meant for. The rows are first sorted by place, so that each place has one writer,
-// and its total stays in registers.
+// Adds rows to the places that they are meant for. The rows are first sorted by place, so that each place has one
+// writer, and its total stays in registers.
 #pragma once
 
 #include "core/function_ref.hpp"

@@ -16,8 +16,9 @@ std::optional<AxisList> operand_axes(const Node& node, int axis) {
   const int count = static_cast<int>(node.operands.size());
   if (node.op->is<Gather>()) {
     const int of_positions = node.operands[1].rank();
-    return axis < of_positions ? with_item(AxisList(node.operands.size(), axis), 0, shared_axis)
-                               : with_item(AxisList(node.operands.size(), shared_axis), 0, axis - of_positions + count - 1);
+    return axis < of_positions
+               ? with_item(AxisList(node.operands.size(), axis), 0, shared_axis)
+               : with_item(AxisList(node.operands.size(), shared_axis), 0, axis - of_positions + count - 1);
   }
   if (node.op->is<Scatter>()) {
     if (axis < count - 2) return std::nullopt;
@@ -68,6 +69,8 @@ bool can_run_on_blocks(const Node& node) {
          std::ranges::any_of(axes, [&](int axis) { return operand_axes(node, axis).has_value(); });
 }
 
+VarSpan operands_in_blocks(const Node& node) { return node.operands.subspan(node.op->is<Scatter>() ? 1 : 0); }
+
 Axes::Axes(const Nodes& members) {
   members_.reserve(members.size());
   for (const NodePtr& node : members) add(*node);
@@ -104,7 +107,8 @@ void Axes::tie(int a, int b) {
 void Axes::add(const Node& node) {
   Member member{new_axes(node.types[0].shape), {}, {}};
   for (const Var& operand : node.operands) {
-    const auto inside = places_.find(node_of(operand).get());
+    const bool is_base = &operand < operands_in_blocks(node).data();
+    const auto inside = is_base ? places_.end() : places_.find(node_of(operand).get());
     if (inside != places_.end()) members_[inside->second].is_read = true;
     member.operands.push_back(inside != places_.end() ? members_[inside->second].result : new_axes(operand.shape()));
   }
@@ -170,7 +174,8 @@ void Axes::settle(const Node& node, Member& member) {
   const auto require_side = [&](int axis, const Dim& extent, const Shape& shared_by_blocks) {
     // A factor that leaves the cache is worth longer blocks, but not ones that are far larger than itself.
     const std::int64_t thickness = std::min(estimate(shared_by_blocks[0]), estimate(shared_by_blocks[1]));
-    const std::int64_t sides = element_count(shared_by_blocks) > tuning::cached_factor ? 2 * thickness / tuning::product_side : 1;
+    const std::int64_t sides =
+        element_count(shared_by_blocks) > tuning::cached_factor ? 2 * thickness / tuning::product_side : 1;
     require_length(axis, extent, std::clamp<std::int64_t>(sides, 1, tuning::most_product_sides) * tuning::product_side);
   };
   require_side(at(member.operands[0], last - 1), left.dim(-2), {right.dim(-2), right.dim(-1)});
@@ -230,6 +235,7 @@ bool Axes::is_total(const Node& member) const {
 
 bool Axes::is_divided(const Node& member) const {
   const Member& own = of(member);
+  if (member.op->is<Scatter>() && !is_total(member)) return false;
   return std::ranges::all_of(cut_, [&](int axis) { return contains(own.result, axis) || contains(own.summed, axis); });
 }
 

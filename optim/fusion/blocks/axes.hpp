@@ -16,6 +16,9 @@ namespace tenon::blocks {
 // Whether it can run on a block at all.
 bool can_run_on_blocks(const Node& node);
 
+// The operands that a block of it reads. A scatter is always a total, to which its base is added afterwards.
+VarSpan operands_in_blocks(const Node& node);
+
 class Axes {
  public:
   static constexpr int none = -1;  // For an extent of 1.

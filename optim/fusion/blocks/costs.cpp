@@ -16,7 +16,8 @@ namespace {
 double words_in(const Var& value) { return bytes_in(type_of(value)) / sizeof(float); }
 
 double cycles_to_store(const Var& value) {
-  return words_in(value) * (bytes_in(type_of(value)) < tuning::cached_bytes ? tuning::store_cached : tuning::store_in_memory);
+  return words_in(value) *
+         (bytes_in(type_of(value)) < tuning::cached_bytes ? tuning::store_cached : tuning::store_in_memory);
 }
 
 // Whether other kinds of fusion would leave its operands in memory.
@@ -24,8 +25,8 @@ bool reads_from_memory(const Node& member) {
   if (member.op->traits().elementwise || member.op->traits().view) return false;
   const Shape& shape = member.operands[0].shape();
   if (member.op->is<MatMul>())
-    return std::max({estimate(shape.back()), estimate(member.operands[0].dim(-2)), estimate(member.operands[1].dim(-1))}) >
-           tuning::short_axis;
+    return std::max({estimate(shape.back()), estimate(member.operands[0].dim(-2)),
+                     estimate(member.operands[1].dim(-1))}) > tuning::short_axis;
   const AxisList reduced = member.op->reduced_axes();
   if (reduced.empty()) return member.op->is<Scatter>();
   return element_count(part_of(shape, static_cast<std::size_t>(reduced.front()))) > tuning::short_axis;
@@ -80,7 +81,9 @@ std::optional<std::string_view> objection_to(const Work& work, Regions& regions)
       if (!is_member[source] && loses_epilogue && regions.facts[operand].users == 1) spent += cycles_to_store(operand);
       const bool has_own_kernel = !op_of(source).traits().elementwise && !loses_epilogue;
       const bool would_be_stored = reads_from_memory(*member) || (has_own_kernel && made_by<Gather>(source) != nullptr);
-      if (!is_member[source] || !is_large(type_of(source)) || !would_be_stored || std::exchange(is_counted[source], true)) continue;
+      if (!is_member[source] || !is_large(type_of(source)) || !would_be_stored ||
+          std::exchange(is_counted[source], true))
+        continue;
       saved += cycles_to_store(source);
       // A block that overflows the L2 cache still goes through the last one.
       if (work.axes.block_elements() > tuning::cached_factor) spent += words_in(source) * tuning::store_cached;
@@ -108,8 +111,9 @@ int slices_for(const Work& work) {
   if (total_bytes == 0) return 1;
   summed_blocks = visits_to(in_all_totals, work.axes);
   const double separate_blocks = work.axes.blocks() / summed_blocks;
-  const double affordable = std::min(tuning::share_for_slices * cycles / (total_bytes / sizeof(float) * tuning::store_cached),
-                                     tuning::most_slice_bytes / total_bytes);
+  const double affordable =
+      std::min(tuning::share_for_slices * cycles / (total_bytes / sizeof(float) * tuning::store_cached),
+               tuning::most_slice_bytes / total_bytes);
   const double wanted = std::min({summed_blocks, tuning::enough_tasks / separate_blocks, affordable});
   // Two tasks at least, and a number that threads share evenly.
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max({wanted, 2 / separate_blocks, 1.0}))));

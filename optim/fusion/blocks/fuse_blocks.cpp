@@ -97,10 +97,9 @@ class NodeMaker {
     return found != known.end() ? *found : known.emplace_back(add_parameter(value, type));
   }
 
-  // A scatter that is a total adds to that, and not to its own base.
   Vars operands_of_member(const Node& member) {
     Vars x = inner_[member.operands];
-    for (std::size_t i = member.op->is<Scatter>() && axes_.is_total(member) ? 1 : 0; i < x.size(); ++i)
+    for (std::size_t i = x.size() - operands_in_blocks(member).size(); i < x.size(); ++i)
       if (!is_set(x[i]))
         x[i] = from_outside(member.operands[i], in_block(type_of(member.operands[i]), axes_.of_operand(member, i)));
     return x;
@@ -118,11 +117,12 @@ class NodeMaker {
   void add_total(const Node& member, const Vars& operands) {
     const Site site(member.origin);
     const Type type{dtype_of_total(member), member.types[0].shape};
-    const Var start = full(identity_of(combine_of(member)), {type.dtype, joined(Shape{op_.slices}, type.shape)}, Typing::strong);
+    const Var start =
+        full(identity_of(combine_of(member)), {type.dtype, joined(Shape{op_.slices}, type.shape)}, Typing::strong);
     const Var so_far = add_parameter(start, in_block(type, axes_.of_result(member)));
-    op_.body.results.push_back(member.op->is<Scatter>()
-                                   ? remade(member, with_item(operands, 0, so_far))
-                                   : combined(combine_of(member), so_far, as_dtype(remade(member, operands), type.dtype)));
+    op_.body.results.push_back(member.op->is<Scatter>() ? remade(member, with_item(operands, 0, so_far))
+                                                        : combined(combine_of(member), so_far,
+                                                                   as_dtype(remade(member, operands), type.dtype)));
     ++op_.totals;
   }
 
@@ -196,6 +196,7 @@ class Fuser {
       if (std::exchange(is_needed_[value], true)) continue;
       if (const std::size_t home = regions_.facts[value].home; home != 0 && home <= deciding_) {
         wanted_[home].push_back(value);
+        if (made_by<Scatter>(value) != nullptr) values.push_back(operands_of(value)[0]);
       } else {
         values.insert(values.end(), operands_of(value).begin(), operands_of(value).end());
       }
@@ -215,7 +216,7 @@ class Fuser {
           regions_.facts[value].is_transient && (op_of(value).traits().view || regions_.is_blown_up(value));
       if (!is_read[value] || !(region.axes.is_divided(**member) || is_repeated)) continue;
       work.members.push_back(*member);
-      is_read.fill((*member)->operands, true);
+      is_read.fill(operands_in_blocks(**member), true);
     }
     std::ranges::reverse(work.members);
     return work;
@@ -225,7 +226,6 @@ class Fuser {
   Vars decide(std::size_t index) {
     const Work work = work_of(index);
     const Site site(work.members.back()->origin);
-    if (getenv("DBG")) { fprintf(stderr, "region %zu block %g blocks %g results %zu: %s:", index, work.axes.block_elements(), work.axes.blocks(), work.results.size(), std::string(objection_to(work, regions_).value_or("OK")).c_str()); for (auto& m : work.members) if (!m->op->traits().view) fprintf(stderr, " %s%s", std::string(m->op->name()).c_str(), regions_.facts[*m].home == index ? "*" : ""); fprintf(stderr, "\n"); } // DBG
     if (const std::optional<std::string_view> objection = objection_to(work, regions_)) {
       decline_for("fuse-blocks", *objection);
     } else {
@@ -247,7 +247,7 @@ class Fuser {
   const Vars& outputs_;
   const RewriteContext& context_;
   Regions regions_;
-  std::vector<Vars> wanted_;  // Of each region, counted from 1.
+  std::vector<Vars> wanted_;                                        // Of each region, counted from 1.
   std::size_t deciding_ = std::numeric_limits<std::size_t>::max();  // The regions up to this one are still open.
   ValueMap<bool> is_needed_;
   ValueMap<Var> replacements_;

@@ -26,8 +26,8 @@ bool meets_large_value(const Node& node) {
                                                         [](const Var& operand) { return is_large(type_of(operand)); });
 }
 
-// Each block packs the factors that it shares with others again, so a product does better as a kernel of its own. Unless
-// such a factor is tiny, or one of its three values dwarfs the others. In a batch, fewer blocks share one.
+// Each block packs the factors that it shares with others again, so a product does better as a kernel of its own.
+// Unless such a factor is tiny, or one of its three values dwarfs the others. In a batch, fewer blocks share one.
 bool product_suits_blocks(const Var& left, const Var& right, const Shape& result) {
   std::array sizes{size_of_value(left), size_of_value(right), element_count(result)};
   std::ranges::sort(sizes);
@@ -113,13 +113,16 @@ class Finder {
     if (own.is_transient || is_view || try_to_join(node)) return;
     // Plain elementwise work is left outside, where a later anchor may still draw it into an earlier region.
     const std::optional<Nodes> alone = members_for(node, 0);
-    const auto is_plain = [](const NodePtr& member) { return member->op->traits().elementwise || member->op->traits().view; };
+    const auto is_plain = [](const NodePtr& member) {
+      return member->op->traits().elementwise || member->op->traits().view;
+    };
     if (alone && (could_be_transient || !std::ranges::all_of(*alone, is_plain))) start_region(node, *alone);
   }
 
   bool can_repeat(const Var& value) {
     const Facts& own = facts_[value];
-    const double affordable = std::min(bytes_in(type_of(value)) * tuning::cycles_per_blown_up_byte, tuning::most_repeated_blown_up);
+    const double affordable =
+        std::min(bytes_in(type_of(value)) * tuning::cycles_per_blown_up_byte, tuning::most_repeated_blown_up);
     if (regions_.is_blown_up(value) && own.cycles <= affordable) return true;
     return own.users == 1 || (own.cycles <= tuning::most_repeated && own.reads < 2);
   }
@@ -139,23 +142,25 @@ class Finder {
       own.sources = std::max(own.sources, used.is_transient ? used.sources : stored);
       if (!used.is_transient) continue;
       own.chain = std::max(own.chain, used.chain + 1);
-      if (is_float(operand.dtype()) && regions_.is_blown_up(operand)) least_of_blown_up = std::min(least_of_blown_up, used.sources);
+      if (is_float(operand.dtype()) && regions_.is_blown_up(operand))
+        least_of_blown_up = std::min(least_of_blown_up, used.sources);
     }
     // Scores are no less blown up for meeting a bias or a mask that is stored anyway.
     own.sources = std::min(own.sources, least_of_blown_up);
   }
 
-  // What an anchor would add to a region, or with 0 to a new one: itself, its transient ancestors, and all else that lies
-  // between it and the region.
+  // What an anchor would add to a region, or with 0 to a new one: itself, its transient ancestors, and all else that
+  // lies between it and the region.
   std::optional<Nodes> members_for(const NodePtr& anchor, std::size_t region) {
     Nodes found{anchor};
     std::unordered_set<const Node*> seen;
     for (std::size_t next = 0; next < found.size(); ++next)
-      for (const Var& operand : found[next]->operands) {
+      for (const Var& operand : operands_in_blocks(*found[next])) {
         const Facts& used = facts_[operand];
         const bool is_member = region != 0 && used.latest == region, lies_between = region != 0 && used.level == region;
         if (is_member || !(used.is_transient || lies_between) || !seen.insert(node_of(operand).get()).second) continue;
-        if (!suits_[*node_of(operand)] || found.size() == tuning::most_members) return std::nullopt;
+        if (!suits_[*node_of(operand)] || made_by<Scatter>(operand) != nullptr || found.size() == tuning::most_members)
+          return std::nullopt;
         found.push_back(node_of(operand));
       }
     return sorted(std::move(found));
@@ -168,7 +173,8 @@ class Finder {
 
   bool try_to_join(const NodePtr& anchor) {
     const std::optional<Nodes> alone = members_for(anchor, 0);
-    std::size_t index = facts_[*anchor].level;
+    std::size_t index = 0;
+    for (const Var& operand : operands_in_blocks(*anchor)) index = std::max(index, facts_[operand].level);
     for (const NodePtr& member : alone.value_or(Nodes())) index = std::max(index, facts_[*member].latest);
     const std::optional<Nodes> added = index != 0 ? members_for(anchor, index) : std::nullopt;
     if (!alone || !added) return false;
@@ -198,7 +204,9 @@ class Finder {
 
   void settle_in(std::size_t region, const NodePtr& anchor, const Nodes& added) {
     for (const NodePtr& member : added) facts_[*member].latest = region;
-    facts_[*anchor].home = facts_[*anchor].level = region;
+    Facts& own = facts_[*anchor];
+    own.home = region;
+    own.level = std::max(own.level, region);
   }
 
   Regions& regions_;

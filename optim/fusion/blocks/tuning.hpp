@@ -17,7 +17,8 @@ inline constexpr double block = 8 << 10, block_with_products = 32 << 10;
 inline constexpr double largest_cached_block = 64 << 10;
 // Fewer blocks than the first are no cut. Fewer than the second are hard for threads to share evenly.
 inline constexpr double least_blocks = 4, least_shared_blocks = 16;
-// The least that a block has along an axis of a product, along the innermost axis, and along one that a large total sums.
+// The least that a block has along an axis of a product, along the innermost axis, and along one that a large total
+// sums.
 inline constexpr std::int64_t product_side = 64, innermost_run = 64, summed_run = 16;
 inline constexpr double small_total = 64;
 // A factor of a product stays in the L1 cache up to the first of these, and in L2 up to the second.

@@ -55,7 +55,8 @@ Number elementwise_result(const Node& node, const std::vector<Number>& x) {
   if (!is_float(node.types[0].dtype)) return std::nullopt;
   if (std::ranges::all_of(x, &Number::has_value)) {
     Vars numbers;
-    for (std::size_t i = 0; i < x.size(); ++i) numbers.push_back(full(x[i].value_or(0), {node.operands[i].dtype(), {}}));
+    for (std::size_t i = 0; i < x.size(); ++i)
+      numbers.push_back(full(x[i].value_or(0), {node.operands[i].dtype(), {}}));
     return evaluate({{}, outputs_of(make_node(node.op, numbers))}, {})[0].to_vector<double>()[0];
   }
   const bool multiplies = is_function(op, Fn::multiply) || is_function(op, Fn::absorbing_multiply);
@@ -143,7 +144,8 @@ class Hidden {
 Var furthest_shown(const Masked& masked, const Axes& axes, int along, const Var& distances) {
   const Var& mask = masked.mask;
   const Var shows = mask.dtype() == boolean ? mask : mask != -infinity;
-  const Var spread = expanded(reshaped(distances, with_item(Shape(mask.shape().size(), 1), along, mask.dim(along))), mask.shape());
+  const Var spread =
+      expanded(reshaped(distances, with_item(Shape(mask.shape().size(), 1), along, mask.dim(along))), mask.shape());
   const Var of_rows =
       reduced(Combine::max, masked.shows_if_true ? where(shows, spread, -1) : where(shows, -1, spread), {along});
   Var most = where(of_rows < 0, full(mask.dim(along) - 1, type_of(of_rows), Typing::strong), of_rows);
@@ -160,7 +162,9 @@ Var furthest_shown(const Masked& masked, const Axes& axes, int along, const Var&
 SkippingWindow window_of(const Masked& masked, const Axes& axes, int axis) {
   const int along = position_in(axes.of_result(*masked.member), axis);
   const Var final = full(axes[axis].extent - 1, {i64, {}}, Typing::strong), positions = arange(axes[axis].extent);
-  const auto furthest = [&](const Var& distances) { return furthest_shown(masked, axes, along, as_dtype(distances, f32)); };
+  const auto furthest = [&](const Var& distances) {
+    return furthest_shown(masked, axes, along, as_dtype(distances, f32));
+  };
   Shape extents;
   for (const int cut : axes.cut()) extents.push_back(axes[cut].extent);
   return {axis, expanded(final - furthest(final - positions), extents), expanded(furthest(positions), extents)};

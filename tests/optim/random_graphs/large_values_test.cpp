@@ -94,8 +94,8 @@ TEST(RandomGraphs, OfLargeValuesKeepTheirResultsInBlocks) {
     in_blocks += planned.count("fused_blocks") > 0 ? 1 : 0;
     const Tensors found = planned.run(), plain = values_of(outputs, {.optimize = Optimize::none});
     for (std::size_t i = 0; i < found.size(); ++i) {
-      // Derivatives of means are tiny, so they are compared at their own scale.
-      const Var scale = amax(abs(fed(plain[i]))) + 1e-7;
+      // Derivatives of means are tiny, so they are compared at their own scale. Some are 0 but for rounding.
+      const Var scale = amax(abs(fed(plain[i]))) + 1e-5;
       expect_close(value_of(fed(found[i]) / scale), value_of(fed(plain[i]) / scale), 1e-7);
     }
   }
