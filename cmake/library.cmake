@@ -29,7 +29,7 @@ target_link_libraries(tenon_objects PRIVATE ${tenon_dependencies} Eigen3::Eigen 
 # The first two change no result, and let loops vectorise.
 target_compile_options(tenon_objects PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
 # Fusing must not change how a product and a sum round. Loops that call the C library are known not to vectorise.
-set_source_files_properties(backends/cpu/interpreter/vector_loops.cpp PROPERTIES
+set_source_files_properties(backends/cpu/interpreter/vector_loops.cpp backends/cpu/interpreter/math_loops.cpp PROPERTIES
                             COMPILE_OPTIONS "-ffp-contract=off;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 # Outside the code that works on elements, more optimisation costs build time and gains little: see docs/installing.md.
 set(element_sources ${sources})

@@ -2,11 +2,13 @@
 
 #include <hwy/targets.h>
 
+#include <bit>
 #include <cstdlib>
 
 #include "backends/cpu/interpreter/scalars.hpp"
 #include "backends/cpu/interpreter/tiles.hpp"
 #include "backends/cpu/jit/machine_code.hpp"
+#include "backends/cpu/jit/tuning.hpp"
 #include "backends/cpu/tuning.hpp"
 
 namespace tenon::cpu {
@@ -36,6 +38,17 @@ bool is_better_interpreted(const ir::Instance& instance) {
          estimate(grid.rbegin()[1]) >= tuning::routines::many_rows && cost >= tuning::routines::cost_worth_packing;
 }
 
+// A power of two, so that grids of many sizes share their code.
+int longest_step(const ir::Instance& instance) {
+  if (!ir::is_vectorisable(instance.routine)) return 0;
+  const Shape grid = instance.grid();
+  double points = 1;
+  for (const Dim& extent : grid) points *= static_cast<double>(estimate(extent));
+  if (points < jit::tuning::least_points || ir::cost_of(instance.routine) > jit::tuning::most_repeated_cost) return 0;
+  const std::int64_t row = std::min(estimate(grid.back()), jit::tuning::longest_step);
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(row)));
+}
+
 }  // namespace
 
 bool can_run_machine_code() { return environment_allows_machine_code() && instruction_set() && jit::is_available(); }
@@ -45,7 +58,7 @@ Executable::Executable(ir::Instance instance, Execution execution) {
   const ir::Routine& routine = code->instance.routine;
   const std::optional<jit::InstructionSet> target = instruction_set();
   if (execution == Execution::machine_code && target && !is_better_interpreted(code->instance))
-    code->run = jit::machine_code_for(routine, *target);
+    code->run = jit::machine_code_for(routine, *target, longest_step(code->instance));
   code->is_machine_code = code->run != nullptr;
   if (code->is_machine_code) {
     code->scratch_bytes = routine.scratch_bytes;

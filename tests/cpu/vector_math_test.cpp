@@ -24,9 +24,7 @@
   ROW(erf, std::erf(x))                                                                    \
   ROW(erfc, std::erfc(x))                                                                  \
   ROW(gelu, x < -1e4 ? -0.0L : x * std::erfc(-x / std::numbers::sqrt2_v<long double>) / 2) \
-  ROW(silu, x < -1e4 ? -0.0L : x / (1 + std::exp(-x)))                                     \
-  ROW(sin, std::sin(x))                                                                    \
-  ROW(cos, std::cos(x))
+  ROW(silu, x < -1e4 ? -0.0L : x / (1 + std::exp(-x)))
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {

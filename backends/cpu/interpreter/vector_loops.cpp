@@ -1,14 +1,15 @@
-// Most of these are the table's scalar formula in a loop that the compiler vectorises for each instruction set.
-// The functions that would call the C library instead have Highway bodies.
+// These are the table's scalar formulas, in loops that the compiler vectorises for each instruction set. The functions
+// that would call the C library are in math_loops.cpp.
 #include "backends/cpu/interpreter/vector_loops.hpp"
 
 #include <tenon/tensor.hpp>
 
+#include "backends/cpu/math/function_list.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/interpreter/vector_loops.cpp"
 #include <hwy/foreach_target.h>
-
-#include "backends/cpu/math/vector_math-inl.hpp"
+#include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -20,7 +21,7 @@ using Bytes = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
 
 template <class T>
 HWY_INLINE Bytes<T>* row_of(const Source& array, std::int64_t row) {
-  return reinterpret_cast<Bytes<T>*>(const_cast<std::byte*>(array.data)) + row * array.row;
+  return array.row_at<Bytes<T>>(row);
 }
 
 template <class Out, class A, class B, class C, class Formula>
@@ -81,51 +82,22 @@ struct Choosing {
   }
 };
 
-template <Fn F>
-struct VectorBody;
-#define VECTOR_MATH(name)                                            \
-  template <>                                                        \
-  struct VectorBody<Fn::name> {                                      \
-    template <class D>                                               \
-    static HWY_INLINE hn::Vec<D> of(D d, hn::Vec<D> x, hn::Vec<D>) { \
-      return vector_math::name(d, x);                                \
-    }                                                                \
-  };
-TENON_UNARY_POLYNOMIALS(VECTOR_MATH)
-#undef VECTOR_MATH
-
-template <>
-struct VectorBody<Fn::times_sigmoid> {
-  template <class D>
-  static HWY_INLINE hn::Vec<D> of(D d, hn::Vec<D> a, hn::Vec<D> b) {
-    return vector_math::times_sigmoid(d, a, b);
-  }
-};
-
-template <Fn F, class T>
-void each_vector(const Source& out, const Source& a, const Source& b, const Source&, std::int64_t rows,
-                 std::int64_t columns) {
-  const hn::CappedTag<T, unit> d;
-  for (std::int64_t row = 0, a_mask = a.mask, b_mask = b.mask; row < rows; ++row) {
-    const T *first = row_of<T>(a, row), *second = row_of<T>(b, row);
-    T* y = row_of<T>(out, row);
-    for (std::int64_t i = 0; i < columns; i += static_cast<std::int64_t>(Lanes(d)))
-      StoreU(VectorBody<F>::of(d, LoadU(d, first + (i & a_mask)), LoadU(d, second + (i & b_mask))), d, y + i);
-  }
+constexpr bool is_polynomial(Fn fn) {
+#define TENON_IS(name) fn == Fn::name ||
+  return TENON_UNARY_POLYNOMIALS(TENON_IS) TENON_BINARY_POLYNOMIALS(TENON_IS) false;
 }
 
 template <Fn F, class T>
 constexpr VectorLoop loop_for() {
-  if constexpr (!accepts(info_of(F).domain, tenon::detail::dtype_for<T>())) {
+  if constexpr (!accepts(info_of(F).domain, tenon::detail::dtype_for<T>()) || (std::floating_point<T> && is_polynomial(F))) {
     return nullptr;
-  } else if constexpr (requires { sizeof(VectorBody<F>); }) {
-    return each_vector<F, T>;
   } else {
     return each_element<scalar::Result<F, T>, T, T, T, Applying<F>>;
   }
 }
 
 VectorLoop function_loop(Fn fn, DType dtype) {
+  if (const VectorLoop loop = is_float(dtype) ? math_loop(fn, dtype) : nullptr) return loop;
   return with_type(dtype, [&]<class T>(T) { return with_function(fn, []<Fn F>() { return loop_for<F, T>(); }); });
 }
 

@@ -12,6 +12,11 @@ inline constexpr std::int64_t unit = 32;
 struct Source {
   const std::byte* data;
   std::int64_t row, mask;
+
+  template <class T>
+  T* row_at(std::int64_t i) const {
+    return reinterpret_cast<T*>(const_cast<std::byte*>(data)) + i * row;
+  }
 };
 inline constexpr std::int64_t varying = -1, uniform = unit - 1;
 
@@ -24,6 +29,15 @@ VectorLoop function_loop(Fn fn, DType dtype);
 VectorLoop pair_loop(Fn inner, Fn outer, bool swapped, DType dtype);
 VectorLoop cast_loop(DType to, DType from);
 VectorLoop where_loop(DType dtype);
+
+// What function_loop gives for floats, if backends/cpu/math has the function; else null.
+VectorLoop math_loop(Fn fn, DType dtype);
+
+// Computes a function's rare case for machine code. `vectors` has `count` elements of the first operand, which the
+// results replace, and `largest_vector_bytes` further on those of the second.
+using RareCase = void (*)(std::byte* vectors, std::int64_t count) noexcept;
+inline constexpr int largest_vector_bytes = 64;
+RareCase rare_case_of(Fn fn, DType dtype);
 
 // The Highway target that these loops are for.
 std::int64_t chosen_target();

@@ -100,7 +100,40 @@ void store_packed(Emitter& e, const x86::Mem& to, const x86::Vec& value) {
   e.cc.emit(e.width == 8 ? Inst::kIdVmovq : Inst::kIdVmovd, sized(to, e.width), packed);
 }
 
+// The first `count` elements, of 4 or 8 bytes, as a piece for each bit of the count. AVX2 has a masked store, but on
+// AMD's processors that takes several times as long.
+void store_first(Emitter& e, const x86::Mem& to, const Vector& value, const x86::Gp& count) {
+  const x86::Vec rest = e.copy_of(value).operand.as<x86::Vec>();
+  const x86::Gp place = pointer_to(e, to);
+  for (int piece = e.width / 2; piece > 0; piece /= 2) {
+    const int bytes = piece * value.element_bytes;
+    const asmjit::Label skip = e.cc.newLabel();
+    e.cc.test(count, piece);
+    e.cc.jz(skip);
+    e.cc.emit(bytes == 16 ? Inst::kIdVmovups : bytes == 8 ? Inst::kIdVmovsd : Inst::kIdVmovss, sized(x86::ptr(place), bytes), rest.xmm());
+    if (piece > 1) {
+      bytes == 16 ? e.cc.vperm2f128(rest.ymm(), rest.ymm(), rest.ymm(), 1) : e.cc.emit(Inst::kIdVunpckhpd, rest, rest, rest);
+      e.cc.add(place, bytes);
+    }
+    e.cc.bind(skip);
+  }
+}
+
 }  // namespace
+
+Strided advanced(Emitter& e, const Strided& elements, int count) {
+  if (count == 0) return elements;
+  Strided moved = elements;
+  const std::int64_t step = count * size_of(elements.dtype), bytes = elements.stride.value_or(0) * step;
+  if (elements.stride && std::in_range<std::int32_t>(elements.first.offset() + bytes)) {
+    moved.first.addOffset(bytes);
+  } else {
+    const x86::Gp distance = e.cc.newInt64();
+    elements.stride ? e.cc.mov(distance, bytes) : e.cc.imul(distance, elements.unknown_stride, step);
+    moved.first = x86::ptr(pointer_to(e, elements.first), distance);
+  }
+  return moved;
+}
 
 Vector load(Emitter& e, const Strided& from, const Present& present) {
   const Vector to = e.fresh(from.dtype == boolean ? u8 : from.dtype);
@@ -138,8 +171,7 @@ void store(Emitter& e, const Strided& to, const Vector& value, const Present& pr
                           : Inst::kIdVmovupd,
               run, from);
   } else if (to.stride == 1 && present.mask && !is_bytes) {
-    e.cc.emit(is_narrow ? Inst::kIdVmaskmovps : Inst::kIdVmaskmovpd, run,
-              e.resized(*present.mask, plain.element_bytes).operand, from);
+    store_first(e, to.first, plain, present.count);
   } else if (e.is_avx512 && can_gather(e, to)) {
     const x86::Mem places = scattered(e, to);
     const x86::Reg mask = mask_to_use_up(e, present, plain.element_bytes);

@@ -19,6 +19,9 @@ struct Present {
   x86::Gp count = {};
 };
 
+// The vector that starts so many elements further on.
+Strided advanced(Emitter& e, const Strided& elements, int count);
+
 Vector load(Emitter& e, const Strided& from, const Present& present);
 void store(Emitter& e, const Strided& to, const Vector& value, const Present& present);
 

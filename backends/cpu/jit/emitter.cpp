@@ -2,29 +2,18 @@
 
 #include <cstring>
 
-#include "backends/cpu/interpreter/scalars.hpp"
-
 namespace tenon::cpu::jit {
 namespace {
 
-constexpr int largest_vector_bytes = 64, smallest_vector_bytes = 16;
+constexpr int smallest_vector_bytes = 16;
 
 int element_bytes_of(DType dtype) { return size_of(dtype) == 8 ? 8 : 4; }
 
-// The operands are in the first two of three vectors on the stack, and the results go to the third.
-void on_each_element(VectorLoop loop, std::byte* vectors, std::int64_t count, std::int64_t operand_bytes,
-                     std::int64_t result_dtype) noexcept {
-  const auto dtype = static_cast<DType>(result_dtype);
-  const auto operand = [&](std::int64_t offset) {
-    ir::Word word = 0;
-    std::memcpy(&word, vectors + offset, static_cast<std::size_t>(operand_bytes));
-    return word;
-  };
-  for (std::int64_t i = 0, result_bytes = element_bytes_of(dtype); i < count; ++i) {
-    const ir::Word result = on_one_element(loop, operand(i * operand_bytes),
-                                           operand(largest_vector_bytes + i * operand_bytes), 0, size_of(dtype));
-    std::memcpy(vectors + 2 * std::int64_t{largest_vector_bytes} + i * result_bytes, &result,
-                static_cast<std::size_t>(result_bytes));
+// The results replace the first operand. A u8 is the low byte of its element, whose others stay 0.
+void on_each_element(std::byte* vectors, std::int64_t count, std::int64_t element_bytes, VectorLoop loop) noexcept {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Source a{vectors + i * element_bytes, 0, varying}, b{a.data + largest_vector_bytes, 0, varying};
+    loop(a, a, b, b, 1, 1);
   }
 }
 
@@ -34,7 +23,7 @@ Emitter::Emitter(x86::Compiler& compiler, InstructionSet instruction_set, int el
     : cc(compiler),
       is_avx512(instruction_set == InstructionSet::avx512),
       width(elements),
-      spare_(compiler.newStack(3 * largest_vector_bytes, smallest_vector_bytes)) {}
+      spare_(compiler.newStack(2 * largest_vector_bytes, smallest_vector_bytes)) {}
 
 Vector Emitter::fresh(DType dtype, int element_bytes) {
   if (element_bytes == 0) element_bytes = element_bytes_of(dtype);
@@ -53,7 +42,7 @@ Vector Emitter::constant(DType dtype, ir::Word word) {
   copies.fill(element_bytes == 8 ? word : (word << 32U) | static_cast<std::uint32_t>(word));
   const int bytes = is_avx512 && dtype == boolean ? 2 : std::max(width * element_bytes, smallest_vector_bytes);
   return {cc.newConst(asmjit::ConstPoolScope::kLocal, copies.data(), static_cast<std::size_t>(bytes)), dtype,
-          element_bytes};
+          element_bytes, word == 0};
 }
 
 Vector Emitter::number(DType dtype, double value) {
@@ -116,6 +105,12 @@ void Emitter::emit(asmjit::InstId id, const Vector& result, std::initializer_lis
   }
   if (immediate) operands.at(count++) = asmjit::Imm(*immediate);
   cc.emitOpArray(id, operands.data(), count);
+  offer_turn();
+}
+
+// Nothing here holds the flags or a spare vector across an `emit`, so other code can go after any but a rare case's.
+void Emitter::offer_turn() {
+  if (interleaver != nullptr && !is_in_rare_case_) interleaver->take_turns();
 }
 
 Vector Emitter::op(asmjit::InstId id, DType dtype, std::initializer_list<Vector> sources,
@@ -149,6 +144,17 @@ Vector Emitter::multiply_add(BySize ids, const Vector& a, const Vector& b, const
   return {once("multiply_add", {asmjit::Imm(id), a.operand, b.operand, c.operand}, compute), a.dtype, a.element_bytes};
 }
 
+Vector Emitter::polynomial(const Vector& x, std::span<const double> coefficients) {
+  const auto compute = [&] {
+    const Vector sum = copy_of(number(x.dtype, coefficients.back()));
+    for (std::size_t i = coefficients.size() - 1; i-- > 0;)
+      emit(x.dtype == f32 ? Inst::kIdVfmadd213ps : Inst::kIdVfmadd213pd, sum, {x, number(x.dtype, coefficients[i])}, {});
+    return sum.operand;
+  };
+  const std::string_view kind(reinterpret_cast<const char*>(coefficients.data()), coefficients.size_bytes());
+  return {once(kind, {x.operand}, compute), x.dtype, x.element_bytes};
+}
+
 Vector Emitter::logic(asmjit::InstId on_k, asmjit::InstId on_vectors, const Vector& a, const Vector& b) {
   return op(is_k(a) ? on_k : on_vectors, a.dtype, {a, resized(b, a.element_bytes)});
 }
@@ -172,6 +178,8 @@ Vector Emitter::compare(Fn fn, const Vector& a, const Vector& b) {
 
 Vector Emitter::select(const Vector& condition, const Vector& then, const Vector& otherwise) {
   if (then.dtype == boolean) return either(both(condition, then), second_only(condition, otherwise));
+  if (!is_avx512 && otherwise.is_zero) return both(then, resized(condition, then.element_bytes));
+  if (!is_avx512 && then.is_zero) return second_only(resized(condition, then.element_bytes).as(then.dtype), otherwise);
   const bool is_narrow = then.element_bytes == 4;
   const auto compute = [&] {
     const x86::Reg mask = in_register(resized(condition, then.element_bytes));
@@ -220,29 +228,96 @@ Vector Emitter::resized(const Vector& x, int element_bytes) {
   return {once("resized", {x.operand}, compute), dtype, element_bytes};
 }
 
+Vector Emitter::select_rarely(const Vector& mask, FunctionRef<Vector()> rare, const Vector& usual) {
+  const auto compute = [&] {
+    const Vector result = copy_of(usual);
+    const asmjit::Label done = cc.newLabel();
+    const x86::Gp bits = bits_of(mask);
+    cc.test(bits, bits);
+    cc.jz(done);
+    const Scope scope(*this);
+    const bool was_in_rare_case = std::exchange(is_in_rare_case_, true);
+    move(result, select(mask, rare(), result));
+    is_in_rare_case_ = was_in_rare_case;
+    cc.bind(done);
+    return result.operand;
+  };
+  return {once("rarely", {mask.operand, usual.operand}, compute), usual.dtype, usual.element_bytes};
+}
+
+Vector Emitter::half_of(const Vector& whole, std::size_t half) {
+  const x86::Reg from = in_register(whole);
+  if (half == 0 && is_k(whole)) return {from, boolean, 4};
+  if (half == 0) return {is_avx512 ? x86::Vec(from.as<x86::Vec>().ymm()) : from.as<x86::Vec>().xmm(), whole.dtype, 4};
+  const Width halved(*this, width / 2);
+  const auto compute = [&] {
+    const Vector upper = fresh(whole.dtype, 4);
+    const asmjit::InstId extract = is_avx512 ? Inst::kIdVextractf64x4 : Inst::kIdVextractf128;
+    cc.emit(is_k(whole) ? Inst::kIdKshiftrw : extract, upper.operand, from, is_k(whole) ? width : 1);
+    return upper.operand;
+  };
+  return {once("upper half", {from}, compute), whole.dtype, 4};
+}
+
+Vector Emitter::joined(const Halves& halves) {
+  const DType dtype = halves[0].dtype == i64 ? i32 : halves[0].dtype;
+  const auto narrowed = [&](const Vector& half) {
+    const Width halved(*this, width / 2);
+    return in_register(resized(half, 4));
+  };
+  const auto compute = [&] {
+    const Vector whole = fresh(dtype);
+    if (!is_avx512 && halves[0].element_bytes == 8 && halves[1].element_bytes == 8) {
+      constexpr int even_elements = 0b10'00'10'00, middle_pairs_swapped = 0b11'01'10'00;
+      const x86::Ymm pairs = cc.newYmm();
+      cc.emit(Inst::kIdVshufps, pairs, in_register(halves[0]), halves[1].operand, even_elements);
+      cc.emit(Inst::kIdVpermpd, whole.operand, pairs, middle_pairs_swapped);
+      return whole.operand;
+    }
+    const x86::Reg lower = narrowed(halves[0]), upper = narrowed(halves[1]);
+    if (is_k(whole)) {
+      cc.emit(Inst::kIdKunpckbw, whole.operand, upper, lower);
+    } else if (is_avx512) {
+      cc.emit(Inst::kIdVinsertf64x4, whole.operand, lower.as<x86::Vec>().zmm(), upper, 1);
+    } else {
+      cc.emit(Inst::kIdVinsertf128, whole.operand, lower.as<x86::Vec>().ymm(), upper, 1);
+    }
+    return whole.operand;
+  };
+  return {once("joined", {halves[0].operand, halves[1].operand}, compute), dtype, 4};
+}
+
 x86::Mem Emitter::spare(int number, const Vector& like) const {
   x86::Mem place = spare_.cloneAdjusted(std::int64_t{number} * largest_vector_bytes);
   place.setSize(static_cast<std::uint32_t>(std::max(width * like.element_bytes, smallest_vector_bytes)));
   return place;
 }
 
-Vector Emitter::call(VectorLoop loop, DType result, const Vector& a, const Vector& b) {
+Vector Emitter::call_on_spare(std::uintptr_t function, const Vector& a, const Vector& b,
+                              std::initializer_list<asmjit::Imm> numbers) {
   cc.emit(Inst::kIdVmovups, spare(0, a), in_register(a));
   cc.emit(Inst::kIdVmovups, spare(1, b), in_register(b));
   const x86::Gp vectors = cc.newIntPtr();
   cc.lea(vectors, spare_);
+  asmjit::FuncSignatureBuilder signature;
+  for (std::size_t i = 0; i <= numbers.size(); ++i) signature.addArgT<std::int64_t>();
   asmjit::InvokeNode* invocation = nullptr;
-  if (cc.invoke(&invocation, asmjit::imm(reinterpret_cast<std::uintptr_t>(on_each_element)),
-                asmjit::FuncSignatureT<void, void*, void*, std::int64_t, std::int64_t, std::int64_t>()) == 0) {
-    invocation->setArg(0, asmjit::imm(reinterpret_cast<std::uintptr_t>(loop)));
-    invocation->setArg(1, vectors);
-    invocation->setArg(2, asmjit::imm(width));
-    invocation->setArg(3, asmjit::imm(a.element_bytes));
-    invocation->setArg(4, asmjit::imm(static_cast<int>(result)));
+  if (cc.invoke(&invocation, asmjit::imm(function), signature) == 0) {
+    invocation->setArg(0, vectors);
+    for (std::size_t i = 0; const asmjit::Imm& number : numbers) invocation->setArg(++i, number);
   }
-  Vector results = fresh(result);
-  cc.emit(Inst::kIdVmovups, results.operand, spare(2, results));
+  Vector results = fresh(a.dtype);
+  cc.emit(Inst::kIdVmovups, results.operand, spare(0, results));
   return results;
+}
+
+Vector Emitter::call(VectorLoop loop, const Vector& a, const Vector& b) {
+  return call_on_spare(reinterpret_cast<std::uintptr_t>(on_each_element), a, b,
+                       {asmjit::imm(width), asmjit::imm(a.element_bytes), asmjit::imm(reinterpret_cast<std::uintptr_t>(loop))});
+}
+
+Vector Emitter::call_rare_case(Fn fn, const Vector& a, const Vector& b) {
+  return call_on_spare(reinterpret_cast<std::uintptr_t>(rare_case_of(fn, a.dtype)), a, b, {asmjit::imm(width)});
 }
 
 void Emitter::call(void (*function)(std::byte*, std::int64_t) noexcept, const x86::Gp& pointer, const x86::Gp& count) {

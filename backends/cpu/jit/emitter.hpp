@@ -1,15 +1,18 @@
 // Emits vector instructions on virtual registers, which asmjit then allocates. It hides how AVX2 and AVX-512 differ.
 //
-// A value is one register of `width` elements. The width is set by the routine's widest dtype, so narrower ones use
+// A value is one register of `width` elements. If that suits dtypes of 8 bytes, narrower ones use
 // half a register; code for single elements has a width of 1, and ignores the rest of each register. A u8 is held as an
 // i32. A boolean is a mask: a k register on AVX-512, and on AVX2 elements that are all ones or all zeros.
 #pragma once
 
 #include <asmjit/x86.h>
 
+#include <span>
 #include <unordered_map>
+#include <utility>
 
 #include "backends/cpu/interpreter/vector_loops.hpp"
+#include "backends/cpu/jit/interleaver.hpp"
 #include "backends/cpu/jit/machine_code.hpp"
 #include "core/function_ref.hpp"
 
@@ -22,12 +25,21 @@ struct Vector {
   asmjit::Operand operand;  // A register, or a constant in memory.
   DType dtype = f32;
   int element_bytes = 4;  // In the register: 4 or 8.
+  bool is_zero = false;   // Whether it is a constant with no bit set.
+
+  // The same bits.
+  Vector as(DType other) const { return {operand, other, element_bytes, is_zero}; }
 };
+
+// The lower and the upper half of a vector's elements.
+using Halves = std::array<Vector, 2>;
 
 // An instruction that comes in a form for each size of element.
 struct BySize {
   asmjit::InstId four, eight;
 };
+inline constexpr BySize integer_add{Inst::kIdVpaddd, Inst::kIdVpaddq}, integer_subtract{Inst::kIdVpsubd, Inst::kIdVpsubq};
+inline constexpr BySize shift_left{Inst::kIdVpslld, Inst::kIdVpsllq}, shift_right{Inst::kIdVpsrld, Inst::kIdVpsrlq};
 
 class Emitter {
  public:
@@ -41,6 +53,19 @@ class Emitter {
 
    private:
     Emitter& emitter_;
+  };
+
+  // Gives vectors another width while it lives.
+  class Width {
+   public:
+    Width(Emitter& emitter, int elements) : emitter_(emitter), before_(std::exchange(emitter.width, elements)) {}
+    Width(const Width&) = delete;
+    Width& operator=(const Width&) = delete;
+    ~Width() { emitter_.width = before_; }
+
+   private:
+    Emitter& emitter_;
+    int before_;
   };
 
   Emitter(x86::Compiler& compiler, InstructionSet instruction_set, int elements);
@@ -66,6 +91,8 @@ class Emitter {
   Vector op(BySize ids, std::initializer_list<Vector> sources, std::optional<int> immediate = {});
   // For the 213 forms, which overwrite their first operand.
   Vector multiply_add(BySize ids, const Vector& a, const Vector& b, const Vector& c);
+  // Horner's rule, with the constant term first.
+  Vector polynomial(const Vector& x, std::span<const double> coefficients);
   // The same for anything else, which `emit` makes unless something with this description is in scope.
   asmjit::Operand once(std::string_view kind, std::initializer_list<asmjit::Operand> operands,
                        FunctionRef<asmjit::Operand()> emit);
@@ -85,36 +112,67 @@ class Emitter {
   // Integers are sign-extended or cut. A k register stays as it is.
   Vector resized(const Vector& x, int element_bytes);
 
+  // `usual`, but what `rare` emits where the mask holds. That is jumped over if it holds nowhere.
+  Vector select_rarely(const Vector& mask, FunctionRef<Vector()> rare, const Vector& usual);
+
+  // ---- Halves. These are called at a width that fills a register with elements of 4 bytes ----
+
+  int full_width() const { return is_avx512 ? 16 : 8; }
+  Vector half_of(const Vector& whole, std::size_t half);
+  // Of i64, it keeps the low words.
+  Vector joined(const Halves& halves);
+
   // ---- Calls ----
 
-  // Runs one of the interpreter's loops on each element.
-  Vector call(VectorLoop loop, DType result, const Vector& a, const Vector& b);
+  // Runs one of the interpreter's loops on each element. It must be one of a scalar formula, and keep the dtype.
+  Vector call(VectorLoop loop, const Vector& a, const Vector& b);
+  Vector call_rare_case(Fn fn, const Vector& a, const Vector& b);
   void call(void (*function)(std::byte*, std::int64_t) noexcept, const x86::Gp& pointer, const x86::Gp& count);
-  // Room on the stack for one vector. There are three, which any instruction may use for a moment.
+  // Room on the stack for one vector. There are two, which any instruction may use for a moment.
   x86::Mem spare(int number, const Vector& like) const;
 
   x86::Compiler& cc;
   const bool is_avx512;
-  const int width;
+  int width;
+  Interleaver* interleaver = nullptr;  // If there is one, it is told of each vector instruction.
 
  private:
+  void offer_turn();
   bool is_k(const Vector& x) const { return is_avx512 && x.dtype == boolean; }
   Vector logic(asmjit::InstId on_k, asmjit::InstId on_vectors, const Vector& a, const Vector& b);
   void emit(asmjit::InstId id, const Vector& result, std::initializer_list<Vector> sources,
             std::optional<int> immediate);
 
+  // Calls `function` with a pointer to the spare vectors, which hold the operands, and then these numbers.
+  Vector call_on_spare(std::uintptr_t function, const Vector& a, const Vector& b, std::initializer_list<asmjit::Imm> numbers);
+
   x86::Mem spare_;
+  bool is_in_rare_case_ = false;
   std::vector<std::unordered_map<std::string, asmjit::Operand>> computed_{1};
 };
 
 // ---- In functions.cpp ----
 
 Vector apply(Emitter& e, Fn fn, const Vector& a, const Vector& b);
+
+// ---- In casts.cpp ----
+
 Vector cast(Emitter& e, const Vector& x, DType dtype);
+
+// ---- In integers.cpp ----
+
+Vector apply_to_integers(Emitter& e, Fn fn, const Vector& a, const Vector& b);
+
+// An i64 as two vectors of i32.
+struct Words {
+  Vector low, high;
+};
+Words threefry(Emitter& e, const Words& key, const Words& counter);
+Vector long_from(Emitter& e, const Words& words);
 
 // ---- In polynomials.cpp ----
 
-// Nothing if the function has no polynomial.
-std::optional<Vector> polynomial(Emitter& e, Fn fn, const Vector& a, const Vector& b);
+// A function of floats. One that math/function_list.hpp lacks calls its formula for each element.
+Vector polynomial(Emitter& e, Fn fn, const Vector& a, const Vector& b);
 
 }  // namespace tenon::cpu::jit

@@ -3,6 +3,9 @@
 // A vectorisable routine takes a vector of neighbouring points at a time, along the last axis of its grid. For
 // y = x + b  on rows of 40 floats, AVX-512 runs the body three times for each row, the last under a mask of 8. Any
 // other routine takes one point at a time, with the same instructions on the first element of each register.
+//
+// Long rows get a faster loop ahead of that one, which has no masks. It takes several vectors at a time, with their
+// instructions in turn (interleaver.hpp), and fills whole registers even if some dtypes are wider (mixed_sizes.hpp).
 #include "backends/cpu/jit/generate.hpp"
 
 #include <bit>
@@ -10,6 +13,7 @@
 #include <set>
 
 #include "backends/cpu/jit/access.hpp"
+#include "backends/cpu/jit/mixed_sizes.hpp"
 
 namespace tenon::cpu::jit {
 namespace {
@@ -34,8 +38,9 @@ int width_for(const ir::Routine& routine, InstructionSet instruction_set) {
 
 class Generator {
  public:
-  Generator(const ir::Routine& routine, Emitter& emitter, const x86::Gp& call)
+  Generator(const ir::Routine& routine, Emitter& emitter, const x86::Gp& call, int longest_step)
       : routine_(routine),
+        longest_step_(longest_step),
         e_(emitter),
         cc_(emitter.cc),
         call_(call),
@@ -149,7 +154,7 @@ class Generator {
     const auto shift = static_cast<std::uint32_t>(std::countr_zero(static_cast<std::uint64_t>(bytes)));
     const x86::Mem first = stride == 1 ? x86::ptr(row, integer_of(term->index), shift, displacement)
                                        : x86::ptr(row, distance(*term, bytes), 0, displacement);
-    return {array.dtype, first, stride, stride ? x86::Gp() : integer_of(term->stride)};
+    return advanced(e_, {array.dtype, first, stride, stride ? x86::Gp() : integer_of(term->stride)}, ahead_);
   }
 
   // ---- The grid ----
@@ -164,7 +169,7 @@ class Generator {
     if (e_.width > 1 && axis + 1 == routine_.grid.size()) {
       for (const ir::Instruction& instruction : routine_.body.instructions)
         if (instruction.has_address()) row_of(instruction.address);
-      return e_.is_avx512 ? run_row_under_mask(index, left) : run_row_then_tail(index, left);
+      return run_row(index, left);
     }
     const asmjit::Label again = cc_.newLabel();
     cc_.bind(again);
@@ -173,6 +178,46 @@ class Generator {
     cc_.inc(index);
     cc_.dec(left);
     cc_.jnz(again);
+  }
+
+  void run_row(const x86::Gp& index, const x86::Gp& left) {
+    const asmjit::Label done = cc_.newLabel();
+    const bool mixes_sizes = longest_step_ >= e_.full_width() && e_.width < e_.full_width() && repays_mixed_sizes(routine_);
+    if (mixes_sizes || longest_step_ >= 2 * e_.width) {
+      run_long_steps(index, left, mixes_sizes);
+      jump_unless(left, done);
+    }
+    e_.is_avx512 ? run_row_under_mask(index, left) : run_row_then_tail(index, left);
+    cc_.bind(done);
+  }
+
+  void run_long_steps(const x86::Gp& index, const x86::Gp& left, bool mixes_sizes) {
+    const Emitter::Width width(e_, mixes_sizes ? e_.full_width() : e_.width);
+    const asmjit::Label again = cc_.newLabel(), done = cc_.newLabel();
+    asmjit::BaseNode* const entry = cc_.cursor();
+    cc_.bind(again);
+    Interleaver interleaver(cc_);
+    e_.interleaver = &interleaver;
+    const int vectors = interleaver.emit(longest_step_ / e_.width, [&](int vector) {
+      const Emitter::Scope scope(e_);
+      ahead_ = vector * e_.width;
+      if (!mixes_sizes) return run(routine_.body);
+      run_with_mixed_sizes(e_, routine_, [&](const ir::Address& address) { return elements_at(address); });
+    });
+    e_.interleaver = nullptr;
+    ahead_ = 0;
+    const int step = vectors * e_.width;
+    cc_.add(index, step);
+    cc_.sub(left, step);
+    cc_.cmp(left, step);
+    cc_.jge(again);
+    cc_.bind(done);
+
+    // The test on entry goes in last, when the step is known.
+    asmjit::BaseNode* const exit = cc_.setCursor(entry);
+    cc_.cmp(left, step);
+    cc_.jl(done);
+    cc_.setCursor(exit);
   }
 
   // One copy of the body, which goes round again while whole vectors are left.
@@ -328,6 +373,7 @@ class Generator {
   }
 
   const ir::Routine& routine_;
+  int longest_step_;
   Emitter& e_;
   x86::Compiler& cc_;
   x86::Gp call_;
@@ -335,11 +381,12 @@ class Generator {
   std::vector<Vector> vectors_;    // By value.
   std::vector<x86::Gp> counters_;  // By value.
   Present present_;
+  int ahead_ = 0;  // How many points after the row's index the present vector starts.
 };
 
 }  // namespace
 
-void generate(const ir::Routine& routine, InstructionSet instruction_set, x86::Compiler& compiler) {
+void generate(const ir::Routine& routine, InstructionSet instruction_set, int longest_step, x86::Compiler& compiler) {
   asmjit::FuncNode* function = compiler.addFunc(asmjit::FuncSignatureT<void, RoutineCall*>());
   if (function == nullptr) return;
   function->frame().setAvxEnabled();
@@ -348,7 +395,7 @@ void generate(const ir::Routine& routine, InstructionSet instruction_set, x86::C
   const x86::Gp call = compiler.newIntPtr();
   function->setArg(0, call);
   Emitter emitter(compiler, instruction_set, width_for(routine, instruction_set));
-  Generator(routine, emitter, call).generate();
+  Generator(routine, emitter, call, longest_step).generate();
   compiler.endFunc();
 }
 

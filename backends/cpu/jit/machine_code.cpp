@@ -70,7 +70,7 @@ struct FirstError final : asmjit::ErrorHandler {
   std::string text;
 };
 
-std::shared_ptr<const CodePages> assembled(const ir::Routine& routine, InstructionSet instruction_set) {
+std::shared_ptr<const CodePages> assembled(const ir::Routine& routine, InstructionSet instruction_set, int longest_step) {
   FirstError error;
   asmjit::CodeHolder code;
   code.init(asmjit::Environment::host());
@@ -78,7 +78,7 @@ std::shared_ptr<const CodePages> assembled(const ir::Routine& routine, Instructi
   x86::Compiler compiler(&code);
   // Without this, an instruction that does not exist would be encoded as some other.
   compiler.addDiagnosticOptions(asmjit::DiagnosticOptions::kValidateAssembler);
-  generate(routine, instruction_set, compiler);
+  generate(routine, instruction_set, longest_step, compiler);
   if (!error.text.empty() || compiler.finalize() != 0 || code.flatten() != 0 || code.resolveUnresolvedLinks() != 0) {
     log(LogLevel::info, fmt::format("a kernel is interpreted, since asmjit could not make its code: {}", error.text));
     return nullptr;
@@ -121,12 +121,12 @@ bool is_available() {
   return available;
 }
 
-std::function<void(RoutineCall&)> machine_code_for(const ir::Routine& routine, InstructionSet instruction_set) {
+std::function<void(RoutineCall&)> machine_code_for(const ir::Routine& routine, InstructionSet instruction_set, int longest_step) {
   static const NeverDestroyed<LiveCode> live;
-  std::string key = ir::to_text(routine) + static_cast<char>(instruction_set);
+  std::string key = ir::to_text(routine) + static_cast<char>(instruction_set) + static_cast<char>(longest_step);
   std::shared_ptr<const CodePages> code = live->find(key);
   if (!code) {
-    code = assembled(routine, instruction_set);
+    code = assembled(routine, instruction_set, longest_step);
     if (!code) return {};
     live->add(std::move(key), code);
   }

@@ -13,6 +13,8 @@ enum class InstructionSet : std::uint8_t { avx2, avx512 };
 bool is_available();
 
 // Empty if the code cannot be made. Routines with the same text share it.
-std::function<void(RoutineCall&)> machine_code_for(const ir::Routine& routine, InstructionSet instruction_set);
+// One pass of the loop along a row may take up to `longest_step` points, and always takes a vector. Longer steps run
+// faster, and their code takes longer to make.
+std::function<void(RoutineCall&)> machine_code_for(const ir::Routine& routine, InstructionSet instruction_set, int longest_step);
 
 }  // namespace tenon::cpu::jit

@@ -1,11 +1,13 @@
-// Runs the functions of math/polynomials.inc on vectors that emit an instruction for each operation. That file is
-// written in Highway's words, so this one gives those words their meaning, and keeps their spelling.
+// Runs the functions of backends/cpu/math on vectors that emit an instruction for each operation. They are
+// written in Highway's words, so this file gives those words their meaning, and keeps their spelling.
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
 #include "backends/cpu/jit/emitter.hpp"
+#include "backends/cpu/math/function_list.hpp"
 #include "backends/cpu/math/vector_math_constants.hpp"
 
 namespace tenon::cpu::jit {
@@ -31,7 +33,7 @@ struct Emitted {
     return with(e->multiply_add(ids, vector, b.vector, c.vector));
   }
   Emitted apply(Fn fn, const Emitted& other) const { return with(jit::apply(*e, fn, vector, other.vector)); }
-  Emitted as(DType dtype) const { return with({vector.operand, dtype, vector.element_bytes}); }
+  Emitted as(DType dtype) const { return with(vector.as(dtype)); }
   Emitted number(double value) const { return with(e->number(vector.dtype, value)); }
 };
 
@@ -74,6 +76,8 @@ Emitted operator>(const Emitted& a, const Emitted& b) { return b < a; }
 Emitted operator==(const Emitted& a, const Emitted& b) { return a.apply(Fn::equal, b); }
 Emitted Abs(const Emitted& x) { return x.apply(Fn::abs, x); }
 Emitted Neg(const Emitted& x) { return x.apply(Fn::negative, x); }
+Emitted Sqrt(const Emitted& x) { return x.apply(Fn::sqrt, x); }
+Emitted Floor(const Emitted& x) { return x.apply(Fn::floor, x); }
 Emitted Min(const Emitted& a, const Emitted& b) { return a.op({Inst::kIdVminps, Inst::kIdVminpd}, b); }
 Emitted Max(const Emitted& a, const Emitted& b) { return a.op({Inst::kIdVmaxps, Inst::kIdVmaxpd}, b); }
 
@@ -94,6 +98,7 @@ Emitted And(const Emitted& a, const Emitted& b) { return a.with(a.e->both(a.vect
 Emitted Or(const Emitted& a, const Emitted& b) { return a.with(a.e->either(a.vector, b.vector)); }
 Emitted Xor(const Emitted& a, const Emitted& b) { return a.with(a.e->differing(a.vector, b.vector)); }
 Emitted AndNot(const Emitted& a, const Emitted& b) { return a.with(a.e->second_only(a.vector, b.vector)); }
+Emitted Not(const Emitted& mask) { return Xor(mask, mask.with(mask.e->constant(boolean, 1))); }
 Emitted TestBit(const Emitted& x, const Emitted& bit) { return And(x, bit) == bit; }
 Emitted CopySignToAbs(const Emitted& magnitude, const Emitted& sign) {
   return Or(magnitude, And(sign, sign.number(-0.0)));
@@ -138,8 +143,13 @@ AnyTag tag_of(const Emitted& x) { return {x.e}; }
 Emitted bits_of(const Emitted& x) { return x.as(x.vector.element_bytes == 4 ? i32 : i64); }
 
 template <class T>
-Emitted unsigned_one(hn::Tag<T> d) {
-  return {d.e, d.e->number(sizeof(T) == 4 ? i32 : i64, 1)};
+Emitted unsigned_number(hn::Tag<T> d, std::uint64_t value) {
+  return {d.e, d.e->constant(sizeof(T) == 4 ? i32 : i64, value)};
+}
+
+template <class T, std::size_t Terms>
+Emitted polynomial(hn::Tag<T> d, const Emitted& x, const std::array<T, Terms>& coefficients) {
+  return x.with(d.e->polynomial(x.vector, std::vector<double>(coefficients.begin(), coefficients.end())));
 }
 
 template <class D>
@@ -153,39 +163,37 @@ bool can_scale(D d) {
 }
 Emitted scaled(const Emitted& y, const Emitted& n) { return y.op({Inst::kIdVscalefps, Inst::kIdVscalefpd}, n); }
 
-template <bool Cosine, class D>
-Emitted or_from_library(D d, const Emitted& x, const Emitted& y, const Emitted& is_far) {
-  Emitter& e = *d.e;
-  const Vector result = e.copy_of(y.vector);
-  const asmjit::Label done = e.cc.newLabel();
-  const x86::Gp far = e.bits_of(is_far.vector);
-  e.cc.test(far, far);
-  e.cc.jz(done);
-  e.move(result, e.call(function_loop(Cosine ? Fn::cos : Fn::sin, result.dtype), result.dtype, x.vector, x.vector));
-  e.cc.bind(done);
-  return y.with(result);
+template <Fn F, class D>
+Emitted or_rare_case(D d, const Emitted& is_rare, const Emitted& y, const Emitted& a, const Emitted& b) {
+  return y.with(d.e->select_rarely(is_rare.vector, [&] { return d.e->call_rare_case(F, a.vector, b.vector); }, y.vector));
 }
 
 }  // namespace target
 
 #define TENON_VECTOR_INLINE inline
+// clang-format off
 #include "backends/cpu/math/polynomials.inc"
+#include "backends/cpu/math/further_functions.inc"
+// clang-format on
 
 template <class T>
-std::optional<Vector> polynomial_in(Emitter& e, Fn fn, const Vector& a, const Vector& b) {
+Vector polynomial_in(Emitter& e, Fn fn, const Vector& a, const Vector& b) {
   const hn::Tag<T> d{&e};
   switch (fn) {
-#define TENON_CASE(name) \
+#define TENON_UNARY(name) \
   case Fn::name: return vector_math::name(d, {&e, a}).vector;
-    TENON_UNARY_POLYNOMIALS(TENON_CASE)
-    case Fn::times_sigmoid: return vector_math::times_sigmoid(d, {&e, a}, {&e, b}).vector;
-    default: return std::nullopt;
+#define TENON_BINARY(name) \
+  case Fn::name: return vector_math::name(d, {&e, a}, {&e, b}).vector;
+    TENON_UNARY_POLYNOMIALS(TENON_UNARY)
+    TENON_BINARY_POLYNOMIALS(TENON_BINARY)
+    TENON_REMAINDERS(TENON_BINARY)
+    default: return e.call(function_loop(fn, a.dtype), a, b);
   }
 }
 
 }  // namespace
 
-std::optional<Vector> polynomial(Emitter& e, Fn fn, const Vector& a, const Vector& b) {
+Vector polynomial(Emitter& e, Fn fn, const Vector& a, const Vector& b) {
   return a.dtype == f32 ? polynomial_in<float>(e, fn, a, b) : polynomial_in<double>(e, fn, a, b);
 }
 

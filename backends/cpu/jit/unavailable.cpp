@@ -5,6 +5,6 @@ namespace tenon::cpu::jit {
 
 bool is_available() { return false; }
 
-std::function<void(RoutineCall&)> machine_code_for(const ir::Routine&, InstructionSet) { return {}; }
+std::function<void(RoutineCall&)> machine_code_for(const ir::Routine&, InstructionSet, int) { return {}; }
 
 }  // namespace tenon::cpu::jit

@@ -3,6 +3,8 @@
 //
 // They are written once, in Highway's words. vector_math-inl.hpp compiles them, and jit/polynomials.cpp runs them on
 // vectors that emit instructions, so both give the same bits. Each supplies `hn`, `target` and TENON_VECTOR_INLINE.
+//
+// This file has exp, log and the activations, which tuned kernels use too. The rest are in further_functions.inc.
 namespace vector_math {
 namespace detail {
 
@@ -37,13 +39,7 @@ TENON_VECTOR_INLINE hn::Vec<D> at_least(D d, hn::Vec<D> x, double limit) {
   return target::is_x86 ? Max(bound, x) : IfThenElse(x < bound, bound, x);
 }
 
-template <class D, std::size_t Terms>
-TENON_VECTOR_INLINE hn::Vec<D> polynomial(D d, hn::Vec<D> x, const std::array<hn::TFromD<D>, Terms>& coefficients) {
-  auto sum = Set(d, coefficients.back());
-#pragma GCC unroll 32
-  for (std::size_t i = 2; i <= Terms; ++i) sum = MulAdd(sum, x, Set(d, coefficients[Terms - i]));
-  return sum;
-}
+using target::polynomial;
 
 // x - n * (the sum of the parts), to more than working precision.
 template <class D, std::size_t Parts>
@@ -63,10 +59,11 @@ template <class D>
 struct Exponential {
   using V = hn::Vec<D>;
   D d;
-  V rounded, n, r;
+  V x, rounded, n, r;
 
-  TENON_VECTOR_INLINE explicit Exponential(V x)
-      : d(target::tag_of(x)),
+  TENON_VECTOR_INLINE explicit Exponential(V argument)
+      : d(target::tag_of(argument)),
+        x(argument),
         rounded(MulAdd(x, constant(d, std::numbers::log2e), constant(d, rounder<D>))),
         n(rounded - constant(d, rounder<D>)),
         r(minus_multiple(d, x, n, Constants<D>::ln2)) {}
@@ -91,6 +88,31 @@ struct Exponential {
   }
 };
 
+// How many numbers of type T lie from one up to another.
+template <class T>
+constexpr std::uint64_t numbers_between(double low, double high) {
+  using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  return std::bit_cast<Bits>(static_cast<T>(high)) - std::bit_cast<Bits>(static_cast<T>(low));
+}
+
+// A positive normal x as 2^exponent * (1 + f).
+template <class D>
+struct Binade {
+  using V = hn::Vec<D>;
+  V exponent, f;
+
+  TENON_VECTOR_INLINE Binade(D d, V x) {
+    // Counting from sqrt(1/2) puts the mantissa around 1, so that nothing cancels near x = 1.
+    const V one = constant(d, 1);
+    const auto origin = target::bits_of(constant(d, std::numbers::sqrt2 / 2));
+    constexpr auto lift = numbers_between<hn::TFromD<D>>(std::numbers::sqrt2 / 2, 1);
+    const auto shifted = target::bits_of(x) + target::unsigned_number(d, lift);
+    const auto biased = BitCast(d, hn::ShiftRight<mantissa_bits<D>>(shifted));
+    exponent = Or(biased, constant(d, rounder<D> - exponent_bias<D>)) - constant(d, rounder<D>);
+    f = BitCast(d, AndNot(target::bits_of(constant(d, -Limits<D>::infinity())), shifted) + origin) - one;
+  }
+};
+
 // log(x) as exponent * ln(2) + log_mantissa, for positive normal x.
 template <class D>
 struct Logarithm {
@@ -99,13 +121,9 @@ struct Logarithm {
   V exponent, log_mantissa;
 
   TENON_VECTOR_INLINE explicit Logarithm(V x) : d(target::tag_of(x)) {
-    // Counting from sqrt(1/2) puts the mantissa around 1, so that nothing cancels near x = 1.
-    const V one = constant(d, 1);
-    const auto origin = target::bits_of(constant(d, std::numbers::sqrt2 / 2));
-    const auto shifted = target::bits_of(x) + (target::bits_of(one) - origin);
-    const auto biased = BitCast(d, hn::ShiftRight<mantissa_bits<D>>(shifted));
-    exponent = Or(biased, constant(d, rounder<D> - exponent_bias<D>)) - constant(d, rounder<D>);
-    const V f = BitCast(d, AndNot(target::bits_of(constant(d, -Limits<D>::infinity())), shifted) + origin) - one;
+    const Binade<D> binade(d, x);
+    const V f = binade.f;
+    exponent = binade.exponent;
     if constexpr (sizeof(hn::TFromD<D>) == 4) {
       log_mantissa = MulAdd(polynomial(d, f, Constants<D>::log), f * f, f);
     } else {
@@ -123,33 +141,14 @@ TENON_VECTOR_INLINE hn::Vec<D> with_log_limits(D d, hn::Vec<D> x, hn::Vec<D> y) 
   const auto infinity = constant(d, Limits<D>::infinity());
   const auto ordinary = And(x > Zero(d), x < infinity);
   if (target::surely_all(d, ordinary)) return y;
-  return IfThenElse(ordinary, y, IfThenElse(x == Zero(d), Neg(infinity), IfThenElse(x < Zero(d), NaN(d), x)));
+  return IfThenElse(ordinary, y, IfThenElse(x == Zero(d), constant(d, -Limits<D>::infinity()), IfThenElse(x < Zero(d), NaN(d), x)));
 }
 
-// log(1 + x) for finite x > -1. The quotient restores what rounding 1 + x loses.
+// sum - (x - log(1 + x)), for x in [0, 1]. So the caller adds x itself, which is the greatest term, where it likes.
 template <class D>
-TENON_VECTOR_INLINE hn::Vec<D> finite_log1p(D d, hn::Vec<D> x) {
-  const auto one = constant(d, 1), sum = one + x;
-  return Logarithm<D>(sum).natural() + ((x - (sum - one)) / sum);
-}
-
-template <bool Cosine, class D>
-TENON_VECTOR_INLINE hn::Vec<D> sin_or_cos(D d, hn::Vec<D> x) {
-  using C = Constants<D>;
-  constexpr int sign_bit = (8 * sizeof(hn::TFromD<D>)) - 1;
-  constexpr double reach = target::has_fma ? C::fused_half_pi_reach : C::half_pi_reach;
-  // The low bits of `quadrant` count quarter turns. The cosine is one ahead, and shares all else with the sine.
-  const auto a = Abs(x), offset = constant(d, rounder<D> - exponent_bias<D>);
-  const auto quadrant = MulAdd(a, constant(d, 2 / std::numbers::pi), offset), n = quadrant - offset;
-  const auto r = target::has_fma ? minus_multiple(d, a, n, C::fused_half_pi) : minus_multiple(d, a, n, C::half_pi);
-  const auto square = r * r;
-  const auto sine = MulAdd(polynomial(d, square, C::sin), square * r, r);
-  const auto cosine = MulAdd(polynomial(d, square, C::cos), square, constant(d, 1));
-  const auto turns = Cosine ? target::bits_of(quadrant) + target::unsigned_one(d) : target::bits_of(quadrant);
-  const auto odd = RebindMask(d, TestBit(turns, target::unsigned_one(d)));
-  const auto half_turn = BitCast(d, hn::ShiftLeft<sign_bit - 1>(turns));
-  const auto y = Xor(IfThenElse(odd, cosine, sine), And(Cosine ? half_turn : Xor(half_turn, x), SignBit(d)));
-  return target::or_from_library<Cosine>(d, x, y, a > constant(d, reach));
+TENON_VECTOR_INLINE hn::Vec<D> minus_log1p_deficit(D d, hn::Vec<D> sum, hn::Vec<D> x) {
+  const auto s = x / (x + constant(d, 2)), square = s * s;
+  return MulAdd(s, MulSub(polynomial(d, square, Constants<D>::unit_log1p), square, x), sum);
 }
 
 }  // namespace detail
@@ -191,7 +190,9 @@ TENON_VECTOR_INLINE hn::Vec<D> log2(D d, hn::Vec<D> x) {
 
 template <class D>
 TENON_VECTOR_INLINE hn::Vec<D> log1p(D d, hn::Vec<D> x) {
-  return detail::with_log_limits(d, constant(d, 1) + x, CopySign(detail::finite_log1p(d, x), x));
+  // The quotient restores what rounding 1 + x loses.
+  const auto one = constant(d, 1), sum = one + x;
+  return detail::with_log_limits(d, sum, CopySign(detail::Logarithm<D>(sum).natural() + ((x - (sum - one)) / sum), x));
 }
 
 template <class D>
@@ -214,7 +215,8 @@ TENON_VECTOR_INLINE hn::Vec<D> times_sigmoid(D d, hn::Vec<D> a, hn::Vec<D> b) {
 
 template <class D>
 TENON_VECTOR_INLINE hn::Vec<D> softplus(D d, hn::Vec<D> x) {
-  return detail::at_least(d, x, 0) + detail::finite_log1p(d, exp_nonpositive(d, Or(x, SignBit(d))));
+  const auto e = exp_nonpositive(d, Or(x, SignBit(d)));
+  return detail::at_least(d, x, 0) + detail::minus_log1p_deficit(d, e, e);
 }
 
 template <class D>
@@ -260,16 +262,6 @@ TENON_VECTOR_INLINE hn::Vec<D> gelu(D d, hn::Vec<D> x) {
   const auto both_tails = detail::Exponential<D>(NegMulSub(a, detail::polynomial(d, a, C::gelu), a)).exp();
   const auto tail = IfThenElseZero(a < constant(d, C::gelu_limit), both_tails * constant(d, 0.5));
   return detail::at_least(d, x, -C::gelu_limit) * IfThenElse(x < Zero(d), tail, constant(d, 1) - tail);
-}
-
-template <class D>
-TENON_VECTOR_INLINE hn::Vec<D> sin(D d, hn::Vec<D> x) {
-  return detail::sin_or_cos<false>(d, x);
-}
-
-template <class D>
-TENON_VECTOR_INLINE hn::Vec<D> cos(D d, hn::Vec<D> x) {
-  return detail::sin_or_cos<true>(d, x);
 }
 
 }  // namespace vector_math

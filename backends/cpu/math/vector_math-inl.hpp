@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -35,8 +36,17 @@ HWY_INLINE auto bits_of(V x) {
 }
 
 template <class D>
-HWY_INLINE auto unsigned_one(D) {
-  return Set(hn::RebindToUnsigned<D>(), 1);
+HWY_INLINE auto unsigned_number(D, std::uint64_t value) {
+  return Set(hn::RebindToUnsigned<D>(), static_cast<hn::TFromD<hn::RebindToUnsigned<D>>>(value));
+}
+
+// The constant term comes first.
+template <class D, std::size_t Terms>
+HWY_INLINE hn::Vec<D> polynomial(D d, hn::Vec<D> x, const std::array<hn::TFromD<D>, Terms>& coefficients) {
+  auto sum = Set(d, coefficients.back());
+#pragma GCC unroll 32
+  for (std::size_t i = 2; i <= Terms; ++i) sum = MulAdd(sum, x, Set(d, coefficients[Terms - i]));
+  return sum;
 }
 
 // False is always a safe answer: it only forgoes a short cut.
@@ -58,20 +68,6 @@ HWY_INLINE V scaled(V y, [[maybe_unused]] V n) {
   if constexpr (std::same_as<V, hn::Vec512<double>>) return V{_mm512_maskz_scalef_pd(0xFF, y.raw, n.raw)};
 #endif
   return y;
-}
-
-template <bool Cosine, class D>
-HWY_NOINLINE hn::Vec<D> from_library(D d, hn::Vec<D> x) {
-  std::array<hn::TFromD<D>, hn::MaxLanes(D())> elements{};
-  StoreU(x, d, elements.data());
-  for (auto& element : elements) element = Cosine ? std::cos(element) : std::sin(element);
-  return LoadU(d, elements.data());
-}
-
-// `y`, but the C library's sine or cosine where x is too far out for the polynomial.
-template <bool Cosine, class D>
-HWY_INLINE hn::Vec<D> or_from_library(D d, hn::Vec<D> x, hn::Vec<D> y, hn::Mask<D> is_far) {
-  return HWY_LIKELY(AllFalse(d, is_far)) ? y : IfThenElse(is_far, from_library<Cosine>(d, x), y);
 }
 
 }  // namespace target
