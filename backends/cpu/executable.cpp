@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include <bit>
+#include <cmath>
 #include <cstdlib>
 
 #include "backends/cpu/interpreter/scalars.hpp"
@@ -28,14 +29,34 @@ std::optional<jit::InstructionSet> instruction_set() {
   return chosen_target() == HWY_AVX2 ? jit::InstructionSet::avx2 : jit::InstructionSet::avx512;
 }
 
-// Machine code takes one row at a time, where the interpreter packs short rows into whole vectors.
-bool is_better_interpreted(const ir::Instance& instance) {
-  if (!ir::is_vectorisable(instance.routine)) return false;
-  const std::int64_t cost = ir::cost_of(instance.routine);
-  if (cost > tuning::routines::most_compiled_cost) return true;
+bool gains_by_packing_rows(const ir::Instance& instance, jit::InstructionSet instruction_set) {
+  namespace times = jit::tuning::short_rows;
+  const ir::Routine& routine = instance.routine;
   const Shape grid = instance.grid();
-  return grid.size() > 1 && estimate(grid.back()) <= tuning::routines::short_row &&
-         estimate(grid.rbegin()[1]) >= tuning::routines::many_rows && cost >= tuning::routines::cost_worth_packing;
+  if (grid.size() < 2 || estimate(grid.back()) > times::longest) return false;
+  const auto is_along_row = [&](const ir::Address::Term& term) {
+    return term.index == routine.grid.back().index && routine.known(term.stride) == 1;
+  };
+  double operations = 0, polynomials = 0, copied = 0, words = 1;
+  for (const ir::Instruction& instruction : routine.body.instructions) {
+    const std::vector<ir::Address::Term>& terms = instruction.address.terms;
+    if (!instruction.has_address()) ++operations;
+    if (ir::cost_of(instruction) > 1) ++polynomials;
+    if (!terms.empty() && std::ranges::none_of(terms, is_along_row)) ++copied;
+    if (!instruction.results.empty() && size_of(routine.dtype_of(instruction.results[0])) == 8) words = 2;
+  }
+  const auto rows = static_cast<double>(estimate(grid.rbegin()[1]));
+  const double row_words = words * static_cast<double>(estimate(grid.back()));
+  const double vectors = std::ceil(row_words / (instruction_set == jit::InstructionSet::avx512 ? 16 : 8));
+  const double vector = times::vector + operations * times::operation_on_vector + polynomials * times::polynomial_on_vector;
+  const double word = times::element + operations * times::operation_on_element + polynomials * times::polynomial_on_element;
+  const double start = times::start * static_cast<double>(routine.body.instructions.size());
+  return start + rows * (row_words * word + copied * times::copied_row) < rows * (times::row + vectors * vector);
+}
+
+bool is_better_interpreted(const ir::Instance& instance, jit::InstructionSet instruction_set) {
+  return ir::is_vectorisable(instance.routine) && (ir::cost_of(instance.routine) > tuning::routines::most_compiled_cost ||
+                                                   gains_by_packing_rows(instance, instruction_set));
 }
 
 // A power of two, so that grids of many sizes share their code.
@@ -57,7 +78,7 @@ Executable::Executable(ir::Instance instance, Execution execution) {
   const auto code = std::make_shared<Code>(Code{std::move(instance)});
   const ir::Routine& routine = code->instance.routine;
   const std::optional<jit::InstructionSet> target = instruction_set();
-  if (execution == Execution::machine_code && target && !is_better_interpreted(code->instance))
+  if (execution == Execution::machine_code && target && !is_better_interpreted(code->instance, *target))
     code->run = jit::machine_code_for(routine, *target, longest_step(code->instance));
   code->is_machine_code = code->run != nullptr;
   if (code->is_machine_code) {

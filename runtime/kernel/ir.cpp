@@ -54,9 +54,10 @@ bool is_vectorisable(const Routine& routine) {
 }
 
 std::int64_t cost_of(Fn fn) {
-  // A polynomial, or a call to the C library; and the mean of the two steps that make random bits.
+  // A polynomial; and the mean of the two steps that make random bits.
   constexpr std::int64_t cost_of_transcendental = 16, cost_of_hashing = 48;
   const FnInfo& info = info_of(fn);
+  if (fn == Fn::pow || fn == Fn::lgamma || fn == Fn::polygamma) return 2 * cost_of_transcendental;
   if (info.domain == Domain::key) return cost_of_hashing;
   return info.domain == Domain::real && info.algebra == Algebra::plain ? cost_of_transcendental : 1;
 }

@@ -8,8 +8,10 @@
 
 #include <cstring>
 #include <fstream>
+#include <random>
 
 #include "backends/cpu/executable.hpp"
+#include "backends/cpu/jit/machine_code.hpp"
 #include "core/array.hpp"
 #include "cpu/harness.hpp"
 #include "ops/primitives/elementwise.hpp"
@@ -57,23 +59,38 @@ Tensor run_pairs(const Compute& compute, const Tensors& x, bool as_loop, Executi
   return y;
 }
 
-// All four ways give the same bits, but for those of a NaN.
+// But for those of a NaN. `found` may repeat what is expected.
+void expect_same_bits(const Tensor& found, const Tensor& expected) {
+  const Numbers found_values = found.to_vector<double>(), values = expected.to_vector<double>();
+  const auto bytes = static_cast<std::size_t>(size_of(expected.dtype()));
+  for (std::size_t i = 0, j = 0; i < found_values.size(); j = ++i % values.size())
+    ASSERT_TRUE((std::isnan(values[j]) && std::isnan(found_values[i])) ||
+                std::memcmp(array_of(found).data + i * bytes, array_of(expected).data + j * bytes, bytes) == 0)
+        << found_values[i] << " for " << values[j] << " at " << i;
+}
+
+// Often enough to make a long row.
+Tensor repeated(const Tensor& x) {
+  constexpr std::int64_t times = 5;
+  const std::int64_t count = x.shape()[0], bytes = count * size_of(x.dtype());
+  const Tensor all = Tensor::zeros({times * count}, x.dtype());
+  for (std::int64_t i = 0; i < times; ++i) std::copy_n(array_of(x).data, bytes, array_of(all).data + i * bytes);
+  return all;
+}
+
+// All five ways give the same bits.
 void expect_every_way(const Compute& compute, const Tensors& x, const Op& op, std::size_t arity) {
   const Tensor tiled = run_pairs(compute, x, false, Execution::interpreted);
   const Tensor expected = Tensor::zeros(tiled.shape(), tiled.dtype());
   op.reference(part_of(x, 0, arity), {expected});
   expect_close(tiled, expected, tiled.dtype() == f32 ? 2e-6 : tiled.dtype() == f64 ? 1e-14 : 0);
-  const Numbers values = tiled.to_vector<double>();
-  const auto bytes = static_cast<std::size_t>(size_of(tiled.dtype()));
   for (const auto& [as_loop, execution] :
        {std::pair{false, Execution::machine_code}, {true, Execution::machine_code}, {true, Execution::interpreted}}) {
-    const Tensor found = run_pairs(compute, x, as_loop, execution);
-    const Numbers found_values = found.to_vector<double>();
-    for (std::size_t i = 0; i < values.size(); ++i)
-      ASSERT_TRUE((std::isnan(values[i]) && std::isnan(found_values[i])) ||
-                  std::memcmp(array_of(found).data + i * bytes, array_of(tiled).data + i * bytes, bytes) == 0)
-          << found_values[i] << " for " << values[i] << " at " << i << (as_loop ? " in a loop" : " on a grid");
+    SCOPED_TRACE(as_loop ? "in a loop" : "on a grid");
+    expect_same_bits(run_pairs(compute, x, as_loop, execution), tiled);
   }
+  SCOPED_TRACE("on a long row");
+  expect_same_bits(run_pairs(compute, {repeated(x[0]), repeated(x[1])}, false, Execution::machine_code), tiled);
 }
 
 TENON_TEST_ON_EVERY_TARGET(Routines);
@@ -93,6 +110,18 @@ TEST_P(Routines, ComputeEachScalarFunctionInEachDtype) {
     }
 }
 
+TEST_P(Routines, ComputePolygammaOfAConstantOrder) {
+  for (const DType dtype : {f32, f64})
+    for (const double order : {0, 1, 2, 8, 9}) {
+      SCOPED_TRACE(order);
+      const Tensor x = awkward(dtype, true), number = Tensor::from<double>({order}, {}).astype(dtype);
+      const Tensor orders = Tensor::from(Numbers(static_cast<std::size_t>(x.shape()[0]), order), x.shape()).astype(dtype);
+      const auto compute = [&](ir::Builder& b, ir::Value, ir::Value y) { return b.apply(Fn::polygamma, {b.constant(number), y}); };
+      const auto loaded = [&](ir::Builder& b, ir::Value n, ir::Value y) { return b.apply(Fn::polygamma, {n, y}); };
+      expect_same_bits(run_pairs(compute, {orders, x}, false, Execution::machine_code), run_pairs(loaded, {orders, x}, false, Execution::interpreted));
+    }
+}
+
 TEST_P(Routines, CastBetweenEveryTwoDtypes) {
   for (const DType from : every_dtype)
     for (const DType to : every_dtype) {
@@ -109,6 +138,117 @@ TEST_P(Routines, SelectByATestOfAnotherDtype) {
       const Var y = where((a < b) | (x == fed(awkward(chosen, false))), x, zeros_like(x));
       expect_close(value_of(y), reference_values_of({y})[0], 0);
     }
+}
+
+// A routine over two rows of `count` points, with random work on arrays of every dtype. Those are read whole, by rows,
+// by columns and at a stride. Every value is stored, so far more are live than there are registers.
+class RandomRoutine {
+ public:
+  RandomRoutine(unsigned seed, std::int64_t count) : random_(seed), count_(count) {
+    row_ = b_.add_axis(b_.add_parameter(2));
+    column_ = b_.add_axis(b_.add_parameter(count));
+    for (const DType dtype : {f32, f32, i64, any_of(every_dtype), any_of(every_dtype)}) add_load(dtype);
+    for (int i = 0; i < 10; ++i) add_work();
+    for (const ir::Value value : values_) {
+      const Tensor& results = arrays_.emplace_back(Tensor::zeros({2 * count_}, b_.dtype_of(value)));
+      b_.store(at(results, count_, b_.integer(1)), value);
+    }
+    instance = std::move(b_).finish();
+  }
+
+  // Every array, afterwards.
+  Tensors run(Execution execution) const {
+    const cpu::Executable code(instance, execution);
+    EXPECT_EQ(code.is_machine_code(), execution == Execution::machine_code && cpu::can_run_machine_code());
+    Tensors arrays;
+    std::vector<void*> pointers;
+    for (const Tensor& array : arrays_) {
+      copy_elements(arrays.emplace_back(Tensor::zeros(array.shape(), array.dtype())), array);
+      pointers.push_back(array_of(arrays.back()).data);
+    }
+    const std::array<cpu::Range, 2> all{{{0, 2}, {0, count_}}};
+    const auto run = [&](const Launch& launch) { code.run(launch.operands, all.data(), launch.scratch); };
+    launch({run, code.scratch_bytes()}, pointers);
+    return arrays;
+  }
+
+  ir::Instance instance;
+
+ private:
+  template <class Choices>
+  typename Choices::value_type any_of(const Choices& choices) {
+    return choices[random_() % choices.size()];
+  }
+  ir::Value any_value(DType dtype) { return b_.cast(any_of(values_), dtype); }
+
+  ir::Address at(const Tensor& array, std::int64_t row_stride, ir::Value stride) {
+    return b_.moved(b_.moved({b_.add_array(array.dtype())}, row_, b_.integer(row_stride)), column_, stride);
+  }
+
+  void add_load(DType dtype) {
+    const Numbers choices = awkward(f64, true).to_vector<double>();
+    Numbers numbers(static_cast<std::size_t>(4 * count_));
+    for (double& number : numbers) number = random_() % 16 == 0 ? any_of(choices) : static_cast<double>(random_() % 999) / 37;
+    const Tensor& array = arrays_.emplace_back(Tensor::from(numbers, {4 * count_}).astype(dtype));
+    const ir::Value stride = any_of(std::array{b_.integer(1), b_.integer(1), b_.integer(0), b_.integer(3), b_.add_parameter(2)});
+    values_.push_back(b_.load(at(array, any_of(std::array<std::int64_t, 2>{0, count_}), stride)));
+  }
+
+  void add_work() {
+    const DType dtype = any_of(std::array{f32, f32, f32, f32, i32, u8, boolean, i64, f64});
+    const ir::Value a = any_value(dtype), b = any_value(dtype);
+    const auto row = random_() % (scalar_functions.size() + 16);
+    if (row >= scalar_functions.size() + 8) {
+      const ir::Value key = any_value(i64), hash = b_.apply(Fn::threefry, {key, any_value(i64)});
+      values_.push_back(b_.cast(b_.apply(Fn::top_bits, {hash, b_.integer(any_of(std::array{1, 24, 31, 32, 53}))}), dtype));
+    } else if (row >= scalar_functions.size() || !accepts(scalar_functions[row].domain, dtype)) {
+      const ir::Value first = any_of(values_), test = b_.apply(Fn::less, {first, any_value(b_.dtype_of(first))});
+      values_.push_back(b_.select(test, a, row % 2 == 0 ? b : b_.constant(dtype, 0)));
+    } else {
+      values_.push_back(b_.apply(static_cast<Fn>(row), part_of(ir::Values{a, b}, 0, scalar_functions[row].arity)));
+    }
+  }
+
+  std::mt19937 random_;
+  std::int64_t count_;
+  ir::Builder b_;
+  ir::Value row_ = 0, column_ = 0;
+  ir::Values values_;
+  Tensors arrays_;
+};
+
+TEST_P(Routines, GiveTheInterpretersBitsOnLongRowsOfMixedDtypes) {
+  if (!cpu::can_run_machine_code()) return;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    const RandomRoutine routine(seed, 1100 + seed);
+    SCOPED_TRACE(ir::to_text(routine.instance));
+    const Tensors expected = routine.run(Execution::interpreted), found = routine.run(Execution::machine_code);
+    for (std::size_t i = 0; i < found.size(); ++i) ASSERT_NO_FATAL_FAILURE(expect_same_bits(found[i], expected[i])) << i;
+  }
+}
+
+// Code that fails to assemble would give way to the interpreter, and only be slow.
+TEST(MachineCode, AssemblesForAvx512OnAnyProcessor) {
+  if (!cpu::can_run_machine_code()) return;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    const ir::Routine routine = RandomRoutine(seed, 1).instance.routine;
+    EXPECT_TRUE(cpu::jit::machine_code_for(routine, cpu::jit::InstructionSet::avx512, 64)) << ir::to_text(routine);
+  }
+}
+
+TEST_P(Routines, CastLongIntegersWithOneRounding) {
+  std::vector<std::int64_t> longs;
+  for (const int top : {24, 31, 32, 52, 53, 54, 62})
+    for (const std::int64_t beside : {-1, 0, 1})
+      for (const std::int64_t sign : {-1, 1})  // Half way between two f32, and beside that.
+        longs.push_back(sign * ((std::int64_t{1} << top) + (std::int64_t{1} << (top - 24)) + beside));
+  const Tensor x = Tensor::from(longs, {std::ssize(longs)});
+  for (const DType dtype : {f32, f64}) {
+    const auto there = [&](ir::Builder& b, ir::Value a, ir::Value) { return b.cast(a, dtype); };
+    expect_same_bits(run_pairs(there, {x, x}, false, Execution::machine_code), x.astype(dtype));
+    const auto back = [&](ir::Builder& b, ir::Value a, ir::Value) { return b.cast(a, i64); };
+    expect_same_bits(run_pairs(back, {x.astype(dtype), x}, false, Execution::machine_code), x.astype(dtype).astype(i64));
+  }
 }
 
 // Memory whose last byte is followed by a page that cannot be touched.

@@ -42,7 +42,7 @@ Vector Emitter::constant(DType dtype, ir::Word word) {
   copies.fill(element_bytes == 8 ? word : (word << 32U) | static_cast<std::uint32_t>(word));
   const int bytes = is_avx512 && dtype == boolean ? 2 : std::max(width * element_bytes, smallest_vector_bytes);
   return {cc.newConst(asmjit::ConstPoolScope::kLocal, copies.data(), static_cast<std::size_t>(bytes)), dtype,
-          element_bytes, word == 0};
+          element_bytes, word};
 }
 
 Vector Emitter::number(DType dtype, double value) {
@@ -178,8 +178,8 @@ Vector Emitter::compare(Fn fn, const Vector& a, const Vector& b) {
 
 Vector Emitter::select(const Vector& condition, const Vector& then, const Vector& otherwise) {
   if (then.dtype == boolean) return either(both(condition, then), second_only(condition, otherwise));
-  if (!is_avx512 && otherwise.is_zero) return both(then, resized(condition, then.element_bytes));
-  if (!is_avx512 && then.is_zero) return second_only(resized(condition, then.element_bytes).as(then.dtype), otherwise);
+  if (!is_avx512 && otherwise.known == 0) return both(then, resized(condition, then.element_bytes));
+  if (!is_avx512 && then.known == 0) return second_only(resized(condition, then.element_bytes).as(then.dtype), otherwise);
   const bool is_narrow = then.element_bytes == 4;
   const auto compute = [&] {
     const x86::Reg mask = in_register(resized(condition, then.element_bytes));

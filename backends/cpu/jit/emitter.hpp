@@ -25,10 +25,10 @@ struct Vector {
   asmjit::Operand operand;  // A register, or a constant in memory.
   DType dtype = f32;
   int element_bytes = 4;  // In the register: 4 or 8.
-  bool is_zero = false;   // Whether it is a constant with no bit set.
+  std::optional<ir::Word> known = {};  // The bits of each element, if it is a constant.
 
   // The same bits.
-  Vector as(DType other) const { return {operand, other, element_bytes, is_zero}; }
+  Vector as(DType other) const { return {operand, other, element_bytes, known}; }
 };
 
 // The lower and the upper half of a vector's elements.

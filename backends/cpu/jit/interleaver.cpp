@@ -10,7 +10,7 @@ namespace tenon::cpu::jit {
 int Interleaver::emit(int most, FunctionRef<void(int)> emit_vector) {
   emit_vector(0);
   take_turns();
-  const int affordable = (getenv("MOST")?atoi(getenv("MOST")):tuning::most_instructions) / static_cast<int>(turn_ends_.size());
+  const int affordable = tuning::most_instructions / static_cast<int>(turn_ends_.size());
   const int fitting = std::max(std::min({most, getenv("VECS")?atoi(getenv("VECS")):tuning::most_interleaved, affordable}), 1);
   // A power of two divides more rows.
   const int vectors = static_cast<int>(std::bit_floor(static_cast<unsigned>(fitting)));

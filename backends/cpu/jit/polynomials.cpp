@@ -123,7 +123,7 @@ Emitted IfThenElseZero(const Emitted& condition, const Emitted& then) {
 }  // namespace hn
 // NOLINTEND(readability-identifier-naming)
 
-// vector_math-inl.hpp says what each of these is for.
+// vector_math-inl.hpp or further_functions-inl.hpp says what each of these is for.
 namespace target {
 
 using hn::Emitted;
@@ -162,6 +162,15 @@ bool can_scale(D d) {
   return d.e->is_avx512;
 }
 Emitted scaled(const Emitted& y, const Emitted& n) { return y.op({Inst::kIdVscalefps, Inst::kIdVscalefpd}, n); }
+
+template <class D>
+bool may_equal(D, const Emitted& x, const Emitted& number) {
+  using T = hn::TFromD<D>;
+  const auto value_of = [](ir::Word word) {
+    return std::bit_cast<T>(static_cast<std::conditional_t<sizeof(T) == 4, std::uint32_t, ir::Word>>(word));
+  };
+  return !x.vector.known || !number.vector.known || value_of(*x.vector.known) == value_of(*number.vector.known);
+}
 
 template <Fn F, class D>
 Emitted or_rare_case(D d, const Emitted& is_rare, const Emitted& y, const Emitted& a, const Emitted& b) {

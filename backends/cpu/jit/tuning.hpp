@@ -1,4 +1,4 @@
-// The numbers that steer the loops of machine code. They were timed on an AMD EPYC (Zen 3) with AVX2.
+// The numbers that steer machine code. They were timed on an AMD EPYC (Zen 3) with AVX2.
 #pragma once
 
 #include <cstdint>
@@ -14,5 +14,15 @@ inline constexpr double least_points = 2048;
 inline constexpr std::int64_t most_repeated_cost = 512;
 // Of all the interleaved vectors. The loop should stay in the cache of decoded instructions.
 inline constexpr int most_instructions = 1024;
+
+// Machine code takes one row at a time, where the interpreter packs short rows into whole vectors. The choice between
+// them is made by these times, in tenths of a nanosecond.
+namespace short_rows {
+inline constexpr std::int64_t longest = 15;  // Longer ones are interleaved.
+// Machine code: for a row, and for each vector of it. A polynomial is one chain, so its latency counts.
+inline constexpr double row = 35, vector = 5, operation_on_vector = 1, polynomial_on_vector = 45;
+// The interpreter: to start an instruction, to copy a row that is not contiguous, and for each 4 bytes of an element.
+inline constexpr double start = 150, copied_row = 30, element = 1, operation_on_element = 1, polynomial_on_element = 5;
+}  // namespace short_rows
 
 }  // namespace tenon::cpu::jit::tuning

@@ -13,6 +13,12 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace target {
 
+// Whether any lane may. True is always a safe answer.
+template <class D>
+HWY_INLINE bool may_equal(D d, hn::Vec<D> x, hn::Vec<D> number) {
+  return !AllFalse(d, x == number);
+}
+
 // Right in the lanes that are rare, and harmless in the others.
 template <Fn F, class D>
 HWY_NOINLINE hn::Vec<D> rare_case(D d, hn::Vec<D> a, hn::Vec<D> b);

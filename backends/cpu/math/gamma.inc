@@ -1,7 +1,7 @@
-// lgamma and its derivatives. Negative arguments, and derivatives after the first, are rare cases.
+// lgamma and its derivatives. Negative arguments, and derivatives after the second, are rare cases.
 //
-// From 4 on, each is its asymptotic form with a fitted tail. Below that its zeros are factored out, so that it is
-// accurate beside them too, and the rest is a quotient of polynomials. Both are computed, and each lane chooses.
+// From 4 on, lgamma and digamma are their asymptotic forms with fitted tails. Below that their zeros are factored out,
+// to be accurate beside those too, and the rest is a quotient of polynomials. Both are computed, and each lane chooses.
 namespace vector_math {
 namespace detail {
 
@@ -44,6 +44,15 @@ TENON_VECTOR_INLINE hn::Vec<D> digamma(D d, hn::Vec<D> x) {
   return IfThenElse(x < constant(d, least_asymptotic), small, large);
 }
 
+// For x >= 0. It is 1 / x^2 + trigamma(1 + x).
+template <class D>
+TENON_VECTOR_INLINE hn::Vec<D> trigamma(D d, hn::Vec<D> x) {
+  using C = Constants<D>;
+  const auto one = constant(d, 1), inverse = one / x, u = one / (x + constant(d, 0.5));
+  const auto quotient = polynomial(d, u, C::trigamma_over) / polynomial(d, u, C::trigamma_under);
+  return MulAdd(inverse, inverse, MulAdd(quotient, u * u * u, u));
+}
+
 }  // namespace detail
 
 template <class D>
@@ -66,8 +75,13 @@ TENON_VECTOR_INLINE hn::Vec<D> lgamma(D d, hn::Vec<D> x) {
 
 template <class D>
 TENON_VECTOR_INLINE hn::Vec<D> polygamma(D d, hn::Vec<D> order, hn::Vec<D> x) {
-  const auto y = detail::digamma(d, x);
-  return target::or_rare_case<Fn::polygamma>(d, Or(x < Zero(d), Not(order == Zero(d))), y, order, x);
+  // The order is nearly always a constant, so only one of these is computed.
+  const auto zero = Zero(d), one = constant(d, 1);
+  const bool needs_first = target::may_equal(d, order, zero), needs_second = target::may_equal(d, order, one);
+  auto y = needs_first ? detail::digamma(d, x) : zero;
+  if (needs_second) y = needs_first ? IfThenElse(order == one, detail::trigamma(d, x), y) : detail::trigamma(d, x);
+  const auto is_higher = Not(Or(order == zero, order == one));
+  return target::or_rare_case<Fn::polygamma>(d, Or(x < zero, is_higher), y, order, x);
 }
 
 }  // namespace vector_math

@@ -1,4 +1,4 @@
-// The rare cases of lgamma and polygamma: negative arguments, and orders above 0.
+// The rare cases of lgamma and polygamma: negative arguments, and orders above 1.
 namespace vector_math::detail {
 
 // The sine or tangent of pi * t, for |t| <= 1/2.
@@ -62,11 +62,11 @@ inline constexpr auto polygamma_orders = [] {
   return orders;
 }();
 
-// For x >= 0 and an order n above 0, it is +-n! times the sum of (x + k)^-(n + 1) over all k. So many terms are added
+// For x >= 0. From the order n = 2 on, it is +-n! times the sum of (x + k)^-(n + 1) over all k. So many terms are added
 // as they are that the tail is exact for a result of type T.
 template <class T, class D>
 HWY_INLINE hn::Vec<D> positive_polygamma(D d, std::size_t order, hn::Vec<D> x) {
-  if (order == 0) return digamma(d, x);
+  if (order < 2) return order == 0 ? digamma(d, x) : trigamma(d, x);
   constexpr std::size_t terms = sizeof(T) == 4 ? 3 : 10;
   std::array<hn::Vec<D>, terms + 1> bases, powers;  // Of x + k, and those to the n.
   for (std::size_t k = 0; k <= terms; ++k) powers[k] = bases[k] = k == 0 ? x : x + constant(d, static_cast<double>(k));
