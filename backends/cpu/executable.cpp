@@ -48,15 +48,18 @@ bool gains_by_packing_rows(const ir::Instance& instance, jit::InstructionSet ins
   const auto rows = static_cast<double>(estimate(grid.rbegin()[1]));
   const double row_words = words * static_cast<double>(estimate(grid.back()));
   const double vectors = std::ceil(row_words / (instruction_set == jit::InstructionSet::avx512 ? 16 : 8));
-  const double vector = times::vector + operations * times::operation_on_vector + polynomials * times::polynomial_on_vector;
-  const double word = times::element + operations * times::operation_on_element + polynomials * times::polynomial_on_element;
+  const double vector =
+      times::vector + operations * times::operation_on_vector + polynomials * times::polynomial_on_vector;
+  const double word =
+      times::element + operations * times::operation_on_element + polynomials * times::polynomial_on_element;
   const double start = times::start * static_cast<double>(routine.body.instructions.size());
   return start + rows * (row_words * word + copied * times::copied_row) < rows * (times::row + vectors * vector);
 }
 
 bool is_better_interpreted(const ir::Instance& instance, jit::InstructionSet instruction_set) {
-  return ir::is_vectorisable(instance.routine) && (ir::cost_of(instance.routine) > tuning::routines::most_compiled_cost ||
-                                                   gains_by_packing_rows(instance, instruction_set));
+  return ir::is_vectorisable(instance.routine) &&
+         (ir::cost_of(instance.routine) > tuning::routines::most_compiled_cost ||
+          gains_by_packing_rows(instance, instruction_set));
 }
 
 // A power of two, so that grids of many sizes share their code.

@@ -16,9 +16,12 @@ template <class T>
 std::vector<T> computed(Fn fn, std::vector<T> a, std::vector<T> b) {
   const std::size_t count = a.size();
   for (std::vector<T>* operand : {&a, &b}) operand->resize(count + unit);
-  const auto source = [](const std::vector<T>& x) { return Source{reinterpret_cast<const std::byte*>(x.data()), 0, varying}; };
+  const auto source = [](const std::vector<T>& x) {
+    return Source{reinterpret_cast<const std::byte*>(x.data()), 0, varying};
+  };
   const FlushDenormals flush;
-  function_loop(fn, sizeof(T) == 4 ? f32 : f64)(source(a), source(a), source(b), source(b), 1, static_cast<std::int64_t>(count));
+  function_loop(fn, sizeof(T) == 4 ? f32 : f64)(source(a), source(a), source(b), source(b), 1,
+                                                static_cast<std::int64_t>(count));
   a.resize(count);
   return a;
 }
@@ -29,7 +32,8 @@ bool is_close(T got, Exact want, Exact ulp, Exact floor) {
   using Limits = std::numeric_limits<T>;
   const auto rounded = static_cast<T>(want);
   if (std::isnan(want)) return std::isnan(got);
-  if (std::isinf(rounded) || (want == 0 && floor == 0)) return got == rounded && std::signbit(got) == std::signbit(rounded);
+  if (std::isinf(rounded) || (want == 0 && floor == 0))
+    return got == rounded && std::signbit(got) == std::signbit(rounded);
   const Exact size = std::max(std::abs(want), floor);
   if (size < Limits::min()) return std::abs(got) <= Limits::min();
   return std::abs(got - want) <= std::ldexp(ulp * Limits::epsilon(), std::ilogb(size));
@@ -92,10 +96,10 @@ TENON_CHECK(sigmoid, 1 / (1 + std::exp(-x)))
 TENON_CHECK(softplus, x > 100 ? x : std::log1p(std::exp(x)))
 TENON_CHECK(gelu, x < -1e4 ? -0.0L : x * std::erfc(-x / std::numbers::sqrt2_v<Exact>) / 2)
 TENON_CHECK(silu, x < -1e4 ? -0.0L : x / (1 + std::exp(-x)))
-// clang-format on
+    // clang-format on
 
-// Random operands for one dtype.
-class Draws {
+    // Random operands for one dtype.
+    class Draws {
  public:
   Draws(int mantissa_digits, int most_exponent) : digits(mantissa_digits), binades(most_exponent - 2) {}
 
@@ -188,15 +192,20 @@ TEST_P(VectorMath, RemaindersAreExactBesideMultiplesOfAnySize) {
     const double divisor = x.between(-3, 3);
     return Pair{divisor * std::round(x.signed_power_of_two(0, x.digits - 4)), divisor};
   };
-  check({Fn::floor_divide, whole, [](Exact a, Exact b) { return std::round((a - exact_mod(a, b)) / b); }, 0, [](Exact, Exact) { return 1.0L; }});
+  check({Fn::floor_divide, whole, [](Exact a, Exact b) { return std::round((a - exact_mod(a, b)) / b); }, 0,
+         [](Exact, Exact) { return 1.0L; }});
 }
 
 TEST_P(VectorMath, LgammaHoldsBesideItsZerosAndPoles) {
   const auto exact = [](Exact a, Exact) { return exact_lgamma(a); };
-  const auto zeros = [](Draws& x) { return Pair{std::round(x.between(1, 2)) + x.signed_power_of_two(-x.digits, 0), 0}; };
+  const auto zeros = [](Draws& x) {
+    return Pair{std::round(x.between(1, 2)) + x.signed_power_of_two(-x.digits, 0), 0};
+  };
   check({Fn::lgamma, zeros, exact});
   check({Fn::lgamma, [](Draws& x) { return Pair{x.between(0, 9), 0}; }, exact});
-  const auto poles = [](Draws& x) { return Pair{x.signed_power_of_two(-x.digits, 0) - std::round(x.between(1, 30)), 0}; };
+  const auto poles = [](Draws& x) {
+    return Pair{x.signed_power_of_two(-x.digits, 0) - std::round(x.between(1, 30)), 0};
+  };
   check({Fn::lgamma, poles, exact, 4, [](Exact, Exact) { return 1.0L; }});
 }
 
@@ -225,13 +234,18 @@ TEST_P(VectorMath, PolygammaHoldsAtEachOrder) {
   // Beside the root of digamma, the reference itself cancels.
   const auto beside_root = [](Exact n, Exact) { return n == 0 ? 0.02L : 0; };
   const auto near = [](Draws& x) { return Pair{std::round(x.between(0, 1)), x.between(0, 9)}; };
-  const auto anywhere = [](Draws& x) { return Pair{std::round(x.between(0, 1)), x.power_of_two(-x.binades, x.binades)}; };
+  const auto anywhere = [](Draws& x) {
+    return Pair{std::round(x.between(0, 1)), x.power_of_two(-x.binades, x.binades)};
+  };
   for (const auto draw : {+near, +anywhere}) check({Fn::polygamma, draw, exact_polygamma, 4, beside_root});
   const auto higher = [](Draws& x) { return Pair{std::round(x.between(2, 10)), x.power_of_two(-9, 9)}; };
   check({Fn::polygamma, higher, exact_polygamma, 16});
   // Between two poles it may cancel. There the unit is that of a pole's term half way.
-  const auto negative = [](Draws& x) { return Pair{std::round(x.between(0, 4)), x.between(0.001, 0.999) - std::round(x.between(1, 20))}; };
-  check({Fn::polygamma, negative, exact_polygamma, 32, [](Exact n, Exact) { return std::tgamma(n + 1) * std::exp2(n + 1); }});
+  const auto negative = [](Draws& x) {
+    return Pair{std::round(x.between(0, 4)), x.between(0.001, 0.999) - std::round(x.between(1, 20))};
+  };
+  check({Fn::polygamma, negative, exact_polygamma, 32,
+         [](Exact n, Exact) { return std::tgamma(n + 1) * std::exp2(n + 1); }});
 }
 
 }  // namespace

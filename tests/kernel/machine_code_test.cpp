@@ -115,10 +115,14 @@ TEST_P(Routines, ComputePolygammaOfAConstantOrder) {
     for (const double order : {0, 1, 2, 8, 9}) {
       SCOPED_TRACE(order);
       const Tensor x = awkward(dtype, true), number = Tensor::from<double>({order}, {}).astype(dtype);
-      const Tensor orders = Tensor::from(Numbers(static_cast<std::size_t>(x.shape()[0]), order), x.shape()).astype(dtype);
-      const auto compute = [&](ir::Builder& b, ir::Value, ir::Value y) { return b.apply(Fn::polygamma, {b.constant(number), y}); };
+      const Tensor orders =
+          Tensor::from(Numbers(static_cast<std::size_t>(x.shape()[0]), order), x.shape()).astype(dtype);
+      const auto compute = [&](ir::Builder& b, ir::Value, ir::Value y) {
+        return b.apply(Fn::polygamma, {b.constant(number), y});
+      };
       const auto loaded = [&](ir::Builder& b, ir::Value n, ir::Value y) { return b.apply(Fn::polygamma, {n, y}); };
-      expect_same_bits(run_pairs(compute, {orders, x}, false, Execution::machine_code), run_pairs(loaded, {orders, x}, false, Execution::interpreted));
+      expect_same_bits(run_pairs(compute, {orders, x}, false, Execution::machine_code),
+                       run_pairs(loaded, {orders, x}, false, Execution::interpreted));
     }
 }
 
@@ -188,9 +192,11 @@ class RandomRoutine {
   void add_load(DType dtype) {
     const Numbers choices = awkward(f64, true).to_vector<double>();
     Numbers numbers(static_cast<std::size_t>(4 * count_));
-    for (double& number : numbers) number = random_() % 16 == 0 ? any_of(choices) : static_cast<double>(random_() % 999) / 37;
+    for (double& number : numbers)
+      number = random_() % 16 == 0 ? any_of(choices) : static_cast<double>(random_() % 999) / 37;
     const Tensor& array = arrays_.emplace_back(Tensor::from(numbers, {4 * count_}).astype(dtype));
-    const ir::Value stride = any_of(std::array{b_.integer(1), b_.integer(1), b_.integer(0), b_.integer(3), b_.add_parameter(2)});
+    const ir::Value stride =
+        any_of(std::array{b_.integer(1), b_.integer(1), b_.integer(0), b_.integer(3), b_.add_parameter(2)});
     values_.push_back(b_.load(at(array, any_of(std::array<std::int64_t, 2>{0, count_}), stride)));
   }
 
@@ -200,7 +206,8 @@ class RandomRoutine {
     const auto row = random_() % (scalar_functions.size() + 16);
     if (row >= scalar_functions.size() + 8) {
       const ir::Value key = any_value(i64), hash = b_.apply(Fn::threefry, {key, any_value(i64)});
-      values_.push_back(b_.cast(b_.apply(Fn::top_bits, {hash, b_.integer(any_of(std::array{1, 24, 31, 32, 53}))}), dtype));
+      values_.push_back(
+          b_.cast(b_.apply(Fn::top_bits, {hash, b_.integer(any_of(std::array{1, 24, 31, 32, 53}))}), dtype));
     } else if (row >= scalar_functions.size() || !accepts(scalar_functions[row].domain, dtype)) {
       const ir::Value first = any_of(values_), test = b_.apply(Fn::less, {first, any_value(b_.dtype_of(first))});
       values_.push_back(b_.select(test, a, row % 2 == 0 ? b : b_.constant(dtype, 0)));
@@ -223,7 +230,8 @@ TEST_P(Routines, GiveTheInterpretersBitsOnLongRowsOfMixedDtypes) {
     const RandomRoutine routine(seed, 1100 + seed);
     SCOPED_TRACE(ir::to_text(routine.instance));
     const Tensors expected = routine.run(Execution::interpreted), found = routine.run(Execution::machine_code);
-    for (std::size_t i = 0; i < found.size(); ++i) ASSERT_NO_FATAL_FAILURE(expect_same_bits(found[i], expected[i])) << i;
+    for (std::size_t i = 0; i < found.size(); ++i)
+      ASSERT_NO_FATAL_FAILURE(expect_same_bits(found[i], expected[i])) << i;
   }
 }
 
@@ -247,7 +255,8 @@ TEST_P(Routines, CastLongIntegersWithOneRounding) {
     const auto there = [&](ir::Builder& b, ir::Value a, ir::Value) { return b.cast(a, dtype); };
     expect_same_bits(run_pairs(there, {x, x}, false, Execution::machine_code), x.astype(dtype));
     const auto back = [&](ir::Builder& b, ir::Value a, ir::Value) { return b.cast(a, i64); };
-    expect_same_bits(run_pairs(back, {x.astype(dtype), x}, false, Execution::machine_code), x.astype(dtype).astype(i64));
+    expect_same_bits(run_pairs(back, {x.astype(dtype), x}, false, Execution::machine_code),
+                     x.astype(dtype).astype(i64));
   }
 }
 

@@ -89,7 +89,8 @@ constexpr bool is_polynomial(Fn fn) {
 
 template <Fn F, class T>
 constexpr VectorLoop loop_for() {
-  if constexpr (!accepts(info_of(F).domain, tenon::detail::dtype_for<T>()) || (std::floating_point<T> && is_polynomial(F))) {
+  if constexpr (!accepts(info_of(F).domain, tenon::detail::dtype_for<T>()) ||
+                (std::floating_point<T> && is_polynomial(F))) {
     return nullptr;
   } else {
     return each_element<scalar::Result<F, T>, T, T, T, Applying<F>>;

@@ -110,9 +110,13 @@ void store_first(Emitter& e, const x86::Mem& to, const Vector& value, const x86:
     const asmjit::Label skip = e.cc.newLabel();
     e.cc.test(count, piece);
     e.cc.jz(skip);
-    e.cc.emit(bytes == 16 ? Inst::kIdVmovups : bytes == 8 ? Inst::kIdVmovsd : Inst::kIdVmovss, sized(x86::ptr(place), bytes), rest.xmm());
+    e.cc.emit(bytes == 16  ? Inst::kIdVmovups
+              : bytes == 8 ? Inst::kIdVmovsd
+                           : Inst::kIdVmovss,
+              sized(x86::ptr(place), bytes), rest.xmm());
     if (piece > 1) {
-      bytes == 16 ? e.cc.vperm2f128(rest.ymm(), rest.ymm(), rest.ymm(), 1) : e.cc.emit(Inst::kIdVunpckhpd, rest, rest, rest);
+      bytes == 16 ? e.cc.vperm2f128(rest.ymm(), rest.ymm(), rest.ymm(), 1)
+                  : e.cc.emit(Inst::kIdVunpckhpd, rest, rest, rest);
       e.cc.add(place, bytes);
     }
     e.cc.bind(skip);

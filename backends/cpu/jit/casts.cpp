@@ -33,7 +33,8 @@ Vector to_float(Emitter& e, const Vector& x, DType dtype) {
 // The reverse of long_to_double. What is too great, or NaN, gives anything.
 Vector double_to_long(Emitter& e, const Vector& x) {
   constexpr int quietly_towards_zero = 11;
-  const Vector whole = e.op(Inst::kIdVroundpd, f64, {e.op(Inst::kIdVmaxpd, f64, {x, e.number(f64, -0x1p63)})}, quietly_towards_zero);
+  const Vector whole =
+      e.op(Inst::kIdVroundpd, f64, {e.op(Inst::kIdVmaxpd, f64, {x, e.number(f64, -0x1p63)})}, quietly_towards_zero);
   // Adding these rounds to a multiple of 2^32, or of 1, and leaves how many in the low bits.
   const Vector of_high = e.number(f64, 0x1.8p84), of_low = e.number(f64, 0x1.8p52);
   const Vector high = apply(e, Fn::add, whole, of_high);
@@ -50,7 +51,8 @@ Vector float_to_integer(Emitter& e, const Vector& x, DType dtype) {
                                                         : e.op(x.dtype == f32 ? ids.four : ids.eight, dtype, {x});
   const double beyond = dtype == i32 ? 0x1p31 : 0x1p63;
   const Vector is_too_great = e.compare(Fn::less_equal, e.number(x.dtype, beyond), x);
-  return e.select(e.compare(Fn::not_equal, x, x), e.number(dtype, 0), e.select(is_too_great, e.number(dtype, beyond), truncated));
+  return e.select(e.compare(Fn::not_equal, x, x), e.number(dtype, 0),
+                  e.select(is_too_great, e.number(dtype, beyond), truncated));
 }
 
 Vector between_integers(Emitter& e, Vector x, DType dtype) {

@@ -148,7 +148,8 @@ Vector Emitter::polynomial(const Vector& x, std::span<const double> coefficients
   const auto compute = [&] {
     const Vector sum = copy_of(number(x.dtype, coefficients.back()));
     for (std::size_t i = coefficients.size() - 1; i-- > 0;)
-      emit(x.dtype == f32 ? Inst::kIdVfmadd213ps : Inst::kIdVfmadd213pd, sum, {x, number(x.dtype, coefficients[i])}, {});
+      emit(x.dtype == f32 ? Inst::kIdVfmadd213ps : Inst::kIdVfmadd213pd, sum, {x, number(x.dtype, coefficients[i])},
+           {});
     return sum.operand;
   };
   const std::string_view kind(reinterpret_cast<const char*>(coefficients.data()), coefficients.size_bytes());
@@ -179,7 +180,8 @@ Vector Emitter::compare(Fn fn, const Vector& a, const Vector& b) {
 Vector Emitter::select(const Vector& condition, const Vector& then, const Vector& otherwise) {
   if (then.dtype == boolean) return either(both(condition, then), second_only(condition, otherwise));
   if (!is_avx512 && otherwise.known == 0) return both(then, resized(condition, then.element_bytes));
-  if (!is_avx512 && then.known == 0) return second_only(resized(condition, then.element_bytes).as(then.dtype), otherwise);
+  if (!is_avx512 && then.known == 0)
+    return second_only(resized(condition, then.element_bytes).as(then.dtype), otherwise);
   const bool is_narrow = then.element_bytes == 4;
   const auto compute = [&] {
     const x86::Reg mask = in_register(resized(condition, then.element_bytes));
@@ -231,6 +233,7 @@ Vector Emitter::resized(const Vector& x, int element_bytes) {
 Vector Emitter::select_rarely(const Vector& mask, FunctionRef<Vector()> rare, const Vector& usual) {
   const auto compute = [&] {
     const Vector result = copy_of(usual);
+    if (interleaver != nullptr) interleaver->note_branch();
     const asmjit::Label done = cc.newLabel();
     const x86::Gp bits = bits_of(mask);
     cc.test(bits, bits);
@@ -312,8 +315,9 @@ Vector Emitter::call_on_spare(std::uintptr_t function, const Vector& a, const Ve
 }
 
 Vector Emitter::call(VectorLoop loop, const Vector& a, const Vector& b) {
-  return call_on_spare(reinterpret_cast<std::uintptr_t>(on_each_element), a, b,
-                       {asmjit::imm(width), asmjit::imm(a.element_bytes), asmjit::imm(reinterpret_cast<std::uintptr_t>(loop))});
+  return call_on_spare(
+      reinterpret_cast<std::uintptr_t>(on_each_element), a, b,
+      {asmjit::imm(width), asmjit::imm(a.element_bytes), asmjit::imm(reinterpret_cast<std::uintptr_t>(loop))});
 }
 
 Vector Emitter::call_rare_case(Fn fn, const Vector& a, const Vector& b) {

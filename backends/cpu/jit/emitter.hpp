@@ -24,7 +24,7 @@ namespace Inst = x86::Inst;
 struct Vector {
   asmjit::Operand operand;  // A register, or a constant in memory.
   DType dtype = f32;
-  int element_bytes = 4;  // In the register: 4 or 8.
+  int element_bytes = 4;               // In the register: 4 or 8.
   std::optional<ir::Word> known = {};  // The bits of each element, if it is a constant.
 
   // The same bits.
@@ -38,7 +38,8 @@ using Halves = std::array<Vector, 2>;
 struct BySize {
   asmjit::InstId four, eight;
 };
-inline constexpr BySize integer_add{Inst::kIdVpaddd, Inst::kIdVpaddq}, integer_subtract{Inst::kIdVpsubd, Inst::kIdVpsubq};
+inline constexpr BySize integer_add{Inst::kIdVpaddd, Inst::kIdVpaddq},
+    integer_subtract{Inst::kIdVpsubd, Inst::kIdVpsubq};
 inline constexpr BySize shift_left{Inst::kIdVpslld, Inst::kIdVpsllq}, shift_right{Inst::kIdVpsrld, Inst::kIdVpsrlq};
 
 class Emitter {
@@ -144,7 +145,8 @@ class Emitter {
             std::optional<int> immediate);
 
   // Calls `function` with a pointer to the spare vectors, which hold the operands, and then these numbers.
-  Vector call_on_spare(std::uintptr_t function, const Vector& a, const Vector& b, std::initializer_list<asmjit::Imm> numbers);
+  Vector call_on_spare(std::uintptr_t function, const Vector& a, const Vector& b,
+                       std::initializer_list<asmjit::Imm> numbers);
 
   x86::Mem spare_;
   bool is_in_rare_case_ = false;

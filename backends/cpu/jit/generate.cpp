@@ -182,7 +182,8 @@ class Generator {
 
   void run_row(const x86::Gp& index, const x86::Gp& left) {
     const asmjit::Label done = cc_.newLabel();
-    const bool mixes_sizes = longest_step_ >= e_.full_width() && e_.width < e_.full_width() && repays_mixed_sizes(routine_);
+    const bool mixes_sizes =
+        longest_step_ >= e_.full_width() && e_.width < e_.full_width() && repays_mixed_sizes(routine_);
     if (mixes_sizes || longest_step_ >= 2 * e_.width) {
       run_long_steps(index, left, mixes_sizes);
       jump_unless(left, done);

@@ -43,7 +43,8 @@ Vector rotated(Emitter& e, const Vector& x, int bits) {
   std::array<std::uint32_t, 8> places{};
   for (std::uint32_t i = 0; i < places.size(); ++i) places.at(i) = std::rotl(0x03020100U + i % 4 * 0x04040404U, bits);
   const auto bytes = static_cast<std::size_t>(e.width == e.full_width() ? 32 : 16);
-  return e.op(Inst::kIdVpshufb, i32, {x, {e.cc.newConst(asmjit::ConstPoolScope::kLocal, places.data(), bytes), i32, 4}});
+  return e.op(Inst::kIdVpshufb, i32,
+              {x, {e.cc.newConst(asmjit::ConstPoolScope::kLocal, places.data(), bytes), i32, 4}});
 }
 
 }  // namespace
@@ -55,7 +56,8 @@ Vector long_from(Emitter& e, const Words& words) {
 // As scalar::threefry_of.
 Words threefry(Emitter& e, const Words& key, const Words& counter) {
   const auto add = [&](const Vector& a, const Vector& b) { return e.op(integer_add, {a, b}); };
-  const std::array keys{key.low, key.high, e.differing(e.differing(key.low, key.high), e.constant(i32, scalar::threefry_parity))};
+  const std::array keys{key.low, key.high,
+                        e.differing(e.differing(key.low, key.high), e.constant(i32, scalar::threefry_parity))};
   Vector x = add(counter.low, keys[0]), y = add(counter.high, keys[1]);
   for (std::uint32_t round = 1; round <= 20; ++round) {
     x = add(x, y);

@@ -11,7 +11,8 @@ int Interleaver::emit(int most, FunctionRef<void(int)> emit_vector) {
   emit_vector(0);
   take_turns();
   const int affordable = tuning::most_instructions / static_cast<int>(turn_ends_.size());
-  const int fitting = std::max(std::min({most, getenv("VECS")?atoi(getenv("VECS")):tuning::most_interleaved, affordable}), 1);
+  const int fitting = std::max(
+      std::min({most, has_branch_ ? tuning::most_interleaved_with_branches : tuning::most_interleaved, affordable}), 1);
   // A power of two divides more rows.
   const int vectors = static_cast<int>(std::bit_floor(static_cast<unsigned>(fitting)));
   for (int vector = 1; vector < vectors; ++vector) {

@@ -27,11 +27,13 @@ class Interleaver {
 
   // The other vectors' instructions may come here. They may change the flags and the spare vectors.
   void take_turns();
+  void note_branch() { has_branch_ = true; }
 
  private:
   asmjit::x86::Compiler& cc_;
   std::vector<asmjit::BaseNode*> turn_ends_;
   std::size_t turn_ = 0;
+  bool has_branch_ = false;
 };
 
 }  // namespace tenon::cpu::jit

@@ -70,7 +70,8 @@ struct FirstError final : asmjit::ErrorHandler {
   std::string text;
 };
 
-std::shared_ptr<const CodePages> assembled(const ir::Routine& routine, InstructionSet instruction_set, int longest_step) {
+std::shared_ptr<const CodePages> assembled(const ir::Routine& routine, InstructionSet instruction_set,
+                                           int longest_step) {
   FirstError error;
   asmjit::CodeHolder code;
   code.init(asmjit::Environment::host());
@@ -121,7 +122,8 @@ bool is_available() {
   return available;
 }
 
-std::function<void(RoutineCall&)> machine_code_for(const ir::Routine& routine, InstructionSet instruction_set, int longest_step) {
+std::function<void(RoutineCall&)> machine_code_for(const ir::Routine& routine, InstructionSet instruction_set,
+                                                   int longest_step) {
   static const NeverDestroyed<LiveCode> live;
   std::string key = ir::to_text(routine) + static_cast<char>(instruction_set) + static_cast<char>(longest_step);
   std::shared_ptr<const CodePages> code = live->find(key);

@@ -15,6 +15,7 @@ bool is_available();
 // Empty if the code cannot be made. Routines with the same text share it.
 // One pass of the loop along a row may take up to `longest_step` points, and always takes a vector. Longer steps run
 // faster, and their code takes longer to make.
-std::function<void(RoutineCall&)> machine_code_for(const ir::Routine& routine, InstructionSet instruction_set, int longest_step);
+std::function<void(RoutineCall&)> machine_code_for(const ir::Routine& routine, InstructionSet instruction_set,
+                                                   int longest_step);
 
 }  // namespace tenon::cpu::jit

@@ -8,7 +8,8 @@ using ir::Value;
 
 bool is_wide(const ir::Routine& routine, const ir::Instruction& instruction) {
   const auto has_8_bytes = [&](Value value) { return size_of(routine.dtype_of(value)) == 8; };
-  return std::ranges::any_of(instruction.operands, has_8_bytes) || std::ranges::any_of(instruction.results, has_8_bytes);
+  return std::ranges::any_of(instruction.operands, has_8_bytes) ||
+         std::ranges::any_of(instruction.results, has_8_bytes);
 }
 
 bool is_call_of(const ir::Instruction& instruction, Fn fn) {
@@ -22,7 +23,8 @@ class MixedSizes {
 
   void run(const ir::Instruction& instruction) {
     if (run_on_words(instruction)) return;
-    const std::optional<Strided> elements = instruction.has_address() ? std::optional(elements_at_(instruction.address)) : std::nullopt;
+    const std::optional<Strided> elements =
+        instruction.has_address() ? std::optional(elements_at_(instruction.address)) : std::nullopt;
     std::vector<Vector> operands;
     if (!is_wide(routine_, instruction)) {
       for (const Value value : instruction.operands) operands.push_back(whole_of(value));
@@ -36,7 +38,8 @@ class MixedSizes {
       for (const Value value : instruction.operands) operands.push_back(half_of(value, half));
       const Emitter::Width halved(e_, e_.width / 2);
       const bool is_same_number = half == 1 && instruction.opcode == Opcode::load && elements && elements->stride == 0;
-      results.at(half) = is_same_number ? results[0] : run_on(instruction, operands, elements, half == 0 ? 0 : e_.width);
+      results.at(half) =
+          is_same_number ? results[0] : run_on(instruction, operands, elements, half == 0 ? 0 : e_.width);
     }
     if (!instruction.results.empty()) forms_[instruction.results[0]].halves = results;
   }
@@ -68,7 +71,8 @@ class MixedSizes {
     return true;
   }
 
-  Vector run_on(const ir::Instruction& instruction, const std::vector<Vector>& x, const std::optional<Strided>& elements, int ahead) {
+  Vector run_on(const ir::Instruction& instruction, const std::vector<Vector>& x,
+                const std::optional<Strided>& elements, int ahead) {
     if (elements && instruction.opcode == Opcode::load) return load(e_, advanced(e_, *elements, ahead), {});
     if (elements) {
       store(e_, advanced(e_, *elements, ahead), x[0], {});
@@ -90,7 +94,8 @@ class MixedSizes {
     const Forms& forms = forms_[value];
     if (forms.halves) return forms.halves->at(half);
     const Vector narrow = forms.whole ? e_.half_of(*forms.whole, half) : Vector{};
-    const Words words = forms.words ? Words{e_.half_of(forms.words->low, half), e_.half_of(forms.words->high, half)} : Words{};
+    const Words words =
+        forms.words ? Words{e_.half_of(forms.words->low, half), e_.half_of(forms.words->high, half)} : Words{};
     const Emitter::Width halved(e_, e_.width / 2);
     const auto& [dtype, constant] = routine_.values[value];
     if (constant) return e_.constant(dtype, *constant);
@@ -124,7 +129,8 @@ bool repays_mixed_sizes(const ir::Routine& routine) {
   return 2 * narrow >= wide;
 }
 
-void run_with_mixed_sizes(Emitter& e, const ir::Routine& routine, FunctionRef<Strided(const ir::Address&)> elements_at) {
+void run_with_mixed_sizes(Emitter& e, const ir::Routine& routine,
+                          FunctionRef<Strided(const ir::Address&)> elements_at) {
   MixedSizes body(e, routine, elements_at);
   for (const ir::Instruction& instruction : routine.body.instructions) body.run(instruction);
 }

@@ -174,7 +174,8 @@ bool may_equal(D, const Emitted& x, const Emitted& number) {
 
 template <Fn F, class D>
 Emitted or_rare_case(D d, const Emitted& is_rare, const Emitted& y, const Emitted& a, const Emitted& b) {
-  return y.with(d.e->select_rarely(is_rare.vector, [&] { return d.e->call_rare_case(F, a.vector, b.vector); }, y.vector));
+  return y.with(
+      d.e->select_rarely(is_rare.vector, [&] { return d.e->call_rare_case(F, a.vector, b.vector); }, y.vector));
 }
 
 }  // namespace target

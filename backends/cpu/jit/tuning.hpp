@@ -6,7 +6,8 @@
 namespace tenon::cpu::jit::tuning {
 
 // Two multiply-add units with a latency of four cycles want eight chains, and the processor overlaps two steps itself.
-inline constexpr int most_interleaved = 4;
+// Four still gain when they spill registers, unless there are rare cases to branch to: digamma then loses a quarter.
+inline constexpr int most_interleaved = 4, most_interleaved_with_branches = 2;
 inline constexpr std::int64_t longest_step = 16 * std::int64_t{most_interleaved};
 
 // Long steps multiply the time that making the code takes, which only large grids repay.

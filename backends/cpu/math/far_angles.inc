@@ -10,7 +10,11 @@ inline constexpr std::size_t leading_zero_bytes = 4;  // For angles as small as 
 
 // The six bytes of 1 / (2 pi) that start at each byte, as a fraction.
 inline constexpr auto turn_digits = [] {
-  constexpr std::array<std::uint64_t, 19> words{0x28BE60DB9391054A, 0x7F09D5F47D4D3770, 0x36D8A5664F10E410, 0x7F9458EAF7AEF158, 0x6DC91B8E909374B8, 0x01924BBA82746487, 0x3F877AC72C4A69CF, 0xBA208D7D4BAED121, 0x3A671C09AD17DF90, 0x4E64758E60D4CE7D, 0x272117E2EF7E4A0E, 0xC7FE25FFF7816603, 0xFBCBC462D6829B47, 0xDB4D9FB3C9F2C26D, 0xD3D18FD9A797FA8B, 0x5D49EEB1FAF97C5E, 0xCF41CE7DE294A4BA, 0x9AFED7EC47E35742, 0x1580CC11BF1EDAEA};
+  constexpr std::array<std::uint64_t, 19> words{
+      0x28BE60DB9391054A, 0x7F09D5F47D4D3770, 0x36D8A5664F10E410, 0x7F9458EAF7AEF158, 0x6DC91B8E909374B8,
+      0x01924BBA82746487, 0x3F877AC72C4A69CF, 0xBA208D7D4BAED121, 0x3A671C09AD17DF90, 0x4E64758E60D4CE7D,
+      0x272117E2EF7E4A0E, 0xC7FE25FFF7816603, 0xFBCBC462D6829B47, 0xDB4D9FB3C9F2C26D, 0xD3D18FD9A797FA8B,
+      0x5D49EEB1FAF97C5E, 0xCF41CE7DE294A4BA, 0x9AFED7EC47E35742, 0x1580CC11BF1EDAEA};
   std::array<double, 144> digits{};
   for (std::size_t first = 0; first < digits.size(); ++first)
     for (std::size_t place = first + digit_bytes; place-- > first;) {
@@ -33,7 +37,8 @@ HWY_INLINE Angle<D> far_angle(D d, hn::Vec<D> a) {
   const auto bits = target::bits_of(Max(a, constant(d, 0x1p23)));
   const auto j_plus_135 = hn::ShiftRight<3>(hn::ShiftRight<52>(bits) + target::unsigned_number(d, 5));
   const auto m = BitCast(d, bits - hn::ShiftLeft<55>(j_plus_135 - target::unsigned_number(d, 135)));
-  const auto first = BitCast(hn::RebindToSigned<D>(), j_plus_135 - target::unsigned_number(d, 135 - leading_zero_bytes));
+  const auto first =
+      BitCast(hn::RebindToSigned<D>(), j_plus_135 - target::unsigned_number(d, 135 - leading_zero_bytes));
   const double* digits = turn_digits.data();
   const Doubled<D> p0 = exact_product(d, m, GatherIndex(d, digits, first));
   const Doubled<D> p1 = exact_product(d, m * constant(d, 0x1p-48), GatherIndex(d, digits + digit_bytes, first));

@@ -62,12 +62,14 @@ TENON_VECTOR_INLINE hn::Vec<D> lgamma(D d, hn::Vec<D> x) {
   const detail::Logarithm<D> logarithm(x);
   // Stirling's formula is (x - 1/2) (log(x) - 1) + log(sqrt(2 pi / e)).
   const auto whole = MulSub(logarithm.exponent, Set(d, C::ln2[0]), one);
-  const auto factor = detail::ordered_sum(d, whole, MulAdd(logarithm.exponent, Set(d, C::ln2[1]), logarithm.log_mantissa));
+  const auto factor =
+      detail::ordered_sum(d, whole, MulAdd(logarithm.exponent, Set(d, C::ln2[1]), logarithm.log_mantissa));
   const auto tail = detail::stirling_tail_plus(d, x, detail::log_sqrt_two_pi_over_e), shifted = x - half;
   const auto large = MulAdd(shifted, factor.high, MulAdd(shifted, factor.low, tail));
   // Below 1/2, lgamma(x) = lgamma(1 + x) - log(x).
   const auto is_low = x < half;
-  const auto small = detail::lgamma1p(d, IfThenElse(is_low, x, x - one)) + IfThenElseZero(is_low, Neg(logarithm.natural()));
+  const auto small =
+      detail::lgamma1p(d, IfThenElse(is_low, x, x - one)) + IfThenElseZero(is_low, Neg(logarithm.natural()));
   const auto finite = IfThenElse(x < constant(d, detail::least_asymptotic), small, large);
   const auto y = IfThenElse(Or(x == Zero(d), x == infinity), infinity, finite);
   return target::or_rare_case<Fn::lgamma>(d, x < Zero(d), y, x, x);

@@ -43,7 +43,8 @@ using target::polynomial;
 
 // x - n * (the sum of the parts), to more than working precision.
 template <class D, std::size_t Parts>
-TENON_VECTOR_INLINE hn::Vec<D> minus_multiple(D d, hn::Vec<D> x, hn::Vec<D> n, const std::array<hn::TFromD<D>, Parts>& parts) {
+TENON_VECTOR_INLINE hn::Vec<D> minus_multiple(D d, hn::Vec<D> x, hn::Vec<D> n,
+                                              const std::array<hn::TFromD<D>, Parts>& parts) {
   for (const auto part : parts) x = NegMulAdd(n, Set(d, part), x);
   return x;
 }
@@ -81,7 +82,9 @@ struct Exponential {
   }
 
   // These two need 2^n in range.
-  TENON_VECTOR_INLINE V exp() const { return target::can_scale(d) ? scale(exp_r()) : exp_r() * power_of_two(d, rounded); }
+  TENON_VECTOR_INLINE V exp() const {
+    return target::can_scale(d) ? scale(exp_r()) : exp_r() * power_of_two(d, rounded);
+  }
   TENON_VECTOR_INLINE V expm1() const {
     const V power = power_of_two(d, rounded);
     return MulAdd(power, expm1_r(), power - constant(d, 1));
@@ -141,7 +144,8 @@ TENON_VECTOR_INLINE hn::Vec<D> with_log_limits(D d, hn::Vec<D> x, hn::Vec<D> y) 
   const auto infinity = constant(d, Limits<D>::infinity());
   const auto ordinary = And(x > Zero(d), x < infinity);
   if (target::surely_all(d, ordinary)) return y;
-  return IfThenElse(ordinary, y, IfThenElse(x == Zero(d), constant(d, -Limits<D>::infinity()), IfThenElse(x < Zero(d), NaN(d), x)));
+  return IfThenElse(ordinary, y,
+                    IfThenElse(x == Zero(d), constant(d, -Limits<D>::infinity()), IfThenElse(x < Zero(d), NaN(d), x)));
 }
 
 // sum - (x - log(1 + x)), for x in [0, 1]. So the caller adds x itself, which is the greatest term, where it likes.

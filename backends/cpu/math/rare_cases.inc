@@ -70,8 +70,10 @@ HWY_INLINE hn::Vec<D> widened_case(D d, hn::Vec<D> a, hn::Vec<D> b) {
   } else {
     const hn::Half<D> half;
     const hn::Rebind<double, hn::Half<D>> wide;
-    const auto lower = wide_case<F, float>(wide, PromoteTo(wide, LowerHalf(half, a)), PromoteTo(wide, LowerHalf(half, b)));
-    const auto upper = wide_case<F, float>(wide, PromoteTo(wide, UpperHalf(half, a)), PromoteTo(wide, UpperHalf(half, b)));
+    const auto lower =
+        wide_case<F, float>(wide, PromoteTo(wide, LowerHalf(half, a)), PromoteTo(wide, LowerHalf(half, b)));
+    const auto upper =
+        wide_case<F, float>(wide, PromoteTo(wide, UpperHalf(half, a)), PromoteTo(wide, UpperHalf(half, b)));
     return Combine(d, DemoteTo(half, upper), DemoteTo(half, lower));
   }
 }

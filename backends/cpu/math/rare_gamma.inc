@@ -23,11 +23,13 @@ HWY_INLINE hn::Vec<D> negative_lgamma(D d, hn::Vec<D> x) {
     product = IfThenElse(goes_on, product * t, product);
   }
   // Further out, lgamma(-a) = log(pi) - log |sin(pi a)| - lgamma(1 + a), and Stirling's formula gives the last.
-  const Doubled<D> divisor = precise_log(d, Abs(IfThenElse(is_near, product, of_half_turns<Fn::sin>(d, fraction_of(x)))));
+  const Doubled<D> divisor =
+      precise_log(d, Abs(IfThenElse(is_near, product, of_half_turns<Fn::sin>(d, fraction_of(x)))));
   const auto near = (lgamma1p(d, t) - divisor.low) - divisor.high;
 
   const Doubled<D> logarithm = precise_log(d, a), large = exact_product(d, a, logarithm.high - one);
-  const Doubled<D> logs = exact_sum(d, half * logarithm.high, divisor.high), total = exact_sum(d, large.high, logs.high);
+  const Doubled<D> logs = exact_sum(d, half * logarithm.high, divisor.high),
+                   total = exact_sum(d, large.high, logs.high);
   constexpr double log_sqrt_two_over_pi = -0.22579135264472743236;
   const auto low = MulAdd(a + half, logarithm.low, (large.low + logs.low) + (total.low + divisor.low));
   const auto far = Neg(total.high + (low + stirling_tail_plus(d, a, log_sqrt_two_over_pi)));
@@ -38,12 +40,13 @@ inline constexpr std::size_t vectorised_orders = 9;  // Higher ones are left to 
 
 struct PolygammaOrder {
   double signed_factorial;
-  std::array<double, 8> tail;                           // Of the Euler-Maclaurin formula, in powers of 1 / x^2.
+  std::array<double, 8> tail;                        // Of the Euler-Maclaurin formula, in powers of 1 / x^2.
   std::array<double, vectorised_orders + 1> of_cot;  // pi times this derivative of cot(pi x), in powers of cot.
 };
 
 inline constexpr auto polygamma_orders = [] {
-  constexpr std::array bernoulli{1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6, -3617.0 / 510};
+  constexpr std::array bernoulli{1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                 5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
   std::array<PolygammaOrder, vectorised_orders> orders{{{-1, {}, {0, std::numbers::pi}}}};
   for (std::size_t order = 1; order < orders.size(); ++order) {
     const auto n = static_cast<double>(order);
@@ -87,7 +90,8 @@ HWY_INLINE hn::Vec<D> polygamma_of_order(D d, std::size_t order, hn::Vec<D> x) {
   if (AllFalse(d, is_negative)) return y;
   const auto cot = constant(d, 1) / of_half_turns<Fn::tan>(d, fraction_of(x));
   auto poles = Zero(d);
-  for (std::size_t power = order + 2; power-- > 0;) poles = MulAdd(poles, cot, Set(d, polygamma_orders[order].of_cot[power]));
+  for (std::size_t power = order + 2; power-- > 0;)
+    poles = MulAdd(poles, cot, Set(d, polygamma_orders[order].of_cot[power]));
   return IfThenElse(is_negative, (order % 2 == 0 ? y : Neg(y)) - poles, y);
 }
 

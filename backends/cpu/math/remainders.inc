@@ -33,7 +33,8 @@ TENON_VECTOR_INLINE hn::Vec<D> floored_rest(D d, hn::Vec<D> rest, hn::Vec<D> a, 
 template <class D>
 TENON_VECTOR_INLINE hn::Vec<D> mod(D d, hn::Vec<D> a, hn::Vec<D> b) {
   const detail::Division<D> division(Abs(a), Abs(b));
-  const auto is_inexact = Or(division.whole > constant(d, detail::exact_quotients<D> - 1), detail::is_extreme(d, Abs(b)));
+  const auto is_inexact =
+      Or(division.whole > constant(d, detail::exact_quotients<D> - 1), detail::is_extreme(d, Abs(b)));
   const auto y = detail::floored_rest(d, division.rest, a, b);
   return target::or_rare_case<Fn::mod>(d, AndNot(b == Zero(d), is_inexact), y, a, b);
 }
