@@ -1,7 +1,7 @@
 // Work on all pairs of short vectors is split into work on each of their components.
 //
 // The differences of 2,000 points in space have the shape [2000, 2000, 3], and rows of 3 fill no vector. As three
-// values of [2000, 2000, 1] they do, and the sum over the components is elementwise work that fuses with the rest:
+// values of [2000, 2000] they do, and the sum over the components is elementwise work that fuses with the rest:
 //
 //     sum(square(a - b), 2)    ->    square(a0 - b0) + square(a1 - b1) + square(a2 - b2)
 //
@@ -12,6 +12,7 @@
 #include "ops/primitives/views.hpp"
 #include "optim/fusion/combine.hpp"
 #include "optim/passes.hpp"
+#include "optim/rules/rules.hpp"
 
 namespace tenon {
 namespace {
@@ -24,7 +25,7 @@ bool has_components(const Shape& shape) {
   return count >= 2 && count <= most_components && is_nonempty(shape) && element_count(shape) >= least_elements;
 }
 
-Shape of_one_component(const Shape& shape) { return with_item(shape, static_cast<int>(shape.size()) - 1, 1); }
+Shape without_last(const Shape& shape) { return part_of(shape, 0, shape.empty() ? 0 : shape.size() - 1); }
 
 // Whether its components can be had for next to nothing.
 bool is_spread(const Var& value) {
@@ -35,29 +36,42 @@ bool is_spread(const Var& value) {
 }
 
 Vars components_of_spread(const Var& value) {
-  const Shape shape = of_one_component(value.shape());
+  const Shape shape = without_last(value.shape());
   const auto count = static_cast<std::size_t>(extent_of(value.dim(-1)));
   if (const Full* number = made_by<Full>(value)) return Vars(count, full(number->value, {number->dtype, shape}));
   const Var& source = operands_of(value)[0];
-  if (source.rank() == 0 || source.dim(-1) == 1) return Vars(count, expanded(source, shape));
+  const auto spread = [&](const Var& part) { return expanded(reshaped(part, without_last(source.shape())), shape); };
+  if (source.rank() == 0 || source.dim(-1) == 1) return Vars(count, spread(source));
   Vars components;
   for (std::size_t i = 0; i < count; ++i)
-    components.push_back(
-        expanded(emit(Copy{}, {narrowed(source, source.rank() - 1, static_cast<std::int64_t>(i), 1)}), shape));
+    components.push_back(spread(emit(Copy{}, {narrowed(source, source.rank() - 1, static_cast<std::int64_t>(i), 1)})));
   return components;
 }
 
 Var reduced_from(const Vars& components, const Reduce& op) {
-  const int last = components[0].rank() - 1;
+  const int last = components[0].rank();
   AxisList others = op.axes;
-  if (std::erase(others, last) == 0) {
+  const bool joins_components = std::erase(others, last) > 0;
+  const auto along_others = [&](const Var& terms) {
+    const Var total = reduced(op.combine, terms, others);
+    return reshaped(total, joined(total.shape(), {1}));
+  };
+  if (!joins_components) {
     Vars parts;
-    for (const Var& component : components) parts.push_back(reduced(op.combine, component, others));
+    for (const Var& component : components) parts.push_back(along_others(component));
     return emit(Concatenate{last}, parts);
   }
   Var total = components[0];
   for (const Var& component : part_of(components, 1)) total = combined(op.combine, total, component);
-  return reduced(op.combine, total, others);
+  return along_others(total);
+}
+
+// What was done with the last axis kept, as 1, must now join the components' own work.
+Vars with_reshapes_moved(const Vars& outputs, const RewriteContext& context) {
+  std::vector<const Rewrite*> rules;
+  for (const Rewrites* set : {&view_rules(), &view_sinking_rules()})
+    for (const Rewrite& rule : *set) rules.push_back(&rule);
+  return rewrite(outputs, rules, context.unobserved());
 }
 
 // The elementwise values that are to be split.
@@ -109,7 +123,7 @@ Vars split_components(const Vars& outputs, const RewriteContext& context) {
     const Var made = reduced_from(components[node->operands[0]], *reduction);
     return context.accepts("split-components", whole[0], made) ? Vars{made} : whole;
   });
-  return rewrite(rebuilt, {}, context.unobserved());
+  return same_values(rebuilt, outputs) ? outputs : with_reshapes_moved(rebuilt, context);
 }
 
 }  // namespace tenon
