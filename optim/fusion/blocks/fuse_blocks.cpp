@@ -272,7 +272,7 @@ Vars fuse_blocks(const Vars& outputs, const RewriteContext& context) {
   const auto is_large = [](const NodePtr& node) { return blocks::is_large(node->types[0]); };
   if (std::ranges::none_of(graph.order, is_large)) return outputs;
   blocks::Fuser fuser(graph, context);
-  const Vars fused = fuser.rebuilt();
+  Vars fused = fuser.rebuilt();
   if (!fuser.has_windows()) return fused;
   // The bounds of windows are reductions of whole masks, which are not to be stored either.
   const SortedGraph with_bounds(rewrite(fused, {}, context.unobserved()));
