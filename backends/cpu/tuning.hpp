@@ -37,8 +37,6 @@ inline constexpr std::int64_t block_elements = 8 * largest_tile;  // What a thre
 inline constexpr std::int64_t instructions_per_cost = 6;
 // Beyond this, making machine code would delay the first result by more than it is likely to repay.
 inline constexpr std::int64_t most_compiled_cost = 16384;
-// Many rows that fill half a vector or less are packed by the interpreter, if their work costs this much.
-inline constexpr std::int64_t short_row = 4, many_rows = 16, cost_worth_packing = 16;
 // Starting a kernel takes about 70 ns, which is worth so many scalar instructions. A loop whose unrolled body needs
 // fewer than that for each of its kernels becomes one routine.
 inline constexpr std::int64_t compiled_work_per_kernel = 200, interpreted_work_per_kernel = 8;

@@ -74,7 +74,10 @@ constexpr T headroom = 1 / std::numeric_limits<T>::epsilon();
 template <class T>
 T floor_remainder_of(T a, T b) {
   if constexpr (std::floating_point<T>) {
-    if (is_tiny(b) && std::abs(a) < 1) return floor_remainder_of(a * headroom<T>, b * headroom<T>) / headroom<T>;
+    if (is_tiny(b)) {
+      const T lifted = b * headroom<T>, reduced = std::fmod(a, lifted);  // So that a cannot overflow when it is lifted.
+      return floor_remainder_of(reduced * headroom<T>, lifted) / headroom<T>;
+    }
     const T rest = std::fmod(a, b);
     if (rest == 0) return std::copysign(T{}, b);
     return (rest < 0) != (b < 0) ? rest + b : rest;

@@ -186,7 +186,9 @@ TEST_P(VectorMath, RemaindersAreExactBesideMultiplesOfAnySize) {
     const double divisor = x.between(-3, 3);
     return Pair{divisor * std::round(x.signed_power_of_two(0, x.digits + 3)), divisor};
   };
-  const auto huge = [](Draws& x) { return Pair{x.signed_power_of_two(0, x.binades), x.signed_power_of_two(-60, 60)}; };
+  const auto huge = [](Draws& x) {
+    return Pair{x.signed_power_of_two(0, x.binades), x.signed_power_of_two(-x.binades, 60)};
+  };
   for (const auto draw : {+multiples, +huge}) check({Fn::mod, draw, exact_mod, 0.5});
   const auto whole = [](Draws& x) {
     const double divisor = x.between(-3, 3);

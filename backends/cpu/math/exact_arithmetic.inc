@@ -43,6 +43,6 @@ TENON_VECTOR_INLINE Doubled<D> exact_product(D d, hn::Vec<D> a, hn::Vec<D> b) {
 
 // Below this, the last digits of a number lie among the denormals, which count as zero.
 template <class D>
-inline constexpr double tiny = double{Limits<D>::min()} / Limits<D>::epsilon();
+inline constexpr double tiny = Limits<D>::min() / Limits<D>::epsilon();
 
 }  // namespace vector_math::detail

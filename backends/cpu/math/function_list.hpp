@@ -3,8 +3,9 @@
 
 // clang-format off
 #define TENON_UNARY_POLYNOMIALS(EACH) \
-  EACH(exp) EACH(expm1) EACH(log) EACH(log1p) EACH(log2) EACH(sin) EACH(cos) EACH(tan) EACH(asin) EACH(acos) EACH(atan) \
-  EACH(sinh) EACH(cosh) EACH(tanh) EACH(erf) EACH(erfc) EACH(lgamma) EACH(sigmoid) EACH(softplus) EACH(gelu) EACH(silu)
+  EACH(exp) EACH(expm1) EACH(log) EACH(log1p) EACH(log2) EACH(sin) EACH(cos) EACH(tan) EACH(asin) EACH(acos) \
+  EACH(atan) EACH(sinh) EACH(cosh) EACH(tanh) EACH(erf) EACH(erfc) EACH(lgamma) EACH(sigmoid) EACH(softplus) \
+  EACH(gelu) EACH(silu)
 
 #define TENON_BINARY_POLYNOMIALS(EACH) EACH(pow) EACH(logaddexp) EACH(atan2) EACH(polygamma) EACH(times_sigmoid)
 
@@ -12,5 +13,6 @@
 #define TENON_REMAINDERS(EACH) EACH(mod) EACH(floor_divide)
 
 // Those with rare cases.
-#define TENON_RARE_CASES(EACH) EACH(sin) EACH(cos) EACH(tan) EACH(lgamma) EACH(logaddexp) EACH(polygamma) TENON_REMAINDERS(EACH)
+#define TENON_RARE_CASES(EACH) \
+  EACH(sin) EACH(cos) EACH(tan) EACH(lgamma) EACH(logaddexp) EACH(polygamma) TENON_REMAINDERS(EACH)
 // clang-format on

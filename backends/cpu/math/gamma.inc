@@ -38,7 +38,7 @@ TENON_VECTOR_INLINE hn::Vec<D> digamma(D d, hn::Vec<D> x) {
   const auto tail = MulAdd(polynomial(d, square, C::digamma_tail), square, inverse * constant(d, -0.5));
   const auto large = IfThenElse(x < constant(d, Limits<D>::infinity()), Logarithm<D>(x).natural() + tail, x);
   // digamma(x) = digamma(1 + x) - 1 / x, and each of those is taken relative to its value at the root.
-  constexpr double root = double{C::digamma_root[0]} + C::digamma_root[1];
+  constexpr double root = 1.4616321449683623;
   const auto slope = MulAdd(inverse, constant(d, 1 / root), pivoted(d, x, C::digamma));
   const auto small = MulSub(x - Set(d, C::digamma_root[0]), slope, slope * Set(d, C::digamma_root[1]));
   return IfThenElse(x < constant(d, least_asymptotic), small, large);

@@ -50,7 +50,7 @@ TENON_VECTOR_INLINE hn::Vec<D> half_exp(D d, hn::Vec<D> a) {
 template <class D>
 TENON_VECTOR_INLINE hn::Vec<D> pow(D d, hn::Vec<D> x, hn::Vec<D> exponent) {
   // Greater exponents change nothing: they are even, and take every base but 1 out of range.
-  constexpr double greatest = 4096 / double{detail::Limits<D>::epsilon()};
+  constexpr double greatest = 4096 / detail::Limits<D>::epsilon();
   const auto y = detail::at_most(d, detail::at_least(d, exponent, -greatest), greatest);
   const auto a = Abs(x), one = constant(d, 1), infinity = constant(d, detail::Limits<D>::infinity());
   const detail::Doubled<D> logarithm = detail::precise_log(d, a);

@@ -12,7 +12,7 @@ struct Division {
 
 // The rest is exact while the quotient is below this, and the divisor is not extreme.
 template <class D>
-inline constexpr double exact_quotients = 2 / double{Limits<D>::epsilon()};
+inline constexpr double exact_quotients = 2 / Limits<D>::epsilon();
 
 // Whether a positive divisor is tiny or infinite.
 template <class D>
