@@ -17,6 +17,27 @@ Var symmetric_part(const Var& a) {
   return half + matrix_transpose(half);
 }
 
+// A matrix that is broadcast is factorised once: the right sides that share it become more columns.
+Var solved_with_broadcasting(const Solve& solve, const Var& a, const Var& b) {
+  const auto batch_of = [](const Var& m) { return part_of(m.shape(), 0, m.shape().size() - 2); };
+  const Shape batch = broadcast_shapes(batch_of(a), batch_of(b));
+  const int rows = static_cast<int>(batch.size()), columns = rows + 1;
+  const auto stretched = [&](const Var& m) { return expanded(m, joined(batch, {m.dim(-2), m.dim(-1)})); };
+  const Shape own = joined(Shape(batch.size() + 2 - a.shape().size(), 1), a.shape());
+  AxisList shared = axis_range(0, rows);
+  std::erase_if(shared, [&](int axis) { return at(own, axis) != 1 || at(batch, axis) == 1; });
+  if (shared.empty()) return emit(solve, {stretched(a), stretched(b)});
+
+  const AxisList apart = other_axes(shared, rows), order = joined(joined(joined(apart, {rows}), shared), {columns});
+  const Var sides = permuted(stretched(b), order);
+  const Shape front = part_of(sides.shape(), 0, apart.size() + 1), wide = part_of(sides.shape(), front.size());
+  const Var matrices = expanded(reshaped(a, picked(own, joined(apart, {rows, columns}))), joined(front, {a.dim(-1)}));
+  const Var solution = emit(solve, {matrices, reshaped(sides, joined(front, {product_of(wide)}))});
+  AxisList back;
+  for (const int axis : axis_range(0, columns + 1)) back.push_back(position_in(order, axis));
+  return permuted(reshaped(solution, sides.shape()), back);
+}
+
 Var solved(const char* name, Solve::Part part, const Operand& matrix, const Operand& right_side) {
   const Site site(name, {{"matrix", matrix}, {"right side", right_side}});
   if (right_side->rank() == 0) fail<ShapeError>("the right side must be a vector or a matrix");
@@ -25,10 +46,7 @@ Var solved(const char* name, Solve::Part part, const Operand& matrix, const Oper
   const Var a = checked_square(x[0]), &b = x[1];
   if (a.dim(-1) != b.dim(-2))
     fail<ShapeError>("the matrix has {} rows but the right side has {}", str(a.dim(-1)), str(b.dim(-2)));
-  const auto batch_of = [](const Var& m) { return part_of(m.shape(), 0, m.shape().size() - 2); };
-  const Shape batch = broadcast_shapes(batch_of(a), batch_of(b));
-  const auto stretched = [&](const Var& m) { return expanded(m, joined(batch, {m.dim(-2), m.dim(-1)})); };
-  const Var solution = emit(Solve{part}, {stretched(a), stretched(b)});
+  const Var solution = solved_with_broadcasting(Solve{part}, a, b);
   return is_vector ? squeeze(solution, -1) : solution;
 }
 
@@ -48,7 +66,7 @@ Var inv(Operand a) {
 
 Var cholesky(Operand a) {
   const Site site("cholesky", a);
-  return emit(Cholesky{}, {symmetric_part(*a)});
+  return emit(Cholesky{}, {checked_square(*a)});
 }
 
 Var logabsdet(Operand a) {

@@ -173,10 +173,11 @@ std::vector<Entry> tuned_kernels() {
 
       entry<Convolve>(convolve_kernel),
       entry<WindowArgmax>(pooling_kernel),
-      entry<Solve>(solve_kernel),
-      entry<Cholesky>(cholesky_kernel),
-      entry<LogAbsDet>(log_abs_det_kernel),
-      entry<Eigh>(eigh_kernel),
+      entry<Solve>(solve_kernel, all),
+      entry<Cholesky>(cholesky_kernel, all),
+      entry<CholeskyDerivative>(cholesky_derivative_kernel, all),
+      entry<LogAbsDet>(log_abs_det_kernel, all),
+      entry<Eigh>(eigh_kernel, all),
 
       entry<Loop>([](const PlannedNode& p, Execution execution) { return loop_maker(p, execution); },
                   [](const Op& op, std::size_t i) { return std::cmp_greater(i, op.as<Loop>()->carries); }),

@@ -79,9 +79,10 @@ void Solve::check(const Form& form) {
 
 void Solve::guard(Guarding& given) const { guard_columns(given, part); }
 
-double Solve::flops(const Node& node) {
+double Solve::flops(const Node& node) const {
   const Var& a = node.operands[0];
-  return 2 * (element_count(a.shape()) / 3 + element_count(node.types[0].shape)) * element_count({a.dim(-1)});
+  const double substitution = element_count(node.types[0].shape) * element_count({a.dim(-1)});
+  return part == Part::whole ? 2 * (Cholesky::flops(node) + substitution) : substitution;
 }
 
 void Cholesky::check(const Form& form) { check_squares(form, 1); }
@@ -95,14 +96,39 @@ void Cholesky::refuse(std::int64_t matrix, std::int64_t count) {
   fail<NumericError>("{} is not positive definite", which(matrix, count));
 }
 
-// dL = L F(L^-1 dA L^-T), where F keeps the lower triangle and halves the diagonal.
-Var Cholesky::jvp(const Jvp& given) {
-  const Var& factor = given.y[0];
-  const Solve divide{Solve::Part::lower};
-  const Var inner = emit(divide, {factor, matrix_transpose(emit(divide, {factor, given.dx[0]}))});
-  // Weights, since a `where` would have guards take the upper triangle for something that the cost never reads.
-  const Var identity = identity_like(inner), lower = tril(ones(identity.shape(), inner.dtype()));
-  return matmul(factor, inner * where(identity, 0.5, lower));
+Var Cholesky::jvp(const Jvp& given) { return emit(CholeskyDerivative{false}, {given.y[0], given.dx[0]}); }
+
+// Differentiating either equation leaves the same equation for the result's tangent, with another right side.
+Var CholeskyDerivative::jvp(const Jvp& given) const {
+  Var through_factor;
+  if (const Var& dl = given.dx[0]; is_set(dl))
+    through_factor = -2 * matmul(given.y[0], adjoint ? tril(dl) : matrix_transpose(tril(dl)));
+  return emit(*this, {given.x[0], sum_of(through_factor, given.dx[1])});
+}
+
+Vars CholeskyDerivative::transpose(const Transposing& given) const {
+  if (given.linear[0]) fail_not_linear(name());
+  return {Var(), emit(CholeskyDerivative{!adjoint}, {given.x[0], given.cotangents[0]})};
+}
+
+void CholeskyDerivative::check(const Form& form) {
+  check_squares(form, 2);
+  form.require(type_of(form.x[0]) == type_of(form.x[1]), "a factor and a matrix of its type");
+}
+
+// Column j of the factor depends only on entries that lie in a row or a column up to j.
+void CholeskyDerivative::guard(Guarding& given) const {
+  if (given.sole_linear() != 1) return;
+  const int columns = given.x[1].rank() - 1, rows = columns - 1;
+  const auto with_mirror = [](const Var& mask) {
+    return is_set(mask) ? masks::either(mask, matrix_transpose(mask)) : mask;
+  };
+  given.derive_result(1, [&](const Var& mask) {
+    const Var reached =
+        any_so_far(masks::any_along(adjoint ? mask : with_mirror(mask), {rows}), {Combine::sum, columns, adjoint});
+    return adjoint ? with_mirror(reached) : reached;
+  });
+  given.pending = guard_for(hazard_of_factor(given.x[0]), Hazard::singular, given.result);
 }
 
 void LogAbsDet::check(const Form& form) { check_squares(form, 1); }

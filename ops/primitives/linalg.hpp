@@ -20,7 +20,7 @@ struct Solve {
   Var batch(const Batching& given) const;
   static void check(const Form& form);
   void guard(Guarding& given) const;
-  static double flops(const Node& node);
+  double flops(const Node& node) const;
   bool unroll(Unrolling& given) const;
 
   // Whether a pivot is no more than the rounding of the terms that cancelled to give it.
@@ -28,7 +28,7 @@ struct Solve {
   [[noreturn]] static void refuse(std::int64_t matrix, std::int64_t count);
 };
 
-// Of a symmetric matrix.
+// Of the symmetric part of a matrix.
 struct Cholesky {
   static std::string_view name() { return "cholesky"; }
   static Traits traits() { return {.can_fail = true}; }
@@ -41,6 +41,27 @@ struct Cholesky {
 
   static bool unroll(Unrolling& given);
   [[noreturn]] static void refuse(std::int64_t matrix, std::int64_t count);
+};
+
+// The R-op of Cholesky, or its transpose. Operands: the factor L, of which only the lower triangle is read, and X.
+//
+//     tangent    the lower triangular Y with   Y L' + L Y' = (X + X') / 2
+//     adjoint    the symmetric S with          tril(2 S L) = tril(X)
+//
+// Solves and products could say the same, but would not know that their operands are triangular or symmetric.
+struct CholeskyDerivative {
+  bool adjoint;
+
+  std::string_view name() const { return adjoint ? "cholesky_adjoint" : "cholesky_tangent"; }
+  static Type infer(const Vars& x) { return type_of(x[1]); }
+  void reference(const Tensors& x, const Tensor& y) const;
+  Var jvp(const Jvp& given) const;
+  Vars transpose(const Transposing& given) const;
+  Var batch(const Batching& given) const { return emit(*this, all_with_lanes(given)); }
+  static void check(const Form& form);
+  void guard(Guarding& given) const;
+  static double flops(const Node& node) { return 2 * Cholesky::flops(node); }
+  bool unroll(Unrolling& given) const;
 };
 
 struct LogAbsDet {

@@ -62,6 +62,34 @@ bool substitute_into(Matrix& b, const Matrix& a, bool lower) {
   return true;
 }
 
+Matrix symmetric_part(Matrix a) {
+  for (std::size_t i = 0; i < a.size(); ++i)
+    for (std::size_t j = 0; j < i; ++j) a[i][j] = a[j][i] = a[i][j] / 2 + a[j][i] / 2;
+  return a;
+}
+
+// The equations of CholeskyDerivative, solved for one entry at a time.
+Matrix tangent_of(const Matrix& l, Matrix y) {
+  for (std::size_t i = 0; i < l.size(); ++i)
+    for (std::size_t j = 0; j < l.size(); ++j) {
+      double rest = std::exchange(y[i][j], 0);
+      if (j > i) continue;
+      for (std::size_t k = 0; k <= j; ++k) rest -= y[i][k] * l[j][k] + l[i][k] * y[j][k];
+      y[i][j] = rest / (i == j ? 2 * l[j][j] : l[j][j]);
+    }
+  return y;
+}
+
+Matrix adjoint_of(const Matrix& l, Matrix s) {
+  for (std::size_t j = l.size(); j-- > 0;)
+    for (std::size_t i = l.size(); i-- > j;) {
+      double rest = s[i][j] / 2;
+      for (std::size_t k = j + 1; k < l.size(); ++k) rest -= s[i][k] * l[k][j];
+      s[i][j] = s[j][i] = rest / l[j][j];
+    }
+  return s;
+}
+
 // Jacobi's method: rotates `a` to a diagonal, and returns the rotation.
 Matrix diagonalise(Matrix& a) {
   constexpr int sweeps = 30;
@@ -93,6 +121,7 @@ void Solve::reference(const Tensors& x, const Tensor& y) const {
 
 void Cholesky::reference(const Tensors& x, const Tensor& y) {
   std::vector<Matrix> matrices = matrices_of(x[0]);
+  std::ranges::transform(matrices, matrices.begin(), symmetric_part);
   for (Matrix& a : matrices)
     for (std::size_t i = 0; i < a.size(); ++i)
       for (std::size_t j = 0; j < a.size(); ++j) {
@@ -101,6 +130,13 @@ void Cholesky::reference(const Tensors& x, const Tensor& y) {
         if (i == j && rest <= 0) refuse(&a - matrices.data(), std::ssize(matrices));
         a[i][j] = j > i ? 0 : j == i ? std::sqrt(rest) : rest / a[j][j];
       }
+  store(y, matrices);
+}
+
+void CholeskyDerivative::reference(const Tensors& x, const Tensor& y) const {
+  std::vector<Matrix> factors = matrices_of(x[0]), matrices = matrices_of(x[1]);
+  for (std::size_t i = 0; i < factors.size(); ++i)
+    matrices[i] = adjoint ? adjoint_of(factors[i], matrices[i]) : tangent_of(factors[i], symmetric_part(matrices[i]));
   store(y, matrices);
 }
 

@@ -72,6 +72,12 @@ class OneMatrix {
     }
   }
 
+  Matrix symmetric_part(Matrix a) {
+    for (std::size_t i = 0; i < a.size(); ++i)
+      for (std::size_t j = 0; j < i; ++j) a[i][j] = a[j][i] = apply(Fn::add, half(a[i][j]), half(a[j][i]));
+    return a;
+  }
+
   Matrix cholesky(Matrix a) {
     for (std::size_t i = 0; i < a.size(); ++i)
       for (std::size_t j = 0; j < a.size(); ++j) {
@@ -81,6 +87,29 @@ class OneMatrix {
         a[i][j] = j > i ? number(0) : j == i ? given_.apply(Fn::sqrt, {rest}) : apply(Fn::divide, rest, a[j][j]);
       }
     return a;
+  }
+
+  Matrix cholesky_tangent(const Matrix& l, Matrix y) {
+    for (std::size_t i = 0; i < l.size(); ++i)
+      for (std::size_t j = 0; j < l.size(); ++j) {
+        Element rest = std::exchange(y[i][j], number(0));
+        if (j > i) continue;
+        if (i == j) rest = half(rest);
+        for (std::size_t k = 0; k < j; ++k) rest = apply(Fn::subtract, rest, times(y[i][k], l[j][k]));
+        for (std::size_t k = 0; k <= j && j < i; ++k) rest = apply(Fn::subtract, rest, times(l[i][k], y[j][k]));
+        y[i][j] = apply(Fn::divide, rest, l[j][j]);
+      }
+    return y;
+  }
+
+  Matrix cholesky_adjoint(const Matrix& l, Matrix s) {
+    for (std::size_t j = l.size(); j-- > 0;)
+      for (std::size_t i = l.size(); i-- > j;) {
+        Element rest = half(s[i][j]);
+        for (std::size_t k = j + 1; k < l.size(); ++k) rest = apply(Fn::subtract, rest, times(s[i][k], l[k][j]));
+        s[i][j] = s[j][i] = apply(Fn::divide, rest, l[j][j]);
+      }
+    return s;
   }
 
   void refuse_if(Element fails) {
@@ -94,6 +123,7 @@ class OneMatrix {
   Element number(double value) { return given_.number(value, f64); }
   Element apply(Fn fn, Element a, Element b) { return given_.apply(fn, {a, b}); }
   Element times(Element a, Element b) { return apply(Fn::multiply, a, b); }
+  Element half(Element x) { return times(x, number(0.5)); }
   Element magnitude(Element x) { return given_.apply(Fn::abs, {x}); }
 
   void subtract_multiple(ElementList& row, Element factor, const ElementList& other) {
@@ -148,7 +178,14 @@ bool LogAbsDet::unroll(Unrolling& given) {
 
 bool Cholesky::unroll(Unrolling& given) {
   return define_matrices(given, given.shape(0).back(), refuse,
-                         [](OneMatrix& work) { return work.cholesky(work.operand(0)); });
+                         [](OneMatrix& work) { return work.cholesky(work.symmetric_part(work.operand(0))); });
+}
+
+bool CholeskyDerivative::unroll(Unrolling& given) const {
+  return define_matrices(given, given.shape(0).back(), nullptr, [&](OneMatrix& work) {
+    const Matrix factor = work.operand(0), x = work.operand(1);
+    return adjoint ? work.cholesky_adjoint(factor, x) : work.cholesky_tangent(factor, work.symmetric_part(x));
+  });
 }
 
 }  // namespace tenon

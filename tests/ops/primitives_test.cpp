@@ -236,6 +236,8 @@ class Cases {
         add(lower ? "solve_lower" : "solve_upper", float_dtypes(), {a, b},
             [=](const Vars& x) { return Vars{linalg::solve_triangular(x[0], x[1], {.lower = lower})}; });
       add("cholesky", float_dtypes(), {a}, [](const Vars& x) { return Vars{linalg::cholesky(x[0])}; });
+      for (const bool adjoint : {false, true})
+        add(make_op(CholeskyDerivative{adjoint}), float_dtypes(), {a, {a.shape}});
       add("logabsdet", float_dtypes(), {a}, [](const Vars& x) { return Vars{linalg::logabsdet(x[0])}; });
       add("eigh", float_dtypes(), {{a.shape}}, [](const Vars& x) {
         const auto [values, vectors] = linalg::eigh(x[0]);

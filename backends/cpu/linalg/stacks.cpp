@@ -1,0 +1,230 @@
+#include "backends/cpu/linalg/stacks.hpp"
+
+#include <atomic>
+#include <bit>
+
+#include "backends/cpu/linalg/tuning.hpp"
+#include "core/strides.hpp"
+#include "ops/build.hpp"
+
+namespace tenon::cpu::linalg {
+namespace {
+
+// The axes after the batch are a matrix, a column or one number.
+Stack stack_of(const Extents& shape, const Extents& strides, std::size_t batch_rank) {
+  const auto extent = [&](std::size_t axis) { return axis < shape.size() ? shape[axis] : 1; };
+  const auto stride = [&](std::size_t axis) { return extent(axis) > 1 ? strides[axis] : 1; };
+  bool is_dense = true;
+  std::int64_t expected = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; expected *= shape[axis])
+    is_dense = is_dense && (shape[axis] == 1 || strides[axis] == expected);
+  return {extent(batch_rank),     extent(batch_rank + 1),          stride(batch_rank),
+          stride(batch_rank + 1), part_of(strides, 0, batch_rank), is_dense};
+}
+
+// Tasks must not throw, and may finish in any order.
+class FirstFailure {
+ public:
+  explicit FirstFailure(std::int64_t none) : matrix_(none) {}
+
+  void note(std::int64_t first, LaneSet lanes) {
+    if (lanes == 0) return;
+    const std::int64_t failed = first + std::countr_zero(lanes);
+    for (std::int64_t known = matrix_; failed < known && !matrix_.compare_exchange_weak(known, failed);) continue;
+  }
+  std::int64_t matrix() const { return matrix_; }
+
+ private:
+  std::atomic<std::int64_t> matrix_;
+};
+
+}  // namespace
+
+Stacks::Stacks(const KernelRequest& request)
+    : dtype(request.node.types[0].dtype),
+      batch(request.shape(0)),
+      size(batch.back()),
+      tiles(gemm_tiles<double>()),
+      routines(linalg::routines()) {
+  batch.resize(batch.size() - 2);
+  count = count_of(batch);
+  all.reserve(request.strides.size() + request.node.types.size());
+  for (std::size_t i = 0; i < request.strides.size(); ++i)
+    all.push_back(stack_of(request.shape(i), request.strides[i], batch.size()));
+  for (std::size_t i = 0; i < request.node.types.size(); ++i) {
+    const Extents shape = request.result_shape(i);
+    all.push_back(stack_of(shape, dense_strides(shape), batch.size()));
+  }
+}
+
+std::int64_t Stacks::offset(std::size_t operand, std::int64_t matrix) const {
+  const Stack& stack = all[operand];
+  if (stack.is_dense) return matrix * stack.elements();
+  std::int64_t total = 0;
+  for (std::size_t axis = batch.size(); matrix > 0; matrix /= batch[axis]) {
+    if (--axis == 0) return total + matrix * stack.batch_strides[0];
+    total += matrix % batch[axis] * stack.batch_strides[axis];
+  }
+  return total;
+}
+
+bool Stacks::is_usable_in_place(std::size_t operand) const {
+  return dtype == f64 && (all[operand].row == 1 || all[operand].column == 1);
+}
+
+double* Turn::in_place(std::size_t operand, std::int64_t matrix) const {
+  return launch_.operand<double>(operand) + stacks.offset(operand, first_ + matrix);
+}
+
+void Turn::convert_from(std::size_t operand, std::int64_t matrix, const Writable& to) const {
+  const Stack& stack = stacks.all[operand];
+  with_float_type(stacks.dtype, [&]<class T>(T) {
+    const Matrix<const T> from{launch_.operand<T>(operand) + stacks.offset(operand, first_ + matrix), stack.row,
+                               stack.column};
+    if (stack.column == 1 && to.column == 1) {
+      for (std::int64_t i = 0; i < stack.rows; ++i) std::copy_n(&from(i, 0), stack.columns, &to(i, 0));
+    } else if (stack.row == 1 && to.row == 1) {
+      for (std::int64_t j = 0; j < stack.columns; ++j) std::copy_n(&from(0, j), stack.rows, &to(0, j));
+    } else {
+      for (std::int64_t i = 0; i < stack.rows; ++i)
+        for (std::int64_t j = 0; j < stack.columns; ++j) to(i, j) = from(i, j);
+    }
+  });
+}
+
+void Turn::convert_to(std::size_t result, const double* from, std::int64_t matrices) const {
+  const std::int64_t elements = stacks.all[result].elements();
+  std::transform(from, from + matrices * elements, launch_.operand<float>(result) + first_ * elements,
+                 convert<float, double>);
+}
+
+// ---- Groups ----
+
+namespace {
+
+std::int64_t staging_elements(const Stacks& stacks) {
+  return std::ranges::max_element(stacks.all, {}, &Stack::elements)->elements() * stacks.routines.across.lanes;
+}
+
+}  // namespace
+
+Group::Group(const Stacks& of_node, const Launch& launch, std::int64_t first, std::byte* scratch)
+    : Turn(of_node, launch, first, scratch),
+      lanes(stacks.routines.across.lanes),
+      count(std::min(lanes, stacks.count - first)),
+      staging_(take(staging_elements(stacks))) {}
+
+std::int64_t Group::scratch_elements(const Stacks& stacks) {
+  std::int64_t total = room_for(staging_elements(stacks));
+  for (const Stack& stack : stacks.all) total += room_for(stack.elements() * stacks.routines.across.lanes);
+  return total;
+}
+
+Writable Group::room(std::size_t operand) {
+  const Stack& stack = stacks.all[operand];
+  return {take(stack.elements() * lanes), stack.columns * lanes, lanes};
+}
+
+Writable Group::load(std::size_t operand) {
+  const Stack& stack = stacks.all[operand];
+  const std::int64_t elements = stack.elements();
+  const Writable to = room(operand);
+  if (count < lanes) std::fill_n(to.data, elements * lanes, 0.0);
+  if (!stack.is_dense || count == 1) {
+    for (std::int64_t lane = 0; lane < count; ++lane) convert_from(operand, lane, {to.data + lane, to.row, to.column});
+    return to;
+  }
+  if (stacks.dtype == f32) std::copy_n(launch_.operand<float>(operand) + first_ * elements, count * elements, staging_);
+  stacks.tiles.copy({stacks.dtype == f64 ? in_place(operand) : staging_, 1, elements}, {to.data, lanes}, elements,
+                    count);
+  return to;
+}
+
+void Group::store(std::size_t result, const double* from) const {
+  const std::int64_t elements = stacks.all[result].elements();
+  stacks.tiles.copy({from, 1, lanes}, {stacks.dtype == f64 ? in_place(result) : staging_, elements}, count, elements);
+  if (stacks.dtype == f32) convert_to(result, staging_, count);
+}
+
+// ---- Single matrices ----
+
+std::int64_t Single::scratch_elements(const Stacks& stacks) {
+  std::int64_t total = 0;
+  for (std::size_t i = 0; i < stacks.all.size(); ++i)
+    if (!stacks.is_usable_in_place(i)) total += room_for(stacks.all[i].elements());
+  return total;
+}
+
+Readable Single::read(std::size_t operand) {
+  const Stack& stack = stacks.all[operand];
+  if (stacks.is_usable_in_place(operand)) return {in_place(operand), stack.row, stack.column};
+  double* const data = take(stack.elements());
+  const Writable copy =
+      stack.row == 1 && stack.column != 1 ? Writable{data, 1, stack.rows} : Writable{data, stack.columns};
+  convert_from(operand, 0, copy);
+  return readable(copy);
+}
+
+void Single::load(std::size_t operand, const Writable& to) const {
+  const Stack& stack = stacks.all[operand];
+  if (!stacks.is_usable_in_place(operand)) return convert_from(operand, 0, to);
+  blocks.copy({in_place(operand), stack.row, stack.column}, to, stack.rows, stack.columns);
+}
+
+Writable Single::room(std::size_t result) {
+  const Stack& stack = stacks.all[result];
+  return {stacks.dtype == f64 ? in_place(result) : take(stack.elements()), stack.columns};
+}
+
+void Single::store(std::size_t result, const double* from) const {
+  if (stacks.dtype == f32) convert_to(result, from, 1);
+}
+
+// ---- The kernel ----
+
+Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin) {
+  const std::int64_t lanes = method.in_groups ? stacks.routines.across.lanes : 1;
+  const std::int64_t own_bytes = bytes_of<double>(
+      method.in_groups ? Group::scratch_elements(stacks) : Single::scratch_elements(stacks) + method.extra_elements);
+  const std::int64_t block_bytes = method.in_groups
+                                       ? 0
+                                       : round_up(Blocks::worker_scratch_bytes(stacks.tiles, stacks.routines,
+                                                                               stacks.size, stacks.all.back().columns),
+                                                  buffer_alignment);
+  // Either way gives the same bits.
+  const bool shares_each = !method.in_groups && (stacks.count == 1 || stacks.size >= tuning::linalg::least_shared_size);
+  std::int64_t turn_cost = method.in_groups ? method.work : method.work / 4;
+  for (const Stack& stack : stacks.all) turn_cost += 2 * lanes * stack.elements();
+
+  auto run = [=, stacks = std::move(stacks), method = std::move(method)](const Launch& launch) {
+    FirstFailure failure(stacks.count);
+    const Blocks team{stacks.tiles, stacks.routines, launch.workers};
+    const auto take_single = [&](std::int64_t matrix, std::byte* scratch, const Blocks& blocks) {
+      Single single(stacks, launch, matrix, scratch, blocks);
+      failure.note(matrix, method.on_single(single));
+    };
+    const auto take_turns = [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
+      for (std::int64_t matrix = first * lanes; matrix < last * lanes; matrix += lanes) {
+        if (method.in_groups) {
+          Group group(stacks, launch, matrix, scratch);
+          failure.note(matrix, method.on_group(group));
+        } else {
+          take_single(matrix, scratch + block_bytes, team.alone(scratch));
+        }
+      }
+    };
+    if (shares_each) {
+      for (std::int64_t matrix = 0; matrix < failure.matrix(); ++matrix) take_single(matrix, launch.scratch, team);
+    } else if (stacks.count <= lanes) {
+      take_turns(0, 1, launch.workers.scratch);
+    } else {
+      parallel_ranges(launch.workers, ceil_div(stacks.count, lanes), turn_cost, take_turns);
+    }
+    if (failure.matrix() == stacks.count) return;
+    const Site site(origin);
+    method.refuse(failure.matrix(), stacks.count);
+  };
+  return {std::move(run), shares_each ? own_bytes : 0, block_bytes + (shares_each ? 0 : own_bytes)};
+}
+
+}  // namespace tenon::cpu::linalg
