@@ -47,7 +47,7 @@ std::vector<CatalogEntry> primitive_catalog() {
     add(Convolve{result, {}, 1, {}});
 
   for (const Solve::Part part : {Solve::Part::whole, Solve::Part::lower, Solve::Part::upper}) add(Solve{part});
-  add(Cholesky{}, CholeskyDerivative{false}, CholeskyDerivative{true}, LogAbsDet{}, Eigh{}, Resolvent{});
+  add(Cholesky{}, CholeskyDerivative{false}, CholeskyDerivative{true}, Lu{}, LogAbsDet{}, Eigh{}, Resolvent{});
 
   add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CustomRop{}, UserOp{"primitive", {}});
   add(CheckSteps{0});

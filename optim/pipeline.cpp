@@ -102,7 +102,10 @@ std::vector<Pipeline::Stage> Pipeline::general_stages(bool for_bodies) const {
 
 std::vector<Pipeline::Stage> Pipeline::sized_stages(bool for_bodies, bool simplifies_first) const {
   std::vector<Stage> first;
-  if (for_bodies) first = {{"loops", all_of({&hoisting_rules()}), move_work_out_of_loops}, pruning_stage()};
+  if (for_bodies)
+    first = {{"loops", all_of({&factorising_rules()})},
+             {"loops", all_of({&hoisting_rules()}), move_work_out_of_loops},
+             pruning_stage()};
   if (for_bodies || simplifies_first) first.push_back(simplifying_stage());
   const std::vector<Stage> last{
       {"contractions", all_of({&contraction_rules(), &view_rules()})},
@@ -111,7 +114,9 @@ std::vector<Pipeline::Stage> Pipeline::sized_stages(bool for_bodies, bool simpli
       {"masks", all_of({&label_rules(), &folding_rules()})},
       {"gathers", all_of({&grouping_rules(), &sparse_rules(), &folding_rules()})},
       {"blocks", all_of({&block_rules()})},
-      {.name = "lower", .rules = all_of({&lowering_rules(), &vanishing_rules()}), .is_required = true},
+      {.name = "lower",
+       .rules = all_of({&lowering_rules(), &factorising_rules(), &vanishing_rules()}),
+       .is_required = true},
       {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},
       {"measure", all_of({&measuring_rules()}), choose_by_measuring},
       {.name = "fuse",

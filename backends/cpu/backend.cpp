@@ -176,6 +176,7 @@ std::vector<Entry> tuned_kernels() {
       entry<Solve>(solve_kernel, all),
       entry<Cholesky>(cholesky_kernel, all),
       entry<CholeskyDerivative>(cholesky_derivative_kernel, all),
+      entry<Lu>(lu_kernel, all),
       entry<LogAbsDet>(log_abs_det_kernel, all),
       entry<Eigh>(eigh_kernel, all),
 

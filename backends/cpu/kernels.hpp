@@ -37,6 +37,7 @@ Kernel scatter_kernel(const KernelRequest& request);
 Kernel solve_kernel(const KernelRequest& request);
 Kernel cholesky_kernel(const KernelRequest& request);
 Kernel cholesky_derivative_kernel(const KernelRequest& request);
+Kernel lu_kernel(const KernelRequest& request);
 Kernel log_abs_det_kernel(const KernelRequest& request);
 Kernel eigh_kernel(const KernelRequest& request);
 

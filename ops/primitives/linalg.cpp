@@ -8,6 +8,7 @@
 #include "ops/guarding.hpp"
 #include "ops/masks.hpp"
 #include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/indexing.hpp"
 
 namespace tenon {
 namespace {
@@ -129,6 +130,27 @@ void CholeskyDerivative::guard(Guarding& given) const {
     return adjoint ? with_mirror(reached) : reached;
   });
   given.pending = guard_for(hazard_of_factor(given.x[0]), Hazard::singular, given.result);
+}
+
+void Lu::check(const Form& form) { check_squares(form, 1); }
+
+Types Lu::infer(const Vars& x) { return {type_of(x[0]), {i64, part_of(x[0].shape(), 0, x[0].shape().size() - 1)}}; }
+
+Var Lu::lower_factor(const Var& factors) { return where(identity_like(factors), 1, factors); }
+
+Var Lu::with_rows(const Var& x, const Var& rows) {
+  Vars operands{x};
+  for (const int axis : axis_range(0, rows.rank() - 1)) operands.push_back(positions_along(rows.shape(), axis));
+  return emit(Gather{}, joined(operands, {rows}));
+}
+
+// M = L^-1 dA[rows] U^-1 is the sum of L^-1 dL, which lies below the diagonal, and dU U^-1, which does not.
+Vars Lu::jvp(const Jvp& given) {
+  const Var &factors = given.y[0], lower = lower_factor(factors);
+  const Solve divide{Solve::Part::lower};
+  const Var left = emit(divide, {lower, with_rows(given.dx[0], given.y[1])});
+  const Var m = matrix_transpose(emit(divide, {matrix_transpose(factors), matrix_transpose(left)}));
+  return {matmul(tril(lower), tril(m, -1)) + matmul(triu(m), triu(factors)), Var()};
 }
 
 void LogAbsDet::check(const Form& form) { check_squares(form, 1); }

@@ -64,6 +64,23 @@ struct CholeskyDerivative {
   bool unroll(Unrolling& given) const;
 };
 
+// The factors of  A[rows] = L U, in one matrix without L's unit diagonal; and those rows. It never fails: a pivot that
+// is lost is zero, and all that comes after it means nothing.
+struct Lu {
+  static std::string_view name() { return "lu"; }
+  static Types infer(const Vars& x);
+  static void reference(const Tensors& x, const Tensors& y);
+  static Vars jvp(const Jvp& given);
+  Vars batch(const Batching& given) const { return emit_all(*this, given.x); }
+  static void check(const Form& form);
+  static double flops(const Node& node) { return 2 * Cholesky::flops(node); }
+
+  // With a unit diagonal, for `solve_lower`.
+  static Var lower_factor(const Var& factors);
+  // Of each matrix of a stack: x[rows].
+  static Var with_rows(const Var& x, const Var& rows);
+};
+
 struct LogAbsDet {
   static std::string_view name() { return "logabsdet"; }
   static Type infer(const Vars& x) { return {x[0].dtype(), part_of(x[0].shape(), 0, x[0].shape().size() - 2)}; }

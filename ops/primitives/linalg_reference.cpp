@@ -31,22 +31,31 @@ void subtract_multiple(std::vector<double>& row, double factor, const std::vecto
   for (std::size_t i = 0; i < row.size(); ++i) row[i] -= factor * other[i];
 }
 
-// Makes `a` upper triangular, doing to the rows of `b` what it does to its own. False if `a` is singular.
-bool eliminate(Matrix& a, Matrix& b) {
+// Turns `a` into its LU factors, and swaps the rows of `b` with its own. False if `a` is singular.
+bool factorise(Matrix& a, Matrix& b) {
   Matrix cancelled(a.size(), std::vector<double>(a.size(), 0));
   for (std::size_t k = 0; k < a.size(); ++k) {
     std::size_t pivot = k;
     for (std::size_t i = k; i < a.size(); ++i)
       if (std::abs(a[i][k]) > std::abs(a[pivot][k])) pivot = i;
     for (Matrix* rows : {&a, &b, &cancelled}) std::swap((*rows)[k], (*rows)[pivot]);
-    if (Solve::is_lost(a[k][k], cancelled[k][k], std::ssize(a))) return false;
+    if (Solve::is_lost(a[k][k], cancelled[k][k], std::ssize(a))) return a[k][k] = 0, false;
     for (std::size_t i = k + 1; i < a.size(); ++i) {
-      const double factor = a[i][k] / a[k][k];
-      for (std::size_t j = k; j < a.size(); ++j) cancelled[i][j] += std::abs(factor * a[k][j]);
-      subtract_multiple(a[i], factor, a[k]);
-      subtract_multiple(b[i], factor, b[k]);
+      const double factor = a[i][k] /= a[k][k];
+      for (std::size_t j = k + 1; j < a.size(); ++j) {
+        cancelled[i][j] += std::abs(factor * a[k][j]);
+        a[i][j] -= factor * a[k][j];
+      }
     }
   }
+  return true;
+}
+
+// Leaves U in the upper triangle of `a`, doing to the rows of `b` what it does to its own.
+bool eliminate(Matrix& a, Matrix& b) {
+  if (!factorise(a, b)) return false;
+  for (std::size_t i = 0; i < a.size(); ++i)
+    for (std::size_t k = 0; k < i; ++k) subtract_multiple(b[i], a[i][k], b[k]);
   return true;
 }
 
@@ -138,6 +147,17 @@ void CholeskyDerivative::reference(const Tensors& x, const Tensor& y) const {
   for (std::size_t i = 0; i < factors.size(); ++i)
     matrices[i] = adjoint ? adjoint_of(factors[i], matrices[i]) : tangent_of(factors[i], symmetric_part(matrices[i]));
   store(y, matrices);
+}
+
+void Lu::reference(const Tensors& x, const Tensors& y) {
+  std::vector<Matrix> matrices = matrices_of(x[0]), orders;
+  for (Matrix& a : matrices) {
+    Matrix& rows = orders.emplace_back();
+    while (rows.size() < a.size()) rows.push_back({static_cast<double>(rows.size())});
+    factorise(a, rows);
+  }
+  store(y[0], matrices);
+  store(y[1], orders);
 }
 
 void LogAbsDet::reference(const Tensors& x, const Tensor& y) {

@@ -26,6 +26,8 @@ const Rewrites& block_rules();
 const Rewrites& label_rules();
 // Views that stand between work that could fuse.
 const Rewrites& view_sinking_rules();
+// Solves and determinants of large matrices, which can then share a factorisation.
+const Rewrites& factorising_rules();
 // To the forms that kernels take.
 const Rewrites& lowering_rules();
 

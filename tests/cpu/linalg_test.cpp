@@ -1,5 +1,6 @@
 // The kernels of linear algebra, at sizes on both sides of each change of method.
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 #include <omp.h>
 
 #include <cmath>
@@ -55,7 +56,11 @@ TEST_P(LinalgKernels, MatchTheReference) {
       Vars all = joined(cholesky_and_derivatives(a, fed(noise(shape, 2, 1, dtype))), {linalg::logabsdet(flip(a, -1))});
       for (const std::int64_t columns : {1, 2, 5, 43})
         all = joined(all, all_solves(a, fed(noise(with_columns(shape, columns), 3, 1, dtype))));
-      expect_all_same(all, all, dtype == f32 ? 1e-6 : 1e-13);
+      expect_all_same(all, all, dtype == f32 ? 4e-6 : 1e-13);
+      const Vars whole = part_of(all, 3, 2);
+      const Tensors unshared = values_of(whole, {.disable = {"solve-by-factors", "logabsdet-by-factors"}});
+      for (std::size_t i = 0; const Tensor& expected : reference_values_of(whole))
+        expect_close(unshared[i++], expected, dtype == f32 ? 1e-6 : 1e-13);
     }
 }
 
@@ -69,7 +74,7 @@ TEST_P(LinalgKernels, TakeOperandsAtAnyStrides) {
                               large[{Slice{}, front, front}], expanded(a[0], a.shape())}) {
         const Vars all = joined(joined(all_solves(view, swapaxes(x, 1, 2)), all_solves(a, view)),
                                 joined(cholesky_and_derivatives(view, x), cholesky_and_derivatives(a, view)));
-        expect_all_same(all, all, dtype == f32 ? 1e-6 : 1e-13);
+        expect_all_same(all, all, dtype == f32 ? 4e-6 : 1e-13);
       }
     }
 }
@@ -187,6 +192,37 @@ TEST(LargeMatrices, SatisfyTheirEquationsWithTheSameBitsOnAnyThreads) {
     for (std::size_t i = 0; i < alone.size(); ++i) expect_close(shared[i], alone[i], 0);
   }
   set_num_threads(omp_get_max_threads());
+}
+
+// Rounding in f32 would hide the zero pivot of the first, and give the second a negative one.
+TEST_P(LinalgKernels, JudgeMatricesOfF32InF64) {
+  const std::int64_t size = 80;
+  const Var whole = round(fed(noise({size, size}, 1, 9))),
+            dependent = set_at(whole, {7}, whole[1] + whole[2] - whole[3]);
+  EXPECT_ERROR(NumericError, "solve: the matrix is singular", value_of(linalg::solve(dependent, whole[0])));
+  expect_values(linalg::logabsdet(dependent), {-inf});
+
+  const Var points = fed(noise({size}, 2)), bumps = exp(-square(points - expand_dims(points, 1)));
+  const Var near_singular = fed(value_of(bumps + 1e-6 * eye(size)));
+  expect_same(linalg::cholesky(near_singular), linalg::cholesky(near_singular), 1e-7);
+}
+
+TEST(Linalg, SolvesAndTheirDerivativesShareOneFactorisation) {
+  const Var a = fed(dominant({2, 40, 40}).slice(1, 39, -41, -1)), b = noisy({2, 40, 3}, 2);
+  const Var cost = sum(square(linalg::solve(a, b))) + sum(linalg::logabsdet(a));
+  const Vars results = joined(grad(cost, {a, b}), {cost});
+  EXPECT_EQ(Planned(results).count("lu"), 1);
+  expect_all_same(results, results);
+}
+
+TEST(Linalg, ALoopFactorisesAFixedMatrixOutside) {
+  const Var a = fed(dominant({40, 40})), start = noisy({40}, 2);
+  const auto step = [&](const Vars& x, const Vars&) { return Step{{linalg::solve(a, sin(x[0]))}}; };
+  const Var slope = grad(sum(scan(step, {start}, {}, {.length = 3}).carry[0]), start);
+  const Planned planned({slope});
+  EXPECT_EQ(planned.count("lu"), 1);
+  EXPECT_THAT(planned.text(), ::testing::ContainsRegex("\n%[^\n]* = lu\\(")) << "it is indented, so in a body";
+  expect_same(slope, slope);
 }
 
 TEST(Linalg, FactorisesABroadcastMatrixOnce) {

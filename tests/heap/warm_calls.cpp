@@ -64,6 +64,13 @@ TEST(WarmCall, OfLoopsBranchesConvolutionsSortsAndDraws) {
   expect_warm_calls_allocate_nothing(compile({x}, {cost, grad(cost, w)}), {{noise({8, 3, 20, 20}, 2)}});
 }
 
+TEST(WarmCall, OfLinearAlgebra) {
+  const Var x = input("x", f32, {"batch", "n", "n"}), a = x + 3 * eye("n");
+  const Var cost = sum(linalg::solve(a, linalg::cholesky(a))) + sum(linalg::logabsdet(a)) + sum(linalg::eigh(a).values);
+  expect_warm_calls_allocate_nothing(compile({x}, {grad(cost, x)}),
+                                     {{noise({50, 3, 3}, 1, 0.1)}, {noise({1, 200, 200}, 2, 0.1)}});
+}
+
 TEST(WarmCall, OfALoopThatMustFinish) {
   const Var x = input("x", f32, {3000});
   const Vars halved = while_loop([](const Vars& h) { return amax(h[0]) > 1; },

@@ -238,6 +238,7 @@ class Cases {
       add("cholesky", float_dtypes(), {a}, [](const Vars& x) { return Vars{linalg::cholesky(x[0])}; });
       for (const bool adjoint : {false, true})
         add(make_op(CholeskyDerivative{adjoint}), float_dtypes(), {a, {a.shape}});
+      add("lu", float_dtypes(), {a}, [](const Vars& x) { return emit_all(Lu{}, {flip(x[0], -2)}); });
       add("logabsdet", float_dtypes(), {a}, [](const Vars& x) { return Vars{linalg::logabsdet(x[0])}; });
       add("eigh", float_dtypes(), {{a.shape}}, [](const Vars& x) {
         const auto [values, vectors] = linalg::eigh(x[0]);

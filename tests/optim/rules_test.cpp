@@ -152,6 +152,8 @@ std::vector<Example> examples() {
        grad(sum(linalg::eigh(square_x).vectors), square_x),
        {},
        grad(sum(linalg::eigh(square_x).values), square_x)},
+      {"solve-by-factors", linalg::solve(wide, wide[0]), {}, linalg::solve(square_x, row)},
+      {"logabsdet-by-factors", linalg::logabsdet(wide), {}, linalg::logabsdet(square_x)},
       {"split-reduction", sum(cube, {0, 2}, keepdims), sum(sum(cube, 0, keepdims), 2, keepdims), sum(cube, {1, 2})},
       {"join-blocks",
        lop(concatenate({y[Slice{0, 1}], y[Slice{2, 3}], y[Slice{1, 2}]}), y, x),

@@ -10,33 +10,37 @@
 namespace tenon::cpu::linalg {
 
 // C -= A B.
+template <class T>
 struct Update {
-  Writable c;
-  Readable a, b;
+  Matrix<T> c;
+  Matrix<const T> a, b;
   std::int64_t rows, columns, depth;
   bool lower = false;  // Only C's lower triangle is wanted, and the rest may become garbage. Its rows are contiguous.
 };
 
+template <class T>
 struct Blocks {
-  const GemmTiles<double>& tiles;
-  const Routines& routines;
+  const GemmTiles<T>& tiles;
+  const Routines<T>& routines;
   Workers workers;
 
   // For matrices with at most so many rows, and right sides with at most so many columns.
-  static std::int64_t worker_scratch_bytes(const GemmTiles<double>& tiles, const Routines& routines, std::int64_t size,
-                                           std::int64_t columns);
+  std::int64_t worker_scratch_bytes(std::int64_t size, std::int64_t columns) const;
   // For use inside a task.
-  Blocks alone(std::byte* scratch) const { return {tiles, routines, {1, scratch}}; }
+  Blocks<T> alone(std::byte* scratch) const { return {tiles, routines, {1, scratch}}; }
 
-  void subtract(const Update& update) const;
+  void subtract(const Update<T>& update) const;
   // B becomes T^-1 B.
-  void solve(const Triangle& t, const Writable& b, std::int64_t columns) const;
+  void solve(const Triangle<T>& t, const Matrix<T>& b, std::int64_t columns) const;
   // `to` has contiguous rows, in these three.
-  void copy(const Readable& from, const Writable& to, std::int64_t rows, std::int64_t columns) const;
-  void clear(const Writable& to, std::int64_t rows, std::int64_t columns) const;
+  void copy(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t rows, std::int64_t columns) const;
+  void clear(const Matrix<T>& to, std::int64_t rows, std::int64_t columns) const;
   // Writes the lower triangle of (A + A') / 2, which may be in place.
-  void symmetrise(const Readable& a, const Writable& to, std::int64_t size) const;
+  void symmetrise(const Matrix<const T>& a, const Matrix<T>& to, std::int64_t size) const;
 };
+
+extern template struct Blocks<float>;
+extern template struct Blocks<double>;
 
 // Where a recursion cuts: near the middle, and between whole tiles and vectors if it can.
 inline std::int64_t first_half(std::int64_t size) {

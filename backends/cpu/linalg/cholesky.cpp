@@ -10,10 +10,11 @@
 
 namespace tenon::cpu::linalg {
 
-bool cholesky(const Blocks& blocks, const Writable& a, std::int64_t size) {
+template <class T>
+bool cholesky(const Blocks<T>& blocks, const Matrix<T>& a, std::int64_t size) {
   if (size <= tuning::linalg::scalar_size) return blocks.routines.single.cholesky(a, size) == 0;
   const std::int64_t top = first_half(size), rest = size - top;
-  const Readable l21 = readable(a.from(top, 0));
+  const Matrix<const T> l21 = readable(a.from(top, 0));
   if (!cholesky(blocks, a, top)) return false;
   blocks.solve({readable(a), top}, a.from(top, 0).transposed(), rest);
   blocks.subtract({a.from(top, top), l21, l21.transposed(), rest, rest, top, true});
@@ -21,10 +22,11 @@ bool cholesky(const Blocks& blocks, const Writable& a, std::int64_t size) {
   return cholesky(blocks, a.from(top, top), rest);
 }
 
-void cholesky_tangent(const Blocks& blocks, const Readable& factor, const Writable& x, std::int64_t size) {
+template <class T>
+void cholesky_tangent(const Blocks<T>& blocks, const Matrix<const T>& factor, const Matrix<T>& x, std::int64_t size) {
   if (size <= tuning::linalg::scalar_size) return blocks.routines.single.cholesky_tangent(factor, x, size);
   const std::int64_t top = first_half(size), rest = size - top, near = first_half(top);
-  const Readable l21 = factor.from(top, 0), y = readable(x), y21 = y.from(top, 0);
+  const Matrix<const T> l21 = factor.from(top, 0), y = readable(x), y21 = y.from(top, 0);
   cholesky_tangent(blocks, factor, x, top);
   // X21 -= L21 Y11', in two parts, which skip half of the zeros in Y11.
   blocks.subtract({x.from(top, 0), l21, y.transposed(), rest, near, near});
@@ -36,10 +38,11 @@ void cholesky_tangent(const Blocks& blocks, const Readable& factor, const Writab
   cholesky_tangent(blocks, factor.from(top, top), x.from(top, top), rest);
 }
 
-void cholesky_adjoint(const Blocks& blocks, const Readable& factor, const Writable& x, std::int64_t size) {
+template <class T>
+void cholesky_adjoint(const Blocks<T>& blocks, const Matrix<const T>& factor, const Matrix<T>& x, std::int64_t size) {
   if (size <= tuning::linalg::scalar_size) return blocks.routines.single.cholesky_adjoint(factor, x, size);
   const std::int64_t top = first_half(size), rest = size - top;
-  const Readable l21 = factor.from(top, 0), s = readable(x);
+  const Matrix<const T> l21 = factor.from(top, 0), s = readable(x);
   cholesky_adjoint(blocks, factor.from(top, top), x.from(top, top), rest);
   blocks.subtract({x.from(top, 0), s.from(top, top), l21, rest, top, rest});
   blocks.solve({factor.transposed(), top, false}, x.from(top, 0).transposed(), rest);
@@ -47,5 +50,12 @@ void cholesky_adjoint(const Blocks& blocks, const Readable& factor, const Writab
   blocks.subtract({x, s.from(0, top), l21, top, top, rest, true});
   cholesky_adjoint(blocks, factor, x, top);
 }
+
+template bool cholesky(const Blocks<float>&, const Matrix<float>&, std::int64_t);
+template bool cholesky(const Blocks<double>&, const Matrix<double>&, std::int64_t);
+template void cholesky_tangent(const Blocks<float>&, const Matrix<const float>&, const Matrix<float>&, std::int64_t);
+template void cholesky_tangent(const Blocks<double>&, const Matrix<const double>&, const Matrix<double>&, std::int64_t);
+template void cholesky_adjoint(const Blocks<float>&, const Matrix<const float>&, const Matrix<float>&, std::int64_t);
+template void cholesky_adjoint(const Blocks<double>&, const Matrix<const double>&, const Matrix<double>&, std::int64_t);
 
 }  // namespace tenon::cpu::linalg

@@ -17,15 +17,15 @@ namespace {
 
 namespace tuned = tuning::linalg;
 
-double dot(const Routines& routines, const double* x, const double* y, std::int64_t count) {
+double dot(const Routines<double>& routines, const double* x, const double* y, std::int64_t count) {
   double negated = 0;
   routines.subtract_image({x, 0}, 1, count, y, &negated);
   return -negated;
 }
 
 // The power of two that brings the greatest entry near 1; or NaN, if any is not finite.
-double scale_of(const Routines& routines, const Readable& a, std::int64_t size) {
-  const Readable by_rows = a.column == 1 ? a : a.transposed();
+double scale_of(const Routines<double>& routines, const Matrix<const double>& a, std::int64_t size) {
+  const Matrix<const double> by_rows = a.column == 1 ? a : a.transposed();
   double greatest = std::numeric_limits<double>::min();
   for (std::int64_t i = 0; i < size; ++i) {
     const double* const row = &by_rows(i, 0);
@@ -36,7 +36,7 @@ double scale_of(const Routines& routines, const Readable& a, std::int64_t size) 
 }
 
 // Turns x into the v, of length root 2 or else 0, that reflects it onto its first axis. Gives where it lands.
-double make_reflector(const Routines& routines, double* x, std::int64_t count) {
+double make_reflector(const Routines<double>& routines, double* x, std::int64_t count) {
   constexpr double negligible = 1e-200;  // Squares far below this would lose digits to underflow.
   const double head = x[0], tail = dot(routines, x + 1, x + 1, count - 1);
   if (tail <= negligible) return std::fill_n(x, count, 0.0), head;
@@ -48,12 +48,13 @@ double make_reflector(const Routines& routines, double* x, std::int64_t count) {
 
 // H A H = A - v w' - w v', where w = A v - (v' A v / 2) v. Memory sets the pace, so each pass over the triangle both
 // applies the last reflection and forms A v for the next. Row k is left holding its v.
-void tridiagonalise(const Blocks& blocks, const Writable& a, std::int64_t size, double* diagonal, double* beside,
-                    double* scratch) {
-  const Routines& routines = blocks.routines;
+void tridiagonalise(const Blocks<double>& blocks, const Matrix<double>& a, std::int64_t size, double* diagonal,
+                    double* beside, double* scratch) {
+  const Routines<double>& routines = blocks.routines;
+  const EigenRoutines& eigen = all_routines().eigen;
   const std::int64_t padded = round_up(size, symmetric_block);
   double *const u = scratch, *const w = u + a.row, *const v = w + a.row;
-  const Writable sums{v + a.row, a.row};
+  const Matrix<double> sums{v + a.row, a.row};
   std::fill_n(scratch, 3 * a.row, 0.0);
   // Parts keep their blocks from pass to pass, so those stay in one core's cache.
   const std::int64_t most_parts = std::clamp<std::int64_t>(size / tuned::rows_per_part / 2 * 2, 2, tuned::most_parts);
@@ -74,7 +75,7 @@ void tridiagonalise(const Blocks& blocks, const Writable& a, std::int64_t size, 
     parallel_for(blocks.workers, parts, [&](std::int64_t part, std::byte*) {
       std::fill(&sums(part, top * symmetric_block), &sums(part, padded), 0.0);
       for (std::int64_t block = top / parts * parts + part; block * symmetric_block < padded; block += parts)
-        if (block >= top) routines.symmetric_rows(pass, block * symmetric_block, &sums(part, 0));
+        if (block >= top) eigen.symmetric_rows(pass, block * symmetric_block, &sums(part, 0));
     });
     double* const image = sums.data;
     for (std::int64_t part = 1; part < parts; ++part)
@@ -87,14 +88,14 @@ void tridiagonalise(const Blocks& blocks, const Writable& a, std::int64_t size, 
 
 // With some reflectors as the rows of V, their product in reverse is  I - V' G^-1 V, where G is the lower triangle of
 // V V' with ones on its diagonal. Updates only subtract, so G, G^-1 V and Z V' all appear negated.
-void reflect_back(const Blocks& blocks, const Readable& reflectors, const Writable& z, std::int64_t size,
-                  double* scratch) {
+void reflect_back(const Blocks<double>& blocks, const Matrix<const double>& reflectors, const Matrix<double>& z,
+                  std::int64_t size, double* scratch) {
   constexpr std::int64_t most = tuned::reflectors_at_once;
-  const Writable g{scratch, most}, projections{g.data + most * most, most};
-  const Writable weighted{projections.data + size * most, padded_row(size)};
+  const Matrix<double> g{scratch, most}, projections{g.data + most * most, most};
+  const Matrix<double> weighted{projections.data + size * most, padded_row(size)};
   for (std::int64_t last = size - 2; last > 0;) {
     const std::int64_t first = (last - 1) / most * most, count = last - first, width = size - first;
-    const Readable v = reflectors.from(first, first);
+    const Matrix<const double> v = reflectors.from(first, first);
     std::fill_n(scratch, (most + size) * most, 0.0);
     blocks.subtract({g, v, v.transposed(), count, count, width, true});
     for (std::int64_t i = 0; i < count; ++i) g(i, i) = -1;
@@ -118,10 +119,10 @@ std::int64_t square_elements(std::int64_t size) { return round_up(size, symmetri
 
 }  // namespace
 
-void eigh(const Blocks& blocks, const Readable& a, std::int64_t size, double* values, const Writable& vectors,
-          double* scratch) {
+void eigh(const Blocks<double>& blocks, const Matrix<const double>& a, std::int64_t size, double* values,
+          const Matrix<double>& vectors, double* scratch) {
   const std::int64_t row = padded_row(size);
-  const Writable work{scratch, row}, z{work.data + square_elements(size), row};
+  const Matrix<double> work{scratch, row}, z{work.data + square_elements(size), row};
   double *const diagonal = z.data + square_elements(size), *const beside = diagonal + row, *const rest = beside + row;
   const auto give_up = [&] {
     std::fill_n(values, size, std::nan(""));

@@ -15,16 +15,17 @@ namespace {
 
 using tuning::linalg::panel_columns;
 
+template <class T>
 struct Elimination {
-  const Blocks& blocks;
-  Writable a, b;
+  const Blocks<T>& blocks;
+  Matrix<T> a, b;
   std::int64_t size, columns;
-  double* scratch;
+  T* scratch;
 
   void eliminate(std::int64_t first, std::int64_t count) const {
     if (count <= panel_columns) return eliminate_panel(first, count);
     const std::int64_t left = first_half(count), middle = first + left, right = count - left;
-    const Readable done = readable(a);
+    const Matrix<const T> done = readable(a);
     eliminate(first, left);
     blocks.solve({done.from(first, first), left, true, true}, a.from(first, middle), right);
     blocks.subtract(
@@ -34,9 +35,9 @@ struct Elimination {
 
   // In a copy whose columns are contiguous, so that vectors run down them.
   void eliminate_panel(std::int64_t first, std::int64_t count) const {
-    const Routines& routines = blocks.routines;
+    const Routines<T>& routines = blocks.routines;
     const std::int64_t rows = size - first;
-    const Writable panel{scratch, 1, padded_row(rows)};
+    const Matrix<T> panel{scratch, 1, padded_row(rows)};
     blocks.tiles.copy(readable(a.from(first, first)).transposed(), panel.transposed(), count, rows);
     for (std::int64_t j = 0; j < count; ++j) {
       routines.subtract_image(readable(panel.from(j, 0)), rows - j, j, &panel(0, j), &panel(j, j));
@@ -53,13 +54,23 @@ struct Elimination {
   }
 };
 
+bool is_lost(double pivot, double cancelled, std::int64_t size) { return Solve::is_lost(pivot, cancelled, size); }
+
+// With room to spare for all that f64 would find singular, and for underflow and overflow.
+bool is_lost(float pivot, float cancelled, std::int64_t size) {
+  const float rounding = static_cast<float>(size + 1024) * std::numeric_limits<float>::epsilon();
+  return !std::isfinite(pivot + cancelled) || std::abs(pivot) <= rounding * cancelled + 1e-25F;
+}
+
 // A few pivots at a time, so that their columns of U are read in whole cache lines.
-bool has_lost_a_pivot(const Readable& factors, std::int64_t size) {
+template <class T>
+bool clear_lost_pivots(const Matrix<T> factors, std::int64_t size) {
+  bool has_lost = false;
   constexpr std::int64_t at_once = 8;
   for (std::int64_t first = 0; first < size; first += at_once) {
     const std::int64_t count = std::min(at_once, size - first);
-    std::array<double, at_once> sums{};
-    double* const cancelled = sums.data();
+    std::array<T, at_once> sums{};
+    T* const cancelled = sums.data();
     const auto add = [&](std::int64_t k, std::int64_t p) {
       cancelled[k] += std::abs(factors.data[(first + k) * factors.row + p] * factors.data[p * factors.row + first + k]);
     };
@@ -68,20 +79,25 @@ bool has_lost_a_pivot(const Readable& factors, std::int64_t size) {
       for (std::int64_t k = 0; k < at_once; ++k) add(k, p);
     for (std::int64_t k = 0; k < count; ++k) {
       for (std::int64_t p = shared; p < first + k; ++p) add(k, p);
-      if (Solve::is_lost(factors(first + k, first + k), cancelled[k], size)) return true;
+      if (T& pivot = factors(first + k, first + k); is_lost(pivot, cancelled[k], size)) pivot = 0, has_lost = true;
     }
   }
-  return false;
+  return has_lost;
 }
 
 }  // namespace
 
-bool lu(const Blocks& blocks, const Writable& a, std::int64_t size, const Writable& b, std::int64_t columns,
-        double* scratch) {
-  Elimination{blocks, a, b, size, columns, scratch}.eliminate(0, size);
-  return !has_lost_a_pivot(readable(a), size);
+template <class T>
+bool lu(const Blocks<T>& blocks, const Matrix<T>& a, std::int64_t size, const Matrix<T>& b, std::int64_t columns,
+        T* scratch) {
+  Elimination<T>{blocks, a, b, size, columns, scratch}.eliminate(0, size);
+  return !clear_lost_pivots(a, size);
 }
 
 std::int64_t lu_scratch_elements(std::int64_t size) { return panel_columns * padded_row(size); }
+
+template bool lu(const Blocks<float>&, const Matrix<float>&, std::int64_t, const Matrix<float>&, std::int64_t, float*);
+template bool lu(const Blocks<double>&, const Matrix<double>&, std::int64_t, const Matrix<double>&, std::int64_t,
+                 double*);
 
 }  // namespace tenon::cpu::linalg

@@ -45,7 +45,8 @@ Stacks::Stacks(const KernelRequest& request)
       batch(request.shape(0)),
       size(batch.back()),
       tiles(gemm_tiles<double>()),
-      routines(linalg::routines()) {
+      f32_tiles(gemm_tiles<float>()),
+      routines(all_routines()) {
   batch.resize(batch.size() - 2);
   count = count_of(batch);
   all.reserve(request.strides.size() + request.node.types.size());
@@ -68,19 +69,15 @@ std::int64_t Stacks::offset(std::size_t operand, std::int64_t matrix) const {
   return total;
 }
 
-bool Stacks::is_usable_in_place(std::size_t operand) const {
-  return dtype == f64 && (all[operand].row == 1 || all[operand].column == 1);
+bool Stacks::is_usable_in_place(std::size_t operand, DType precision) const {
+  return dtype == precision && (all[operand].row == 1 || all[operand].column == 1);
 }
 
-double* Turn::in_place(std::size_t operand, std::int64_t matrix) const {
-  return launch_.operand<double>(operand) + stacks.offset(operand, first_ + matrix);
-}
-
-void Turn::convert_from(std::size_t operand, std::int64_t matrix, const Writable& to) const {
+template <class T>
+void Turn::convert_from(std::size_t operand, std::int64_t matrix, const Matrix<T>& to) const {
   const Stack& stack = stacks.all[operand];
-  with_float_type(stacks.dtype, [&]<class T>(T) {
-    const Matrix<const T> from{launch_.operand<T>(operand) + stacks.offset(operand, first_ + matrix), stack.row,
-                               stack.column};
+  const auto convert_all = [&]<class From>(const From* data) {
+    const Matrix<const From> from{data, stack.row, stack.column};
     if (stack.column == 1 && to.column == 1) {
       for (std::int64_t i = 0; i < stack.rows; ++i) std::copy_n(&from(i, 0), stack.columns, &to(i, 0));
     } else if (stack.row == 1 && to.row == 1) {
@@ -89,7 +86,8 @@ void Turn::convert_from(std::size_t operand, std::int64_t matrix, const Writable
       for (std::int64_t i = 0; i < stack.rows; ++i)
         for (std::int64_t j = 0; j < stack.columns; ++j) to(i, j) = from(i, j);
     }
-  });
+  };
+  stacks.dtype == f32 ? convert_all(in_place<float>(operand, matrix)) : convert_all(in_place<T>(operand, matrix));
 }
 
 void Turn::convert_to(std::size_t result, const double* from, std::int64_t matrices) const {
@@ -120,77 +118,95 @@ std::int64_t Group::scratch_elements(const Stacks& stacks) {
   return total;
 }
 
-Writable Group::room(std::size_t operand) {
+Matrix<double> Group::room(std::size_t operand) {
   const Stack& stack = stacks.all[operand];
   return {take(stack.elements() * lanes), stack.columns * lanes, lanes};
 }
 
-Writable Group::load(std::size_t operand) {
+Matrix<double> Group::load(std::size_t operand) {
   const Stack& stack = stacks.all[operand];
   const std::int64_t elements = stack.elements();
-  const Writable to = room(operand);
+  const Matrix<double> to = room(operand);
   if (count < lanes) std::fill_n(to.data, elements * lanes, 0.0);
   if (!stack.is_dense || count == 1) {
-    for (std::int64_t lane = 0; lane < count; ++lane) convert_from(operand, lane, {to.data + lane, to.row, to.column});
+    for (std::int64_t lane = 0; lane < count; ++lane)
+      convert_from<double>(operand, lane, {to.data + lane, to.row, to.column});
     return to;
   }
   if (stacks.dtype == f32) std::copy_n(launch_.operand<float>(operand) + first_ * elements, count * elements, staging_);
-  stacks.tiles.copy({stacks.dtype == f64 ? in_place(operand) : staging_, 1, elements}, {to.data, lanes}, elements,
-                    count);
+  stacks.tiles.copy({stacks.dtype == f64 ? in_place<double>(operand) : staging_, 1, elements}, {to.data, lanes},
+                    elements, count);
   return to;
 }
 
 void Group::store(std::size_t result, const double* from) const {
   const std::int64_t elements = stacks.all[result].elements();
-  stacks.tiles.copy({from, 1, lanes}, {stacks.dtype == f64 ? in_place(result) : staging_, elements}, count, elements);
+  stacks.tiles.copy({from, 1, lanes}, {stacks.dtype == f64 ? in_place<double>(result) : staging_, elements}, count,
+                    elements);
   if (stacks.dtype == f32) convert_to(result, staging_, count);
 }
 
 // ---- Single matrices ----
 
-std::int64_t Single::scratch_elements(const Stacks& stacks) {
-  std::int64_t total = 0;
-  for (std::size_t i = 0; i < stacks.all.size(); ++i)
-    if (!stacks.is_usable_in_place(i)) total += room_for(stacks.all[i].elements());
-  return total;
-}
-
-Readable Single::read(std::size_t operand) {
+template <class T>
+Matrix<const T> Single<T>::read(std::size_t operand) {
   const Stack& stack = stacks.all[operand];
-  if (stacks.is_usable_in_place(operand)) return {in_place(operand), stack.row, stack.column};
-  double* const data = take(stack.elements());
-  const Writable copy =
-      stack.row == 1 && stack.column != 1 ? Writable{data, 1, stack.rows} : Writable{data, stack.columns};
+  if (is_usable_in_place(operand)) return {in_place<T>(operand), stack.row, stack.column};
+  T* const data = take<T>(stack.elements());
+  const Matrix<T> copy =
+      stack.row == 1 && stack.column != 1 ? Matrix<T>{data, 1, stack.rows} : Matrix<T>{data, stack.columns};
   convert_from(operand, 0, copy);
   return readable(copy);
 }
 
-void Single::load(std::size_t operand, const Writable& to) const {
+template <class T>
+void Single<T>::load(std::size_t operand, const Matrix<T>& to) const {
   const Stack& stack = stacks.all[operand];
-  if (!stacks.is_usable_in_place(operand)) return convert_from(operand, 0, to);
-  blocks.copy({in_place(operand), stack.row, stack.column}, to, stack.rows, stack.columns);
+  if (!is_usable_in_place(operand)) return convert_from(operand, 0, to);
+  blocks.copy({in_place<T>(operand), stack.row, stack.column}, to, stack.rows, stack.columns);
 }
 
-Writable Single::room(std::size_t result) {
+template <class T>
+Matrix<T> Single<T>::room(std::size_t result) {
   const Stack& stack = stacks.all[result];
-  return {stacks.dtype == f64 ? in_place(result) : take(stack.elements()), stack.columns};
+  return {is_usable_in_place(result) ? in_place<T>(result) : take<T>(stack.elements()), stack.columns};
 }
 
-void Single::store(std::size_t result, const double* from) const {
-  if (stacks.dtype == f32) convert_to(result, from, 1);
+template <class T>
+void Single<T>::store(std::size_t result, const T* from) const {
+  if constexpr (std::same_as<T, double>)
+    if (stacks.dtype == f32) convert_to(result, from, 1);
 }
+
+template class Single<float>;
+template class Single<double>;
 
 // ---- The kernel ----
 
+namespace {
+
+std::int64_t single_scratch_elements(const Stacks& stacks, const Method& method) {
+  std::int64_t total = method.extra_elements;
+  for (std::size_t i = 0; i < stacks.all.size(); ++i)
+    if (!stacks.is_usable_in_place(i, method.widens ? f64 : stacks.dtype))
+      total += Turn::room_for(stacks.all[i].elements());
+  return total;
+}
+
+std::int64_t block_scratch_bytes(const Stacks& stacks) {
+  const std::int64_t size = stacks.size, columns = stacks.all.back().columns;
+  return round_up(std::max(stacks.blocks<float>({}).worker_scratch_bytes(size, columns),
+                           stacks.blocks<double>({}).worker_scratch_bytes(size, columns)),
+                  buffer_alignment);
+}
+
+}  // namespace
+
 Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin) {
   const std::int64_t lanes = method.in_groups ? stacks.routines.across.lanes : 1;
-  const std::int64_t own_bytes = bytes_of<double>(
-      method.in_groups ? Group::scratch_elements(stacks) : Single::scratch_elements(stacks) + method.extra_elements);
-  const std::int64_t block_bytes = method.in_groups
-                                       ? 0
-                                       : round_up(Blocks::worker_scratch_bytes(stacks.tiles, stacks.routines,
-                                                                               stacks.size, stacks.all.back().columns),
-                                                  buffer_alignment);
+  const std::int64_t own_bytes =
+      bytes_of<double>(method.in_groups ? Group::scratch_elements(stacks) : single_scratch_elements(stacks, method));
+  const std::int64_t block_bytes = method.in_groups ? 0 : block_scratch_bytes(stacks);
   // Either way gives the same bits.
   const bool shares_each = !method.in_groups && (stacks.count == 1 || stacks.size >= tuning::linalg::least_shared_size);
   std::int64_t turn_cost = method.in_groups ? method.work : method.work / 4;
@@ -198,10 +214,8 @@ Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin) {
 
   auto run = [=, stacks = std::move(stacks), method = std::move(method)](const Launch& launch) {
     FirstFailure failure(stacks.count);
-    const Blocks team{stacks.tiles, stacks.routines, launch.workers};
-    const auto take_single = [&](std::int64_t matrix, std::byte* scratch, const Blocks& blocks) {
-      Single single(stacks, launch, matrix, scratch, blocks);
-      failure.note(matrix, method.on_single(single));
+    const auto take_single = [&](std::int64_t matrix, std::byte* scratch, const Workers& workers) {
+      failure.note(matrix, method.on_single({stacks, launch, matrix, scratch}, workers));
     };
     const auto take_turns = [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
       for (std::int64_t matrix = first * lanes; matrix < last * lanes; matrix += lanes) {
@@ -209,12 +223,13 @@ Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin) {
           Group group(stacks, launch, matrix, scratch);
           failure.note(matrix, method.on_group(group));
         } else {
-          take_single(matrix, scratch + block_bytes, team.alone(scratch));
+          take_single(matrix, scratch + block_bytes, {1, scratch});
         }
       }
     };
     if (shares_each) {
-      for (std::int64_t matrix = 0; matrix < failure.matrix(); ++matrix) take_single(matrix, launch.scratch, team);
+      for (std::int64_t matrix = 0; matrix < failure.matrix(); ++matrix)
+        take_single(matrix, launch.scratch, launch.workers);
     } else if (stacks.count <= lanes) {
       take_turns(0, 1, launch.workers.scratch);
     } else {

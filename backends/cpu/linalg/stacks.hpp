@@ -1,6 +1,6 @@
 // A node's operands and results as stacks of matrices, and the two ways in which a kernel goes through them.
 //
-// All work is in f64. Small matrices are interleaved in groups, with one in each lane of a vector. Others are taken one
+// Small matrices are widened to f64 and interleaved in groups, with one in each lane of a vector. Others are taken one
 // at a time, where they lie if their dtype and strides allow.
 #pragma once
 
@@ -22,14 +22,23 @@ struct Stacks {
 
   // Where a matrix starts, in elements.
   std::int64_t offset(std::size_t operand, std::int64_t matrix) const;
-  bool is_usable_in_place(std::size_t operand) const;
+  bool is_usable_in_place(std::size_t operand, DType precision) const;
+  template <class T>
+  Blocks<T> blocks(const Workers& workers) const {
+    if constexpr (std::same_as<T, float>) {
+      return {f32_tiles, routines.for_f32, workers};
+    } else {
+      return {tiles, routines.for_f64, workers};
+    }
+  }
 
   DType dtype;
   Extents batch;
   std::int64_t count, size;  // Of the matrices, and of the first operand's side.
   std::vector<Stack> all;    // The operands, and then the results.
   GemmTiles<double> tiles;
-  const Routines& routines;
+  GemmTiles<float> f32_tiles;
+  const AllRoutines& routines;
 };
 
 // Some matrices of each stack, and the scratch in which they are worked on.
@@ -40,14 +49,21 @@ class Turn {
 
   // In whole cache lines.
   static constexpr std::int64_t room_for(std::int64_t elements) { return round_up(elements, 8); }
-  double* take(std::int64_t elements) { return std::exchange(free_, free_ + room_for(elements)); }
+  template <class T = double>
+  T* take(std::int64_t elements) {
+    return reinterpret_cast<T*>(std::exchange(free_, free_ + room_for(elements)));
+  }
+  // Of a matrix counted from the turn's first.
+  template <class T>
+  T* in_place(std::size_t operand, std::int64_t matrix = 0) const {
+    return launch_.operand<T>(operand) + stacks.offset(operand, first_ + matrix);
+  }
 
   const Stacks& stacks;
 
  protected:
-  // For a matrix counted from the turn's first.
-  double* in_place(std::size_t operand, std::int64_t matrix = 0) const;
-  void convert_from(std::size_t operand, std::int64_t matrix, const Writable& to) const;
+  template <class T>
+  void convert_from(std::size_t operand, std::int64_t matrix, const Matrix<T>& to) const;
   void convert_to(std::size_t result, const double* from, std::int64_t matrices) const;
 
   const Launch& launch_;
@@ -64,8 +80,8 @@ class Group : public Turn {
   // If each operand and result is loaded or given room once.
   static std::int64_t scratch_elements(const Stacks& stacks);
 
-  Writable room(std::size_t operand);
-  Writable load(std::size_t operand);
+  Matrix<double> room(std::size_t operand);
+  Matrix<double> load(std::size_t operand);
   void store(std::size_t result, const double* from) const;
 
   const std::int64_t lanes, count;
@@ -74,31 +90,36 @@ class Group : public Turn {
   double* staging_;
 };
 
-// One matrix.
+// One matrix, worked on in T, which is no narrower than its dtype.
+template <class T>
 class Single : public Turn {
  public:
-  Single(const Stacks& of_node, const Launch& launch, std::int64_t first, std::byte* scratch, const Blocks& to_use)
-      : Turn(of_node, launch, first, scratch), blocks(to_use) {}
-  // If each operand is read, and each result given room, once.
-  static std::int64_t scratch_elements(const Stacks& stacks);
+  Single(const Turn& turn, const Workers& workers) : Turn(turn), blocks(stacks.blocks<T>(workers)) {}
 
-  Readable read(std::size_t operand);
-  void load(std::size_t operand, const Writable& to) const;
-  Writable room(std::size_t result);
+  bool is_usable_in_place(std::size_t operand) const {
+    return stacks.is_usable_in_place(operand, detail::dtype_for<T>());
+  }
+  Matrix<const T> read(std::size_t operand);
+  void load(std::size_t operand, const Matrix<T>& to) const;
+  Matrix<T> room(std::size_t result);
   // What `room` gave.
-  void store(std::size_t result, const double* from) const;
+  void store(std::size_t result, const T* from) const;
 
-  const Blocks& blocks;
+  const Blocks<T> blocks;
 };
+extern template class Single<float>;
+extern template class Single<double>;
 
 // One op's work, in both ways. Each gives the lanes that failed; a single matrix is lane 0.
 struct Method {
   std::function<LaneSet(Group&)> on_group;
-  std::function<LaneSet(Single&)> on_single;
+  // It may read each operand, and make room for each result, once.
+  std::function<LaneSet(const Turn&, const Workers&)> on_single;
   bool in_groups;
   std::int64_t work;                // For each matrix, in multiply-adds.
   std::int64_t extra_elements = 0;  // What `on_single` takes.
   void (*refuse)(std::int64_t matrix, std::int64_t count) = nullptr;
+  bool widens = true;  // Whether `on_single` may work in f64 on f32.
 };
 
 Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin);

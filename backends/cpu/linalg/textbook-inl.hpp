@@ -33,16 +33,17 @@ template <class D>
 struct Unblocked {
   using Vector = hn::Vec<D>;
   using Mask = decltype(hn::FirstN(D{}, 0));
-  using Readable = linalg::Readable;
-  using Writable = linalg::Writable;
+  using T = hn::TFromD<D>;
+  using Readable = Matrix<const T>;
+  using Writable = Matrix<T>;
   using LaneSet = linalg::LaneSet;
   static constexpr std::int64_t lanes = hn::MaxLanes(D{});
   static constexpr double epsilon = std::numeric_limits<double>::epsilon();
   static constexpr double infinite = std::numeric_limits<double>::infinity();
 
-  static HWY_INLINE Vector get(const double& entry) { return hn::LoadU(D{}, &entry); }
-  static HWY_INLINE void put(double& entry, Vector value) { hn::StoreU(value, D{}, &entry); }
-  static HWY_INLINE Vector all(double value) { return hn::Set(D{}, value); }
+  static HWY_INLINE Vector get(const T& entry) { return hn::LoadU(D{}, &entry); }
+  static HWY_INLINE void put(T& entry, Vector value) { hn::StoreU(value, D{}, &entry); }
+  static HWY_INLINE Vector all(T value) { return hn::Set(D{}, value); }
   static HWY_INLINE Mask nowhere() { return hn::FirstN(D{}, 0); }
   static HWY_INLINE LaneSet set_of(Mask mask) {
     std::array<std::uint8_t, 8> bits{};
@@ -77,8 +78,15 @@ struct Unblocked {
     HWY_INLINE Vector operator()(Vector rest) const { return hn::Div(rest, divisor); }
   };
 
-  static LaneSet cholesky(const Writable& matrix, std::int64_t size) {
+  static void symmetrise(const Writable& matrix, std::int64_t size) {
     const Writable a = matrix;  // A copy, which stores cannot alias.
+    for (std::int64_t i = 1; i < size; ++i)
+      for (std::int64_t j = 0; j < i; ++j)
+        put(a(i, j), hn::MulAdd(get(a(i, j)), all(0.5), hn::Mul(get(a(j, i)), all(0.5))));
+  }
+
+  static LaneSet cholesky(const Writable& matrix, std::int64_t size) {
+    const Writable a = matrix;
     const Readable l = linalg::readable(a);
     Mask failed = nowhere();
     for (std::int64_t j = 0; j < size; ++j) {
@@ -120,7 +128,7 @@ struct Unblocked {
     }
   }
 
-  static LaneSet substitute(const linalg::Triangle& t, const Writable& right_side, std::int64_t columns) {
+  static LaneSet substitute(const linalg::Triangle<T>& t, const Writable& right_side, std::int64_t columns) {
     const Readable l = t.as_lower();
     const Writable b = t.in_order(right_side);
     const Readable solved = linalg::readable(b).transposed();
@@ -265,8 +273,8 @@ struct Unblocked {
     sort_and_fix_signs({values, lanes}, vectors, size, tie);
   }
 
-  static constexpr linalg::Textbook table() {
-    return {lanes, cholesky, cholesky_tangent, cholesky_adjoint, substitute};
+  static constexpr linalg::Textbook<T> table() {
+    return {lanes, symmetrise, cholesky, cholesky_tangent, cholesky_adjoint, substitute};
   }
 };
 

@@ -29,8 +29,8 @@ double length_of(double x, double y) {
 
 // One step of the QL method on rows `first` to `last`, with Wilkinson's shift: a rotation at the bottom makes a bulge,
 // and the others chase it up and out.
-void chase_bulge(const Routines& routines, double* d, double* e, std::int64_t first, std::int64_t last,
-                 const Writable& z, std::int64_t size) {
+void chase_bulge(const EigenRoutines& routines, double* d, double* e, std::int64_t first, std::int64_t last,
+                 const Matrix<double>& z, std::int64_t size) {
   const double ratio = (d[first + 1] - d[first]) / (2 * e[first]);
   const double shift = d[first] - e[first] / (ratio + std::copysign(length_of(ratio, 1), ratio));
   double kept = d[last] - shift, bulge = e[last - 1];
@@ -47,7 +47,7 @@ void chase_bulge(const Routines& routines, double* d, double* e, std::int64_t fi
   }
 }
 
-bool iterate_ql(const Routines& routines, double* d, double* e, std::int64_t size, const Writable& z) {
+bool iterate_ql(const EigenRoutines& routines, double* d, double* e, std::int64_t size, const Matrix<double>& z) {
   for (std::int64_t i = 0; i < size; ++i) z(i, i) = 1;
   const auto joins = [&](std::int64_t i) {
     return std::abs(e[i]) > epsilon / 2 * (std::abs(d[i]) + std::abs(d[i + 1])) + negligible;
@@ -69,7 +69,7 @@ bool iterate_ql(const Routines& routines, double* d, double* e, std::int64_t siz
 
 // The equation above, for poles that ascend.
 struct SecularEquation {
-  const Routines& routines;
+  const EigenRoutines& routines;
   const double *poles, *weights;
   std::int64_t count;
   double rho;
@@ -113,7 +113,7 @@ struct SecularEquation {
 // Joins the eigensystems of two halves, which lie on the diagonal of `vectors`, with zeros beside them.
 class Merge {
  public:
-  Merge(const Blocks& blocks, double* values, const Writable& vectors, std::int64_t size, double* scratch)
+  Merge(const Blocks<double>& blocks, double* values, const Matrix<double>& vectors, std::int64_t size, double* scratch)
       : blocks_(blocks),
         values_(values),
         vectors_(vectors),
@@ -169,7 +169,7 @@ class Merge {
     const double length = length_of(z_[i], z_[j]), c = z_[i] / length, s = z_[j] / length,
                  gap = values_[i] - values_[j];
     if (std::abs(gap * c * s) > tolerance) return false;
-    blocks_.routines.rotate(&vectors_(j, 0), &vectors_(i, 0), size_, c, s);
+    eigen_.rotate(&vectors_(j, 0), &vectors_(i, 0), size_, c, s);
     z_[i] = length;
     values_[j] += gap * s * s;
     values_[i] -= gap * s * s;
@@ -181,7 +181,7 @@ class Merge {
   // Also replaces z, up to a common factor.
   void find_roots(double rho) {
     for (std::int64_t i = 0; i < count_; ++i) poles_[i] = values_[kept_[i]], weights_[i] = z_[kept_[i]] * z_[kept_[i]];
-    const SecularEquation equation{blocks_.routines, poles_, weights_, count_, rho};
+    const SecularEquation equation{eigen_, poles_, weights_, count_, rho};
     parallel_ranges(blocks_.workers, count_, 8 * count_, [&](std::int64_t first, std::int64_t last, std::byte*) {
       for (std::int64_t i = first; i < last; ++i) roots_[i] = equation.root_after(i);
     });
@@ -214,7 +214,7 @@ class Merge {
     parallel_ranges(blocks_.workers, size_, 2 * size_, [&](std::int64_t first, std::int64_t last, std::byte*) {
       for (std::int64_t i = first; i < last; ++i) start_vector(i);
     });
-    const Readable mixing = readable(mixing_), old = readable(old_);
+    const Matrix<const double> mixing = readable(mixing_), old = readable(old_);
     blocks_.subtract({vectors_, mixing, old, count_, top, count_ - only_right});
     blocks_.subtract({vectors_.from(0, top), mixing.from(0, only_left), old.from(only_left, top), count_, size_ - top,
                       count_ - only_left});
@@ -235,20 +235,21 @@ class Merge {
     blocks_.routines.divide(row, count_, std::sqrt(-negated_square));
   }
 
-  const Blocks& blocks_;
+  const Blocks<double>& blocks_;
+  const EigenRoutines& eigen_ = all_routines().eigen;
   double* values_;
-  Writable vectors_;
+  Matrix<double> vectors_;
   std::int64_t size_, count_ = 0;  // Of all the old vectors, and of those that are kept.
-  Writable old_, mixing_;
+  Matrix<double> old_, mixing_;
   double *z_, *poles_, *weights_;
   SecularEquation::Root* roots_;
   std::int64_t *order_, *kept_;
   Span* spans_;
 };
 
-bool divide_and_conquer(const Blocks& blocks, double* d, double* e, std::int64_t size, const Writable& vectors,
-                        double* scratch) {
-  if (size <= tuning::linalg::ql_size) return iterate_ql(blocks.routines, d, e, size, vectors);
+bool divide_and_conquer(const Blocks<double>& blocks, double* d, double* e, std::int64_t size,
+                        const Matrix<double>& vectors, double* scratch) {
+  if (size <= tuning::linalg::ql_size) return iterate_ql(all_routines().eigen, d, e, size, vectors);
   const std::int64_t top = first_half(size);
   const double joining = e[top - 1];
   d[top - 1] -= std::abs(joining);
@@ -262,8 +263,8 @@ bool divide_and_conquer(const Blocks& blocks, double* d, double* e, std::int64_t
 
 }  // namespace
 
-bool tridiagonal_eigh(const Blocks& blocks, double* diagonal, double* beside, std::int64_t size,
-                      const Writable& vectors, double* scratch) {
+bool tridiagonal_eigh(const Blocks<double>& blocks, double* diagonal, double* beside, std::int64_t size,
+                      const Matrix<double>& vectors, double* scratch) {
   blocks.clear(vectors, size, size);
   return divide_and_conquer(blocks, diagonal, beside, size, vectors, scratch);
 }

@@ -16,6 +16,13 @@ inline constexpr std::int64_t least_wide_columns = 12;
 // Jacobi's method does several times the work of the others, so it suits only smaller matrices.
 inline constexpr std::int64_t most_jacobi_size = 16, most_lone_jacobi_size = 2;
 
+// ---- Precision ----
+
+// Smaller matrices of f32 are widened to f64, which costs them little.
+inline constexpr std::int64_t least_f32_size = 33;
+// A factorisation in f32 is done again in f64 if so little of a pivot is left after cancellation.
+inline constexpr float least_kept_fraction = 1.0F / 1024;
+
 // ---- Where recursion ends ----
 
 inline constexpr std::int64_t scalar_size = 12;    // Done one number at a time.
