@@ -152,13 +152,13 @@ std::optional<Var> any_of_scatter(const Var& mask, const AxisList& axes, const S
 }
 
 bool fills_each_line(const Var& mask, const AxisList& axes, int most_levels = 4) {
-  if (is_call(mask, Fn::add)) {
-    const auto fills = [&](const Var& part) {
-      const Var own = of_condition(part);
-      return !is_set(own) || fills_each_line(own, axes, most_levels - 1);
-    };
-    return most_levels > 0 && std::ranges::any_of(operands_of(mask), fills);
-  }
+  const auto fills = [&](const Var& part) {
+    const Var own = of_condition(part);
+    return !is_set(own) || fills_each_line(own, axes, most_levels - 1);
+  };
+  if (is_call(mask, Fn::add)) return most_levels > 0 && std::ranges::any_of(operands_of(mask), fills);
+  if (const Scatter* marks = made_by<Scatter>(mask))
+    return most_levels > 0 && marks->adds && fills(operands_of(mask)[0]);
   if (holds_diagonal(mask)) return contains(axes, mask.rank() - 1) || contains(axes, mask.rank() - 2);
   if (const Region* block = block_of(mask)) {
     const auto is_whole = [&](int axis) { return at(block->lengths, axis) == mask.dim(axis); };

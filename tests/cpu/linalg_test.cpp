@@ -232,6 +232,13 @@ TEST(Linalg, FactorisesABroadcastMatrixOnce) {
   expect_same(linalg::solve(a, b), linalg::solve(expanded(a, {4, 2, 5, 3, 3}), b));
 }
 
+// At this size the diagonal joins the triangle's mask as a scatter.
+TEST(Linalg, ALikelihoodReadsEveryColumnOfItsFactorAndNeedsNoMask) {
+  const Var x = noisy({300, 300}, 1), factor = linalg::cholesky(sqrt(x));
+  const Planned planned({grad(sum(linalg::solve_triangular(factor, x[0])) + sum(log(diagonal(factor))), x)});
+  EXPECT_EQ(planned.count("less"), 0) << planned.text();
+}
+
 TEST(Linalg, ColumnsOfAFactorThatAreNotReadGiveNoNaN) {
   const Var x = doubles({16, 1, 1, 1, 81, 0, 1, 0, 256}, Extents{3, 3});
   const Var first_column = linalg::cholesky(sqrt(x))[{Slice{}, 0}];

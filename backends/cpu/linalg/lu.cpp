@@ -47,8 +47,11 @@ struct Elimination {
         if (columns > 0) routines.swap(&b(first + j, 0), &b(first + pivot, 0), columns);
       }
       routines.divide(&panel(j + 1, j), rows - j - 1, panel(j, j));
-      for (std::int64_t p = 0; p < j; ++p)
-        for (std::int64_t k = j + 1; k < count; ++k) panel(j, k) -= panel(j, p) * panel(p, k);
+      for (std::int64_t k = j + 1; k < count; ++k) {
+        T rest = panel(j, k);
+        for (std::int64_t p = 0; p < j; ++p) rest -= panel(j, p) * panel(p, k);
+        panel(j, k) = rest;
+      }
     }
     blocks.tiles.copy(readable(panel), a.from(first, first), rows, count);
   }
