@@ -13,6 +13,7 @@
 
 #include "core/never_destroyed.hpp"
 #include "ops/build.hpp"
+#include "ops/primitives/contraction.hpp"
 #include "ops/primitives/fused.hpp"
 #include "optim/fusion/clusters.hpp"
 #include "optim/passes.hpp"
@@ -29,7 +30,7 @@ constexpr double most_work = 8000;
 // Rough cycles for each lane, for the choice between one kernel and many.
 constexpr double cycles_per_operation = 1.0 / 12;  // In whole vectors.
 constexpr double cycles_per_strided_element = 1.5;
-constexpr double cycles_per_short_row = 6, cycles_per_launch = 150;
+constexpr double cycles_per_short_row = 6, cycles_per_small_product = 100, cycles_per_launch = 150;
 constexpr double least_gain = 1.5;
 
 // A size cannot be unrolled, however small it is.
@@ -71,7 +72,10 @@ double row_cycles_of(const Node& node) {
   const Shape& shape = node.op->reduced_axes().empty() ? node.types[0].shape : node.operands[0].shape();
   if (node.op->traits().elementwise || is_long(shape.back())) return 0;
   const auto row = static_cast<double>(extent_of(shape.back()));
-  return element_count(shape) / row * std::min(cycles_per_short_row, 2 * row);
+  // The GEMM also starts anew on each matrix of a batch.
+  const bool has_small_products = node.op->is<MatMul>() && !is_long(shape[shape.size() - 2]);
+  const double products = has_small_products ? element_count(part_of(shape, 0, shape.size() - 2)) : 0;
+  return element_count(shape) / row * std::min(cycles_per_short_row, 2 * row) + products * cycles_per_small_product;
 }
 
 // The nearest value that is no view, or that comes from outside. Views are free to take again.

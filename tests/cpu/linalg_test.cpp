@@ -225,6 +225,12 @@ TEST(Linalg, ALoopFactorisesAFixedMatrixOutside) {
   expect_same(slope, slope);
 }
 
+TEST(Linalg, ProductsOfManyTinyMatricesRunAcrossTheLanes) {
+  const Var a = fed(dominant({100, 2, 2})), x = linalg::solve(a, matmul(a, noisy({100, 2, 2}, 2)) + 1);
+  EXPECT_TRUE(Planned({x}).fires("fuse-lanes"));
+  expect_same(x, x);
+}
+
 TEST(Linalg, FactorisesABroadcastMatrixOnce) {
   const Var a = fed(dominant({2, 1, 3, 3})), b = noisy({4, 1, 5, 3, 2}, 2);
   const Planned planned({linalg::solve(a, b)});

@@ -209,7 +209,8 @@ Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin) {
   const std::int64_t block_bytes = method.in_groups ? 0 : block_scratch_bytes(stacks);
   // Either way gives the same bits.
   const bool shares_each = !method.in_groups && (stacks.count == 1 || stacks.size >= tuning::linalg::least_shared_size);
-  std::int64_t turn_cost = method.in_groups ? method.work : method.work / 4;
+  constexpr std::int64_t start_cost = 300;  // Of a turn, in cheap element operations.
+  std::int64_t turn_cost = start_cost + (method.in_groups ? method.work : method.work / 4);
   for (const Stack& stack : stacks.all) turn_cost += 2 * lanes * stack.elements();
 
   auto run = [=, stacks = std::move(stacks), method = std::move(method)](const Launch& launch) {
