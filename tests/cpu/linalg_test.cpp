@@ -22,7 +22,7 @@ std::vector<Extents> stack_shapes() {
     shapes.push_back({size, size});
     shapes.push_back({11, size, size});
   }
-  return joined(shapes, {{2, 3, 4, 4}, {3, 67, 67}, {131, 131}});
+  return joined(shapes, {{2, 37, 2, 2}, {3, 67, 67}, {131, 131}});
 }
 
 Extents with_columns(Extents shape, std::int64_t columns) { return shape.back() = columns, shape; }

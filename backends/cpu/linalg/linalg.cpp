@@ -20,10 +20,12 @@ namespace tuned = tuning::linalg;
 
 bool fills_lanes(const Stacks& stacks) { return 4 * stacks.count >= 3 * stacks.routines.across.lanes; }
 
-// For work on the first operand, and so many more columns.
-bool suits_groups(const Stacks& stacks, std::int64_t columns) {
-  if (!fills_lanes(stacks)) return std::max(stacks.size, columns) <= tuned::most_lone_size;
-  return stacks.size * (stacks.size + columns) <= tuned::most_lane_elements;
+// The lanes of a group, for work on the first operand and so many more columns; or 0 if groups do not suit it.
+std::int64_t lanes_for(const Stacks& stacks, std::int64_t columns) {
+  const std::int64_t width = stacks.routines.across.lanes, elements = stacks.size * (stacks.size + columns);
+  if (!fills_lanes(stacks)) return std::max(stacks.size, columns) <= tuned::most_lone_size ? width : 0;
+  if (elements > tuned::most_lane_elements) return 0;
+  return width * std::clamp<std::int64_t>(tuned::tiny_group_elements / (elements + 1), 1, tuned::most_group_vectors);
 }
 
 bool suits_f32(const Stacks& stacks) { return stacks.dtype == f32 && stacks.size >= tuned::least_f32_size; }
@@ -47,7 +49,9 @@ Method triangular_solve(const Stacks& stacks, bool lower) {
   const std::int64_t size = stacks.size, columns = stacks.all[1].columns;
   const auto on_group = [=](Group& group) {
     const Matrix<double> a = group.load(0), b = group.load(1);
-    const LaneSet singular = group.stacks.routines.across.substitute({readable(a), size, lower}, b, columns);
+    const LaneSet singular = group.each_vector([&](const LaneRoutines& across, auto part) {
+      return across.substitute({readable(part(a)), size, lower}, part(b), columns);
+    });
     group.store(2, b.data);
     return singular;
   };
@@ -67,7 +71,7 @@ Method triangular_solve(const Stacks& stacks, bool lower) {
   const auto on_single = [=](const Turn& turn, const Workers& workers) {
     return narrow ? solve(Single<float>(turn, workers)) : solve(Single<double>(turn, workers));
   };
-  return {on_group,      on_single, suits_groups(stacks, columns) && !is_wide, size * size * columns, 0,
+  return {on_group,      on_single, is_wide ? 0 : lanes_for(stacks, columns), size * size * columns, 0,
           Solve::refuse, !narrow};
 }
 
@@ -85,10 +89,13 @@ std::optional<Matrix<const double>> factors_of(Single<double>& one, const Matrix
 Method general_solve(const Stacks& stacks) {
   const std::int64_t size = stacks.size, columns = stacks.all[1].columns;
   const auto on_group = [=](Group& group) {
-    const LaneRoutines& across = group.stacks.routines.across;
     const Matrix<double> a = group.load(0), b = group.load(1);
-    const LaneSet singular = across.lu(a, size, b, columns);
-    for (const bool lower : {true, false}) across.substitute({readable(a), size, lower, lower}, b, columns);
+    const LaneSet singular = group.each_vector([&](const LaneRoutines& across, auto part) {
+      const LaneSet lost = across.lu(part(a), size, part(b), columns);
+      for (const bool lower : {true, false})
+        across.substitute({readable(part(a)), size, lower, lower}, part(b), columns);
+      return lost;
+    });
     group.store(2, b.data);
     return singular;
   };
@@ -102,7 +109,7 @@ Method general_solve(const Stacks& stacks) {
     return true;
   };
   return {
-      on_group,     in_f64(solve), suits_groups(stacks, columns), size * size * (size + columns), factor_elements(size),
+      on_group,     in_f64(solve), lanes_for(stacks, columns), size * size * (size + columns), factor_elements(size),
       Solve::refuse};
 }
 
@@ -122,7 +129,8 @@ Method determinant(const Stacks& stacks) {
   const std::int64_t size = stacks.size;
   const auto on_group = [=](Group& group) -> LaneSet {
     const Matrix<double> a = group.load(0), totals = group.room(1);
-    const LaneSet singular = group.stacks.routines.across.lu(a, size, a, 0);
+    const LaneSet singular =
+        group.each_vector([&](const LaneRoutines& across, auto part) { return across.lu(part(a), size, a, 0); });
     for (std::int64_t lane = 0; lane < group.count; ++lane)
       totals.data[lane] =
           (singular >> lane & 1U) != 0 ? -infinity : log_of_pivots({a.data + lane, a.row, a.column}, size);
@@ -136,7 +144,7 @@ Method determinant(const Stacks& stacks) {
     one.store(1, total.data);
     return true;
   };
-  return {on_group, in_f64(find), suits_groups(stacks, 0), size * size * size, factor_elements(size)};
+  return {on_group, in_f64(find), lanes_for(stacks, 0), size * size * size, factor_elements(size)};
 }
 
 Method elimination(const Stacks& stacks) {
@@ -152,7 +160,7 @@ Method elimination(const Stacks& stacks) {
   };
   return {{},
           in_either(suits_f32(stacks), eliminate),
-          false,
+          0,
           size * size * size,
           Turn::room_for(size) + lu_scratch_elements(size)};
 }
@@ -180,10 +188,11 @@ bool keeps_its_digits(const Single<float>& one, const Matrix<float>& factor) {
 Method square_root(const Stacks& stacks) {
   const std::int64_t size = stacks.size;
   const auto on_group = [=](Group& group) {
-    const LaneRoutines& across = group.stacks.routines.across;
     const Matrix<double> a = group.load(0);
-    across.symmetrise(a, size);
-    const LaneSet indefinite = across.cholesky(a, size);
+    const LaneSet indefinite = group.each_vector([&](const LaneRoutines& across, auto part) {
+      across.symmetrise(part(a), size);
+      return across.cholesky(part(a), size);
+    });
     group.store(1, a.data);
     return indefinite;
   };
@@ -194,7 +203,7 @@ Method square_root(const Stacks& stacks) {
     if constexpr (std::same_as<T, float>) return keeps_its_digits(one, a);
     return true;
   };
-  return {on_group,        in_either(suits_f32(stacks), factorise), suits_groups(stacks, 0), size * size * size / 4, 0,
+  return {on_group,        in_either(suits_f32(stacks), factorise), lanes_for(stacks, 0), size * size * size / 4, 0,
           Cholesky::refuse};
 }
 
@@ -207,10 +216,13 @@ void halve(T* x, std::int64_t count) {
 Method square_root_derivative(const Stacks& stacks, bool adjoint) {
   const std::int64_t size = stacks.size;
   const auto on_group = [=](Group& group) -> LaneSet {
-    const LaneRoutines& across = group.stacks.routines.across;
     const Matrix<double> factor = group.load(0), x = group.load(1);
-    adjoint ? halve(x.data, size * x.row) : across.symmetrise(x, size);
-    (adjoint ? across.cholesky_adjoint : across.cholesky_tangent)(readable(factor), x, size);
+    if (adjoint) halve(x.data, size * x.row);
+    group.each_vector([&](const LaneRoutines& across, auto part) {
+      if (!adjoint) across.symmetrise(part(x), size);
+      (adjoint ? across.cholesky_adjoint : across.cholesky_tangent)(readable(part(factor)), part(x), size);
+      return LaneSet{};
+    });
     group.store(2, x.data);
     return 0;
   };
@@ -227,7 +239,7 @@ Method square_root_derivative(const Stacks& stacks, bool adjoint) {
     return true;
   };
   const bool narrow = suits_f32(stacks);
-  return {on_group, in_either(narrow, differentiate), suits_groups(stacks, size), size * size * size / 2, 0, nullptr,
+  return {on_group, in_either(narrow, differentiate), lanes_for(stacks, size), size * size * size / 2, 0, nullptr,
           !narrow};
 }
 
@@ -251,7 +263,7 @@ Method eigensystem(const Stacks& stacks) {
     return true;
   };
   const bool in_groups = size <= (fills_lanes(stacks) ? tuned::most_jacobi_size : tuned::most_lone_jacobi_size);
-  return {on_group, in_f64(find), in_groups, 16 * size * size * (size + 8),
+  return {on_group, in_f64(find), in_groups ? stacks.routines.across.lanes : 0, 16 * size * size * (size + 8),
           Turn::room_for(eigh_scratch_elements(size))};
 }
 

@@ -100,21 +100,21 @@ void Turn::convert_to(std::size_t result, const double* from, std::int64_t matri
 
 namespace {
 
-std::int64_t staging_elements(const Stacks& stacks) {
-  return std::ranges::max_element(stacks.all, {}, &Stack::elements)->elements() * stacks.routines.across.lanes;
+std::int64_t most_elements(const Stacks& stacks) {
+  return std::ranges::max_element(stacks.all, {}, &Stack::elements)->elements();
 }
 
 }  // namespace
 
-Group::Group(const Stacks& of_node, const Launch& launch, std::int64_t first, std::byte* scratch)
-    : Turn(of_node, launch, first, scratch),
-      lanes(stacks.routines.across.lanes),
-      count(std::min(lanes, stacks.count - first)),
-      staging_(take(staging_elements(stacks))) {}
+Group::Group(const Turn& turn, std::int64_t most_lanes)
+    : Turn(turn),
+      count(std::min(most_lanes, stacks.count - first_)),
+      lanes(stacks.tiles.whole_vectors(count)),
+      staging_(stacks.dtype == f32 ? take(most_elements(stacks) * lanes) : nullptr) {}
 
-std::int64_t Group::scratch_elements(const Stacks& stacks) {
-  std::int64_t total = room_for(staging_elements(stacks));
-  for (const Stack& stack : stacks.all) total += room_for(stack.elements() * stacks.routines.across.lanes);
+std::int64_t Group::scratch_elements(const Stacks& stacks, std::int64_t lanes) {
+  std::int64_t total = room_for(most_elements(stacks) * lanes);
+  for (const Stack& stack : stacks.all) total += room_for(stack.elements() * lanes);
   return total;
 }
 
@@ -203,14 +203,15 @@ std::int64_t block_scratch_bytes(const Stacks& stacks) {
 }  // namespace
 
 Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin) {
-  const std::int64_t lanes = method.in_groups ? stacks.routines.across.lanes : 1;
+  const bool in_groups = method.lanes > 0;
+  const std::int64_t lanes = in_groups ? method.lanes : 1;
   const std::int64_t own_bytes =
-      bytes_of<double>(method.in_groups ? Group::scratch_elements(stacks) : single_scratch_elements(stacks, method));
-  const std::int64_t block_bytes = method.in_groups ? 0 : block_scratch_bytes(stacks);
+      bytes_of<double>(in_groups ? Group::scratch_elements(stacks, lanes) : single_scratch_elements(stacks, method));
+  const std::int64_t block_bytes = in_groups ? 0 : block_scratch_bytes(stacks);
   // Either way gives the same bits.
-  const bool shares_each = !method.in_groups && (stacks.count == 1 || stacks.size >= tuning::linalg::least_shared_size);
+  const bool shares_each = !in_groups && (stacks.count == 1 || stacks.size >= tuning::linalg::least_shared_size);
   constexpr std::int64_t start_cost = 300;  // Of a turn, in cheap element operations.
-  std::int64_t turn_cost = start_cost + (method.in_groups ? method.work : method.work / 4);
+  std::int64_t turn_cost = start_cost + method.work * lanes / stacks.routines.across.lanes;
   for (const Stack& stack : stacks.all) turn_cost += 2 * lanes * stack.elements();
 
   auto run = [=, stacks = std::move(stacks), method = std::move(method)](const Launch& launch) {
@@ -220,8 +221,8 @@ Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin) {
     };
     const auto take_turns = [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
       for (std::int64_t matrix = first * lanes; matrix < last * lanes; matrix += lanes) {
-        if (method.in_groups) {
-          Group group(stacks, launch, matrix, scratch);
+        if (in_groups) {
+          Group group({stacks, launch, matrix, scratch}, lanes);
           failure.note(matrix, method.on_group(group));
         } else {
           take_single(matrix, scratch + block_bytes, {1, scratch});

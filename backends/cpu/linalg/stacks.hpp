@@ -73,18 +73,29 @@ class Turn {
   double* free_;
 };
 
-// As many matrices as there are lanes, or fewer and then zeros.
+// Interleaved matrices, followed by zeros up to a whole vector of lanes.
 class Group : public Turn {
  public:
-  Group(const Stacks& of_node, const Launch& launch, std::int64_t first, std::byte* scratch);
+  Group(const Turn& turn, std::int64_t most_lanes);
   // If each operand and result is loaded or given room once.
-  static std::int64_t scratch_elements(const Stacks& stacks);
+  static std::int64_t scratch_elements(const Stacks& stacks, std::int64_t lanes);
 
   Matrix<double> room(std::size_t operand);
   Matrix<double> load(std::size_t operand);
   void store(std::size_t result, const double* from) const;
 
-  const std::int64_t lanes, count;
+  // Runs work(routines, part) on each vector of lanes, where part(matrix) gives those lanes of it.
+  template <class Work>
+  LaneSet each_vector(const Work& work) const {
+    LaneSet failed = 0;
+    for (std::int64_t first = 0; first < count; first += stacks.routines.across.lanes) {
+      const auto part = [=](const Matrix<double>& a) { return Matrix<double>{a.data + first, a.row, a.column}; };
+      failed |= work(stacks.routines.across, part) << first;
+    }
+    return failed;
+  }
+
+  const std::int64_t count, lanes;
 
  private:
   double* staging_;
@@ -115,7 +126,7 @@ struct Method {
   std::function<LaneSet(Group&)> on_group;
   // It may read each operand, and make room for each result, once.
   std::function<LaneSet(const Turn&, const Workers&)> on_single;
-  bool in_groups;
+  std::int64_t lanes;               // Of a group; or 0, for single matrices.
   std::int64_t work;                // For each matrix, in multiply-adds.
   std::int64_t extra_elements = 0;  // What `on_single` takes.
   void (*refuse)(std::int64_t matrix, std::int64_t count) = nullptr;

@@ -9,6 +9,8 @@ namespace tenon::cpu::tuning::linalg {
 
 // Of a group's operands together, for each lane. Four lanes of this many fill the L1 cache.
 inline constexpr std::int64_t most_lane_elements = 1200;
+// Tiny matrices come several vectors at a time, up to this many, since a group costs as much to start as to solve.
+inline constexpr std::int64_t most_group_vectors = 4, tiny_group_elements = 256;
 // Matrices this small are quicker in one lane, with the others idle, than in blocks.
 inline constexpr std::int64_t most_lone_size = 6;
 // A triangular solve with this many columns fills vectors without interleaving.
