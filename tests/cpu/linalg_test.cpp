@@ -132,6 +132,27 @@ TEST_P(LinalgKernels, FindEigenvectorsOfClustersAndExtremeScales) {
   }
 }
 
+TEST_P(LinalgKernels, KeepTheSmallEigenvaluesOfAGradedMatrix) {
+  for (const Extents& shape : {Extents{8, 8}, Extents{9, 8, 8}}) {
+    const Var scales = exp(-4 * cast(arange(8), f64)), a = fed(dominant(shape)) * scales * expand_dims(scales, 1);
+    expect_same(log(linalg::eigh(a).values), log(linalg::eigh(a).values), 1e-12);
+  }
+}
+
+TEST(Linalg, OnePlanServesNeighbouringSizes) {
+  const Var a = input("a", f64, {"n", "n"}), b = input("b", f64, {"k", "n", 1});
+  const auto slopes = [](const Var& m, const Var& sides) {
+    return grad(sum(square(linalg::solve(m, sides))) + linalg::logabsdet(m) + sum(linalg::cholesky(m)), {m, sides});
+  };
+  const Function function = compile({a, b}, slopes(a, b));
+  for (const std::int64_t size : {1, 20, 50, 31, 33, 64, 17, 90}) {
+    const Tensors arguments{dominant({size, size}), noise({size % 5 + 1, size, 1}, 2, 1, f64)},
+        found = function(arguments);
+    const Tensors expected = reference_values_of(slopes(fed(arguments[0]), fed(arguments[1])));
+    for (std::size_t i = 0; i < found.size(); ++i) expect_close(found[i], expected[i], 1e-12);
+  }
+}
+
 TEST_P(LinalgKernels, RefuseTheFirstBadMatrix) {
   for (const Extents& shape : {Extents{3001, 3, 3}, Extents{14, 10, 10}, Extents{14, 70, 70}}) {
     const std::int64_t last = shape.back() - 1;

@@ -48,7 +48,10 @@ void chase_bulge(const EigenRoutines& routines, double* d, double* e, std::int64
 }
 
 bool iterate_ql(const EigenRoutines& routines, double* d, double* e, std::int64_t size, const Matrix<double>& z) {
-  for (std::int64_t i = 0; i < size; ++i) z(i, i) = 1;
+  // The small values of a graded matrix keep their digits only if the chase starts from the large end.
+  const bool is_reversed = std::abs(d[0]) > std::abs(d[size - 1]);
+  if (is_reversed) std::reverse(d, d + size), std::reverse(e, e + size - 1);
+  for (std::int64_t i = 0; i < size; ++i) z(i, is_reversed ? size - 1 - i : i) = 1;
   const auto joins = [&](std::int64_t i) {
     return std::abs(e[i]) > epsilon / 2 * (std::abs(d[i]) + std::abs(d[i + 1])) + negligible;
   };
