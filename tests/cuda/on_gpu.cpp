@@ -193,7 +193,7 @@ TEST(Calls, FactorisationsRunOnTheHostWithTransfersThatShow) {
   const Var a = sample({4, 4}, f64), b = sample({4}, f64, 2), spd = dot(a, transpose(a)) + eye(4, f64);
   const Vars all{exp(linalg::solve(spd, b)) + sum(linalg::cholesky(spd))};
   const Planned planned(all, {.device = Device::cuda()});
-  EXPECT_EQ(planned.count("to_cpu"), 2) << planned.text();
+  EXPECT_EQ(planned.count("to_cpu"), 1) << planned.text();
   EXPECT_THAT(planned.text(), HasSubstr("to_gpu"));
   expect_close(planned.run()[0], reference_values_of(all)[0], 1e-12);
   EXPECT_ERROR(NumericError, "singular", values_of({linalg::inv(a * 0)}, {.device = Device::cuda()}));

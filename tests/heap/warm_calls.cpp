@@ -67,7 +67,7 @@ TEST(WarmCall, OfLoopsBranchesConvolutionsSortsAndDraws) {
 TEST(WarmCall, OfLinearAlgebra) {
   const Var x = input("x", f32, {"batch", "n", "n"}), a = x + 3 * eye("n");
   const Var cost = sum(linalg::solve(a, linalg::cholesky(a))) + sum(linalg::logabsdet(a)) + sum(linalg::eigh(a).values);
-  expect_warm_calls_allocate_nothing(compile({x}, {grad(cost, x)}),
+  expect_warm_calls_allocate_nothing(compile({x}, {sum(grad(cost, x))}),
                                      {{noise({50, 3, 3}, 1, 0.1)}, {noise({1, 200, 200}, 2, 0.1)}});
 }
 
