@@ -31,22 +31,31 @@ void subtract_multiple(std::vector<double>& row, double factor, const std::vecto
   for (std::size_t i = 0; i < row.size(); ++i) row[i] -= factor * other[i];
 }
 
-// Makes `a` upper triangular, doing to the rows of `b` what it does to its own. False if `a` is singular.
-bool eliminate(Matrix& a, Matrix& b) {
+// Turns `a` into its LU factors, and swaps the rows of `b` with its own. False if `a` is singular.
+bool factorise(Matrix& a, Matrix& b) {
   Matrix cancelled(a.size(), std::vector<double>(a.size(), 0));
   for (std::size_t k = 0; k < a.size(); ++k) {
     std::size_t pivot = k;
     for (std::size_t i = k; i < a.size(); ++i)
       if (std::abs(a[i][k]) > std::abs(a[pivot][k])) pivot = i;
     for (Matrix* rows : {&a, &b, &cancelled}) std::swap((*rows)[k], (*rows)[pivot]);
-    if (Solve::is_lost(a[k][k], cancelled[k][k], std::ssize(a))) return false;
+    if (Solve::is_lost(a[k][k], cancelled[k][k], std::ssize(a))) return a[k][k] = 0, false;
     for (std::size_t i = k + 1; i < a.size(); ++i) {
-      const double factor = a[i][k] / a[k][k];
-      for (std::size_t j = k; j < a.size(); ++j) cancelled[i][j] += std::abs(factor * a[k][j]);
-      subtract_multiple(a[i], factor, a[k]);
-      subtract_multiple(b[i], factor, b[k]);
+      const double factor = a[i][k] /= a[k][k];
+      for (std::size_t j = k + 1; j < a.size(); ++j) {
+        cancelled[i][j] += std::abs(factor * a[k][j]);
+        a[i][j] -= factor * a[k][j];
+      }
     }
   }
+  return true;
+}
+
+// Leaves U in the upper triangle of `a`, doing to the rows of `b` what it does to its own.
+bool eliminate(Matrix& a, Matrix& b) {
+  if (!factorise(a, b)) return false;
+  for (std::size_t i = 0; i < a.size(); ++i)
+    for (std::size_t k = 0; k < i; ++k) subtract_multiple(b[i], a[i][k], b[k]);
   return true;
 }
 
@@ -60,6 +69,34 @@ bool substitute_into(Matrix& b, const Matrix& a, bool lower) {
     for (double& value : b[i]) value /= a[i][i];
   }
   return true;
+}
+
+Matrix symmetric_part(Matrix a) {
+  for (std::size_t i = 0; i < a.size(); ++i)
+    for (std::size_t j = 0; j < i; ++j) a[i][j] = a[j][i] = a[i][j] / 2 + a[j][i] / 2;
+  return a;
+}
+
+// The equations of CholeskyDerivative, solved for one entry at a time.
+Matrix tangent_of(const Matrix& l, Matrix y) {
+  for (std::size_t i = 0; i < l.size(); ++i)
+    for (std::size_t j = 0; j < l.size(); ++j) {
+      double rest = std::exchange(y[i][j], 0);
+      if (j > i) continue;
+      for (std::size_t k = 0; k <= j; ++k) rest -= y[i][k] * l[j][k] + l[i][k] * y[j][k];
+      y[i][j] = rest / (i == j ? 2 * l[j][j] : l[j][j]);
+    }
+  return y;
+}
+
+Matrix adjoint_of(const Matrix& l, Matrix s) {
+  for (std::size_t j = l.size(); j-- > 0;)
+    for (std::size_t i = l.size(); i-- > j;) {
+      double rest = s[i][j] / 2;
+      for (std::size_t k = j + 1; k < l.size(); ++k) rest -= s[i][k] * l[k][j];
+      s[i][j] = s[j][i] = rest / l[j][j];
+    }
+  return s;
 }
 
 // Jacobi's method: rotates `a` to a diagonal, and returns the rotation.
@@ -93,6 +130,7 @@ void Solve::reference(const Tensors& x, const Tensor& y) const {
 
 void Cholesky::reference(const Tensors& x, const Tensor& y) {
   std::vector<Matrix> matrices = matrices_of(x[0]);
+  std::ranges::transform(matrices, matrices.begin(), symmetric_part);
   for (Matrix& a : matrices)
     for (std::size_t i = 0; i < a.size(); ++i)
       for (std::size_t j = 0; j < a.size(); ++j) {
@@ -102,6 +140,24 @@ void Cholesky::reference(const Tensors& x, const Tensor& y) {
         a[i][j] = j > i ? 0 : j == i ? std::sqrt(rest) : rest / a[j][j];
       }
   store(y, matrices);
+}
+
+void CholeskyDerivative::reference(const Tensors& x, const Tensor& y) const {
+  std::vector<Matrix> factors = matrices_of(x[0]), matrices = matrices_of(x[1]);
+  for (std::size_t i = 0; i < factors.size(); ++i)
+    matrices[i] = adjoint ? adjoint_of(factors[i], matrices[i]) : tangent_of(factors[i], symmetric_part(matrices[i]));
+  store(y, matrices);
+}
+
+void Lu::reference(const Tensors& x, const Tensors& y) {
+  std::vector<Matrix> matrices = matrices_of(x[0]), orders;
+  for (Matrix& a : matrices) {
+    Matrix& rows = orders.emplace_back();
+    while (rows.size() < a.size()) rows.push_back({static_cast<double>(rows.size())});
+    factorise(a, rows);
+  }
+  store(y[0], matrices);
+  store(y[1], orders);
 }
 
 void LogAbsDet::reference(const Tensors& x, const Tensor& y) {
