@@ -78,11 +78,11 @@ struct FusedBlocks {
   static constexpr bool differentiated = false;
   // Blocks have sizes of their own, in the places after `block_length_place`: for this many axes, and for the window.
   static constexpr std::size_t most_ragged_axes = 2, size_places = most_ragged_axes + 1;
-  Body body;
-  Shape extents;    // Of the axes that are cut. Inside, an extent may be a multiple of its name.
-  Extents lengths;  // Of a block, along each.
-  int totals, slices;
-  Dim window;  // The extent of its axis, or 0 for none.
+  Body body = {};
+  Shape extents = {};    // Of the axes that are cut. Inside, an extent may be a multiple of its name.
+  Extents lengths = {};  // Of a block, along each.
+  int totals = 0, slices = 1;
+  Dim window = 0;  // The extent of its axis, or 0 for none.
 
   static std::string_view name() { return "fused_blocks"; }
   Fields fields() {

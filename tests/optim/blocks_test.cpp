@@ -143,6 +143,41 @@ TEST(Blocks, MessagesAlongEdges) {
   expect_lean(add_at(x, {to}, tanh(matmul(x[from] - x[to], w)) / 200), {x, w}, 8 << 20, false);
 }
 
+TEST(Blocks, MessagesWithHeadsOrJoinedEndsAreCutByEdgeAlone) {
+  const Var x = noisy({500, 4, 4}, 1), flat = reshape(x, {500, 16}), w = noisy({32, 16}, 2);
+  const Var from = fed(labels({100'000}, 500, 4)), to = fed(labels({100'000}, 500, 5));
+  const Var with_heads = add_at(x, {to}, x[from] * noisy({100'000, 4, 1}, 3));
+  const Planned planned({with_heads});
+  EXPECT_THAT(planned.text(), ::testing::HasSubstr("extents=[100000]"));
+  expect_as_unoptimised(planned, {with_heads});
+  const Var joined = add_at(flat, {to}, tanh(matmul(concatenate({flat[from], flat[to]}, 1), w)) / 200);
+  expect_lean(joined, {x, w}, 8 << 20, false);
+}
+
+TEST(Blocks, AValueThatManyStepsReadIsComputedOnce) {
+  const Var a = noisy({1500, 8}, 1), kernel = exp(matmul(a, transpose(a)));
+  Var v = noisy({1500}, 2);
+  for (int step = 0; step < 10; ++step) v = tanh(dot(kernel, v) / 1500);
+  const Planned planned({v});
+  EXPECT_EQ(planned.count("exp"), 1);
+  expect_as_unoptimised(planned, {v});
+}
+
+TEST(Blocks, LogitsAreComputedOnceAndNeedNoMoreMemoryThanUnblocked) {
+  set_num_threads(1);
+  for (const Extents& rows : {Extents{2048}, Extents{8, 256}, Extents{2, 1024}}) {
+    Extents shape = rows;
+    shape.push_back(8);
+    const Var x = noisy(shape, 1), w = noisy({8, 1500}, 2), bias = noisy({1500}, 3);
+    const Var loss = nn::cross_entropy(reshape(matmul(x, w) + bias, {2048, 1500}), fed(labels({2048}, 1500, 4)));
+    const Vars outputs = grad(loss, {x, w, bias});
+    const Planned planned(outputs);
+    EXPECT_EQ(planned.count("log_softmax"), 1);
+    EXPECT_LE(planned.bytes(), rows.size() == 1 ? 4 << 20 : Planned(outputs, {.disable = {"fuse-blocks"}}).bytes());
+    expect_as_unoptimised(planned, outputs);
+  }
+}
+
 TEST(Blocks, BatchNormKeepsOnlyItsInput) {
   const Var x = noisy({9, 40, 31, 30}, 1), scale = noisy({40, 1, 1}, 2);
   const Var y = silu((x - mean(x, {0, 2, 3}, keepdims)) * rsqrt(variance(x, {0, 2, 3}, keepdims) + 1e-5) * scale);

@@ -11,7 +11,7 @@
 namespace tenon::blocks {
 namespace {
 
-// `Op::operand_axes`, and the same for gathers and scatters, which lane fusion must not take.
+// `Op::operand_axes`, and the same for gathers, which lane fusion must not take.
 std::optional<AxisList> operand_axes(const Node& node, int axis) {
   const int count = static_cast<int>(node.operands.size());
   if (node.op->is<Gather>()) {
@@ -20,11 +20,8 @@ std::optional<AxisList> operand_axes(const Node& node, int axis) {
                ? with_item(AxisList(node.operands.size(), axis), 0, shared_axis)
                : with_item(AxisList(node.operands.size(), shared_axis), 0, axis - of_positions + count - 1);
   }
-  if (node.op->is<Scatter>()) {
-    if (axis < count - 2) return std::nullopt;
-    return joined(AxisList{axis, axis - (count - 2) + node.operands[2].rank()},
-                  AxisList(node.operands.size() - 2, shared_axis));
-  }
+  // Cutting the rows of a scatter's total would have every block copy the rest of it.
+  if (node.op->is<Scatter>()) return std::nullopt;
   return node.op->operand_axes(node, axis);
 }
 
@@ -71,14 +68,14 @@ bool can_run_on_blocks(const Node& node) {
 
 VarSpan operands_in_blocks(const Node& node) { return node.operands.subspan(node.op->is<Scatter>() ? 1 : 0); }
 
-Axes::Axes(const Nodes& members) {
+RegionAxes::RegionAxes(const Nodes& members) {
   members_.reserve(members.size());
   for (const NodePtr& node : members) add(*node);
   for (std::size_t i = 0; i < members.size(); ++i) settle(*members[i], members_[i]);
   choose_cut(members);
 }
 
-AxisList Axes::new_axes(const Shape& shape) {
+AxisList RegionAxes::new_axes(const Shape& shape) {
   AxisList made;
   for (const Dim& extent : shape) {
     made.push_back(extent == 1 ? none : static_cast<int>(axes_.size()));
@@ -89,12 +86,12 @@ AxisList Axes::new_axes(const Shape& shape) {
   return made;
 }
 
-int Axes::root_of(int axis) {
+int RegionAxes::root_of(int axis) {
   while (at(parents_, axis) != axis) axis = at(parents_, axis) = at(parents_, at(parents_, axis));
   return axis;
 }
 
-void Axes::tie(int a, int b) {
+void RegionAxes::tie(int a, int b) {
   const int root = std::min(root_of(a), root_of(b)), other = std::max(root_of(a), root_of(b));
   Axis& axis = at(axes_, root);
   const std::optional<Dim> measure = measure_of(axis.extent, at(axes_, other).extent);
@@ -104,7 +101,7 @@ void Axes::tie(int a, int b) {
 }
 
 // Each use of a value from outside has axes of its own, so x and transpose(x) can be cut differently.
-void Axes::add(const Node& node) {
+void RegionAxes::add(const Node& node) {
   Member member{new_axes(node.types[0].shape), {}, {}};
   for (const Var& operand : node.operands) {
     const bool is_base = &operand < operands_in_blocks(node).data();
@@ -140,7 +137,7 @@ void Axes::add(const Node& node) {
   members_.push_back(std::move(member));
 }
 
-void Axes::require_length(int axis, const Dim& extent, std::int64_t elements) {
+void RegionAxes::require_length(int axis, const Dim& extent, std::int64_t elements) {
   if (axis == none) return;
   Axis& required = at(axes_, axis);
   const std::int64_t multiple = std::max<std::int64_t>(estimate(extent) / estimate(required.extent), 1);
@@ -148,7 +145,7 @@ void Axes::require_length(int axis, const Dim& extent, std::int64_t elements) {
 }
 
 // Replaces each axis by the one that stands for all that are tied to it, and notes what the member asks of those.
-void Axes::settle(const Node& node, Member& member) {
+void RegionAxes::settle(const Node& node, Member& member) {
   const auto settle_list = [&](AxisList& list) {
     for (std::size_t i = 0; i < list.size(); ++i) {
       if (list[i] == none) continue;
@@ -165,7 +162,8 @@ void Axes::settle(const Node& node, Member& member) {
     Axis& summed = at(axes_, axis);
     summed.is_summed = true;
     summed.can_cut = summed.can_cut && !member.is_read && !contains(member.result, axis);
-    if (node.op->is<Reduce>() && element_count(node.types[0].shape) > tuning::small_total)
+    if (node.op->is<Reduce>() && axis == member.summed.back() &&
+        element_count(node.types[0].shape) > tuning::small_total)
       require_length(axis, summed.extent, tuning::summed_run);
   }
   if (!node.op->is<MatMul>()) return;
@@ -184,7 +182,7 @@ void Axes::settle(const Node& node, Member& member) {
 }
 
 // Cuts the largest value's axes until it is small enough: first those that need no totals, and the innermost last.
-void Axes::choose_cut(const Nodes& members) {
+void RegionAxes::choose_cut(const Nodes& members) {
   AxisList order;
   Shape shape;
   const auto consider = [&](const AxisList& axes, const Shape& extents) {
@@ -219,21 +217,21 @@ void Axes::choose_cut(const Nodes& members) {
   }
 }
 
-double Axes::blocks_along(int axis) const {
+double RegionAxes::blocks_along(int axis) const {
   return std::ceil(static_cast<double>(estimate(at(axes_, axis).extent)) / static_cast<double>(at(axes_, axis).length));
 }
 
-double Axes::blocks() const {
+double RegionAxes::blocks() const {
   double count = 1;
   for (const int axis : cut_) count *= blocks_along(axis);
   return count;
 }
 
-bool Axes::is_total(const Node& member) const {
+bool RegionAxes::is_total(const Node& member) const {
   return std::ranges::any_of(cut_, [&](int axis) { return contains(of(member).summed, axis); });
 }
 
-bool Axes::is_divided(const Node& member) const {
+bool RegionAxes::is_divided(const Node& member) const {
   const Member& own = of(member);
   if (member.op->is<Scatter>() && !is_total(member)) return false;
   return std::ranges::all_of(cut_, [&](int axis) { return contains(own.result, axis) || contains(own.summed, axis); });

@@ -1,6 +1,6 @@
 // The axes of a region of the graph, and how to cut them into blocks.
 //
-// Axes of different values are one axis of the region if an op ties them together, position by position. In
+// RegionAxes of different values are one axis of the region if an op ties them together, position by position. In
 // y = matmul(softmax(matmul(q, k), 1), v), the rows of q, of both products and of the softmax are one axis. It can be
 // cut, since no op mixes its positions. The softmax's columns cannot. An axis that is only added up at the very end can
 // be cut too, and that result is then a total over the blocks.
@@ -13,13 +13,12 @@
 
 namespace tenon::blocks {
 
-// Whether it can run on a block at all.
 bool can_run_on_blocks(const Node& node);
 
 // The operands that a block of it reads. A scatter is always a total, to which its base is added afterwards.
 VarSpan operands_in_blocks(const Node& node);
 
-class Axes {
+class RegionAxes {
  public:
   static constexpr int none = -1;  // For an extent of 1.
 
@@ -32,7 +31,7 @@ class Axes {
   };
 
   // Operands first.
-  explicit Axes(const Nodes& members);
+  explicit RegionAxes(const Nodes& members);
 
   bool has(const Node& node) const { return places_.contains(&node); }
   // The region's axis for each axis of a member's result or operand.

@@ -20,7 +20,7 @@ double cycles_to_store(const Var& value) {
          (bytes_in(type_of(value)) < tuning::cached_bytes ? tuning::store_cached : tuning::store_in_memory);
 }
 
-// Whether other kinds of fusion would leave its operands in memory.
+// Whether other kinds of fusion would leave the member's operands in memory.
 bool reads_from_memory(const Node& member) {
   if (member.op->traits().elementwise || member.op->traits().view) return false;
   const Shape& shape = member.operands[0].shape();
@@ -44,14 +44,14 @@ bool is_only_rows(const Work& work) {
 }
 
 // How many times over the blocks go through a value with these axes.
-double visits_to(const AxisList& own, const Axes& axes) {
+double visits_to(const AxisList& own, const RegionAxes& axes) {
   double visits = 1;
   for (const int axis : axes.cut())
     if (!contains(own, axis)) visits *= axes.blocks_along(axis);
   return visits;
 }
 
-double cycles_for_revisits(const Node& member, const Axes& axes) {
+double cycles_for_revisits(const Node& member, const RegionAxes& axes) {
   const auto cycles = [&](const Var& value, const AxisList& own) {
     return (visits_to(own, axes) - 1) * words_in(value) * tuning::revisit;
   };
@@ -63,7 +63,7 @@ double cycles_for_revisits(const Node& member, const Axes& axes) {
 
 }  // namespace
 
-std::optional<std::string_view> objection_to(const Work& work, Regions& regions) {
+std::optional<std::string_view> objection_to(const Work& work, Regions& regions, ValueMap<bool>& is_computed_outside) {
   ValueMap<bool> is_member, is_counted;
   for (const NodePtr& member : work.members) is_member[*member] = true;
   is_counted.fill(work.results, true);
@@ -72,18 +72,20 @@ std::optional<std::string_view> objection_to(const Work& work, Regions& regions)
   for (const NodePtr& member : work.members) {
     const Var result = output_of(member);
     spent += cycles_for_revisits(*member, work.axes);
-    if (work.axes.is_total(*member) && !member->op->is<Scatter>())
+    if (member->op->is<Scatter>())
+      spent += tuning::passes_over_scatter_slices * cycles_to_store(result);
+    else if (work.axes.is_total(*member))
       spent += visits_to(work.axes.of_result(*member), work.axes) * element_count(result.shape()) * tuning::revisit;
     for (const Var& operand : member->operands) {
       const Var source = under_views(operand);
       // A product would have done this work as its epilogue.
       const bool loses_epilogue = member->op->traits().elementwise && made_by<MatMul>(operand) != nullptr;
       if (!is_member[source] && loses_epilogue && regions.facts[operand].users == 1) spent += cycles_to_store(operand);
-      const bool has_own_kernel = !op_of(source).traits().elementwise && !loses_epilogue;
-      const bool would_be_stored = reads_from_memory(*member) || (has_own_kernel && made_by<Gather>(source) != nullptr);
+      const bool would_be_stored = reads_from_memory(*member) || made_by<Gather>(source) != nullptr;
       if (!is_member[source] || !is_large(type_of(source)) || !would_be_stored ||
           std::exchange(is_counted[source], true))
         continue;
+      if (is_computed_outside[source]) continue;
       saved += cycles_to_store(source);
       // A block that overflows the L2 cache still goes through the last one.
       if (work.axes.block_elements() > tuning::cached_factor) spent += words_in(source) * tuning::store_cached;
@@ -94,7 +96,7 @@ std::optional<std::string_view> objection_to(const Work& work, Regions& regions)
   if (saves_memory) return std::nullopt;
   if (work.axes.blocks() < tuning::least_shared_blocks) return "there would be too few blocks for threads to share";
   if (is_only_rows(work)) return "row fusion can do as much";
-  if (work.axes.block_elements() > tuning::least_blown_up) return "no cache would hold a block";
+  if (work.axes.block_elements() > tuning::largest_block) return "no cache would hold a block";
   if (spent >= saved) return "each block would go through the factors or totals again, which costs more than it saves";
   return std::nullopt;
 }

@@ -2,13 +2,14 @@
 //
 // That is attention, from any formula and to any order; the logits of a loss; pairwise distances; messages along edges;
 // batch norm; a sum of squares. The pass knows none of those. It finds regions (regions.hpp) and how to cut each
-// (axes.hpp), weighs them (costs.hpp), and here makes a FusedBlocks node of each that pays.
+// (axes.hpp), chooses those that pay (choice.hpp), and here makes a FusedBlocks node of each.
 #include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/fused.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "optim/fusion/blocks/costs.hpp"
 #include "optim/fusion/blocks/tuning.hpp"
+#include "optim/fusion/blocks/window.hpp"
 #include "optim/fusion/combine.hpp"
 #include "optim/passes.hpp"
 
@@ -136,123 +137,71 @@ class NodeMaker {
   }
 
   const Work& work_;
-  const Axes& axes_;
+  const RegionAxes& axes_;
   std::map<int, std::string> names_;
-  FusedBlocks op_{{}, {}, {}, 0, 1, 0};
+  FusedBlocks op_;
   Vars operands_;
   ValueMap<Var> inner_;
   ValueMap<Vars> parameters_for_;
 };
 
-// Goes from the last region to the first, so that it knows which anchors of each are needed outside it.
-class Fuser {
- public:
-  Fuser(const SortedGraph& graph, const RewriteContext& context)
-      : outputs_(graph.outputs), context_(context), regions_(graph), wanted_(regions_.all.size() + 1) {
-    need(outputs_);
-    for (deciding_ = regions_.all.size(); deciding_ > 0;) {
-      const std::size_t index = deciding_--;
-      if (!wanted_[index].empty()) need(decide(index));
-    }
-  }
-
-  bool has_windows() const { return has_windows_; }
-
-  Vars rebuilt() {
-    const auto stand_in = [&](const Var& value) { return is_set(replacements_[value]) ? replacements_[value] : value; };
-    ValueMap<Var> made;
-    Nodes path;
-    const auto enter = [&](const Var& value) {
-      const bool is_new = !is_set(made[stand_in(value)]);
-      if (is_new) path.push_back(node_of(stand_in(value)));
-      return is_new;
-    };
-    const auto renewed = [&](VarSpan values) {
-      Vars all;
-      for (const Var& value : values) Access::name(all.emplace_back(made[stand_in(value)])) = Access::name(value);
-      return all;
-    };
-    std::vector<std::size_t> next_operand;
-    for (const Var& output : outputs_)
-      for (enter(output); !path.empty();) {
-        next_operand.resize(path.size());
-        const NodePtr node = path.back();
-        if (next_operand.back() < node->operands.size()) {
-          enter(node->operands[next_operand.back()++]);
-          continue;
-        }
-        made.set(*node, remake_if_changed(node, renewed(node->operands)));
-        path.pop_back();
-        next_operand.pop_back();
-      }
-    return renewed(outputs_);
-  }
-
- private:
-  void need(Vars values) {
-    while (!values.empty()) {
-      const Var value = std::move(values.back());
-      values.pop_back();
-      if (std::exchange(is_needed_[value], true)) continue;
-      if (const std::size_t home = regions_.facts[value].home; home != 0 && home <= deciding_) {
-        wanted_[home].push_back(value);
-        if (made_by<Scatter>(value) != nullptr) values.push_back(operands_of(value)[0]);
+// The outputs, with each value that has a replacement replaced, in the replacements' own operands too.
+Vars with_replacements(const Vars& outputs, ValueMap<Var>& replacements) {
+  struct Visit {
+    NodePtr node;
+    std::size_t next_operand = 0;
+  };
+  const auto stand_in = [&](const Var& value) { return is_set(replacements[value]) ? replacements[value] : value; };
+  ValueMap<Var> made;
+  std::vector<Visit> path;
+  const auto enter = [&](const Var& value) {
+    if (!is_set(made[stand_in(value)])) path.push_back({node_of(stand_in(value))});
+  };
+  const auto renewed = [&](VarSpan values) {
+    Vars all;
+    for (const Var& value : values) Access::name(all.emplace_back(made[stand_in(value)])) = Access::name(value);
+    return all;
+  };
+  for (const Var& output : outputs)
+    for (enter(output); !path.empty();) {
+      if (Visit& visit = path.back(); visit.next_operand < visit.node->operands.size()) {
+        enter(visit.node->operands[visit.next_operand++]);
       } else {
-        values.insert(values.end(), operands_of(value).begin(), operands_of(value).end());
+        made.set(*visit.node, remake_if_changed(visit.node, renewed(visit.node->operands)));
+        path.pop_back();
       }
     }
-  }
+  return renewed(outputs);
+}
 
-  // What every block would repeat is computed outside, unless it is free or too large to keep.
-  Work work_of(std::size_t index) {
-    const Region& region = regions_.all[index - 1];
-    Work work{region.axes, index, {}, wanted_[index]};
-    std::ranges::sort(work.results, {}, [&](const Var& value) { return regions_.facts[value].position; });
-    ValueMap<bool> is_read;
-    is_read.fill(work.results, true);
-    for (auto member = region.members.rbegin(); member != region.members.rend(); ++member) {
-      const Var value = output_of(*member);
-      const bool is_repeated =
-          regions_.facts[value].is_transient && (op_of(value).traits().view || regions_.is_blown_up(value));
-      if (!is_read[value] || !(region.axes.is_divided(**member) || is_repeated)) continue;
-      work.members.push_back(*member);
-      is_read.fill(operands_in_blocks(**member), true);
-    }
-    std::ranges::reverse(work.members);
-    return work;
-  }
-
-  // Returns what the region's results need, either way.
-  Vars decide(std::size_t index) {
-    const Work work = work_of(index);
-    const Site site(work.members.back()->origin);
-    if (const std::optional<std::string_view> objection = objection_to(work, regions_)) {
-      decline_for("fuse-blocks", *objection);
-    } else {
-      const std::optional<SkippingWindow> window =
-          context_.allows("skip-masked") ? find_window(work, regions_) : std::nullopt;
-      Vars made = NodeMaker(work, window).make(context_);
-      if (context_.accepts("fuse-blocks", work.results.back(), made.back())) {
-        const bool skips = window && context_.accepts("skip-masked", work.results.back(), made.back());
-        if (window && !skips) made = NodeMaker(work, std::nullopt).make(context_);
-        has_windows_ = has_windows_ || skips;
-        replacements_.set(work.results, made);
-        return made;
-      }
-    }
-    is_needed_.fill(work.results, false);
-    return work.results;
-  }
-
-  const Vars& outputs_;
-  const RewriteContext& context_;
-  Regions regions_;
-  std::vector<Vars> wanted_;                                        // Of each region, counted from 1.
-  std::size_t deciding_ = std::numeric_limits<std::size_t>::max();  // The regions up to this one are still open.
-  ValueMap<bool> is_needed_;
-  ValueMap<Var> replacements_;
-  bool has_windows_ = false;
+struct Outcome {
+  Vars outputs;
+  bool has_windows = false;
 };
+
+Outcome in_blocks(const SortedGraph& graph, const RewriteContext& context) {
+  const Choice choice(graph);
+  for (const auto& [member, objection] : choice.declined) {
+    const Site site(member->origin);
+    decline_for("fuse-blocks", objection);
+  }
+  Outcome outcome;
+  ValueMap<Var> replacements;
+  for (const Work& work : choice.accepted) {
+    const Site site(work.members.back()->origin);
+    const std::optional<SkippingWindow> window =
+        context.allows("skip-masked") ? find_window(work, *choice.regions) : std::nullopt;
+    if (!window) decline_for("skip-masked", "no mask makes a long axis of the block count for exactly nothing");
+    Vars made = NodeMaker(work, window).make(context);
+    if (!context.accepts("fuse-blocks", work.results.back(), made.back())) continue;
+    const bool skips = window && context.accepts("skip-masked", work.results.back(), made.back());
+    if (window && !skips) made = NodeMaker(work, std::nullopt).make(context);
+    outcome.has_windows = outcome.has_windows || skips;
+    replacements.set(work.results, made);
+  }
+  outcome.outputs = with_replacements(graph.outputs, replacements);
+  return outcome;
+}
 
 }  // namespace
 }  // namespace blocks
@@ -271,12 +220,10 @@ Vars fuse_blocks(const Vars& outputs, const RewriteContext& context) {
   const SortedGraph graph(outputs);
   const auto is_large = [](const NodePtr& node) { return blocks::is_large(node->types[0]); };
   if (std::ranges::none_of(graph.order, is_large)) return outputs;
-  blocks::Fuser fuser(graph, context);
-  Vars fused = fuser.rebuilt();
-  if (!fuser.has_windows()) return fused;
+  const blocks::Outcome fused = blocks::in_blocks(graph, context);
+  if (!fused.has_windows) return fused.outputs;
   // The bounds of windows are reductions of whole masks, which are not to be stored either.
-  const SortedGraph with_bounds(rewrite(fused, {}, context.unobserved()));
-  return blocks::Fuser(with_bounds, context).rebuilt();
+  return blocks::in_blocks(SortedGraph(rewrite(fused.outputs, {}, context.unobserved())), context).outputs;
 }
 
 }  // namespace tenon

@@ -13,7 +13,7 @@ namespace {
 
 double size_of_value(const Var& value) { return element_count(value.shape()); }
 
-// The elements of the largest value that it goes through. A gather reads only part of its table.
+// The elements of the largest value that the node goes through. A gather reads only part of its table.
 double scale_of(const Node& node) {
   double scale = element_count(node.types[0].shape);
   for (const Var& operand : node.operands.subspan(node.op->is<Gather>() ? 1 : 0))
@@ -32,20 +32,26 @@ bool product_suits_blocks(const Var& left, const Var& right, const Shape& result
   std::array sizes{size_of_value(left), size_of_value(right), element_count(result)};
   std::ranges::sort(sizes);
   const bool is_batch = element_count(part_of(result, 0, result.size() - 2)) > 1;
-  return sizes[0] <= tuning::tiny_factor || sizes[2] >= (is_batch ? 2 : tuning::blow_up) * sizes[1];
+  return sizes[0] <= tuning::tiny_factor || sizes[2] >= (is_batch ? tuning::reduction : tuning::blow_up) * sizes[1];
 }
 
 bool suits_blocks(const Node& node) {
   if (!can_run_on_blocks(node)) return false;
   const VarSpan x = node.operands;
   // A scatter of fewer rows than it has places writes in place, for less than its slices would cost.
-  if (node.op->is<Scatter>()) return size_of_value(x[1]) >= 2 * size_of_value(x[0]);
+  if (node.op->is<Scatter>()) return size_of_value(x[1]) >= tuning::reduction * size_of_value(x[0]);
   return !node.op->is<MatMul>() || !meets_large_value(node) || product_suits_blocks(x[0], x[1], node.types[0].shape);
 }
 
+// Whether an operand or the result is not much smaller than the node's largest value. A row may still change its width.
+bool is_main_value(const Var& value, const Node& node) {
+  const bool changes_width =
+      node.op->is<Concatenate>() || (node.op->is<MatMul>() && size_of_value(node.operands[1]) <= tuning::tiny_factor);
+  return size_of_value(value) * (changes_width ? tuning::blow_up : tuning::reduction) > scale_of(node);
+}
+
 bool takes_in_blocks(const Node& user, std::size_t operand) {
-  if (user.op->is<Gather>() && operand == 0) return false;
-  return 2 * size_of_value(user.operands[operand]) > scale_of(user);
+  return !(user.op->is<Gather>() && operand == 0) && is_main_value(user.operands[operand], user);
 }
 
 class Finder {
@@ -100,7 +106,6 @@ class Finder {
     if (!suits_[*node]) return;
 
     const bool is_view = node->op->traits().view;
-    const double scale = scale_of(*node);
     if (!meets_large_value(*node)) {
       // What is left of a sum over several runs of axes.
       if (node->op->is<Reduce>() && facts_[node->operands[0]].home != 0) try_to_join(node);
@@ -108,7 +113,7 @@ class Finder {
     }
     if (is_view && !facts_[node->operands[0]].is_transient) return;
     note_costs(*node);
-    const bool could_be_transient = !own.must_be_stored && 2 * size_of_value(value) > scale;
+    const bool could_be_transient = !own.must_be_stored && is_main_value(value, *node);
     own.is_transient = could_be_transient && (is_view || (own.chain <= tuning::longest_chain && can_repeat(value)));
     if (own.is_transient || is_view || try_to_join(node)) return;
     // Plain elementwise work is left outside, where a later anchor may still draw it into an earlier region.
@@ -121,6 +126,7 @@ class Finder {
 
   bool can_repeat(const Var& value) {
     const Facts& own = facts_[value];
+    if (own.is_computed_once) return false;
     const double affordable =
         std::min(bytes_in(type_of(value)) * tuning::cycles_per_blown_up_byte, tuning::most_repeated_blown_up);
     if (regions_.is_blown_up(value) && own.cycles <= affordable) return true;
@@ -182,13 +188,17 @@ class Finder {
     if (region.members.size() + added->size() > tuning::most_members) return false;
 
     Nodes members = sorted(joined(region.members, *added));
-    Axes axes(members);
+    RegionAxes axes(members);
     const auto is_served = [&](const NodePtr& member) {
       return (member != anchor && facts_[*member].home != index) || axes.is_divided(*member);
     };
     if (axes.blocks() < tuning::least_blocks || !std::ranges::all_of(members, is_served)) return false;
-    if (axes.block_elements() > std::max(tuning::largest_cached_block, region.axes.block_elements()) &&
-        axes.block_elements() > Axes(*alone).block_elements())
+    // Products make blocks of their own size. Other work gains more by one pass through the last cache than by several.
+    const auto is_product = [](const NodePtr& member) { return member->op->is<MatMul>(); };
+    const double largest =
+        std::ranges::any_of(members, is_product) ? tuning::largest_cached_block : tuning::largest_block;
+    if (axes.block_elements() > std::max(largest, region.axes.block_elements()) &&
+        axes.block_elements() > RegionAxes(*alone).block_elements())
       return false;
     region = {std::move(members), std::move(axes)};
     settle_in(index, anchor, *added);
@@ -196,7 +206,7 @@ class Finder {
   }
 
   void start_region(const NodePtr& anchor, const Nodes& members) {
-    Axes axes(members);
+    RegionAxes axes(members);
     if (axes.blocks() < tuning::least_blocks || !axes.is_divided(*anchor)) return;
     regions_.all.push_back({members, std::move(axes)});
     settle_in(regions_.all.size(), anchor, members);
@@ -216,7 +226,10 @@ class Finder {
 
 }  // namespace
 
-Regions::Regions(const SortedGraph& graph) { Finder(graph, *this); }
+Regions::Regions(const SortedGraph& graph, const Vars& computed_once) {
+  for (const Var& value : computed_once) facts[value].is_computed_once = true;
+  Finder(graph, *this);
+}
 
 bool Regions::is_blown_up(const Var& value) {
   const double elements = size_of_value(value);

@@ -21,7 +21,7 @@ namespace tenon::blocks {
 
 struct Region {
   Nodes members;  // Operands first.
-  Axes axes;
+  RegionAxes axes;
 };
 
 // What is known of one value.
@@ -30,17 +30,20 @@ struct Facts {
   std::size_t level = 0;     // The latest region that it depends on, counted from 1.
   std::size_t home = 0;      // Of an anchor: the region that computes it for all others.
   std::size_t latest = 0;    // The latest region that has it as a member.
-  int users = 0, chain = 0;
-  double cycles = 0;   // For each element, to compute it from what is stored.
-  double reads = 0;    // How many stored elements that reads.
-  double sources = 0;  // The elements of the largest stored value that it is computed from.
-  bool must_be_stored = false, is_transient = false;
+  int users = 0;
+  int chain = 0;                  // The most transient values in a row that lead to it.
+  double cycles = 0;              // For each element, to compute it from what is stored.
+  double reads = 0;               // How many stored elements that reads.
+  double sources = 0;             // The elements of the largest stored value that it is computed from.
+  bool must_be_stored = false;    // It is an output, or a user cannot take it in blocks.
+  bool is_computed_once = false;  // It may stay in its region's cache, but no other may compute it again.
+  bool is_transient = false;
 };
 
 struct Regions {
-  explicit Regions(const SortedGraph& graph);
+  Regions(const SortedGraph& graph, const Vars& computed_once);
 
-  // Whether it is far larger than all that it is computed from, as the scores of attention are.
+  // Whether the value is far larger than all that it is computed from, as the scores of attention are.
   bool is_blown_up(const Var& value);
 
   std::vector<Region> all;
@@ -50,7 +53,7 @@ struct Regions {
 // A mask counts as much as the floats that it is used with.
 double bytes_in(const Type& type);
 bool is_large(const Type& type);
-// For each element of its result.
+// For each element of the result.
 double cycles_of(const Node& node);
 
 }  // namespace tenon::blocks

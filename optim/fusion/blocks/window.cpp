@@ -108,7 +108,11 @@ class Hidden {
       if (reads_axis) result = x[0];
       return op.is<Broadcast>() || keeps_axis == reads_axis;
     }
-    if (op.is<MatMul>()) return follow_product(member, x, keeps_axis);
+    if (op.is<MatMul>()) {
+      const bool is_zero = x[0] == 0 || x[1] == 0;
+      if (keeps_axis && is_zero) result = 0;
+      return keeps_axis || is_zero;
+    }
     const int own_axis = position_in(work_.axes.of_operand(member, 0), axis_);
     if (const Reduce* reduction = op.as<Reduce>()) {
       if (keeps_axis && x[0] == 0) result = 0;
@@ -118,13 +122,6 @@ class Hidden {
     if (softmax == nullptr || softmax->axis != own_axis) return false;
     if (keeps_axis) result = softmax->form == SoftmaxForm::softmax ? 0 : -infinity;
     return x[0] == -infinity;
-  }
-
-  bool follow_product(const Node& member, const std::vector<Number>& x, bool keeps_axis) {
-    bool is_zero = true;
-    for (std::size_t i = 0; i < x.size(); i += 2) is_zero = is_zero && (x[i] == 0 || x[i + 1] == 0);
-    if (keeps_axis && is_zero) numbers_[member] = 0;
-    return keeps_axis || is_zero;
   }
 
   // At most once, and not merged with another by a reshape.
@@ -141,7 +138,7 @@ class Hidden {
 
 // For each position on the cut axes, the greatest of the distances that the mask shows. A row that is all hidden takes
 // the whole axis, so it stays whatever the formula makes of that.
-Var furthest_shown(const Masked& masked, const Axes& axes, int along, const Var& distances) {
+Var furthest_shown(const Masked& masked, const RegionAxes& axes, int along, const Var& distances) {
   const Var& mask = masked.mask;
   const Var shows = mask.dtype() == boolean ? mask : mask != -infinity;
   const Var spread =
@@ -159,7 +156,7 @@ Var furthest_shown(const Masked& masked, const Axes& axes, int along, const Var&
 }
 
 // Positions are counted in f32, whose reductions are the fastest.
-SkippingWindow window_of(const Masked& masked, const Axes& axes, int axis) {
+SkippingWindow window_of(const Masked& masked, const RegionAxes& axes, int axis) {
   const int along = position_in(axes.of_result(*masked.member), axis);
   const Var final = full(axes[axis].extent - 1, {i64, {}}, Typing::strong), positions = arange(axes[axis].extent);
   const auto furthest = [&](const Var& distances) {
@@ -194,7 +191,7 @@ std::optional<SkippingWindow> find_window(const Work& work, Regions& regions) {
     for (int i = static_cast<int>(own.size()); i-- > 0;) {
       const int axis = at(own, i);
       const Dim& extent = masked->mask.dim(i);
-      if (axis == Axes::none || work.axes[axis].length != 0 || estimate(extent) < tuning::least_window_extent ||
+      if (axis == RegionAxes::none || work.axes[axis].length != 0 || estimate(extent) < tuning::least_window_extent ||
           most_of(extent) > 1 << std::numeric_limits<float>::digits)
         continue;
       if (Hidden(work, *masked, axis).can_be_skipped()) return window_of(*masked, work.axes, axis);
