@@ -1,6 +1,6 @@
 // Chooses each node's kernel. A tuned kernel has one entry in `tuned_kernels`; any other op runs its reference code.
 #include "backends/cpu/axis/along_axis.hpp"
-#include "backends/cpu/conv/convolution.hpp"
+#include "backends/cpu/conv/nodes.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "core/array.hpp"
@@ -33,30 +33,6 @@ AxisShape around(const KernelRequest& request, int first_axis, int last_axis) {
           count(last_axis + 1, static_cast<int>(shape.size()))};
 }
 AxisShape around(const KernelRequest& request, int axis) { return around(request, axis, axis); }
-
-WindowAxis window_axis(const Sliding& sliding, std::size_t axis, const Extents& image, const Extents& taps,
-                       const Extents& response) {
-  const auto of_plane = [&](const Extents& shape) { return shape[shape.size() - 2 + axis]; };
-  return {of_plane(image),      of_plane(taps),        of_plane(response),
-          sliding.stride[axis], sliding.padding[axis], sliding.dilation[axis]};
-}
-
-Kernel convolve_kernel(const Convolve& op, const KernelRequest& request) {
-  const std::vector<Extents> shapes =
-      op.all_three(std::vector{request.shape(0), request.shape(1)}, request.result_shape());
-  const Extents &image = shapes[0], &filter = shapes[1];
-  const auto axis = [&](std::size_t i) { return window_axis(op.sliding, i, image, filter, shapes[2]); };
-  const std::int64_t groups = request.extent(op.groups);
-  return convolution_kernel(
-      {request.node.types[0].dtype, image[0], groups, filter[1], filter[0] / groups, axis(0), axis(1)}, op.result);
-}
-
-Kernel pooling_kernel(const WindowArgmax& op, const KernelRequest& request) {
-  const Extents image = request.shape(0);
-  const auto axis = [&](std::size_t i) { return window_axis(op.sliding, i, image, op.taps, request.result_shape()); };
-  return window_argmax_kernel(request.node.operands[0].dtype(), count_of(part_of(image, 0, image.size() - 2)), axis(0),
-                              axis(1));
-}
 
 // Runs the op's own code: a user's kernel, or the reference of an op whose lowering was disabled.
 Kernel host_kernel(const KernelRequest& request) {
@@ -140,7 +116,7 @@ std::vector<Entry> tuned_kernels() {
   using Request = const KernelRequest&;
   return {
       {[](const Op& op) { return op.traits().elementwise; }, fused_maker, all, all},
-      entry<Fused>(fused_maker, all,
+      entry<Fused>(fused_maker, fused_takes_strides,
                    [](const Op& op, std::size_t i) { return std::cmp_greater_equal(i, op.as<Fused>()->factors); }),
       entry<MatMul>(fused_maker, all),
       entry<FusedRows>(fused_rows_maker, all),
@@ -171,7 +147,7 @@ std::vector<Entry> tuned_kernels() {
         return argsort_kernel(around(r, op.axis), op.descending, r.extent(op.count));
       }),
 
-      entry<Convolve>(convolve_kernel),
+      entry<Convolve>([](const Convolve& op, Request r) { return convolution_kernel(shape_of(op, r), op.result); }),
       entry<WindowArgmax>(pooling_kernel),
       entry<Solve>(solve_kernel),
       entry<Cholesky>(cholesky_kernel),

@@ -18,6 +18,7 @@ const Backend& backend(Execution execution);
 
 // An elementwise op, a matmul, or a Fused node.
 KernelMaker fused_maker(const PlannedNode& planned, Execution execution);
+bool fused_takes_strides(const Op& fused, std::size_t operand);
 KernelMaker fused_rows_maker(const PlannedNode& planned, Execution execution);
 KernelMaker fused_lanes_maker(const PlannedNode& planned, Execution execution);
 // One routine if its values are small, and else a program that runs for each step.

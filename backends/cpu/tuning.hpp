@@ -1,4 +1,4 @@
-// The numbers that steer the CPU's routines, matrix products, convolutions, kernels along an axis, and threads.
+// The numbers that steer the CPU's routines, matrix products, kernels along an axis, and threads.
 //
 // How they were found. Those with a cause beside them are sized from it: a cache, or the cost of a fork and join. The
 // thresholds and weights are rough, and no record says how each was chosen. The only timings of them are from the
@@ -99,37 +99,6 @@ inline constexpr std::int64_t block_columns = 512, packed_depth = 128;
 inline constexpr std::int64_t most_unpacked_rows = 8;
 inline constexpr std::int64_t rows_per_reading = 8;  // Multiplying this many costs as much as reading the matrix.
 }  // namespace grouped
-
-// ---- Convolutions ----
-
-namespace conv {
-// Stencils suit this few outputs. A stencil sums in one chain, so it must be short.
-inline constexpr std::int64_t most_stencil_outputs = 4, most_stencil_taps = 512;
-inline constexpr std::int64_t unfolded_depth = 32;  // How many inputs and taps of a window are unfolded at once.
-// A patch has as many positions as keep one input's unfolded windows in the L1 cache, within these bounds.
-inline constexpr std::int64_t unfolded_bytes = 24576, least_patch_positions = 128, most_patch_positions = 1024;
-// A slice of the filter's sum must be deep enough to repay the adding up of its partial result.
-inline constexpr std::int64_t least_slice_depth = 512, most_slices = 256;
-// For sharing out blocks: the cost of starting one, and the outputs that stand for moving its data.
-inline constexpr std::int64_t block_start_cost = 256, outputs_for_moving = 4;
-
-// The model that picks the method, in rough cycles. Each is for one vector, unless it says otherwise.
-namespace cycles {
-inline constexpr double unfold_vector = 2.5, unfold_element = 1;
-inline constexpr double unfold_start = 20, stencil_start = 4;  // For a whole plane.
-// Across positions: a multiply-add towards each result. Long windows update the response once for each part.
-inline constexpr double respond = 0.55, respond_in_parts = 0.75, correlate = 1.3, spread = 0.6;
-inline constexpr double unfoldings_per_fold = 1.5;  // Adding windows back to the image, as a multiple of unfolding.
-// Across channels.
-inline constexpr double read_element = 0.15, multiply_add = 0.5;
-inline constexpr double transpose_out = 12, transpose_in = 6;  // Of the response.
-// Adding to the image. Vectors that overlap wait for each other's stores.
-inline constexpr double update = 4, overlapping_update = 16;
-}  // namespace cycles
-
-// Pooling takes a band of rows whose image stays in L1.
-inline constexpr std::int64_t pooled_elements = 4096, least_pooled_rows = 4;
-}  // namespace conv
 
 // ---- Along an axis ----
 

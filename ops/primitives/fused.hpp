@@ -6,7 +6,7 @@
 namespace tenon {
 
 // Elementwise work on values of one shape, done in one pass over memory. The first `factors` operands, if any, feed a
-// matmul in the body, and the rest is that product's epilogue.
+// matmul or a convolution in the body, and the rest is that product's epilogue.
 struct Fused {
   static constexpr bool differentiated = false;
   Body body;

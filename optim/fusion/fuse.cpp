@@ -1,6 +1,7 @@
-// Elementwise work joins up, with the matmul that feeds it.
+// Elementwise work joins up, with the matmul or the convolution that feeds it.
 #include "core/never_destroyed.hpp"
 #include "ops/primitives/contraction.hpp"
+#include "ops/primitives/convolution.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/fused.hpp"
 #include "ops/products.hpp"
@@ -50,6 +51,12 @@ Sum as_sum(const Var& value, ValueMap<int>& users, int most_levels) {
   return sum.matmuls > 0 ? sum : Sum{{}, value};
 }
 
+// A filter's gradient is summed in slices, so none of it is finished until all of it is.
+bool takes_epilogue(const Op& op) {
+  const Convolve* convolution = op.as<Convolve>();
+  return op.is<MatMul>() || (convolution != nullptr && convolution->result != ConvResult::filter);
+}
+
 }  // namespace
 
 const Rewrites& accumulating_rules() {
@@ -78,7 +85,8 @@ Vars accumulate_products(const Vars& outputs, const RewriteContext& context) {
 const Rewrites& elementwise_fusion_rules() {
   static const NeverDestroyed<Rewrites> rules{
       described("fuse-elementwise", Accuracy::exact, "elementwise ops of one shape become one kernel"),
-      described("fuse-epilogue", Accuracy::exact, "a matmul joins the elementwise work that alone reads it"),
+      described("fuse-epilogue", Accuracy::exact,
+                "a matmul or a convolution joins the elementwise work that alone reads it"),
   };
   return rules;
 }
@@ -89,7 +97,7 @@ Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context) {
     return joins && user.op->traits().elementwise && operand.op->traits().elementwise;
   };
   const auto is_epilogue_of = [&](const Node& member, const Node& candidate) {
-    return takes_products && member.op->traits().elementwise && candidate.op->is<MatMul>();
+    return takes_products && member.op->traits().elementwise && takes_epilogue(*candidate.op);
   };
   const auto make = [&](const Cluster& cluster, const Vars& operands) {
     Vars parameters;
@@ -104,7 +112,7 @@ Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context) {
   Vars fused = rebuild_clusters(SortedGraph(outputs), {fuses, is_epilogue_of, make});
   for (const NodePtr& node : Hearing::is_open() ? topological_order(fused) : Nodes()) {
     const Site site(node->origin);
-    if (node->op->is<MatMul>())
+    if (takes_epilogue(*node->op))
       decline_for("fuse-epilogue",
                   "the product is a result, or is read by more than one run of elementwise work, or by none");
   }

@@ -2,6 +2,7 @@
 #include "core/never_destroyed.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/contraction.hpp"
+#include "ops/primitives/convolution.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/views.hpp"
 #include "optim/rules/rules.hpp"
@@ -95,6 +96,16 @@ Var in_shape(const Var& operand, const Shape& shape, bool may_add_view) {
   return ends_with_own(shape) && ends_with_own(operand.shape()) ? expanded(source, shape) : Var();
 }
 
+// A broadcast in a shape that has one more axis of 1, as a bias must be to reach a convolution along one axis.
+Var with_height_of_one(const Var& operand, const Shape& shape) {
+  if (made_by<Broadcast>(operand) == nullptr || shape[2] != 1 || operand.shape() != Shape{shape[0], shape[1], shape[3]})
+    return {};
+  const Var& source = operands_of(operand)[0];
+  Shape own = joined(Shape(static_cast<std::size_t>(3 - source.rank()), 1), source.shape());
+  own.insert(own.begin() + 2, 1);
+  return expanded(reshaped(source, own), shape);
+}
+
 // f(reshape(x)) is reshape(f(x)). So that this cannot go in circles, other operands are reshaped only
 // towards a matmul or a lower rank, and never a matmul itself.
 Var reshape_last(const Var& value, Lens) {
@@ -106,7 +117,10 @@ Var reshape_last(const Var& value, Lens) {
       made_by<MatMul>(source) != nullptr || (op_of(source).traits().elementwise && source.rank() < value.rank());
   if (op_of(source).traits().view) return {};
   Vars operands;
-  for (const Var& operand : x) operands.push_back(in_shape(operand, source.shape(), could_fuse));
+  for (const Var& operand : x) {
+    const Var bias = made_by<Convolve>(source) != nullptr ? with_height_of_one(operand, source.shape()) : Var();
+    operands.push_back(is_set(bias) ? bias : in_shape(operand, source.shape(), could_fuse));
+  }
   return std::ranges::all_of(operands, is_set) ? reshaped(same_op(value, operands), value.shape()) : Var();
 }
 

@@ -1,244 +1,167 @@
-// Picks a convolution's method, and shares its blocks among workers so that no two write the same element.
+// Picks a convolution's method. A convolution relates three arrays, and any one is computed from the other two:
 //
-// A convolution relates three arrays, and any one is computed from the other two:
+//     response    from the image and the filter       the forward pass
+//     image       from the filter and the response    the gradient for the image
+//     filter      from the image and the response     the gradient for the filter
 //
-//     response = respond(image, filter)        the forward pass
-//     image    = spread(filter, response)      the gradient for the image
-//     filter   = correlate(image, response)    the gradient for the filter
-//
-// convolution_plan.hpp cuts the work into blocks, and convolution_methods.hpp computes one block.
+// Every method reads and writes the arrays as they lie, and rearranges only a patch at a time, in cache.
 #include "backends/cpu/conv/convolution.hpp"
 
 #include <array>
+#include <atomic>
+#include <cmath>
 
-#include "backends/cpu/conv/convolution_methods.hpp"
-#include "backends/cpu/parallel.hpp"
+#include "backends/cpu/conv/methods.hpp"
+#include "backends/cpu/conv/patches.hpp"
 
 namespace tenon::cpu {
 namespace {
 
-// Calls body(index along each axis, worker scratch) over a grid of items that each take `steps` blocks.
-template <class T, std::size_t Rank, class Body>
-void for_each_item(const Launch& launch, const ConvPlan<T>& plan, const std::array<std::int64_t, Rank>& extents,
-                   std::int64_t steps, const Body& body) {
-  std::int64_t items = 1;
-  for (const std::int64_t extent : extents) items *= extent;
-  const std::int64_t vectors =
-      ceil_div(plan.patch_positions * (plan.output_step + tuning::conv::outputs_for_moving), plan.tiles.vector_width);
-  const std::int64_t block_cost = tuning::conv::block_start_cost + vectors * plan.input_step * plan.taps;
-  parallel_ranges(launch.workers, items, steps * block_cost,
-                  [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
-                    for (std::int64_t item = first; item < last; ++item) {
-                      std::array<std::int64_t, Rank> index{};
-                      std::int64_t rest = item;
-                      for (std::size_t axis = Rank; rest > 0; rest /= extents[axis])
-                        --axis, index[axis] = rest % extents[axis];
-                      body(index, reinterpret_cast<T*>(scratch));
-                    }
-                  });
+// To a pointwise convolution a plane is one long row, and its positions keep their numbers.
+ConvShape flattened(ConvShape shape) {
+  if (!is_pointwise(shape)) return shape;
+  const std::int64_t plane = shape.height.image * shape.width.image;
+  shape.height = {1, 1, 1}, shape.width = {plane, 1, plane};
+  return shape;
 }
 
-// A slice of the filter's sum must be deep enough to repay the adding up of its partial result, and to keep all of
-// those smaller than the operands.
+// A pointwise convolution is the filter times each image, as matrices.
 template <class T>
-std::int64_t count_slices(const ConvPlan<T>& plan) {
-  const std::int64_t depth =
-      std::max<std::int64_t>(tuning::conv::least_slice_depth, 2 * std::min(plan.inputs, plan.outputs) * plan.taps);
-  const std::int64_t slices =
-      std::min({plan.batch * plan.response_plane / depth, plan.batch * plan.patches, tuning::conv::most_slices});
-  return std::max<std::int64_t>(slices - slices % 2, 1);
+double matmul_cycles(const ConvShape& shape, ConvResult result) {
+  namespace tuned = tuning::pointwise;
+  if (!is_pointwise(shape) || result == ConvResult::filter) return does_not_apply;
+  const ConvPass pass = ConvPass::for_result(shape, result);
+  const auto vectors = double(ceil_div(pass.response_plane(), gemm_tiles<T>().vector_width));
+  const auto inputs = double(pass.inputs), outputs = double(pass.outputs);
+  const double each_vector = inputs * tuned::pack + outputs * tuned::store;
+  return double(pass.batch * pass.groups) *
+         (tuned::matrix_start + vectors * each_vector +
+          (vectors + tuned::vectors_for_filter) * inputs * outputs * tuned::multiply_add);
 }
 
-// A worker's scratch holds the method's own, then a footprint, then room for vectors that overshoot it.
-template <class T, class Method>
-class Convolution {
- public:
-  Convolution(const ConvShape& shape, const GemmTiles<T>& tiles, ConvResult result)
-      : method_(shape, tiles, result),
-        result_(result),
-        footprint_offset_(round_up(method_.scratch_size(), tiles.vector_width)),
-        filter_size_(shape.groups * shape.outputs * shape.inputs * plan().taps),
-        slices_(count_slices(plan())) {}
-
-  Kernel kernel() && {
-    const ConvPlan<T>& p = plan();
-    const std::int64_t shared = result_ == ConvResult::filter
-                                    ? slices_ * filter_size_
-                                    : p.groups * p.output_blocks * p.input_blocks * method_.prepared_size();
-    const std::int64_t own = footprint_offset_ + p.input_step * p.footprint_plane + 2 * p.tiles.vector_width;
-    return {std::move(*this), bytes_of<T>(shared), bytes_of<T>(own)};
+Kernel matmul_kernel(const ConvShape& shape, ConvResult result, GemmEpilogue epilogue) {
+  const ConvPass pass = ConvPass::for_result(shape, result);
+  const std::int64_t plane = pass.response_plane(), groups = pass.groups, outputs = pass.outputs;
+  const auto planes = [&](std::int64_t channels) {
+    return MatrixStrides{plane, 1, {groups * channels * plane, channels * plane}};
+  };
+  const MatrixStrides filter{pass.filter_output(), pass.filter_input(), {0, pass.filter_group()}};
+  const bool has_epilogue = bool(epilogue.run);
+  if (has_epilogue && groups > 1) {
+    epilogue.run = [=, run = std::move(epilogue.run)](const Launch& launch, const GemmBlock& b, std::byte* scratch) {
+      run(launch, {b.batch / groups, b.batch % groups * outputs + b.first_row, b.rows, b.first_column, b.columns},
+          scratch);
+    };
   }
+  Kernel kernel = gemm_kernel(
+      {pass.dtype, outputs, plane, pass.inputs, filter, planes(pass.inputs), planes(outputs), {pass.batch, groups}},
+      std::move(epilogue));
+  if (pass.reversed) return kernel;
+  kernel.run = [has_epilogue, run = std::move(kernel.run)](Launch launch) {
+    const std::array filter_first{launch.operands[1], launch.operands[0], launch.operands[2],
+                                  has_epilogue ? launch.operands[3] : nullptr};
+    launch.operands = filter_first.data();
+    run(launch);
+  };
+  return kernel;
+}
 
-  void operator()(const Launch& launch) const {
-    const T *first = launch.operand<T>(0), *second = launch.operand<T>(1);
-    switch (result_) {
-      case ConvResult::image: return compute_image(launch, first, second, launch.operand<T>(2));
-      case ConvResult::filter: return compute_filter(launch, first, second, launch.operand<T>(2));
-      case ConvResult::response: return compute_response(launch, first, second, launch.operand<T>(2));
+// Adds each term of one plane of the image's gradient, and no others.
+template <class T>
+void spread_plainly(const ConvShape& shape, std::int64_t plane, const T* filter, const T* response, T* image) {
+  const WindowAxis &y = shape.height, &x = shape.width;
+  const std::int64_t group = plane / shape.inputs, taps = y.taps * x.taps;
+  image += plane * y.image * x.image;
+  std::fill_n(image, y.image * x.image, T{0});
+  for (std::int64_t tap = 0; tap < taps; ++tap) {
+    const std::int64_t top = tap / x.taps * y.dilation - y.padding, left = tap % x.taps * x.dilation - x.padding;
+    const Interval rows = landing_in({0, y.image}, top, y.stride, y.response);
+    const Interval columns = landing_in({0, x.image}, left, x.stride, x.response);
+    for (std::int64_t output = 0; output < shape.outputs; ++output) {
+      const T weight =
+          filter[((group % shape.groups * shape.outputs + output) * shape.inputs + plane % shape.inputs) * taps + tap];
+      const T* const from = response + (group * shape.outputs + output) * y.response * x.response;
+      for (std::int64_t i = rows.first; i < rows.end; ++i) {
+        for (std::int64_t j = columns.first; j < columns.end; ++j)
+          image[(top + i * y.stride) * x.image + left + j * x.stride] += weight * from[i * x.response + j];
+      }
     }
   }
-
- private:
-  const ConvPlan<T>& plan() const { return method_.plan; }
-
-  T* prepared(const Launch& launch, std::int64_t group, std::int64_t input_block, std::int64_t output_block) const {
-    const std::int64_t index = (group * plan().output_blocks + output_block) * plan().input_blocks + input_block;
-    return reinterpret_cast<T*>(launch.scratch) + index * method_.prepared_size();
-  }
-
-  void prepare_filter(const Launch& launch, const T* filter) const {
-    const ConvPlan<T>& p = plan();
-    if (method_.prepared_size() == 0) return;
-    const auto prepare = [&](std::int64_t first, std::int64_t last, std::byte*) {
-      for (std::int64_t item = first; item < last; ++item) {
-        const std::int64_t group = item / p.input_blocks / p.output_blocks;
-        const std::int64_t out = item / p.input_blocks % p.output_blocks, in = item % p.input_blocks;
-        const ConvBlock block = p.block(0, group, in, out, 0);
-        method_.prepare_filter(block, p.filter_of(block, filter), prepared(launch, group, in, out));
-      }
-    };
-    parallel_ranges(launch.workers, p.groups * p.output_blocks * p.input_blocks, method_.prepared_size(), prepare);
-  }
-
-  void compute_response(const Launch& launch, const T* image, const T* filter, T* response) const {
-    const ConvPlan<T>& p = plan();
-    prepare_filter(launch, filter);
-    const std::array items{p.batch, p.groups, p.output_blocks, p.patches};
-    for_each_item(launch, p, items, p.input_blocks, [&](const auto& index, T* scratch) {
-      const auto [n, group, out, patch] = index;
-      T* const footprint = scratch + footprint_offset_;
-      for (std::int64_t in = 0; in < p.input_blocks; ++in) {
-        const ConvBlock block = p.block(n, group, in, out, patch);
-        p.copy_footprint(block, image, footprint);
-        method_.respond(block, footprint, p.filter_of(block, filter), prepared(launch, group, in, out),
-                        p.response_of(block, response), scratch);
-      }
-    });
-  }
-
-  // Footprints overlap, so one worker does all the patches of a plane.
-  void compute_image(const Launch& launch, const T* filter, const T* response, T* image) const {
-    const ConvPlan<T>& p = plan();
-    prepare_filter(launch, filter);
-    const std::array items{p.batch, p.groups, p.input_blocks};
-    for_each_item(launch, p, items, p.patches * p.output_blocks, [&](const auto& index, T* scratch) {
-      const auto [n, group, in] = index;
-      T* const footprint = scratch + footprint_offset_;
-      for (std::int64_t patch = 0; patch < p.patches; ++patch) {
-        ConvBlock block;
-        for (std::int64_t out = 0; out < p.output_blocks; ++out) {
-          block = p.block(n, group, in, out, patch);
-          method_.spread(block, p.response_of(block, response), p.filter_of(block, filter),
-                         prepared(launch, group, in, out), footprint, scratch);
-        }
-        if (patch == 0) std::fill_n(p.image_of(block, image).data, block.inputs * p.image_plane, T{0});
-        p.add_footprint(block, footprint, image);
-      }
-    });
-  }
-
-  // The patches of all images are cut into slices, each of which sums a partial filter in shared scratch.
-  void compute_filter(const Launch& launch, const T* image, const T* response, T* filter) const {
-    const ConvPlan<T>& p = plan();
-    const std::int64_t steps = p.batch * p.patches;
-    const std::array items{slices_, p.groups, p.output_blocks, p.input_blocks};
-    for_each_item(launch, p, items, steps / slices_, [&](const auto& index, T* scratch) {
-      const auto [slice, group, out, in] = index;
-      T* const footprint = scratch + footprint_offset_;
-      const std::int64_t first = steps * slice / slices_, last = steps * (slice + 1) / slices_;
-      for (std::int64_t step = first; step < last; ++step) {
-        const ConvBlock block = p.block(step / p.patches, group, in, out, step % p.patches);
-        p.copy_footprint(block, image, footprint);
-        method_.correlate(block, footprint, p.response_of(block, response),
-                          partial(launch, slice, group).from(block.output, block.input * p.taps), step > first,
-                          scratch);
-      }
-    });
-    add_partials(launch, filter);
-  }
-
-  Matrix<T> partial(const Launch& launch, std::int64_t slice, std::int64_t group) const {
-    const std::int64_t group_size = plan().outputs * plan().inputs * plan().taps;
-    return method_.partial_of(reinterpret_cast<T*>(launch.scratch) + slice * filter_size_ + group * group_size);
-  }
-
-  void add_partials(const Launch& launch, T* filter) const {
-    const ConvPlan<T>& p = plan();
-    T* const sums = reinterpret_cast<T*>(launch.scratch);
-    const auto add_to_first = [&](std::int64_t first, std::int64_t last, std::byte*) {
-      p.tiles.add({sums + filter_size_ + first, filter_size_}, {sums + first, 0}, slices_ - 1, last - first);
-    };
-    if (slices_ > 1) parallel_ranges(launch.workers, filter_size_, slices_, add_to_first);
-    const std::int64_t depth = p.inputs * p.taps;
-    const auto write = [&](std::int64_t first, std::int64_t last, std::byte*) {
-      for (std::int64_t item = first; item < last; ++item) {
-        const ConvBlock block = p.block(0, item / p.output_blocks, 0, item % p.output_blocks, 0);
-        const Matrix<T> sum = partial(launch, 0, block.group).from(block.output, 0);
-        p.tiles.copy({sum.data, sum.row, sum.column}, p.filter_of(block, filter), block.outputs, depth);
-      }
-    };
-    parallel_ranges(launch.workers, p.groups * p.output_blocks, p.output_step * depth, write);
-  }
-
-  Method method_;
-  ConvResult result_;
-  std::int64_t footprint_offset_, filter_size_, slices_;
-};
-
-// Compares rough counts of cycles for each position, input and tap.
-bool better_across_channels(const ConvShape& shape, std::int64_t vector_width, ConvResult result) {
-  namespace cycles = tuning::conv::cycles;
-  const auto vectors_per_element = [&](std::int64_t count) {
-    return double(ceil_div(count, vector_width)) / double(count);
-  };
-  const WindowAxis &y = shape.height, &x = shape.width;
-  const auto outputs = double(shape.outputs), positions = double(y.response * x.response);
-
-  const double along_rows = double(x.stride) * vectors_per_element(x.response);
-  const double unfolding =
-      (x.stride <= 2 ? cycles::unfold_vector * along_rows : cycles::unfold_element) + cycles::unfold_start / positions;
-  const auto across_positions = [&](double unfoldings, double multiplying) {
-    if (suits_stencils(shape, result)) return outputs * (along_rows + cycles::stencil_start / positions);
-    return unfoldings * unfolding + multiplying * outputs * vectors_per_element(y.response * x.response);
-  };
-  const auto across_outputs = [&](double transposing) {
-    const auto depth = double(shape.inputs * y.taps * x.taps);
-    return cycles::read_element +
-           (cycles::multiply_add + transposing / depth) * double(ceil_div(shape.outputs, vector_width));
-  };
-  if (result == ConvResult::response) {
-    const bool unfolds_in_parts = shape.inputs * y.taps * x.taps > tuning::conv::unfolded_depth;
-    return across_outputs(cycles::transpose_out) <
-           across_positions(1, unfolds_in_parts ? cycles::respond_in_parts : cycles::respond);
-  }
-  if (result == ConvResult::filter)
-    return across_outputs(cycles::transpose_in) < across_positions(1, cycles::correlate);
-  const std::int64_t run = taps_per_run(shape) * shape.inputs;
-  const double updating = shape.inputs < vector_width ? cycles::overlapping_update : cycles::update;
-  const double across_inputs = (cycles::multiply_add * outputs + updating) * vectors_per_element(run);
-  return across_inputs < across_positions(cycles::unfoldings_per_fold, cycles::spread);
 }
 
+// Most methods compute the image's gradient as if there were zeros around the response. A weight that is not finite
+// would turn those into NaN, in pixels that it never meets. Such a filter is spread plainly.
 template <class T>
-Kernel typed_kernel(const ConvShape& shape, ConvResult result) {
-  const WindowAxis &y = shape.height, &x = shape.width;
-  const std::array sizes{shape.batch * shape.groups * shape.inputs * y.image * x.image,  // In ConvResult's order.
-                         shape.groups * shape.outputs * shape.inputs * y.taps * x.taps,
-                         shape.batch * shape.groups * shape.outputs * y.response * x.response};
-  if (std::ranges::min(sizes) == 0) {
-    const std::int64_t size = sizes.at(static_cast<std::size_t>(result));
-    return {[size](const Launch& launch) { std::fill_n(launch.operand<T>(2), size, T{0}); }};
-  }
-  const GemmTiles<T> tiles = gemm_tiles<T>();
-  if (better_across_channels(shape, tiles.vector_width, result))
-    return Convolution<T, AcrossChannels<T>>(shape, tiles, result).kernel();
-  return Convolution<T, AcrossPositions<T>>(shape, tiles, result).kernel();
+Kernel minding_weights(Kernel kernel, const ConvShape& shape, GemmEpilogue epilogue) {
+  kernel.run = [shape, dots = gemm_tiles<T>().dots, epilogue = std::move(epilogue),
+                run = std::move(kernel.run)](const Launch& launch) {
+    const T* const filter = launch.operand<T>(0);
+    const ConvPass pass{shape};
+    std::atomic<bool> is_finite = true;
+    const std::int64_t weights = pass.groups * pass.filter_group(), step = tuning::weights_checked_at_once;
+    parallel_for(launch.workers, ceil_div(weights, step), [&](std::int64_t i, std::byte*) {
+      T squares{};
+      dots({1, std::min(step, weights - i * step), filter + i * step, filter + i * step, 0, &squares, 1, false});
+      if (!std::isfinite(squares)) is_finite = false;
+    });
+    if (is_finite) return run(launch);
+
+    const std::int64_t channels = shape.groups * shape.inputs;
+    const auto spread = [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
+      for (std::int64_t plane = first; plane < last; ++plane) {
+        spread_plainly(shape, plane, filter, launch.operand<const T>(1), launch.operand<T>(2));
+        if (epilogue.run) epilogue.run(launch, {plane / channels, plane % channels, 1, 0, pass.image_plane()}, scratch);
+      }
+    };
+    parallel_ranges(launch.workers, shape.batch * channels, pass.outputs * pass.taps() * pass.response_plane(), spread);
+  };
+  return kernel;
+}
+
+// Empty sums are a product of no depth.
+Kernel zeros_kernel(const ConvShape& shape, ConvResult result, GemmEpilogue epilogue) {
+  const ConvPass pass = ConvPass::for_result(shape, result);
+  const bool is_filter = result == ConvResult::filter;
+  const std::int64_t rows = pass.groups * pass.outputs,
+                     columns = is_filter ? pass.filter_output() : pass.response_plane();
+  const MatrixStrides dense{columns, 1, {rows * columns}};
+  return gemm_kernel({pass.dtype, rows, columns, 0, dense, dense, dense, {is_filter ? 1 : pass.batch}},
+                     std::move(epilogue));
 }
 
 }  // namespace
 
-Kernel convolution_kernel(const ConvShape& shape, ConvResult result) {
-  return with_float_type(shape.dtype, [&]<class T>(T) { return typed_kernel<T>(shape, result); });
+double cycles_by(ConvMethod method, const ConvShape& shape, ConvResult result) {
+  return with_float_type(shape.dtype, [&]<class T>(T) {
+    if (method == ConvMethod::matmul) return matmul_cycles<T>(shape, result);
+    if (method == ConvMethod::across_positions) return AcrossPositions<T>::cycles(flattened(shape), result);
+    return AcrossChannels<T>::cycles(flattened(shape), result, method == ConvMethod::winograd);
+  });
+}
+
+Kernel convolution_kernel_by(ConvMethod method, const ConvShape& shape, ConvResult result, GemmEpilogue epilogue) {
+  if (method == ConvMethod::matmul) return matmul_kernel(shape, result, std::move(epilogue));
+  return with_float_type(shape.dtype, [&]<class T>(T) {
+    Kernel kernel = method == ConvMethod::across_positions
+                        ? AcrossPositions<T>::kernel(flattened(shape), result, epilogue)
+                        : AcrossChannels<T>::kernel(flattened(shape), result, method == ConvMethod::winograd, epilogue);
+    const bool spreads = method == ConvMethod::across_channels && is_strided(shape);
+    if (result != ConvResult::image || is_pointwise(shape) || spreads) return kernel;
+    return minding_weights<T>(std::move(kernel), shape, std::move(epilogue));
+  });
+}
+
+Kernel convolution_kernel(const ConvShape& shape, ConvResult result, GemmEpilogue epilogue) {
+  const WindowAxis &y = shape.height, &x = shape.width;
+  if (std::min({shape.batch, shape.groups, shape.inputs, shape.outputs, y.image, y.taps, y.response, x.image, x.taps,
+                x.response}) == 0)
+    return zeros_kernel(shape, result, std::move(epilogue));
+  ConvMethod best = ConvMethod::across_positions;
+  double fewest = cycles_by(best, shape, result);
+  for (const ConvMethod method : {ConvMethod::matmul, ConvMethod::across_channels, ConvMethod::winograd}) {
+    if (const double cycles = cycles_by(method, shape, result); cycles < fewest) best = method, fewest = cycles;
+  }
+  return convolution_kernel_by(best, shape, result, std::move(epilogue));
 }
 
 }  // namespace tenon::cpu

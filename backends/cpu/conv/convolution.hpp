@@ -3,6 +3,7 @@
 
 #include <tenon/dtype.hpp>
 
+#include "backends/cpu/gemm/gemm.hpp"
 #include "ops/kinds.hpp"
 #include "runtime/plan/kernel.hpp"
 
@@ -22,8 +23,15 @@ struct ConvShape {
   WindowAxis height, width;
 };
 
-// Operands: the two given arrays, in the order image, filter, response; then the result.
-Kernel convolution_kernel(const ConvShape& shape, ConvResult result);
+// Operands: the two given arrays, in the order image, filter, response; then the result; then one more if there is an
+// epilogue. To the epilogue an image or a response is a batch of matrices [channel, position]. A filter takes none.
+Kernel convolution_kernel(const ConvShape& shape, ConvResult result, GemmEpilogue epilogue = {});
+
+// `convolution_kernel` takes the method with the fewest cycles. Tests try each.
+enum class ConvMethod { matmul, across_positions, across_channels, winograd };
+// An estimate for one thread, which is infinite if the method does not apply. No array may be empty.
+double cycles_by(ConvMethod method, const ConvShape& shape, ConvResult result);
+Kernel convolution_kernel_by(ConvMethod method, const ConvShape& shape, ConvResult result, GemmEpilogue epilogue = {});
 
 // For each window, the i64 position (row * W + column) in its plane of the first maximum, or the first NaN. Padding
 // is never chosen, and every window meets the image. Operands: image [planes, H, W], positions.

@@ -1,9 +1,9 @@
 // Finds the maximum of each window, a vector of neighbouring windows at a time.
 #include <limits>
 
+#include "backends/cpu/conv/conv_tuning.hpp"
 #include "backends/cpu/conv/convolution.hpp"
 #include "backends/cpu/parallel.hpp"
-#include "backends/cpu/tuning.hpp"
 #include "core/dtypes.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -89,8 +89,7 @@ template <class T>
 Kernel typed_argmax_kernel(std::int64_t planes, const WindowAxis& y, const WindowAxis& x) {
   const auto argmax = x.stride == 2 ? argmax_of_rows<2, T> : argmax_of_rows<1, T>;
   const std::int64_t rows = x.response == 0 ? 0 : planes * y.response;
-  const std::int64_t band =
-      std::max(tuning::conv::pooled_elements / (x.image * y.stride + 1), tuning::conv::least_pooled_rows);
+  const std::int64_t band = std::max(tuning::pooled_elements / (x.image * y.stride + 1), tuning::least_pooled_rows);
   return {[=](const Launch& launch) {
     const auto do_rows = [&](std::int64_t first, std::int64_t last, std::byte*) {
       for (std::int64_t row = first; row < last; row += band)
