@@ -70,7 +70,7 @@ inline Recipe trainer(const Shapes& shapes, Tensors data,
   for (const Tensor& initial : weights(shapes)) p.push_back(shared(initial));
   return {std::move(data), [p, loss](const Vars& in) {
             const Var value = loss(p, in);
-            return compile(in, {value}, {.updates = train::adam(p, grad(value, p))});
+            return compile(in, {value}, {.updates = train::adam(p, grad(value, p, Disconnected::zero))});
           }};
 }
 
