@@ -20,10 +20,10 @@ constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 // Short and long lines; packed, ragged and wide rows; several groups, strips and chunks to a task.
 std::vector<AxisShape> shapes(DType dtype) {
-  std::vector<AxisShape> all{
-      {dtype, 1500, 2, 1}, {dtype, 1, 132001, 1}, {dtype, 1, 22003, 3}, {dtype, 2, 1031, 65}, {dtype, 2, 9, 1100}};
+  std::vector<AxisShape> all{{dtype, 1500, 2, 1}, {dtype, 1, 132001, 1}, {dtype, 1, 22003, 3}, {dtype, 2, 1031, 65},
+                             {dtype, 2, 9, 1100}, {dtype, 7, 203, 1},    {dtype, 1, 22003, 7}};
   for (const int length : {1, 3, 10, 16, 67})
-    for (const int inner : {1, 2, 3, 4, 7, 8, 13, 35}) all.push_back({dtype, 5, length, inner});
+    for (const int inner : {1, 2, 3, 4, 7, 8, 10, 13, 21, 30, 35}) all.push_back({dtype, 5, length, inner});
   return all;
 }
 

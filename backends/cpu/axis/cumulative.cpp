@@ -6,6 +6,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/axis/axis_fold-inl.hpp"
+#include "backends/cpu/gemm/partial_vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -53,6 +54,26 @@ Kernel in_order_kernel(const AxisShape& shape, bool reverse, bool exclusive) {
       accumulate_in_order<How>(tile, reverse, exclusive, launch.operand<T>(0), totals.data(), launch.operand<T>(1));
     });
   }};
+}
+
+using Sums = axis::Vector<double>;
+
+template <class Stored>
+HWY_INLINE Sums widened(Stored v) {
+  if constexpr (std::same_as<Stored, Sums>) {
+    return v;
+  } else {
+    return PromoteTo(hn::ScalableTag<double>(), v);
+  }
+}
+
+template <class T>
+HWY_INLINE auto narrowed(Sums v) {
+  if constexpr (std::same_as<T, double>) {
+    return v;
+  } else {
+    return DemoteTo(hn::Rebind<T, hn::ScalableTag<double>>(), v);
+  }
 }
 
 // Sums of narrow rows, several rows to a vector: each vector is summed by shifting it, doubling the distance each time.
@@ -105,26 +126,11 @@ class PackedSums {
   static HWY_INLINE V number(std::int64_t value) { return Set(d, static_cast<double>(value)); }
   HWY_INLINE V shifted(std::size_t round, V v) const { return IfThenElseZero(has_source_[round], shifts_[round](v)); }
 
-  static HWY_INLINE V widened(hn::Vec<Stored> v) {
-    if constexpr (std::same_as<T, float>) {
-      return PromoteTo(d, v);
-    } else {
-      return v;
-    }
-  }
-  static HWY_INLINE hn::Vec<Stored> narrowed(V v) {
-    if constexpr (std::same_as<T, float>) {
-      return DemoteTo(Stored(), v);
-    } else {
-      return v;
-    }
-  }
-
   template <class Access>
   HWY_INLINE void advance(const Access& access, const T* x, T* y, V& carry) const {
     V sums = widened(access.load(x));
     for (std::size_t round = 0; round + 1 < rounds; ++round) sums += shifted(round, sums);
-    access.store(narrowed(carry + (exclusive_ ? shifted(0, sums) : sums)), y);
+    access.store(narrowed<T>(carry + (exclusive_ ? shifted(0, sums) : sums)), y);
     carry += from_last_row_(sums);
   }
 
@@ -134,7 +140,7 @@ class PackedSums {
     V pairs = widened(LoadU(Stored(), x));
     pairs += hn::ShiftLeftLanes<1>(d, pairs);
     const V own = DupOdd(pairs), other = SwapAdjacentBlocks(own);
-    StoreU(narrowed(carry + (pairs + ConcatUpperLower(d, other, Zero(d)))), Stored(), y);
+    StoreU(narrowed<T>(carry + (pairs + ConcatUpperLower(d, other, Zero(d)))), Stored(), y);
     carry += own + other;
 #else
     advance(axis::WholeVector<Stored>(), x, y, carry);
@@ -149,9 +155,44 @@ class PackedSums {
   bool reverse_, exclusive_;
 };
 
+// Sums of rows that span a few vectors, which stay in registers. The last vector ends with the row, so it may overlap
+// the one before, and then both store the same numbers.
+template <class T, int Vectors>
+void sums_in_registers(const Tile tile, bool reverse, bool exclusive, const T* x, const double* starts, T* y) {
+  constexpr hn::ScalableTag<double> d;
+  constexpr hn::Rebind<T, hn::ScalableTag<double>> stored;
+  const auto column = [&](int i) {
+    return i + 1 < Vectors ? i * axis::vector_width<double> : tile.columns - axis::vector_width<double>;
+  };
+  const std::int64_t stride = reverse ? -tile.stride : tile.stride;
+  for (std::int64_t line = 0; line < tile.lines(); line += tile.columns) {
+    Sums totals[Vectors];
+    TENON_UNROLLED for (int i = 0; i < Vectors; ++i) totals[i] = LoadU(d, starts + line + column(i));
+    const std::int64_t first = tile.offset + line * tile.rows + (reverse ? (tile.rows - 1) * tile.stride : 0);
+    for (std::int64_t row = first; row != first + tile.rows * stride; row += stride) {
+      // Loads come first. Where x and y are aligned alike, one that seemed to overlap a store would wait for it.
+      Sums values[Vectors];
+      TENON_UNROLLED for (int i = 0; i < Vectors; ++i) values[i] = widened(LoadU(stored, x + row + column(i)));
+      TENON_UNROLLED for (int i = 0; i < Vectors; ++i) {
+        if (exclusive) StoreU(narrowed<T>(totals[i]), stored, y + row + column(i));
+        totals[i] += values[i];
+        if (!exclusive) StoreU(narrowed<T>(totals[i]), stored, y + row + column(i));
+      }
+    }
+  }
+}
+
 template <class T>
 void running_sums(const Tile& tile, bool reverse, bool exclusive, const T* x, double* starts, T* y) {
-  const bool rows_fit_vectors = axis::vector_width<double> > 1 && tile.stride <= axis::vector_width<double>;
+  // Without vectors, Highway would narrow an infinity to the greatest float.
+  constexpr bool has_vectors = axis::vector_width<double> > 1;
+  switch (has_vectors ? ceil_div(tile.columns, axis::vector_width<double>) : 0) {
+    case 2: return sums_in_registers<T, 2>(tile, reverse, exclusive, x, starts, y);
+    case 3: return sums_in_registers<T, 3>(tile, reverse, exclusive, x, starts, y);
+    case 4: return sums_in_registers<T, 4>(tile, reverse, exclusive, x, starts, y);
+    default: break;
+  }
+  const bool rows_fit_vectors = has_vectors && tile.stride <= axis::vector_width<double>;
   if (!rows_fit_vectors || tile.rows * tile.columns < tuning::axis::least_packed_sum)
     return accumulate_in_order<Combine::sum>(tile, reverse, exclusive, x, starts, y);
   const PackedSums<T> sums(tile.columns, reverse, exclusive);

@@ -46,6 +46,9 @@ class Softmax {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   static constexpr D d{};
+  static constexpr int chains = 4;
+  static constexpr std::int64_t cache_line = 64 / sizeof(T);
+  static constexpr std::int64_t least_long_line = 2 * chains * axis::vector_width<T>;
 
   // How far ahead of a tile to fetch: the next one, if that is as large.
   std::int64_t lookahead(const Tile& tile) const {
@@ -129,7 +132,43 @@ class Softmax {
       if (exponentials != nullptr) at.store(e, exponentials);
       return e;
     };
-    axis::fold<Combine::sum, T>(tile, totals, exponential, peaks);
+    if (tile.stride > 1 || tile.rows < least_long_line)
+      return axis::fold<Combine::sum, T>(tile, totals, exponential, peaks);
+    for (std::int64_t line = 0, start = tile.offset; line < tile.groups; ++line, start += tile.rows) {
+      totals[line] = exponentials != nullptr
+                         ? total_of_line<true>(x + start, tile.rows, peaks[line], exponentials + start, ahead)
+                         : total_of_line<false>(x + start, tile.rows, peaks[line], nullptr, ahead);
+    }
+  }
+
+  // Each exp is a long chain of steps that wait for each other, so several are started together.
+  template <bool Keeps>
+  static T total_of_line(const T* x, std::int64_t length, T line_peak, T* exponentials, std::int64_t ahead) {
+    constexpr std::int64_t width = axis::vector_width<T>, step = chains * width;
+    constexpr std::int64_t run_length = tuning::axis::vectors_per_run * step;
+    const V peak = Set(d, line_peak);
+    V total = Zero(d);
+    std::int64_t i = 0;
+    while (i + step <= length) {
+      V run = Zero(d);
+      for (const std::int64_t end = std::min(i + run_length, length); i + step <= end; i += step) {
+        for (std::int64_t j = 0; j < step; j += cache_line) __builtin_prefetch(x + ahead + i + j, 0, 2);
+        V e[chains];
+        for (int j = 0; j < chains; ++j) e[j] = shifted(LoadU(d, x + i + j * width), peak);
+        for (V& value : e) value = vector_math::exp_nonpositive(d, value);
+        for (int j = 0; Keeps && j < chains; ++j) StoreU(e[j], d, exponentials + i + j * width);
+        run += (e[0] + e[1]) + (e[2] + e[3]);
+      }
+      total += run;
+    }
+    // The last vector ends with the line, and counts only what is new.
+    for (; i < length; i += width) {
+      const std::int64_t start = std::min(i, length - width);
+      const V e = vector_math::exp_nonpositive(d, shifted(LoadU(d, x + start), peak));
+      if constexpr (Keeps) StoreU(e, d, exponentials + start);
+      total += IfThenZeroElse(FirstN(d, static_cast<std::size_t>(i - start)), e);
+    }
+    return GetLane(SumOfLanes(d, total));
   }
 
   std::int64_t first_slot(std::int64_t line) const {
@@ -160,6 +199,17 @@ class Softmax {
     }
   }
 
+  // Stores that straddle cache lines are slow, so the middle is aligned. The two ends overlap it, and are read first.
+  static void scale_line(T* y, std::int64_t length, T norm) {
+    constexpr std::int64_t width = axis::vector_width<T>;
+    const V factor = Set(d, norm), first = LoadU(d, y), last = LoadU(d, y + length - width);
+    auto i = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(y) % sizeof(V) / sizeof(T));
+#pragma GCC unroll 4
+    for (; i + width <= length; i += width) StoreU(LoadU(d, y + i) * factor, d, y + i);
+    StoreU(first * factor, d, y);
+    StoreU(last * factor, d, y + length - width);
+  }
+
   void finish(const Tile& tile, const T* x, const T* peaks, const T* totals, const T* exponentials, T* y) const {
     if (form_ == SoftmaxForm::logsumexp) {
       if (tile.first_row > 0) return;
@@ -177,6 +227,11 @@ class Softmax {
       return vector_math::exp_nonpositive(d, shifted(at.load(x), peak)) * norm;
     };
     if (form_ == SoftmaxForm::log_softmax) return axis::transform(tile, y, subtract, peaks, norms.data());
+    if (exponentials == y && tile.stride == 1 && tile.rows >= least_long_line) {
+      for (std::int64_t line = 0; line < tile.groups; ++line)
+        scale_line(y + tile.offset + line * tile.rows, tile.rows, norms.data()[line]);
+      return;
+    }
     if (exponentials != nullptr) return axis::transform(tile, y, scale, norms.data());
     axis::transform(tile, y, recompute, peaks, norms.data());
   }
