@@ -105,13 +105,15 @@ Profile profile(const Function& function, const Tensors& arguments, int calls) {
       device_workspace(plan->program.device_workspace_bytes, device);
 
   std::optional<Timing> fastest;
+  bool wants_team = false;
   for (int call = 0; call < calls; ++call) {
     for (std::size_t i = arguments.size(); i < given.size(); ++i) copy_elements(memory[i], given[i]);
     Timing timing(compiled.backend());
     const auto watch = std::bind_front(&Timing::watch, &timing);
     const Program::Watcher watcher(watch);
-    compiled.backend().execute(
-        [&] { plan->program.run(externals.data(), workspace.data(), threads, device_workspace.data()); });
+    compiled.backend().execute_repeatedly(
+        [&] { plan->program.run(externals.data(), workspace.data(), threads, device_workspace.data()); }, threads,
+        wants_team);
     if (!fastest || timing.seconds() < fastest->seconds()) fastest.emplace(std::move(timing));
   }
   return fastest ? fastest->described() : Profile();

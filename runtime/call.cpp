@@ -68,7 +68,8 @@ void Compiled::execute(const Plan& plan, Frame& frame, int threads) const {
     frame.journal.clear();
     workers.journal = &frame.journal;
     try {
-      return backend_.execute([&] { plan.program.run(frame.externals.data(), workspace, workers); });
+      return backend_.execute_repeatedly([&] { plan.program.run(frame.externals.data(), workspace, workers); }, threads,
+                                         frame.wants_team);
     } catch (...) {
       frame.journal.undo();
       throw;

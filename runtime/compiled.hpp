@@ -45,6 +45,7 @@ class detail::Compiled {
     std::vector<std::byte*> externals, device_addresses;
     Tensors arguments, results;
     Journal journal;
+    bool wants_team = false;
   };
   class Lease;
 

@@ -73,6 +73,7 @@ Kernel host_kernel(const KernelRequest& request) {
     for (const Type& type : inputs) x.push_back(wrap_bytes(*next++, extents_of(type.shape), type.dtype));
     for (const Type& type : outputs) y.push_back(wrap_bytes(*next++, extents_of(type.shape), type.dtype));
     const Site site(origin);
+    note_foreign_kernel();
     op->reference(x, y);
   }};
 }
@@ -211,6 +212,9 @@ class CpuBackend final : public Backend {
   void execute(FunctionRef<void()> kernels) const override {
     const FlushDenormals flush;
     kernels();
+  }
+  void execute_repeatedly(FunctionRef<void()> kernels, int threads, bool& wants_team) const override {
+    execute([&] { run_kernels(kernels, threads, wants_team); });
   }
 
  private:

@@ -63,6 +63,10 @@ class Backend {
   virtual KernelMaker maker_for(const PlannedNode& planned) const = 0;
   // Wraps each call's run of kernels, and returns when the device has done them.
   virtual void execute(FunctionRef<void()> kernels) const = 0;
+  // The same, for a call that is repeated. `wants_team` starts false, and is kept from each call for the next.
+  virtual void execute_repeatedly(FunctionRef<void()> kernels, int /*threads*/, bool& /*wants_team*/) const {
+    execute(kernels);
+  }
   // How long the device takes over the kernels. The default is the host's clock.
   virtual double seconds(FunctionRef<void()> kernels) const;
 

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <random>
 
+#include "backends/cpu/gemm/gemm_tiles.hpp"
 #include "cpu/harness.hpp"
 
 namespace tenon::cpu {
@@ -98,6 +99,35 @@ TEST_P(Gemm, EveryTileSize) {
       check_product<float>({m, n, 3}, rows, rows, padded_rows, n % 2 == 0, 1);
       check_product<double>({m, n, 3}, rows, columns, padded_rows, n % 2 == 1, 1);
     }
+  }
+}
+
+TEST_P(Gemm, WideTilesOfOneOrTwoRows) {
+  for (const std::int64_t m : {1, 2}) {
+    for (std::int64_t n = 25; n <= 270; n += 7) {
+      check_product<float>({m, n, 5}, rows, padded_rows, padded_rows, n % 2 == 0, 1);
+      check_product<double>({m, n, 5}, rows, scattered, padded_rows, n % 2 == 1, 1);
+    }
+  }
+}
+
+TEST_P(Gemm, ColumnsOfAThatCollideInTheCache) {
+  check_product<float>({256, 260, 70}, columns, rows, rows, true, 2);
+  check_product<double>({128, 130, 70}, columns, rows, rows, false, 1);
+}
+
+// Rows start at every alignment, and the gaps between them must stay as they are.
+TEST_P(Gemm, StreamedProducts) {
+  for (const auto& [m, n, k] : {Sizes{17, 300, 3}, Sizes{17, 5, 8}, Sizes{17, 150, 0}}) {
+    std::minstd_rand random(4);
+    const auto draw = [&] { return static_cast<int>(random() % 9) - 4; };
+    Operand<float> a(m, k, rows), b(k, n, rows), c(m, n, padded_rows), expected = c;
+    const Eigen::MatrixXd product = a.fill(draw).lazyProduct(b.fill(draw));
+    for (std::int64_t i = 0; i < m * n; ++i) expected(i / n, i % n) = static_cast<float>(product(i / n, i % n));
+    const auto a_rows = multiples(m, k), a_columns = multiples(k, 1), b_rows = multiples(k, n);
+    gemm_tiles<float>().stream(
+        {m, n, k, {a.data(), a_rows.data(), a_columns.data()}, {b.data(), b_rows.data()}, {c.data(), c.strides.row}});
+    EXPECT_TRUE(c.same_bits(expected)) << m << 'x' << n << 'x' << k;
   }
 }
 

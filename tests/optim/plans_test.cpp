@@ -96,7 +96,8 @@ TENON_TEST_ON_EVERY_TARGET(GroupedProducts);
 // Groups that are unused, small and large, with either axis of the matrices contiguous.
 TEST_P(GroupedProducts, MatchTheReferenceWhenIndicesRepeat) {
   for (const DType dtype : {f32, f64})
-    for (const auto& [rows, n, k] : {std::tuple(5, 32, 19), {5, 530, 3}, {300, 3, 5}, {20, 7, 140}, {0, 4, 4}}) {
+    for (const auto& [rows, n, k] :
+         {std::tuple(5, 32, 19), {5, 530, 3}, {300, 3, 5}, {20, 7, 140}, {80, 128, 128}, {0, 4, 4}}) {
       const Var a = fed(labels({rows}, 2, 1)) * 2, x = fed(noise({rows, k}, 2, 1, dtype));
       for (const Var& w : {fed(noise({4, n, k}, 3, 1, dtype)), fed(noise({k, n, 4}, 4, 1, dtype).transpose()),
                            swapaxes(fed(noise({4, k, n}, 5, 1, dtype)), 1, 2)}) {
@@ -107,6 +108,15 @@ TEST_P(GroupedProducts, MatchTheReferenceWhenIndicesRepeat) {
         expect_all_same(all, all, dtype == f32 ? 3e-5 : 1e-13);
       }
     }
+}
+
+// Groups of 9, 2 and no rows.
+TEST(Plans, TheGradientOfGatheredMatricesThatExceedTheCache) {
+  const Var a = fed(Tensor::from(std::vector<std::int64_t>{3, 3, 0, 3, 3, 3, 3, 0, 3, 3, 3}, {11}));
+  const Var w = fed(Tensor::zeros({40, 331, 333})), x = fed(noise({11, 333}, 1)), v = fed(noise({11, 331}, 2));
+  const Var gradient = lop(einsum("kij,kj->ki", {w[a], x}), {w}, v)[0];
+  EXPECT_EQ(Planned({gradient}).count("grouped_matmul"), 1);
+  expect_all_same({gradient}, {gradient}, 3e-5);
 }
 
 TEST(Plans, ARecurrentNetKeepsOnlyTheRecurrenceInItsLoops) {

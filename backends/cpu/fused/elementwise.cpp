@@ -93,9 +93,10 @@ KernelMaker epilogue_maker(const Body& body, std::size_t factors, const PlannedN
 
   // A worker's scratch starts with the epilogue's table of arrays.
   const auto table_bytes = round_up(std::ssize(strides) * std::int64_t{sizeof(std::byte*)}, buffer_alignment);
+  const std::int64_t cost = point_cost_of(routine.instance()->routine);
   return [=, others = strides.size() - 1](Sizes sizes) {
     Executable sized = routine.at(sizes);
-    GemmEpilogue finish{{}, table_bytes + sized.scratch_bytes()};
+    GemmEpilogue finish{{}, table_bytes + sized.scratch_bytes(), cost};
     finish.run = [=, code = std::move(sized), extents = extents_at(shape, sizes)](
                      const Launch& launch, const GemmBlock& block, std::byte* scratch) {
       auto** arrays = reinterpret_cast<std::byte**>(scratch);

@@ -23,8 +23,10 @@ Kernel grid_kernel(Executable executable, Extents extents, std::int64_t point_co
   const std::int64_t size =
       std::min(tuning::routines::block_elements, round_up(ceil_div(tuning::elements_per_task, point_cost), unit));
   const std::int64_t block_columns = std::min(columns, size);
-  const std::int64_t block_rows =
-      std::min(rows, columns * unit < size ? size / columns / unit * unit : size / block_columns);
+  const std::int64_t most_rows = columns * unit < size ? size / columns / unit * unit : size / block_columns;
+  // A small grid is halved, as the products before and after it are, so each half stays with one thread.
+  const bool is_halved = rows <= 2 * most_rows && rows * columns * point_cost >= 2 * elements_per_team_task;
+  const std::int64_t block_rows = is_halved ? ceil_div(rows, 2) : std::min(rows, most_rows);
   const std::int64_t down = ceil_div(rows, block_rows), across = ceil_div(columns, block_columns);
   const std::int64_t blocks = count_of(extents) / (rows * columns) * down * across;
   Kernel kernel{.run = {}, .worker_scratch_bytes = executable.scratch_bytes(), .code = executable.instance()};
@@ -45,9 +47,13 @@ Kernel grid_kernel(Executable executable, Extents extents, std::int64_t point_co
 
 }  // namespace
 
+std::int64_t point_cost_of(const ir::Routine& routine) {
+  return 1 + ir::cost_of(routine) / tuning::routines::instructions_per_cost;
+}
+
 KernelMaker grid_maker(ir::Instance instance, Execution execution) {
   const Shape grid = instance.grid();
-  const std::int64_t point_cost = 1 + ir::cost_of(instance.routine) / tuning::routines::instructions_per_cost;
+  const std::int64_t point_cost = point_cost_of(instance.routine);
   return [=, code = Executable(std::move(instance), execution)](Sizes sizes) {
     return grid_kernel(code.at(sizes), extents_at(grid, sizes), point_cost);
   };

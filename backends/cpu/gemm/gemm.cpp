@@ -85,8 +85,9 @@ struct Grid {
 
 // Makes a region as quick as it can be. Its cost is its area, plus the rows and columns that it must fetch; a tile one
 // vector wide is hardly quicker than one of two.
-Grid choose_grid(std::int64_t m, std::int64_t n, std::int64_t vector_width, std::int64_t regions) {
+Grid choose_grid(std::int64_t m, std::int64_t n, std::int64_t vector_width, std::int64_t regions, bool b_is_small) {
   if (regions == 1) return {m, n, 1};
+  if (b_is_small && m >= tuning::gemm::least_own_rows * regions) return {ceil_div(m, regions), n, 1};
   const auto cut = [&](std::int64_t across) {
     return Grid{ceil_div(m, regions / across), round_up(ceil_div(n, across), vector_width), across};
   };
@@ -131,7 +132,11 @@ class Gemm {
                        vectors = ceil_div(product_.n, vector_width) + 1;
     const double work =
         tuning::gemm::start_cost + double(rows * vectors) * double(product_.k + tuning::gemm::depth_for_storing_c);
-    useful_workers_ = convert<std::int64_t>(double(matrices_) * work / elements_per_task);
+    const double total = double(matrices_) * (work + double(product_.m * product_.n) * double(epilogue_.cost));
+    useful_workers_ = convert<std::int64_t>(total / elements_per_task);
+    is_small_ = useful_workers_ < 2 && product_.m >= 2 * tuning::gemm::least_own_rows &&
+                total >= 2 * double(elements_per_team_task);
+    if (is_small_) useful_workers_ = 2;
   }
 
   Kernel kernel() && {
@@ -144,11 +149,13 @@ class Gemm {
     const std::int64_t workers = std::clamp<std::int64_t>(useful_workers_, 1, launch.workers.count);
     const std::int64_t items = matrices_ * slicing_.count;
     const std::int64_t regions = count_regions(workers, items);
-    const Grid grid = choose_grid(product_.m, product_.n, vector_width_, regions);
+    const Grid grid = choose_grid(product_.m, product_.n, vector_width_, regions,
+                                  bytes_of<T>(product_.k * product_.n) <= tuning::gemm::shared_b_bytes);
     const std::int64_t tasks = items * regions;
     const std::int64_t shares =
         workers == 1 ? 1 : std::min(tasks, std::max(workers, useful_workers_ / tuning::gemm::work_per_share));
-    parallel_for(launch.workers, shares, [&](std::int64_t share, std::byte* scratch) {
+    const auto for_shares = is_small_ ? parallel_for_small : parallel_for;
+    for_shares(launch.workers, shares, [&](std::int64_t share, std::byte* scratch) {
       const std::int64_t last = divide(tasks * (share + 1), shares).first;
       for (std::int64_t task = divide(tasks * share, shares).first; task < last; ++task) {
         const auto [item, cell] = divide(task, regions);
@@ -244,6 +251,7 @@ class Gemm {
   Method method_;
   GemmEpilogue epilogue_;
   std::int64_t method_bytes_, useful_workers_;
+  bool is_small_;  // Worth two workers only if they stand ready.
 };
 
 template <class T>

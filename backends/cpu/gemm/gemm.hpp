@@ -31,6 +31,7 @@ struct GemmBlock {
 struct GemmEpilogue {
   std::function<void(const Launch&, const GemmBlock&, std::byte* worker_scratch)> run = {};
   std::int64_t worker_scratch_bytes = 0;
+  std::int64_t cost = 0;  // For each element, in the units of elements_per_task.
 };
 
 // Operands: A, B, C, then any that the epilogue needs.

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/gemm/gemm.hpp"
 #include "backends/cpu/gemm/gemm_tiles.hpp"
+#include "backends/cpu/gemm/gemm_tuning.hpp"
 #include "core/function_ref.hpp"
 
 namespace tenon::cpu {
@@ -45,7 +46,9 @@ class TiledProduct {
     const std::int64_t b_span = k * std::abs(b.row);
     const bool b_is_compact = std::abs(b.row) <= tiles.panel || bytes_of<T>(b_span) <= tuning::gemm::compact_b_bytes;
     const bool b_fits_l2 = b_span <= tiles.block_elements;
-    const bool b_is_rarely_reread = m <= (b_fits_l2 ? tuning::gemm::few_rows_cached : tuning::gemm::few_rows);
+    const bool has_wide_vectors = bytes_of<T>(tiles.vector_width) == cache_line_bytes;
+    const std::int64_t few_rows = has_wide_vectors ? tuning::gemm::few_rows : tuning::gemm::few_rows_narrow_vectors;
+    const bool b_is_rarely_reread = m <= (b_fits_l2 ? tuning::gemm::few_rows_cached : few_rows);
     b_in_place_ = b.column == 1 && (b_is_compact || b_is_rarely_reread);
     // Then memory sets the pace, and the prefetcher can follow only a few rows at once.
     const bool b_streams = b_in_place_ && !b_fits_l2 && !b_is_compact && n > 2 * tiles.panel;
@@ -61,9 +64,11 @@ class TiledProduct {
     // of a large A arrive from memory sooner if they are read whole.
     const bool a_is_scattered = bytes_of<T>(depth_step_ * std::abs(a.column)) > tuning::gemm::far_a_bytes;
     const bool a_exceeds_l2 = m * k > 2 * tiles.block_elements;
-    pack_a_ = m > 1 && std::abs(a.column) > 1 && (a_is_scattered || a_exceeds_l2);
+    const bool a_collides =
+        n >= tuning::gemm::least_rereads * tiles.panel && collides_in_l1(bytes_of<T>(a.column), depth_step_);
+    pack_a_ = m > 1 && std::abs(a.column) > 1 && (a_is_scattered || a_exceeds_l2 || a_collides);
     if (pack_a_) row_step_ = std::min(m, std::max(row_step_, tuning::gemm::least_packed_row_units * tiles.row_unit));
-    packed_a_column_ = round_up(row_step_, tiles.vector_width);
+    packed_a_column_ = spread_stride<T>(row_step_);
     offsets_ = std::vector<std::int64_t>(static_cast<std::size_t>(2 * row_step_ + depth_step_));
     write_multiples(offsets_.data(), row_step_, pack_a_ ? 1 : a.row);
     write_multiples(offsets_.data() + row_step_, row_step_, c.row);

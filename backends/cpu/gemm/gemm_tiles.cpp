@@ -11,6 +11,8 @@
 #include <bit>
 #include <utility>
 
+#include "backends/cpu/gemm/gemm_tuning.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/gemm/gemm_tiles.cpp"
 #include <hwy/foreach_target.h>
@@ -37,6 +39,7 @@ constexpr std::int64_t vector_width = hn::MaxLanes(Tag<T>{});
 constexpr bool has_32_registers = HWY_ARCH_ARM_A64 || HWY_MAX_BYTES == 64;
 constexpr int panel_vectors = has_32_registers ? 4 : 2;
 constexpr int tile_rows(int vectors) { return vectors == panel_vectors ? 6 : 8; }
+constexpr int least_sums = 8;  // Two multiply-adds start in each cycle, and each takes four.
 
 constexpr std::int64_t block_bytes = HWY_MAX_BYTES == 64 ? tuning::gemm::block_bytes_avx512 : tuning::gemm::block_bytes;
 
@@ -45,21 +48,45 @@ HWY_INLINE void put(Vector<T> value, T* to, bool accumulate) {
   hn::StoreU(accumulate ? hn::Add(value, hn::LoadU(Tag<T>{}, to)) : value, Tag<T>{}, to);
 }
 
+// With 16 registers none is spare, and GCC would move sums between them, and then to the stack.
+template <class T>
+HWY_INLINE void add_product(Vector<T> left, Vector<T> right, Vector<T>& sum) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (std::same_as<T, float>) {
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
+  } else {
+    asm("vfmadd231pd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
+  }
+#else
+  sum = hn::MulAdd(left, right, sum);
+#endif
+}
+
 // One step in depth: the outer product of a column of A and a row of B.
 template <class T, int Rows, int Vectors>
-HWY_INLINE void add_outer_product(const T* const (&a)[Rows], std::int64_t offset, const T* b,
+HWY_INLINE void add_outer_product(const T* const (&a)[Rows], std::int64_t offset, const T* b, std::int64_t b_panel,
                                   Vector<T> (&sums)[Rows][Vectors]) {
   const Tag<T> d;
   Vector<T> right[Vectors];
-  TENON_UNROLLED for (int j = 0; j < Vectors; ++j) right[j] = hn::LoadU(d, b + j * vector_width<T>);
+  TENON_UNROLLED for (int j = 0; j < Vectors; ++j) {
+    right[j] = hn::LoadU(d, b + j / panel_vectors * b_panel + j % panel_vectors * vector_width<T>);
+  }
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
     const Vector<T> left = hn::Set(d, a[i][offset]);
-    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) {
+      // One row uses each vector of B once, so that need not have a register.
+      if constexpr (Rows == 1) {
+        sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+      } else {
+        add_product<T>(left, right[j], sums[i][j]);
+      }
+    }
   }
 }
 
+// Inlined, it would keep its sums on the stack.
 template <class T, int Rows, int Vectors>
-void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t column, const T* b) {
+HWY_NOINLINE void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t column, const T* b) {
   const T* a[Rows];
   Vector<T> sums[Rows][Vectors];
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
@@ -68,20 +95,30 @@ void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t
     TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::Zero(Tag<T>{});
   }
 
-  const std::int64_t b_row = product.b.row, *offset = product.a.columns, *const end = offset + product.depth;
+  const std::int64_t b_row = product.b.row, b_panel = product.b.panel;
+  const std::int64_t *offset = product.a.columns, *const end = offset + product.depth;
   constexpr bool does_most_work = Rows == tile_rows(Vectors) || (Rows == 4 && Vectors == panel_vectors);
   if constexpr (does_most_work) {  // Only these are worth unrolling.
     for (const std::int64_t* const last = offset + (product.depth & -4); offset != last; offset += 4) {
-      TENON_UNROLLED for (int p = 0; p < 4; ++p, b += b_row) add_outer_product(a, offset[p], b, sums);
+      TENON_UNROLLED for (int p = 0; p < 4; ++p, b += b_row) add_outer_product(a, offset[p], b, b_panel, sums);
     }
   }
-  _Pragma("GCC unroll 1") for (; offset != end; ++offset, b += b_row) add_outer_product(a, *offset, b, sums);
+  _Pragma("GCC unroll 1") for (; offset != end; ++offset, b += b_row) add_outer_product(a, *offset, b, b_panel, sums);
 
   const std::int64_t* const c_rows = product.c.rows + row;
   T* const c = product.c.data + column;
   constexpr int last = Vectors - 1;
   const std::int64_t last_count = product.columns - column - last * vector_width<T>;
   const bool accumulate = product.accumulate;
+  if (does_most_work && last_count >= vector_width<T>) {  // The usual case has no branch for each row.
+    const auto put_all = [&](bool adds) HWY_ATTR __attribute__((always_inline)) {
+      TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+        T* const to = c + c_rows[i];
+        TENON_UNROLLED for (int j = 0; j < Vectors; ++j) put(sums[i][j], to + j * vector_width<T>, adds);
+      }
+    };
+    return accumulate ? put_all(true) : put_all(false);
+  }
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
     T* const to = c + c_rows[i];
     TENON_UNROLLED for (int j = 0; j < last; ++j) put(sums[i][j], to + j * vector_width<T>, accumulate);
@@ -105,11 +142,23 @@ constexpr std::array<Tile<T>, sizeof...(Entry)> tile_table(std::integer_sequence
 
 template <class T>
 HWY_INLINE void prefetch_tile(IndexedRows<T> c, std::int64_t row, std::int64_t rows, std::int64_t column) {
-  constexpr std::int64_t cache_line = 64 / bytes_of<T>(1);
+  constexpr std::int64_t cache_line = cache_line_bytes / bytes_of<T>(1);
   for (std::int64_t i = row; i < row + rows; ++i) {
     for (std::int64_t j = 0; j < panel_vectors * vector_width<T>; j += cache_line)
       hwy::Prefetch(c.data + c.rows[i] + column + j);
   }
+}
+
+// A tile of one or two rows would wait on its own sums, so it spans several panels. Returns the vectors that are done.
+template <int Rows, class T>
+HWY_INLINE std::int64_t multiply_wide(const TileProduct<T>& product, std::int64_t vectors) {
+  constexpr int width = std::max(least_sums / Rows, panel_vectors);
+  std::int64_t vector = 0;
+  for (; vector + width <= vectors; vector += width) {
+    multiply_tile<T, Rows, width>(product, 0, vector * vector_width<T>,
+                                  product.b.data + vector / panel_vectors * product.b.panel);
+  }
+  return vector;
 }
 
 template <class T>
@@ -117,12 +166,15 @@ void multiply(const TileProduct<T>& product) {
   static constexpr auto tiles = tile_table<T>(std::make_integer_sequence<int, tile_rows(1) * panel_vectors>{});
   const std::int64_t vectors = ceil_div(product.columns, vector_width<T>);
   const std::int64_t height = tile_rows(static_cast<int>(std::min<std::int64_t>(vectors, panel_vectors)));
+  std::int64_t first_vector = 0;
+  if (product.rows == 1) first_vector = multiply_wide<1>(product, vectors);
+  if (product.rows == 2) first_vector = multiply_wide<2>(product, vectors);
   for (std::int64_t row = 0, rows = 0; row < product.rows; row += rows) {
     // A tile of one or two rows would wait on its own sums, so the last two share.
     const std::int64_t left = product.rows - row;
     rows = left > height && left <= height + 2 ? (left + 1) / 2 : std::min(height, left);
     const Tile<T>* const by_width = tiles.data() + (rows - 1) * panel_vectors;
-    for (std::int64_t vector = 0; vector < vectors; vector += panel_vectors) {
+    for (std::int64_t vector = first_vector; vector < vectors; vector += panel_vectors) {
       if (product.prefetch_c) {
         const std::int64_t ahead = vector + tuning::gemm::prefetched_tiles * panel_vectors;
         if (ahead < vectors) {
@@ -136,6 +188,52 @@ void multiply(const TileProduct<T>& product) {
                                                                             panel);
     }
   }
+}
+
+template <class T, int Vectors>
+HWY_INLINE void stream_vectors(const StreamedProduct<T>& product, std::int64_t row, std::int64_t column) {
+  const Tag<T> d;
+  const T* const a = product.a.data + product.a.rows[row];
+  Vector<T> sums[Vectors];
+  TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[j] = hn::Zero(d);
+  for (std::int64_t p = 0; p < product.depth; ++p) {
+    const Vector<T> left = hn::Set(d, a[product.a.columns[p]]);
+    const T* const b = product.b.data + product.b.rows[p] + column;
+    TENON_UNROLLED for (int j = 0; j < Vectors; ++j) {
+      sums[j] = hn::MulAdd(left, hn::LoadU(d, b + j * vector_width<T>), sums[j]);
+    }
+  }
+  T* const c = &product.c(row, column);
+  TENON_UNROLLED for (int j = 0; j < Vectors; ++j) hn::Stream(sums[j], d, c + j * vector_width<T>);
+}
+
+template <class T>
+void store_columns(const StreamedProduct<T>& product, std::int64_t row, std::int64_t first, std::int64_t last) {
+  const Tag<T> d;
+  const T* const a = product.a.data + product.a.rows[row];
+  for (std::int64_t column = first; column < last; column += vector_width<T>) {
+    const std::int64_t count = std::min(vector_width<T>, last - column);
+    Vector<T> sum = hn::Zero(d);
+    for (std::int64_t p = 0; p < product.depth; ++p) {
+      const Vector<T> right = partial_vector::load(d, product.b.data + product.b.rows[p] + column, count);
+      sum = hn::MulAdd(hn::Set(d, a[product.a.columns[p]]), right, sum);
+    }
+    partial_vector::store(d, sum, &product.c(row, column), count);
+  }
+}
+
+// The ends of a row are stored as usual, since part of a cache line would be written to memory by itself.
+template <class T>
+void stream(const StreamedProduct<T>& product) {
+  constexpr std::int64_t step = least_sums * vector_width<T>;
+  for (std::int64_t row = 0; row < product.rows; ++row) {
+    const auto bytes_to_line = -reinterpret_cast<std::uintptr_t>(&product.c(row, 0)) % cache_line_bytes;
+    std::int64_t column = std::min(static_cast<std::int64_t>(bytes_to_line / sizeof(T)), product.columns);
+    store_columns(product, row, 0, column);
+    for (; column + step <= product.columns; column += step) stream_vectors<T, least_sums>(product, row, column);
+    store_columns(product, row, column, product.columns);
+  }
+  hwy::FlushStream();
 }
 
 // A row is summed in the same order whatever `Rows` is.
@@ -293,6 +391,7 @@ GemmTiles<T> tiles_of() {
           .vector_width = vector_width<T>,
           .panel = panel_vectors * vector_width<T>,
           .multiply = multiply<T>,
+          .stream = stream<T>,
           .dots = dots<T>,
           .copy = transfer<T, false>,
           .add = transfer<T, true>};

@@ -53,6 +53,16 @@ struct TileProduct {
   bool prefetch_c = false;  // Worth its cost only when C is not in cache.
 };
 
+// C = A B, for a sum so short and a C so large that writing it sets the pace. The stores bypass the cache, so they do
+// not first read what they overwrite. Each element is summed as in a TileProduct.
+template <class T>
+struct StreamedProduct {
+  std::int64_t rows, columns, depth;
+  IndexedMatrix<T> a;
+  IndexedRows<const T> b;
+  Matrix<T> c;  // Its rows are contiguous.
+};
+
 // Dot products are quickest in multiples of this, since that many share each load of x.
 inline constexpr int dots_at_once = 4;
 
@@ -78,6 +88,7 @@ struct GemmTiles {
   std::int64_t vector_width, panel;           // In elements. A panel is as wide as a full tile.
 
   void (*multiply)(const TileProduct<T>&);
+  void (*stream)(const StreamedProduct<T>&);
   void (*dots)(const DotProducts<T>&);
   void (*copy)(const Matrix<const T>& from, const Matrix<T>& to, std::int64_t rows, std::int64_t columns);
   // May rewrite the elements between those of `to`, unchanged.

@@ -7,13 +7,14 @@
 #include <numeric>
 
 #include "backends/cpu/gemm/gemm_tiles.hpp"
+#include "backends/cpu/gemm/gemm_tuning.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/parallel.hpp"
 
 namespace tenon::cpu {
 namespace {
 
-using tuning::grouped::block_columns;
+using tuning::grouped::band_rows;
 using tuning::grouped::packed_depth;
 
 // The rows of x and y, sorted by group, as offsets. Those of group g are [starts[g], starts[g + 1]).
@@ -32,12 +33,16 @@ class Grouped {
         n_(request.shape(1)[2]),
         groups_(request.extent(request.node.op->as<GroupedMatMul>()->groups)),
         w_strides_(request.strides[1]),
+        scatters_(request.node.op->as<GroupedMatMul>()->scatters),
+        streams_(scatters_ && bytes_of<T>(groups_ * k_ * n_) >= tuning::grouped::streamed_bytes),
+        block_columns_(even_step(n_, widest_block(), tiles_.panel)),
         counting_(multiples(k_, 1)),
-        w_rows_(multiples(k_, n_)) {}
+        w_rows_(multiples(scatters_ ? std::min(k_, band_rows) : 0, n_)),
+        packed_x_rows_(multiples(scatters_ ? std::min(rows_ * m_, packed_depth) : 0, packed_x_row)) {}
 
   std::int64_t scratch_bytes() const { return (2 * groups_ + 2 + 2 * rows_ * m_) * size_of(i64); }
   std::int64_t worker_scratch_bytes() const {
-    return bytes_of<T>(tiles_.packed_size(packed_depth, std::min(n_, block_columns)));
+    return bytes_of<T>(panel_elements() + std::ssize(packed_x_rows_) * packed_x_row);
   }
 
   void forward(const Launch& launch) const {
@@ -51,32 +56,66 @@ class Grouped {
     });
   }
 
+  // W[g] = x' y, over the rows of group g.
   void scatter(const Launch& launch) const {
     const Sorted sorted = sort(launch);
     each_block(launch, groups_, [&](std::int64_t group, std::int64_t column, std::int64_t columns, T* packed) {
-      const std::int64_t first = sorted.starts[group], last = sorted.starts[group + 1],
-                         width = tiles_.panel_width(columns);
+      const std::int64_t first = sorted.starts[group], last = sorted.starts[group + 1];
       T* w = launch.operand<T>(3) + group * k_ * n_ + column;
+      const auto x_from = [&](std::int64_t start) {
+        return IndexedMatrix<T>{launch.operand<T>(0), counting_.data(), sorted.x_rows + start};
+      };
+      const T* y = launch.operand<T>(1) + column;
+      if (streams_ && last - first <= tuning::grouped::most_streamed_depth)
+        return tiles_.stream({k_, columns, last - first, x_from(first), {y, sorted.y_rows + first}, {w, n_}});
+
       for (std::int64_t row = 0; first == last && row < k_; ++row) std::fill_n(w + row * n_, columns, T{});
-      for (std::int64_t start = first; start < last; start += packed_depth) {
-        const std::int64_t depth = std::min(packed_depth, last - start);
-        for (std::int64_t i = 0; i < depth; ++i)
-          for (std::int64_t j = 0; j < columns; j += tiles_.panel)
-            std::copy_n(launch.operand<T>(1) + sorted.y_rows[start + i] + column + j,
-                        std::min(tiles_.panel, columns - j), packed + j * depth + i * width);
-        tiles_.multiply({k_,
-                         columns,
-                         depth,
-                         {launch.operand<T>(0), counting_.data(), sorted.x_rows + start},
-                         tiles_.packed(packed, depth, columns),
-                         {w, w_rows_.data()},
-                         start > first,
-                         true});
+      const std::int64_t step = even_step(last - first, packed_depth);
+      for (std::int64_t start = first; start < last; start += step) {
+        const std::int64_t depth = std::min(step, last - start);
+        const Panels<T> panels = pack_rows(y, sorted.y_rows + start, depth, columns, packed);
+        write_in_bands({k_, columns, depth, x_from(start), panels, {w, w_rows_.data()}, start > first, true},
+                       packed + panel_elements());
       }
     });
   }
 
  private:
+  static constexpr std::int64_t packed_x_row = spread_stride<T>(band_rows);
+
+  // Few groups are cut into narrower blocks, so that the workers' shares come out even.
+  std::int64_t widest_block() const {
+    if (rows_ * m_ <= groups_ * tuning::grouped::most_unpacked_rows) return tuning::grouped::streamed_block;
+    const std::int64_t across = ceil_div(tuning::grouped::least_blocks, std::max<std::int64_t>(groups_, 1));
+    return std::clamp(ceil_div(n_, across), tuning::grouped::narrowest_block, tuning::grouped::block_columns);
+  }
+
+  std::int64_t panel_elements() const { return tiles_.packed_size(packed_depth, block_columns_); }
+
+  Panels<T> pack_rows(const T* y, const std::int64_t* rows, std::int64_t depth, std::int64_t columns, T* packed) const {
+    // Seen as a matrix with a row for each panel, one row of y is a plain copy.
+    const std::int64_t width = tiles_.panel_width(columns), whole = columns / width, rest = columns % width;
+    for (std::int64_t i = 0; i < depth; ++i) {
+      tiles_.copy({y + rows[i], width}, {packed + i * width, depth * width}, whole, width);
+      std::copy_n(y + rows[i] + whole * width, rest, packed + (whole * depth + i) * width);
+    }
+    return tiles_.packed(packed, depth, columns);
+  }
+
+  void write_in_bands(const TileProduct<T>& product, T* packed_x) const {
+    const bool packs = collides_in_l1(bytes_of<T>(k_), product.depth);
+    TileProduct<T> band = product;
+    for (std::int64_t row = 0; row < k_; row += band.rows) {
+      band.rows = std::min(band_rows, k_ - row);
+      band.a.data = product.a.data + row;
+      band.c.data = product.c.data + row * n_;
+      for (std::int64_t i = 0; packs && i < product.depth; ++i)
+        std::copy_n(band.a.data + product.a.columns[i], band.rows, packed_x + i * packed_x_row);
+      if (packs) band.a = {packed_x, counting_.data(), packed_x_rows_.data()};
+      tiles_.multiply(band);
+    }
+  }
+
   // A counting sort, which keeps each group's rows in order.
   Sorted sort(const Launch& launch) const {
     auto* memory = reinterpret_cast<std::int64_t*>(launch.scratch);
@@ -100,14 +139,14 @@ class Grouped {
   }
 
   void each_block(const Launch& launch, std::int64_t groups, const auto& work) const {
-    const std::int64_t across = ceil_div(n_, block_columns);
+    const std::int64_t across = ceil_div(n_, block_columns_);
     const std::int64_t mean_rows = rows_ * m_ / std::max<std::int64_t>(groups, 1);
-    const std::int64_t cost = k_ * std::min(n_, block_columns) * (1 + mean_rows / tuning::grouped::rows_per_reading);
+    const std::int64_t cost = k_ * block_columns_ * (1 + mean_rows / tuning::grouped::rows_per_reading);
     parallel_ranges(launch.workers, groups * across, cost,
                     [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
                       for (std::int64_t i = first; i < last; ++i) {
-                        const std::int64_t column = i % across * block_columns;
-                        work(i / across, column, std::min(block_columns, n_ - column), reinterpret_cast<T*>(scratch));
+                        const std::int64_t column = i % across * block_columns_;
+                        work(i / across, column, std::min(block_columns_, n_ - column), reinterpret_cast<T*>(scratch));
                       }
                     });
   }
@@ -124,13 +163,13 @@ class Grouped {
     }
     // Tiles read whole vectors, so the ragged end of the rows is always packed.
     const std::int64_t direct = is_few && w.column == 1 ? columns - columns % tiles_.vector_width : 0;
-    const std::int64_t band = direct > 0 ? tuning::gemm::streamed_rows : packed_depth;
+    const std::int64_t band = direct > 0 ? tuning::gemm::streamed_rows : even_step(k_, packed_depth);
     for (std::int64_t start = 0; start < k_; start += band) {
       const std::int64_t depth = std::min(band, k_ - start);
       const auto multiply_part = [&](std::int64_t first, std::int64_t count, const Panels<T>& panels) {
-        if (count > 0)
-          tiles_.multiply(
-              {rows, count, depth, {x.data, x.rows, x.columns + start}, panels, {y.data + first, y.rows}, start > 0});
+        if (count == 0) return;
+        tiles_.multiply(
+            {rows, count, depth, {x.data, x.rows, x.columns + start}, panels, {y.data + first, y.rows}, start > 0});
       };
       multiply_part(0, direct, {&w(start, 0), w.row, tiles_.panel});
       multiply_part(direct, columns - direct, tiles_.pack(w.from(start, direct), depth, columns - direct, packed));
@@ -139,7 +178,10 @@ class Grouped {
 
   GemmTiles<T> tiles_ = gemm_tiles<T>();
   std::int64_t rows_, m_, k_, n_, groups_;
-  Extents w_strides_, counting_, w_rows_;
+  Extents w_strides_;
+  bool scatters_, streams_;
+  std::int64_t block_columns_;
+  Extents counting_, w_rows_, packed_x_rows_;
 };
 
 }  // namespace
