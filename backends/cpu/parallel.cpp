@@ -91,6 +91,7 @@ struct Caller {
   int team_asked = 0, team_size = 0;                   // OpenMP may give fewer threads than were asked for.
   std::uint64_t team_saving = 0, foreign_kernels = 0;  // Running totals.
 };
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it is made as the program is compiled.
 constinit thread_local Caller this_caller;
 
 void in_new_region(int threads, Team::Job job) {
