@@ -206,7 +206,7 @@ TEST(Plans, CrossEntropyAndItsGradientReadTheLogitsInOneKernel) {
                           -mean(take_along_axis(log_softmax(logits), expand_dims(classes, 1), 1))}) {
     const Vars both{loss, grad(loss, logits)};
     const Planned planned(both);
-    EXPECT_EQ(planned.count("fused_rows"), 1) << planned.text();
+    EXPECT_EQ(planned.count("fused_rows") + planned.count("fused_blocks"), 1) << planned.text();
     EXPECT_LT(planned.bytes(), 300 * 1000 * 8 / 8) << planned.text();
     expect_close(planned.run()[1], values_of(both, {.optimize = Optimize::none})[1], 1e-14);
   }

@@ -43,6 +43,7 @@ std::vector<Example> examples() {
   const Var recurrent = over_rows([&](const Var& h, const Var& item) { return tanh(dot(h, square_x) + item); }, row, y);
   const Var many = fed(::labels({2000}, 3, 31)), points = noisy({1024, 2}, 32);
   const Var apart = expand_dims(points, 1) - points[Slice{0, 30}], scores = matmul(points, transpose(points));
+  const Var causal = where(expand_dims(arange(1024), 1) >= arange(1024), scores, -HUGE_VAL);
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
   return {
@@ -189,7 +190,7 @@ std::vector<Example> examples() {
       {"fuse-gather", add_at(y, {many}, 2 * y[2 - many]), {}, add_at(y, {many}, sin(y[2 - many]))},
       {"split-components", sum(square(apart), 2), {}, cumsum(square(apart), 2)},
       {"fuse-blocks", mean(square(scores)), {}, mean(square(y))},
-      {"skip-masked", matmul(tril(scores), points), {}, matmul(tril(scores) + 1, points)},
+      {"skip-masked", matmul(softmax(causal), points), {}, matmul(softmax(causal) + 1, points)},
       {"fuse-lanes", twisted(noisy({40, 2}, 20)), {}, twisted(noisy({4, 2}, 21))},
       {"fuse-rows", y / sum(abs(y), 1, keepdims), {}, y / sum(abs(y))},
       {"fuse-elementwise", exp(sin(y)), exp(sin(y)), exp(cumsum(sin(y), 0))},

@@ -79,8 +79,10 @@ Numbers numbers_of(const Var& output) { return value_of(output).to_vector<double
 
 Tensors reference_values_of(const Vars& outputs) {
   const Feed feed = feed_for(outputs);
-  return evaluate(bind_extents({feed.inputs, with_defaults_widened(outputs)}, bindings_of(feed.inputs)),
-                  feed.arguments);
+  const auto bindings = bindings_of(feed.inputs);
+  // A fused body may have names of its own, which stay.
+  const auto bound = [&](const Dim& dim) { return with_meanings(dim, {bindings.begin(), bindings.end()}); };
+  return evaluate(with_extents(Body{feed.inputs, with_defaults_widened(outputs)}, bound), feed.arguments);
 }
 
 void expect_close(const Tensor& actual, const Tensor& expected, double tolerance, Location where) {

@@ -32,10 +32,13 @@ bool reads_from_memory(const Node& member) {
   return element_count(part_of(shape, static_cast<std::size_t>(reduced.front()))) > tuning::short_axis;
 }
 
-// Row fusion does the same with less bookkeeping.
-bool is_only_rows(const Work& work) {
+// Row fusion does the same with less bookkeeping, unless it would keep a value that a later region computes again.
+bool is_only_rows(const Work& work, Regions& regions) {
   std::set<std::pair<AxisList, double>> kinds;
   for (const NodePtr& member : work.members) {
+    if (regions.facts[*member].latest > work.index && regions.is_blown_up(output_of(member)) &&
+        !member->op->traits().view)
+      return false;
     if (member->op->traits().elementwise || member->op->is<Broadcast>()) continue;
     if (member->op->reduced_axes().empty() || work.axes.is_total(*member)) return false;
     kinds.emplace(member->op->reduced_axes(), element_count(member->operands[0].shape()));
@@ -95,7 +98,7 @@ std::optional<std::string_view> objection_to(const Work& work, Regions& regions,
   if (saved == 0) return "no large value would stay in cache";
   if (saves_memory) return std::nullopt;
   if (work.axes.blocks() < tuning::least_shared_blocks) return "there would be too few blocks for threads to share";
-  if (is_only_rows(work)) return "row fusion can do as much";
+  if (is_only_rows(work, regions)) return "row fusion can do as much";
   if (work.axes.block_elements() > tuning::largest_block) return "no cache would hold a block";
   if (spent >= saved) return "each block would go through the factors or totals again, which costs more than it saves";
   return std::nullopt;
