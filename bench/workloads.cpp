@@ -1,5 +1,5 @@
 // The benchmark workloads in Tenon, written as a user would write them. peers.py is the same work.
-// usage: workloads [--profile] [WORKLOAD | MODEL:SIZE,SIZE... ...]
+// usage: workloads [--profile | --plan] [WORKLOAD | MODEL:SIZE,SIZE... ...]
 //
 // The workloads here have fixed sizes, and are the default. The models of models.cpp and more_models.cpp take theirs
 // from the command line, as in attention:2,4,1024,64.
@@ -153,14 +153,13 @@ Recipe recipe_for(std::string_view row) {
 
 double seconds() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
-void measure(const std::string& name, Recipe recipe) {
-  for (Tensor& argument : recipe.arguments) argument = argument.to(Device::preferred());
+void measure(const std::string& name, const Recipe& recipe) {
+  Tensors arguments = recipe.arguments;
+  for (Tensor& argument : arguments) argument = argument.to(Device::preferred());
   Tensors results;
   double start = seconds();
-  Function function = recipe.build(inputs_like(recipe.arguments));
-  const auto call = [&] {
-    recipe.series ? recipe.series->run(function, results) : function.run(recipe.arguments, results);
-  };
+  Function function = recipe.build(inputs_like(arguments));
+  const auto call = [&] { recipe.series ? recipe.series->run(function, results) : function.run(arguments, results); };
   call();
   const double first = seconds() - start;
 
@@ -193,18 +192,24 @@ void show_profile(const std::string& name, const Recipe& recipe) {
   std::cout << name << '\n' << profile(recipe.build(inputs_like(recipe.arguments)), recipe.arguments, 100) << '\n';
 }
 
+void show_plan(const std::string& name, const Recipe& recipe) {
+  std::cout << name << '\n' << recipe.build(inputs_like(recipe.arguments)).text(recipe.arguments) << '\n';
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   std::vector<std::string> names(argv + 1, argv + argc);
-  const bool profiles = std::erase(names, "--profile") > 0;
+  void (*report)(const std::string&, const Recipe&) = measure;
+  if (std::erase(names, "--profile") > 0) report = show_profile;
+  if (std::erase(names, "--plan") > 0) report = show_plan;
   if (names.empty())
     for (const Workload& workload : workloads) names.emplace_back(workload.name);
 
   int status = 0;
   for (const std::string& name : names) {
     try {
-      profiles ? show_profile(name, recipe_for(name)) : measure(name, recipe_for(name));
+      report(name, recipe_for(name));
     } catch (const std::exception& error) {
       std::fprintf(stderr, "%s: %s\n", name.c_str(), error.what());
       status = 1;

@@ -53,7 +53,7 @@ std::vector<CatalogEntry> primitive_catalog() {
   add(CheckSteps{0});
 
   // Only passes make these.
-  add(Fused{}, FusedRows{}, FusedLanes{}, FusedBlocks{}, FusedScatter{});
+  add(Fused{}, FusedSums{}, FusedRows{}, FusedLanes{}, FusedBlocks{}, FusedScatter{});
   add(GroupedMatMul{false, 0}, Transfer{false}, Transfer{true});
 
   add(Attention{}, LayerNormalisation{}, BatchNormalisation{});

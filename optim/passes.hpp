@@ -32,6 +32,8 @@ const Rewrites& measuring_rules();
 // The steps of fusion, in order.
 Vars fuse_gathers(const Vars& outputs, const RewriteContext& context);
 const Rewrites& gather_fusion_rules();
+Vars align_shapes(const Vars& outputs, const RewriteContext& context);
+const Rewrites& aligning_rules();
 Vars split_components(const Vars& outputs, const RewriteContext& context);
 const Rewrites& splitting_rules();
 Vars fuse_blocks(const Vars& outputs, const RewriteContext& context);
@@ -44,6 +46,8 @@ Vars fuse_rows(const Vars& outputs, const RewriteContext& context);
 const Rewrites& row_fusion_rules();
 Vars fuse_elementwise(const Vars& outputs, const RewriteContext& context);
 const Rewrites& elementwise_fusion_rules();
+Vars fuse_sums(const Vars& outputs, const RewriteContext& context);
+const Rewrites& sum_fusion_rules();
 
 // Whether `for_any_size` made it.
 bool needs_no_sizes(const Rule& rule);

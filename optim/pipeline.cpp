@@ -33,8 +33,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 // One pass, since the bodies that its steps make must not be entered by the next.
 Vars fuse(const Vars& outputs, const RewriteContext& context) {
   Vars fused = outputs;
-  for (const auto step :
-       {fuse_gathers, split_components, fuse_blocks, accumulate_products, fuse_lanes, fuse_rows, fuse_elementwise})
+  for (const auto step : {fuse_gathers, split_components, align_shapes, fuse_blocks, accumulate_products, fuse_lanes,
+                          fuse_rows, fuse_elementwise, fuse_sums})
     fused = step(fused, context);
   return fused;
 }
@@ -124,8 +124,9 @@ std::vector<Pipeline::Stage> Pipeline::sized_stages(bool for_bodies, bool simpli
       {"fold-views", all_of({&view_rules(), &view_sinking_rules()})},
       {"measure", all_of({&measuring_rules()}), choose_by_measuring},
       {.name = "fuse",
-       .rules = all_of({&gather_fusion_rules(), &splitting_rules(), &block_fusion_rules(), &accumulating_rules(),
-                        &lane_fusion_rules(), &row_fusion_rules(), &elementwise_fusion_rules()}),
+       .rules = all_of({&gather_fusion_rules(), &splitting_rules(), &aligning_rules(), &block_fusion_rules(),
+                        &accumulating_rules(), &lane_fusion_rules(), &row_fusion_rules(), &elementwise_fusion_rules(),
+                        &sum_fusion_rules()}),
        .whole_graph = fuse,
        .is_final = true},
   };
@@ -162,7 +163,7 @@ Pipeline::Pipeline(const CompileOptions& options, const Transforms& transforms, 
     if (pass.name.empty() || !pass.rewrite) fail<GraphError>("a pass needs a name and a function");
   if (level_ == Optimize::none) disabled_.insert("merge");
   // A GPU has no kernels for what these make.
-  if (options.device != Device::cpu()) disabled_.insert({"fuse-gather", "fuse-blocks"});
+  if (options.device != Device::cpu()) disabled_.insert({"fuse-gather", "fuse-blocks", "fuse-sums"});
   for (const std::string& name : options.disable)
     require_known(name, joined(pass_names(), rule_names()), "pass or rule");
 }

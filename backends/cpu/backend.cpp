@@ -61,9 +61,10 @@ Kernel reduction_kernel(const Reduce& op, const KernelRequest& request) {
                      : host_kernel(request);
 }
 
-Kernel dense_copy_kernel(const KernelRequest& request) {
-  return copy_kernel(request.shape(0), dense_strides(request.shape(0)), request.strides[0],
-                     request.node.types[0].dtype);
+KernelMaker copy_maker(const PlannedNode& planned, Execution) {
+  return [type = planned.node->types[0], to = planned.strides_of_output(0), from = planned.strides[0]](Sizes sizes) {
+    return copy_kernel(extents_at(type.shape, sizes), extents_at(to, sizes), extents_at(from, sizes), type.dtype);
+  };
 }
 
 Kernel check_steps_kernel(const CheckSteps& op, const KernelRequest& request) {
@@ -81,16 +82,27 @@ Kernel check_steps_kernel(const CheckSteps& op, const KernelRequest& request) {
   }};
 }
 
-// A question about one operand of a node.
+// A question about one operand of a node, or about one output.
 using OperandTest = bool (*)(const Op& op, std::size_t operand);
 constexpr OperandTest none = [](const Op&, std::size_t) { return false; };
 constexpr OperandTest all = [](const Op&, std::size_t) { return true; };
+
+// Sums are cleared first, so none may have the shape of the operands, and with it their memory.
+bool sums_may_overwrite(const Op& op, std::size_t) {
+  const FusedSums& fused = *op.as<FusedSums>();
+  return at(fused.shape(), fused.axis) != fused.width;
+}
+
+bool is_before_sums(const Op& op, std::size_t output) {
+  const FusedSums& fused = *op.as<FusedSums>();
+  return std::cmp_less(output, std::ssize(fused.body.results) - fused.sums);
+}
 
 // All that the back end knows of one kind of op.
 struct Entry {
   bool (*matches)(const Op&);
   std::function<KernelMaker(const PlannedNode&, Execution)> prepare;
-  OperandTest takes_strides = none, may_overwrite = none;
+  OperandTest takes_strides = none, may_overwrite = none, writes_strides = none;
 };
 
 KernelMaker for_each_size(const PlannedNode& planned, std::function<Kernel(const KernelRequest&)> make) {
@@ -100,7 +112,8 @@ KernelMaker for_each_size(const PlannedNode& planned, std::function<Kernel(const
 // `make` either gives a maker for a planned node, or else a kernel for a request, with the op before it if it needs
 // that.
 template <class T, class Make>
-Entry entry(Make make, OperandTest takes_strides = none, OperandTest may_overwrite = none) {
+Entry entry(Make make, OperandTest takes_strides = none, OperandTest may_overwrite = none,
+            OperandTest writes_strides = none) {
   const auto prepare = [make](const PlannedNode& planned, Execution execution) {
     if constexpr (std::invocable<Make, const T&, const KernelRequest&>) {
       return for_each_size(planned, std::bind_front(make, *planned.node->op->as<T>()));
@@ -110,15 +123,18 @@ Entry entry(Make make, OperandTest takes_strides = none, OperandTest may_overwri
       return make(planned, execution);
     }
   };
-  return {[](const Op& op) { return op.is<T>(); }, prepare, takes_strides, may_overwrite};
+  return {[](const Op& op) { return op.is<T>(); }, prepare, takes_strides, may_overwrite, writes_strides};
 }
 
 std::vector<Entry> tuned_kernels() {
   using Request = const KernelRequest&;
   return {
-      {[](const Op& op) { return op.traits().elementwise; }, fused_maker, all, all},
-      entry<Fused>(fused_maker, fused_takes_strides,
-                   [](const Op& op, std::size_t i) { return std::cmp_greater_equal(i, op.as<Fused>()->factors); }),
+      {[](const Op& op) { return op.traits().elementwise; }, fused_maker, all, all, all},
+      entry<Fused>(
+          fused_maker, fused_takes_strides,
+          [](const Op& op, std::size_t i) { return std::cmp_greater_equal(i, op.as<Fused>()->factors); },
+          [](const Op& op, std::size_t) { return op.as<Fused>()->factors == 0; }),
+      entry<FusedSums>(fused_sums_maker, all, sums_may_overwrite, is_before_sums),
       entry<MatMul>(fused_maker, all),
       entry<FusedRows>(fused_rows_maker, all),
       entry<FusedBlocks>(fused_blocks_maker, all),
@@ -126,7 +142,7 @@ std::vector<Entry> tuned_kernels() {
       entry<GroupedMatMul>(grouped_kernel,
                            [](const Op& op, std::size_t i) { return i == 1 && !op.as<GroupedMatMul>()->scatters; }),
 
-      entry<Copy>(dense_copy_kernel, all),
+      entry<Copy>(copy_maker, all, none, all),
       entry<Embed>(embed_kernel, all),
       entry<Concatenate>(concatenate_kernel, all),
       entry<Iota>(iota_kernel),
@@ -183,6 +199,9 @@ class CpuBackend final : public Backend {
   }
   bool takes_strides(const Node& node, std::size_t operand) const override {
     return entry_for(node).takes_strides(*node.op, operand);
+  }
+  bool writes_strides(const Node& node, std::size_t output) const override {
+    return entry_for(node).writes_strides(*node.op, output);
   }
   bool may_overwrite(const Node& node, std::size_t operand) const override {
     return entry_for(node).may_overwrite(*node.op, operand);

@@ -19,6 +19,7 @@ const Backend& backend(Execution execution);
 // An elementwise op, a matmul, or a Fused node.
 KernelMaker fused_maker(const PlannedNode& planned, Execution execution);
 bool fused_takes_strides(const Op& fused, std::size_t operand);
+KernelMaker fused_sums_maker(const PlannedNode& planned, Execution execution);
 KernelMaker fused_rows_maker(const PlannedNode& planned, Execution execution);
 KernelMaker fused_blocks_maker(const PlannedNode& planned, Execution execution);
 KernelMaker fused_lanes_maker(const PlannedNode& planned, Execution execution);

@@ -2,6 +2,7 @@
 
 #include "core/strides.hpp"
 #include "graph/evaluator.hpp"
+#include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
 #include "ops/unrolling.hpp"
@@ -46,6 +47,37 @@ Meanings meanings_in_block(const Shape& block, const Dim& window_length) {
 
 void Fused::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
   evaluator.evaluate_into(y, body, x);
+}
+
+Types FusedSums::infer(const Vars&) const {
+  Types types = types_of(body.results);
+  for (Type& sum : std::span(types).last(static_cast<std::size_t>(sums))) at(sum.shape, axis) = width;
+  return types;
+}
+
+void FusedSums::reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const {
+  evaluator.evaluate_into(y, spelled_out(), x);
+}
+
+void FusedSums::check(const Form& form) const {
+  form.takes(body);
+  form.require(sums >= 1 && std::cmp_less_equal(sums, body.results.size()), "a result for each sum");
+  form.require(axis >= 0 && axis < std::ssize(shape()) && shape().size() < max_rank - 1 && width >= 1,
+               "an axis and a width");
+  for (const Var& sum : std::span(body.results).last(static_cast<std::size_t>(sums)))
+    form.require(is_float(sum.dtype()) && sum.shape() == shape(), "sums of floats, all of one shape");
+}
+
+Body FusedSums::spelled_out() const {
+  const Dim folds = floor_quotient(at(shape(), axis) + (width - 1), width);
+  Shape split = with_item(shape(), axis, width);
+  split.insert(split.begin() + axis, folds);
+  const Embed padding{Region::whole(shape()), with_item(shape(), axis, folds * width)};
+  Body plain = body;
+  for (Var& sum : std::span(plain.results).last(static_cast<std::size_t>(sums)))
+    sum =
+        reshaped(reduced(Combine::sum, reshaped(emit(padding, {sum}), split), {axis}), with_item(shape(), axis, width));
+  return plain;
 }
 
 Body FusedRows::body_for(const Shape& block) const { return with_own_meanings(body, meanings_of<FusedRows>(block)); }
@@ -159,6 +191,7 @@ Vars unfused(const Vars& outputs, const Vars& from, const Vars& to) {
     if (node->op->is<FusedScatter>()) return Vars{FusedScatter::spelled_out(operands)};
     const auto in_place = [&](const Body& body) { return unfused(body.results, body.parameters, operands); };
     if (const auto* fused = node->op->as<Fused>()) return in_place(fused->body);
+    if (const auto* fused = node->op->as<FusedSums>()) return in_place(fused->spelled_out());
     if (const auto* fused = node->op->as<FusedRows>()) return in_place(fused->body_for_all_rows());
     if (const auto* fused = node->op->as<FusedLanes>()) return in_place(fused->body_for_all_lanes());
     if (const auto* fused = node->op->as<FusedBlocks>()) return in_place(fused->as_one_block());

@@ -21,6 +21,24 @@ struct Fused {
   bool unroll(Unrolling& given) const;
 };
 
+// Elementwise work whose last `sums` results are added up as they are made, and so never stored. Each is folded along
+// `axis` to `width` positions: position i is added to position i % width. A reduction finishes the sum.
+struct FusedSums {
+  static constexpr bool differentiated = false;
+  Body body = {};
+  int sums = 0, axis = 0, width = 1;
+
+  static std::string_view name() { return "fused_sums"; }
+  Fields fields() { return {{"body", &body}, {"sums", &sums}, {"axis", &axis}, {"width", &width}}; }
+  Types infer(const Vars&) const;
+  void reference(const Tensors& x, const Tensors& y, Evaluator& evaluator) const;
+  void check(const Form& form) const;
+  double flops(const Node&) const { return flops_in(spelled_out()); }
+
+  const Shape& shape() const { return body.results[0].shape(); }
+  Body spelled_out() const;
+};
+
 // Reductions along some axes, and the elementwise work around them. The other axes have names in the body, so it can
 // run on one block of rows at a time, and its intermediate values stay in cache.
 struct FusedRows {

@@ -1,7 +1,7 @@
 // The kernel IR: what one kernel does to single elements. Machine code, the interpreter and the CUDA printer read it.
 //
-// A routine runs its body once at each point of a grid, in any order. Each value is one number, and is set once.
-// Here is  y = relu(x + bias)  for a matrix x:
+// A routine runs its body once at each point of a grid. One call takes the points on the last two axes in any order,
+// and any other axes in turn. Each value is one number, and is set once. Here is  y = relu(x + bias)  for a matrix x:
 //
 //     routine(a0: f32, a1: f32, a2: f32; v0, v1, v2) for v3 < v0, v4 < v1 {
 //       v5: f32 = a0[v3 * v2 + v4]

@@ -1,4 +1,4 @@
-// From nodes to the kernel IR. The arrays of each routine are the node's operands, then its results, which are dense.
+// From nodes to the kernel IR. The arrays of each routine are the node's operands, then its results.
 // Sizes become parameters, so one routine serves their whole class.
 #pragma once
 

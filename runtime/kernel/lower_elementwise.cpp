@@ -54,7 +54,9 @@ Instance lower_elementwise(const Body& body, const Shape& grid, const std::vecto
 Instance lower_elementwise(const PlannedNode& planned) {
   const Node& node = *planned.node;
   const Shape& shape = node.types[0].shape;
-  const MergedAxes axes(shape, joined(planned.strides, std::vector(node.types.size(), View::dense(shape).strides)), 2);
+  std::vector<Shape> strides = planned.strides;
+  for (std::size_t i = 0; i < node.types.size(); ++i) strides.push_back(planned.strides_of_output(i));
+  const MergedAxes axes(shape, strides, 2);
   if (const Fused* fused = node.op->as<Fused>())
     return lower_elementwise(fused->body, axes.extents, axes.strides, planned.overwrites);
   Vars parameters;

@@ -8,13 +8,18 @@
 
 namespace tenon {
 
+Shape PlannedNode::strides_of_output(std::size_t output) const {
+  return output_strides.empty() ? View::dense(node->types[output].shape).strides : output_strides[output];
+}
+
 bool has_only_numbers(const PlannedNode& planned) {
   const Node& node = *planned.node;
   const auto is_fixed = [](const Var& x) {
     return is_known(x.shape()) && (made_by<Full>(x) == nullptr || is_number(x));
   };
-  return std::ranges::all_of(planned.strides, [](const Shape& strides) { return is_known(strides); }) &&
-         std::ranges::all_of(node.operands, is_fixed) &&
+  const auto are_numbers = [](const Shape& strides) { return is_known(strides); };
+  return std::ranges::all_of(planned.strides, are_numbers) &&
+         std::ranges::all_of(planned.output_strides, are_numbers) && std::ranges::all_of(node.operands, is_fixed) &&
          std::ranges::all_of(node.types, [](const Type& type) { return is_known(type.shape); }) &&
          !uses_sizes(*node.op);
 }

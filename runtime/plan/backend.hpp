@@ -9,7 +9,7 @@
 
 namespace tenon {
 
-// A node as it is planned for a class of sizes. Its outputs are dense.
+// A node as it is planned for a class of sizes. Its outputs are dense, unless the back end `writes_strides`.
 struct PlannedNode {
   NodePtr node;
   std::vector<Shape> strides;                          // Of each operand.
@@ -20,7 +20,9 @@ struct PlannedNode {
   // Of a loop: see unreached_rows.hpp. A launch ends with a count for each of the `uncleared` operands.
   std::vector<bool> leaves_rows = {};
   std::vector<std::size_t> uncleared = {};
+  std::vector<Shape> output_strides = {};  // May be empty if all are dense.
 
+  Shape strides_of_output(std::size_t output) const;
   bool leaves_rows_of(std::size_t output) const { return !leaves_rows.empty() && leaves_rows[output]; }
 };
 
@@ -58,6 +60,8 @@ class Backend {
   virtual const Backend& interpreting() const { return *this; }
   // If not, the planner makes the operand dense.
   virtual bool takes_strides(const Node& node, std::size_t operand) const = 0;
+  // Whether the kernel can write this output at any strides. If any can, a copy must.
+  virtual bool writes_strides(const Node&, std::size_t /*output*/) const { return false; }
   // Whether an output may take this operand's memory, if both are dense and alike. Such a kernel cannot fail.
   virtual bool may_overwrite(const Node& node, std::size_t operand) const = 0;
   virtual KernelMaker maker_for(const PlannedNode& planned) const = 0;

@@ -206,6 +206,8 @@ class Planner {
     const bool writes_state_early = std::ranges::count(to_undo, true) > 0;
     PlannedNode work = planned(node, std::move(overwrites), schedule_.commits[*node] || writes_state_early);
     if (writes_state_early && !backend_.is_gpu()) work.journaled = std::move(to_undo);
+    if (layout_.has_gaps)
+      for (const Var& output : outputs) work.output_strides.push_back(layout_.placements[output].view.strides);
     unreached.mark(work);
     add_kernel(work, places_of(touched));
 
@@ -296,11 +298,9 @@ void require_room_for_outputs(const Blueprint::Work& work, Sizes sizes) {
   }
 }
 
-std::shared_ptr<const Blueprint> plan_body(const Body& body, const std::vector<Shape>& parameter_strides,
-                                           const Backend& backend, const Updated& updated,
-                                           const std::vector<std::size_t>& on_host) {
-  return std::make_shared<const Blueprint>(
-      Planner(lay_out(body, parameter_strides, backend, on_host), backend, updated).plan());
+std::shared_ptr<const Blueprint> plan_body(const Body& body, const std::vector<Shape>& strides, const Backend& backend,
+                                           const Updated& updated, const std::vector<std::size_t>& on_host) {
+  return std::make_shared<const Blueprint>(Planner(lay_out(body, strides, backend, on_host), backend, updated).plan());
 }
 
 }  // namespace tenon

@@ -53,10 +53,9 @@ struct Updated {
   std::vector<std::size_t> journaled = {};
 };
 
-// For `on_host`, see `lay_out`.
-std::shared_ptr<const Blueprint> plan_body(const Body& body, const std::vector<Shape>& parameter_strides,
-                                           const Backend& backend, const Updated& updated = {},
-                                           const std::vector<std::size_t>& on_host = {});
+// For `strides` and `on_host`, see `lay_out`.
+std::shared_ptr<const Blueprint> plan_body(const Body& body, const std::vector<Shape>& strides, const Backend& backend,
+                                           const Updated& updated = {}, const std::vector<std::size_t>& on_host = {});
 
 // A LimitError, at the node's site, if one of its outputs alone is over the memory limit.
 void require_room_for_outputs(const Blueprint::Work& work, Sizes sizes);

@@ -16,6 +16,12 @@ class Arranger {
         if (operand) will_be_written_[under_views(node->operands[*operand])] = layout.has_writes = true;
   }
 
+  // The value will be written at these strides as it is made, if its kernel can do that.
+  void prefer_strides(const Var& value, const Shape& strides) {
+    preferred_strides_[value] = strides;
+    layout_.has_gaps = true;
+  }
+
   Vars arranged(const NodePtr& node, Vars x) {
     if (node->op->is<Input>()) return outputs_of(node);
     if (node->op->traits().view) return {kept_apart(*node, viewed(node, std::move(x)))};
@@ -29,6 +35,10 @@ class Arranger {
         if (operand) layout_.is_written[layout_.owner_of(x[*operand])] = true;
     Vars outputs = remake_if_changed(node, std::move(x));
     for (Var& output : outputs) output = own_buffer(output, on_gpu);
+    for (std::size_t i = 0; layout_.has_gaps && i < outputs.size(); ++i)
+      if (const Shape& strides = preferred_strides_[output_of(node, i)];
+          !strides.empty() && backend_.writes_strides(*node, i))
+        placements_[outputs[i]].view.strides = strides;
     return outputs;
   }
 
@@ -100,6 +110,7 @@ class Arranger {
   ValueMap<Placement>& placements_;
   const Backend& backend_;
   ValueMap<Var> copies_, twins_;
+  ValueMap<Shape> preferred_strides_;
   ValueMap<bool> will_be_written_;  // Among the values as they were before layout, views included.
 };
 
@@ -118,24 +129,31 @@ bool Layout::fills_owner(const Var& value) {
          product_of(value.shape()) == product_of(place.owner.shape());
 }
 
-Layout lay_out(const Body& body, const std::vector<Shape>& parameter_strides, const Backend& backend,
+Layout lay_out(const Body& body, const std::vector<Shape>& strides, const Backend& backend,
                const std::vector<std::size_t>& on_host) {
   Layout layout{{body.parameters, {}}, {}, {}};
   for (std::size_t i = 0; i < body.parameters.size(); ++i)
-    layout.placements[body.parameters[i]] = {body.parameters[i], View{0, parameter_strides[i]}, backend.is_gpu()};
+    layout.placements[body.parameters[i]] = {body.parameters[i], View{0, strides[i]}, backend.is_gpu()};
   for (const std::size_t i : on_host) layout.placements[body.parameters[i]].on_gpu = false;
 
   const SortedGraph graph(body.results);
   Arranger arranger(layout, backend, graph.order);
+  std::vector<std::optional<Shape>> gapped(body.results.size());  // The strides of each result that is not dense.
+  for (std::size_t i = 0; body.parameters.size() + i < strides.size(); ++i)
+    if (const Shape& own = strides[body.parameters.size() + i]; !View{0, own}.is_dense(body.results[i].shape()))
+      arranger.prefer_strides(body.results[i], gapped[i].emplace(own));
   layout.body.results =
       graph.rebuilt([&](const NodePtr& node, Vars x) { return arranger.arranged(node, std::move(x)); });
 
   ValueMap<bool> taken;
-  for (Var& result : layout.body.results) {
+  for (std::size_t i = 0; i < gapped.size(); ++i) {
+    Var& result = layout.body.results[i];
     result = arranger.moved(result, backend.is_gpu());
-    const Var& owner = layout.placements[result].owner;
-    if (!is_computed(*node_of(owner)) || !layout.fills_owner(result) || std::exchange(taken[owner], true))
-      result = arranger.fresh_copy(result);
+    const auto& [owner, view, on_gpu] = layout.placements[result];
+    const bool lies_right = gapped[i] ? owner.is(result) && gapped[i] == view.strides : layout.fills_owner(result);
+    if (is_computed(*node_of(owner)) && lies_right && !std::exchange(taken[owner], true)) continue;
+    result = arranger.fresh_copy(result);
+    if (const std::optional<Shape>& own = gapped[i]) layout.placements[result].view.strides = *own;
   }
   return layout;
 }

@@ -58,6 +58,8 @@ std::size_t Likeness::kind_of(const PlannedNode& planned) {
   spell(node, spelling);
   for (const std::optional<std::size_t>& operand : planned.overwrites)
     spelling.push_back(operand.value_or(node.operands.size()));
+  spelling.push_back(planned.output_strides.size());
+  for (const Shape& strides : planned.output_strides) spell(strides, spelling);
   for (std::size_t i = 0; i < node.operands.size(); ++i) {
     const Var& operand = node.operands[i];
     spell(type_of(operand), spelling);

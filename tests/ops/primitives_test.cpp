@@ -285,6 +285,11 @@ class Cases {
       const Vars factors = placeholders_for(x);
       return emit_all(Fused{{factors, {tanh(emit(MatMul{}, factors))}}, 2}, x);
     });
+    for (const int axis : {0, 1, 2})
+      add("fused_sums", float_dtypes(), {{{5, 7, 11}}}, [axis](const Vars& x) {
+        const Var terms = placeholder(type_of(x[0]));
+        return emit_all(FusedSums{{{terms}, {-terms, -terms, terms * terms}}, 2, axis, 1 + 2 * axis}, x);
+      });
     add("fused_rows", float_dtypes(), {{{3, 5}}}, [](const Vars& x) {
       const Var rows = placeholder(type_of(x[0]));
       return emit_all(FusedRows{{{rows}, {rows * sum(rows, 1, keepdims)}}, {3, 1}}, x);
@@ -360,7 +365,7 @@ TEST(Catalog, OnlyLeavesAndTheOptimisersOpsLackAnRopAndABatchingRule) {
   for (const CatalogEntry& entry : primitive_catalog())
     if (!entry.differentiated) without.emplace(entry.prototype->name());
   EXPECT_EQ(without, (std::set<std::string>{"input", "shared", "constant", "full", "iota", "copy", "matmul", "fused",
-                                            "fused_rows", "fused_lanes", "fused_blocks", "fused_scatter",
+                                            "fused_sums", "fused_rows", "fused_lanes", "fused_blocks", "fused_scatter",
                                             "grouped_matmul", "to_cpu", "to_gpu"}));
 }
 

@@ -209,6 +209,27 @@ TEST(Blocks, ALongSumKeepsItsDigits) {
   expect_values(sum(x * x) / 30'000'000, {0.09}, 1e-7);
 }
 
+TEST(Blocks, TermsAreAddedAsTheyAreMade) {
+  const Var x = input("x", f64, {5, "length", 3}), rows = input("rows", f64, {7, "length"});
+  for (const bool machine_code : {true, false})
+    for (const std::int64_t length : {640, 700, 1023, 20'001}) {
+      const Var scaled = sin(x) * x[0], peaks = exp(rows - amax(rows, 1, keepdims));
+      const Vars outputs{sum(scaled, 1), sum(square(scaled), 1), sum(peaks * rows, 1), peaks};
+      const Function fused = compile({x, rows}, outputs, {.machine_code = machine_code});
+      const Tensors data{noise({5, length, 3}, 1, 1, f64), noise({7, length}, 2, 1, f64)};
+      EXPECT_THAT(fused.text(data), ::testing::HasSubstr("fused_sums")) << length;
+      const Tensors found = fused(data), plain = compile({x, rows}, outputs, {.optimize = Optimize::none})(data);
+      for (std::size_t i = 0; i < found.size(); ++i) expect_close(found[i], plain[i], 1e-11);
+    }
+}
+
+TEST(Blocks, ResultsWithGapsAreWrittenByEveryKindOfKernel) {
+  const Var x = noisy({40, 9, 500}, 1), centred = sin(x - mean(x * x, 0, keepdims));
+  const Var weights = softmax(centred, 0), scaled = centred * sum(square(centred) * weights, 0, keepdims);
+  const Vars outputs{centred, centred, weights, scaled, scaled > 0, cumsum(scaled, 0)};
+  expect_as_unoptimised(Planned(outputs), outputs);
+}
+
 TEST(Blocks, RunInsideALoop) {
   const Var a = noisy({600, 20}, 1);
   const auto step = [](const Vars& c, const Vars&) { return Step{{c[0] + mean(sin(expand_dims(c[0], 1) - c[0]), 1)}}; };

@@ -212,6 +212,15 @@ TEST(Plans, CrossEntropyAndItsGradientReadTheLogitsInOneKernel) {
   }
 }
 
+TEST(Plans, ReshapesDoNotSplitElementwiseWork) {
+  const Var product = matmul(noisy({6 * 50, 8}, 1), noisy({8, 8}, 2)), scale = noisy({50, 8}, 3);
+  const auto scaled = [&](const Var& x) { return reshape(reshape(x, {6, 50, 8}) * scale, {-1, 8}); };
+  const Var y = scaled(sin(scaled(product)) * product) + product;
+  const Planned planned({y});
+  EXPECT_EQ(planned.count("fused"), 1) << planned.text();
+  expect_close(planned.run()[0], values_of({y}, {.optimize = Optimize::none})[0], 1e-14);
+}
+
 TEST(Plans, ASumOfProductsAccumulatesInItsOutput) {
   set_num_threads(1);
   const Var a = noisy({20, 20, 5}, 1), b = noisy({20, 5, 20}, 2);

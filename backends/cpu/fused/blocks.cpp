@@ -33,7 +33,7 @@ struct BlockArray {
   Shape strides;   // In the whole.
   Shape steps;     // In bytes, for one position along each cut axis, and last along the window.
   Dim slice_step;  // In bytes, for a total.
-  // It is written, but a block of it is not contiguous. So that is made in scratch, and copied.
+  // It is a total, and a block of it is not contiguous. So that is copied to scratch, and back.
   bool is_staged = false;
 };
 
@@ -54,8 +54,11 @@ struct BlocksPlan {
     for (const std::size_t i : in_order_of_externals(plain)) {
       const Shape whole = part_of(node->types[i].shape, i < plain ? 0 : 1);
       BlockArray& array = add_array(op.body.results[i], body.results[i], View::dense(whole).strides);
+      if (i < plain) {
+        strides.push_back(array.strides);
+        continue;
+      }
       array.is_staged = !View{0, array.strides}.is_dense(array.type.shape);
-      if (i < plain) continue;
       array.slice_step = product_of(whole) * size_of(array.type.dtype);
       updated.parameters.push_back(strides.size());
       strides.push_back(View::dense(array.type.shape).strides);
@@ -119,8 +122,7 @@ struct BlockProgram {
   struct Staged {
     std::size_t array;
     std::int64_t offset;
-    std::optional<StridedCopy> in;  // Of a total.
-    StridedCopy out;
+    StridedCopy in, out;
   };
 
   BlockProgram(const BlocksPlan& plan, Sizes sizes)
@@ -130,10 +132,8 @@ struct BlockProgram {
       const BlockArray& array = plan.arrays[i];
       if (!array.is_staged) continue;
       const Extents shape = extents_at(array.type.shape, sizes), strides = extents_at(array.strides, sizes);
-      staged.push_back(
-          {i, workspace, std::nullopt, StridedCopy(shape, strides, dense_strides(shape), array.type.dtype)});
-      if (i < plan.inputs + plan.totals)
-        staged.back().in.emplace(shape, dense_strides(shape), strides, array.type.dtype);
+      staged.push_back({i, workspace, StridedCopy(shape, dense_strides(shape), strides, array.type.dtype),
+                        StridedCopy(shape, strides, dense_strides(shape), array.type.dtype)});
       workspace += round_up(count_of(shape) * size_of(array.type.dtype), buffer_alignment);
     }
   }
@@ -265,7 +265,7 @@ class BlockRunner {
     auto** externals = reinterpret_cast<std::byte**>(scratch);
     for (std::size_t i = 0; i < plan_->arrays.size(); ++i) externals[i] = corner(launch, i, place);
     for (const auto& [array, offset, in, out] : block.staged) {
-      if (in) in->run(scratch + offset, externals[array]);
+      in.run(scratch + offset, externals[array]);
       externals[array] = scratch + offset;
     }
     block.program.run(externals, scratch + block.workspace, 1);

@@ -5,7 +5,7 @@
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/parallel.hpp"
 #include "backends/cpu/tuning.hpp"
-#include "core/strided_copy.hpp"
+#include "core/strides.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
 #include "ops/primitives/fused.hpp"
@@ -22,13 +22,6 @@ std::int64_t length_along_cut(std::int64_t slice, std::int64_t extent, bool is_l
   const std::int64_t least = is_last_axis ? FusedRows::least_adjacent_rows : 1;
   return std::min(extent, std::max(block_elements / slice / least, std::int64_t{1}) * least);
 }
-
-// The body, planned for blocks of one length along the cut.
-struct BlockPlan {
-  std::shared_ptr<const Blueprint> blueprint;
-  // The results whose blocks are not contiguous. Each is made in scratch, then copied.
-  std::vector<std::size_t> staged;
-};
 
 // What the kernel knows for a whole class of sizes.
 class RowsPlan {
@@ -48,7 +41,9 @@ class RowsPlan {
   }
 
   // Numbers make better kernels, where all calls have the same.
-  BlockPlan for_blocks_of(std::int64_t length) const { return for_any_length_ ? *for_any_length_ : for_length(length); }
+  std::shared_ptr<const Blueprint> for_blocks_of(std::int64_t length) const {
+    return for_any_length_ ? for_any_length_ : for_length(length);
+  }
 
   NodePtr node;
   Shape extents;
@@ -72,50 +67,22 @@ class RowsPlan {
     }
   }
 
-  BlockPlan for_length(const Dim& length) const {
+  std::shared_ptr<const Blueprint> for_length(const Dim& length) const {
     Shape block = extents;
     std::fill_n(block.begin(), cut, 1);
     block[cut] = length;
-    const Body body = node->op->as<FusedRows>()->body_for(block);
-    BlockPlan plan{plan_body(body, part_of(strides, 0, body.parameters.size()), backend_), {}};
-    for (std::size_t i = 0; i < body.results.size(); ++i)
-      if (!View{0, strides[body.parameters.size() + i]}.is_dense(body.results[i].shape())) plan.staged.push_back(i);
-    return plan;
+    return plan_body(node->op->as<FusedRows>()->body_for(block), strides, backend_);
   }
 
   const Backend& backend_;
-  std::optional<BlockPlan> for_any_length_;
-};
-
-struct BlockProgram {
-  struct Staged {
-    std::size_t operand;
-    std::int64_t offset;
-    StridedCopy copy;
-  };
-
-  BlockProgram(const RowsPlan& rows, const BlockPlan& plan, Sizes sizes)
-      : program(plan.blueprint, sizes),
-        workspace(round_up(std::ssize(rows.strides) * std::int64_t{sizeof(std::byte*)}, buffer_alignment)) {
-    const Body& body = plan.blueprint->body;
-    for (const std::size_t i : plan.staged) {
-      const std::size_t operand = body.parameters.size() + i;
-      const DType dtype = body.results[i].dtype();
-      const Extents shape = extents_at(body.results[i].shape(), sizes);
-      staged.push_back({operand, workspace,
-                        StridedCopy(shape, extents_at(rows.strides[operand], sizes), dense_strides(shape), dtype)});
-      workspace += round_up(count_of(shape) * size_of(dtype), buffer_alignment);
-    }
-  }
-
-  Program program;
-  std::vector<Staged> staged;
-  std::int64_t workspace;  // Its offset in scratch, which starts with the table of operands.
+  std::shared_ptr<const Blueprint> for_any_length_;
 };
 
 class RowRunner {
  public:
-  RowRunner(const RowsPlan& plan, Sizes sizes) : counts_(extents_at(plan.extents, sizes)) {
+  RowRunner(const RowsPlan& plan, Sizes sizes)
+      : counts_(extents_at(plan.extents, sizes)),
+        table_bytes_(round_up(std::ssize(plan.strides) * std::int64_t{sizeof(std::byte*)}, buffer_alignment)) {
     const std::int64_t extent = counts_[plan.cut], slice = extent_at(plan.slice, sizes);
     const std::int64_t length = length_along_cut(slice, extent, plan.cut + 1 == counts_.size());
     counts_.resize(plan.cut + 1);
@@ -135,19 +102,18 @@ class RowRunner {
     for (const std::int64_t rows : {length, extent % length})
       if (rows > 0) {
         if (!sizes.empty()) of_block[block_length_place] = rows;
-        programs_.emplace_back(plan, plan.for_blocks_of(rows), of_block);
+        programs_.emplace_back(plan.for_blocks_of(rows), of_block);
       }
   }
 
-  const Program& whole_block() const { return programs_.front().program; }
+  const Program& whole_block() const { return programs_.front(); }
 
   std::int64_t worker_scratch_bytes() const {
-    return std::max(programs_.front().workspace + programs_.front().program.bytes_for(1),
-                    programs_.back().workspace + programs_.back().program.bytes_for(1));
+    return table_bytes_ + std::max(programs_.front().bytes_for(1), programs_.back().bytes_for(1));
   }
 
   void run(const Launch& launch) const {
-    parallel_ranges(launch.workers, blocks_, block_cost_ * std::ssize(programs_[0].program.steps),
+    parallel_ranges(launch.workers, blocks_, block_cost_ * std::ssize(programs_[0].steps),
                     [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
                       for (std::int64_t block = first; block < last; ++block) run_block(launch, block, scratch);
                     });
@@ -158,25 +124,20 @@ class RowRunner {
     const std::size_t axes = counts_.size(), arrays = steps_.size() / axes;
     std::array<std::int64_t, max_rank> place;
     for (std::size_t axis = axes; axis-- > 0; block /= counts_[axis]) place[axis] = block % counts_[axis];
-    const auto corner = [&](std::size_t i) {
-      std::byte* first = launch.operands[i];
-      for (std::size_t axis = 0; axis < axes; ++axis) first += place[axis] * steps_[i * axes + axis];
-      return first;
-    };
-
-    const BlockProgram& plan = place[axes - 1] == counts_.back() - 1 ? programs_.back() : programs_.front();
-    auto** externals = reinterpret_cast<std::byte**>(scratch);
-    for (std::size_t i = 0; i < arrays; ++i) externals[i] = corner(i);
-    for (const BlockProgram::Staged& result : plan.staged) externals[result.operand] = scratch + result.offset;
-    plan.program.run(externals, scratch + plan.workspace, 1);
-    for (const BlockProgram::Staged& result : plan.staged)
-      result.copy.run(corner(result.operand), scratch + result.offset);
+    auto** corners = reinterpret_cast<std::byte**>(scratch);
+    for (std::size_t i = 0; i < arrays; ++i) {
+      corners[i] = launch.operands[i];
+      for (std::size_t axis = 0; axis < axes; ++axis) corners[i] += place[axis] * steps_[i * axes + axis];
+    }
+    const Program& program = place[axes - 1] == counts_.back() - 1 ? programs_.back() : programs_.front();
+    program.run(corners, scratch + table_bytes_, 1);
   }
 
-  Extents counts_;  // Of blocks, along each axis up to the cut.
-  Extents steps_;   // In bytes, from block to block along each of those, for one array after another.
+  Extents counts_;            // Of blocks, along each axis up to the cut.
+  Extents steps_;             // In bytes, from block to block along each of those, for one array after another.
+  std::int64_t table_bytes_;  // Scratch starts with the block's table of arrays.
   std::int64_t blocks_ = 1, block_cost_ = 1;
-  std::vector<BlockProgram> programs_;
+  std::vector<Program> programs_;
 };
 
 }  // namespace

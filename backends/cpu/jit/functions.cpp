@@ -38,7 +38,6 @@ Vector on_floats(Emitter& e, Fn fn, const Vector& a, const Vector& b) {
     case Fn::ceil: return rounded(upwards);
     case Fn::round: return rounded(as_usual);
     case Fn::sqrt: return e.op(square_root, {a});
-    case Fn::rsqrt: return e.op(float_divide, {number(1), e.op(square_root, {a})});
     default: return polynomial(e, fn, a, b);
   }
 }

@@ -14,6 +14,7 @@
 
 #include "backends/cpu/jit/access.hpp"
 #include "backends/cpu/jit/mixed_sizes.hpp"
+#include "backends/cpu/jit/tuning.hpp"
 
 namespace tenon::cpu::jit {
 namespace {
@@ -169,6 +170,7 @@ class Generator {
     if (e_.width > 1 && axis + 1 == routine_.grid.size()) {
       for (const ir::Instruction& instruction : routine_.body.instructions)
         if (instruction.has_address()) row_of(instruction.address);
+      load_for_whole_row();
       return run_row(index, left);
     }
     const asmjit::Label again = cc_.newLabel();
@@ -178,6 +180,16 @@ class Generator {
     cc_.inc(index);
     cc_.dec(left);
     cc_.jnz(again);
+  }
+
+  // What is the same all along a row stays in registers, where there are enough of them.
+  void load_for_whole_row() {
+    for (const ir::Instruction& instruction : routine_.body.instructions) {
+      if (!e_.is_avx512 || loaded_for_row_.size() == tuning::most_loaded_for_row) return;
+      if (instruction.opcode != Opcode::load || innermost_term(instruction.address) != nullptr) continue;
+      run(instruction);
+      loaded_for_row_.insert(&instruction);
+    }
   }
 
   void run_row(const x86::Gp& index, const x86::Gp& left) {
@@ -270,7 +282,8 @@ class Generator {
   // ---- Instructions ----
 
   void run(const ir::Region& region) {
-    for (const ir::Instruction& instruction : region.instructions) run(instruction);
+    for (const ir::Instruction& instruction : region.instructions)
+      if (!loaded_for_row_.contains(&instruction)) run(instruction);
   }
 
   void run(const ir::Instruction& instruction) {
@@ -381,6 +394,7 @@ class Generator {
   asmjit::Label end_;
   std::vector<Vector> vectors_;    // By value.
   std::vector<x86::Gp> counters_;  // By value.
+  std::set<const ir::Instruction*> loaded_for_row_;
   Present present_;
   int ahead_ = 0;  // How many points after the row's index the present vector starts.
 };

@@ -77,6 +77,10 @@ Emitted operator==(const Emitted& a, const Emitted& b) { return a.apply(Fn::equa
 Emitted Abs(const Emitted& x) { return x.apply(Fn::abs, x); }
 Emitted Neg(const Emitted& x) { return x.apply(Fn::negative, x); }
 Emitted Sqrt(const Emitted& x) { return x.apply(Fn::sqrt, x); }
+Emitted ApproximateReciprocalSqrt(const Emitted& x) {
+  const asmjit::InstId id = x.e->is_avx512 ? Inst::kIdVrsqrt14ps : Inst::kIdVrsqrtps;
+  return x.with(x.e->op({id, id}, {x.vector}));
+}
 Emitted Floor(const Emitted& x) { return x.apply(Fn::floor, x); }
 Emitted Min(const Emitted& a, const Emitted& b) { return a.op({Inst::kIdVminps, Inst::kIdVminpd}, b); }
 Emitted Max(const Emitted& a, const Emitted& b) { return a.op({Inst::kIdVmaxps, Inst::kIdVmaxpd}, b); }

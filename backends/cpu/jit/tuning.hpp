@@ -10,6 +10,9 @@ namespace tenon::cpu::jit::tuning {
 inline constexpr int most_interleaved = 4, most_interleaved_with_branches = 2;
 inline constexpr std::int64_t longest_step = 16 * std::int64_t{most_interleaved};
 
+// Of AVX-512's 32 registers, so many may hold what is the same all along a row.
+inline constexpr unsigned most_loaded_for_row = 6;
+
 // Long steps multiply the time that making the code takes, which only large grids repay.
 inline constexpr double least_points = 2048;
 inline constexpr std::int64_t most_repeated_cost = 512;

@@ -5,7 +5,7 @@
 #define TENON_UNARY_POLYNOMIALS(EACH) \
   EACH(exp) EACH(expm1) EACH(log) EACH(log1p) EACH(log2) EACH(sin) EACH(cos) EACH(tan) EACH(asin) EACH(acos) \
   EACH(atan) EACH(sinh) EACH(cosh) EACH(tanh) EACH(erf) EACH(erfc) EACH(lgamma) EACH(sigmoid) EACH(softplus) \
-  EACH(gelu) EACH(silu)
+  EACH(gelu) EACH(silu) EACH(rsqrt)
 
 #define TENON_BINARY_POLYNOMIALS(EACH) EACH(pow) EACH(logaddexp) EACH(atan2) EACH(polygamma) EACH(times_sigmoid)
 

@@ -1,4 +1,4 @@
-// pow, and the functions that add two exponentials.
+// pow, rsqrt, and the functions that add two exponentials.
 namespace vector_math {
 namespace detail {
 
@@ -64,6 +64,21 @@ TENON_VECTOR_INLINE hn::Vec<D> pow(D d, hn::Vec<D> x, hn::Vec<D> exponent) {
   const auto power = Or(magnitude, IfThenElseZero(is_odd, And(x, SignBit(d))));
   const auto is_complex = AndNot(is_whole, And(x < Zero(d), a < infinity));
   return IfThenElse(Or(y == Zero(d), x == one), one, IfThenElse(is_complex, NaN(d), power));
+}
+
+// A root and a division would each keep the divider busy. With the processor's estimate y, and e = 1 - x y^2,
+//
+//     1 / sqrt(x) = y / sqrt(1 - e) = y (1 + e/2 + 3 e^2/8 + ...)
+template <class D>
+TENON_VECTOR_INLINE hn::Vec<D> rsqrt(D d, hn::Vec<D> x) {
+  if constexpr (target::is_x86 && target::has_fma && sizeof(hn::TFromD<D>) == 4) {
+    const auto y = ApproximateReciprocalSqrt(x), one = constant(d, 1);
+    // At 0 and infinity e is NaN, which x86's minimum makes 1. The estimate is right there, and stays as it is.
+    const auto e = Min(NegMulAdd(x * y, y, one), one);
+    return MulAdd(y * e, MulAdd(e, constant(d, 0.375), constant(d, 0.5)), y);
+  } else {
+    return constant(d, 1) / Sqrt(x);
+  }
 }
 
 template <class D>
