@@ -132,7 +132,7 @@ TEST(Blocks, PairwiseDifferences) {
   for (const std::int64_t width : {3, 40}) {
     const std::int64_t points = width == 3 ? 1100 : 301;
     const Var a = noisy({points, width}, 1) / 4, b = noisy({points - 10, width}, 2) / 4;
-    expect_lean(sum(exp(-sum(square(expand_dims(a, 1) - b), 2)), 1), {a, b}, 8 << 20, false);
+    expect_lean(mean(exp(-sum(square(expand_dims(a, 1) - b), 2)), 1), {a, b}, 8 << 20, false);
   }
 }
 
