@@ -106,9 +106,15 @@ class PackedSums {
       for (std::int64_t i = first; i != end; i += step) advance_plainly(x + i, y + i, carry);
     } else if (packing_.width == vector_width) {
       for (std::int64_t i = first; i != end; i += step) advance(axis::WholeVector<Stored>(), x + i, y + i, carry);
-    } else {
+    } else if (first != end) {
+      // Each load comes a step early. Where x and y are aligned alike, it would seem to overlap the store before it.
       const axis::PartialVector<Stored> packed_rows(packing_.width);
-      for (std::int64_t i = first; i != end; i += step) advance(packed_rows, x + i, y + i, carry);
+      auto next = packed_rows.load(x + first);
+      for (std::int64_t i = first; i != end; i += step) {
+        const V values = widened(next);
+        if (i + step != end) next = packed_rows.load(x + i + step);
+        packed_rows.store(narrowed<T>(totals_of(values, carry)), y + i);
+      }
     }
     const std::int64_t last = reverse_ ? 0 : end;
     if (left_over > 0) advance(axis::PartialVector<Stored>(left_over), x + last, y + last, carry);
@@ -126,12 +132,17 @@ class PackedSums {
   static HWY_INLINE V number(std::int64_t value) { return Set(d, static_cast<double>(value)); }
   HWY_INLINE V shifted(std::size_t round, V v) const { return IfThenElseZero(has_source_[round], shifts_[round](v)); }
 
+  HWY_INLINE V totals_of(V sums, V& carry) const {
+    for (std::size_t round = 0; round + 1 < rounds; ++round)
+      if (packing_.rows > 1 << round) sums += shifted(round, sums);
+    const V totals = carry + (exclusive_ ? shifted(0, sums) : sums);
+    carry += from_last_row_(sums);
+    return totals;
+  }
+
   template <class Access>
   HWY_INLINE void advance(const Access& access, const T* x, T* y, V& carry) const {
-    V sums = widened(access.load(x));
-    for (std::size_t round = 0; round + 1 < rounds; ++round) sums += shifted(round, sums);
-    access.store(narrowed<T>(carry + (exclusive_ ? shifted(0, sums) : sums)), y);
-    carry += from_last_row_(sums);
+    access.store(narrowed<T>(totals_of(widened(access.load(x)), carry)), y);
   }
 
   // The usual case. On AVX2 a shuffle by a table costs several of these fixed ones.
