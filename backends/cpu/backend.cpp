@@ -87,7 +87,7 @@ using OperandTest = bool (*)(const Op& op, std::size_t operand);
 constexpr OperandTest none = [](const Op&, std::size_t) { return false; };
 constexpr OperandTest all = [](const Op&, std::size_t) { return true; };
 
-// Sums are cleared first, so none may have the shape of the operands, and with it their memory.
+// Sums are cleared first. Along an axis of just `width`, one has an operand's shape, and might be given its memory.
 bool sums_may_overwrite(const Op& op, std::size_t) {
   const FusedSums& fused = *op.as<FusedSums>();
   return at(fused.shape(), fused.axis) != fused.width;

@@ -35,7 +35,8 @@ bool refines(const Shape& fine, const Shape& coarse) {
 // Elementwise values that read one another, directly or through a reshape.
 struct Group {
   Shape finest;
-  int gain = 0;  // Passes over memory that aligning would save, less those that it would add.
+  int gain = 0;                     // Passes over memory that aligning would save, less those that it would add.
+  bool leaves_a_reduction = false;  // That might cost a whole kernel of rows, lanes or blocks.
 };
 
 class Groups {
@@ -67,14 +68,14 @@ class Groups {
     return place;
   }
 
-  // A value that moves is no longer the epilogue of its product, nor beside its reduction.
+  // A value that moves is no longer the epilogue of its product, nor in the shape of its reduction.
   void weigh(const Var& value, ValueMap<int>& users) {
     const auto ends_in_shape = [&](const Var& member) {
       return would_move(member) ? of(member).finest : member.shape();
     };
     for (const Var& operand : operands_of(value)) {
       const Var& source = before_reshape(operand);
-      if (!op_of(value).reduced_axes().empty() && would_move(operand)) --of(operand).gain;
+      if (!op_of(value).reduced_axes().empty() && would_move(operand)) of(operand).leaves_a_reduction = true;
       if (!is_elementwise(value)) continue;
       const bool takes_epilogue = op_of(operand).is<MatMul, Convolve>() && users[operand] == 1;
       if (would_move(value) && (takes_epilogue || !op_of(operand).reduced_axes().empty())) --of(value).gain;
@@ -109,8 +110,8 @@ Vars align_shapes(const Vars& outputs, const RewriteContext& context) {
   bool has_moved = false;
   const Vars aligned = graph.rebuilt([&](const NodePtr& node, Vars operands) {
     const Var value = output_of(node);
-    const Vars plain = remake_if_changed(node, operands);
-    if (!groups.would_move(value) || groups.of(value).gain <= 0) return plain;
+    Vars plain = remake_if_changed(node, operands);
+    if (!groups.would_move(value) || groups.of(value).gain <= 0 || groups.of(value).leaves_a_reduction) return plain;
     const Site site(node->origin);
     for (Var& operand : operands) operand = in_shape(operand, groups.of(value).finest);
     const Var made = reshaped(output_of(make_node(node->op, std::move(operands), Typing::strong)), value.shape());

@@ -21,7 +21,7 @@ namespace {
 // The elements of one fold, which repay the start of a row.
 constexpr std::int64_t least_run = 128;
 // Fewer folds save nothing, and more would round worse than a reduction does.
-constexpr std::int64_t least_folds = 4, most_folds = 64;
+constexpr std::int64_t least_folds = 4, most_folds = 32;
 
 struct Fold {
   int axis, width;
@@ -116,7 +116,7 @@ class Folder {
 std::optional<Meanings> meanings_inside(const Op& op, Meanings meanings) {
   if (const FusedRows* rows = op.as<FusedRows>()) {
     for (std::size_t axis = 0; axis < rows->extents.size(); ++axis)
-      meanings.insert_or_assign(FusedRows::name_of_axis(axis), with_meanings(rows->extents[axis], meanings));
+      meanings.emplace(FusedRows::name_of_axis(axis), with_meanings(rows->extents[axis], meanings));
     return meanings;
   }
   const FusedBlocks* blocks = op.as<FusedBlocks>();
@@ -131,7 +131,7 @@ Vars folded_inside_blocks(const Vars& outputs, const Meanings& meanings, const R
   const SortedGraph graph(outputs);
   if (!graph.uses<FusedRows>() && !graph.uses<FusedBlocks>()) return outputs;
   return graph.rebuilt([&](const NodePtr& node, Vars operands) {
-    const Vars plain = remake_if_changed(node, operands);
+    Vars plain = remake_if_changed(node, operands);
     const std::optional<Meanings> block = meanings_inside(*node->op, meanings);
     if (!block) return plain;
     const Body& body = *bodies_of(*node->op).front();

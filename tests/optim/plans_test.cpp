@@ -213,12 +213,17 @@ TEST(Plans, CrossEntropyAndItsGradientReadTheLogitsInOneKernel) {
 }
 
 TEST(Plans, ReshapesDoNotSplitElementwiseWork) {
-  const Var product = matmul(noisy({6 * 50, 8}, 1), noisy({8, 8}, 2)), scale = noisy({50, 8}, 3);
+  const Var product = matmul(noisy({300, 8}, 1), noisy({8, 8}, 2)), scale = noisy({50, 8}, 3);
   const auto scaled = [&](const Var& x) { return reshape(reshape(x, {6, 50, 8}) * scale, {-1, 8}); };
   const Var y = scaled(sin(scaled(product)) * product) + product;
   const Planned planned({y});
   EXPECT_EQ(planned.count("fused"), 1) << planned.text();
   expect_close(planned.run()[0], values_of({y}, {.optimize = Optimize::none})[0], 1e-14);
+}
+
+TEST(Plans, WorkStaysInTheShapeOfItsReduction) {
+  const Var x = noisy({1000, 7, 3}, 1), rows = sin(reshape(x * noisy({1000, 1, 1}, 2), {1000, 21}));
+  EXPECT_FALSE(Planned({reshape(rows - mean(rows, 1, keepdims), x.shape()) * x}).fires("align-shapes"));
 }
 
 TEST(Plans, ASumOfProductsAccumulatesInItsOutput) {

@@ -26,11 +26,12 @@ struct FoldedGrid {
     const std::size_t outputs = op.body.results.size(), plain = outputs - static_cast<std::size_t>(op.sums);
     std::vector<Shape> whole = planned.strides;
     for (std::size_t i = 0; i < planned.strides.size(); ++i) in_launch.push_back(i);
-    for (const std::size_t first : {plain, std::size_t{0}})
-      for (std::size_t i = first; i < outputs; ++i) {
-        whole.push_back(planned.strides_of_output(i));
-        in_launch.push_back(planned.strides.size() + i);
-      }
+    const auto add_output = [&](std::size_t i) {
+      whole.push_back(planned.strides_of_output(i));
+      in_launch.push_back(planned.strides.size() + i);
+    };
+    for (std::size_t sum = plain; sum < outputs; ++sum) add_output(sum);
+    for (std::size_t output = 0; output < outputs; ++output) add_output(output);
 
     const auto axis = static_cast<std::size_t>(op.axis);
     std::vector<Shape> before, after;
@@ -47,6 +48,7 @@ struct FoldedGrid {
       strides.push_back(joined(joined(outer.strides[i], {is_sum ? 0 : whole[i][axis] * op.width}), inner.strides[i]));
     }
     axis_of_folds = outer.extents.size();
+    // Merging pads with a leading 1. A width of 1 has no axis of its own, but then no fold is ever partial.
     axis_in_fold = axis_of_folds + (inner.extents[0] == 1 ? 2 : 1);
   }
 

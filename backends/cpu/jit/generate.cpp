@@ -170,7 +170,7 @@ class Generator {
     if (e_.width > 1 && axis + 1 == routine_.grid.size()) {
       for (const ir::Instruction& instruction : routine_.body.instructions)
         if (instruction.has_address()) row_of(instruction.address);
-      load_for_whole_row();
+      if (e_.is_avx512) load_for_whole_row();
       return run_row(index, left);
     }
     const asmjit::Label again = cc_.newLabel();
@@ -182,10 +182,10 @@ class Generator {
     cc_.jnz(again);
   }
 
-  // What is the same all along a row stays in registers, where there are enough of them.
+  // What is the same all along a row stays in registers. No store can change it, since the row's points have no order.
   void load_for_whole_row() {
     for (const ir::Instruction& instruction : routine_.body.instructions) {
-      if (!e_.is_avx512 || loaded_for_row_.size() == tuning::most_loaded_for_row) return;
+      if (loaded_for_row_.size() == tuning::most_loaded_for_row) return;
       if (instruction.opcode != Opcode::load || innermost_term(instruction.address) != nullptr) continue;
       run(instruction);
       loaded_for_row_.insert(&instruction);
