@@ -75,7 +75,8 @@ class Groups {
     };
     for (const Var& operand : operands_of(value)) {
       const Var& source = before_reshape(operand);
-      if (!op_of(value).reduced_axes().empty() && would_move(operand)) of(operand).leaves_a_reduction = true;
+      if (!op_of(value).reduced_axes().empty() && is_elementwise(source) && operand.shape() != of(source).finest)
+        of(source).leaves_a_reduction = true;
       if (!is_elementwise(value)) continue;
       const bool takes_epilogue = op_of(operand).is<MatMul, Convolve>() && users[operand] == 1;
       if (would_move(value) && (takes_epilogue || !op_of(operand).reduced_axes().empty())) --of(value).gain;
