@@ -162,6 +162,11 @@ bool surely_all(D, const Emitted&) {
 }
 
 template <class D>
+bool estimates_14_bits(D d) {
+  return d.e->is_avx512;
+}
+
+template <class D>
 bool can_scale(D d) {
   return d.e->is_avx512;
 }

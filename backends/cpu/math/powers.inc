@@ -75,6 +75,7 @@ TENON_VECTOR_INLINE hn::Vec<D> rsqrt(D d, hn::Vec<D> x) {
     const auto y = ApproximateReciprocalSqrt(x), one = constant(d, 1);
     // At 0 and infinity e is NaN, which x86's minimum makes 1. The estimate is right there, and stays as it is.
     const auto e = Min(NegMulAdd(x * y, y, one), one);
+    if (target::estimates_14_bits(d)) return MulAdd(y * constant(d, 0.5), e, y);
     return MulAdd(y * e, MulAdd(e, constant(d, 0.375), constant(d, 0.5)), y);
   } else {
     return constant(d, 1) / Sqrt(x);

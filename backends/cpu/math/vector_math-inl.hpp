@@ -55,6 +55,12 @@ HWY_INLINE bool surely_all(D d, hn::Mask<D> mask) {
   return HWY_LIKELY(AllTrue(d, mask));
 }
 
+// Whether ApproximateReciprocalSqrt does, and not just 12.
+template <class D>
+constexpr bool estimates_14_bits(D) {
+  return sizeof(hn::Vec<D>) == 64;
+}
+
 // Whether `scaled`, which gives y * 2^n, is one instruction. It is not to be called otherwise.
 template <class D>
 constexpr bool can_scale(D) {
