@@ -9,27 +9,15 @@
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
 #include "ops/primitives/fused.hpp"
-#include "runtime/plan/layout.hpp"
 #include "runtime/plan/program.hpp"
 
 namespace tenon::cpu {
 namespace {
 
-// A body that makes nothing of the full shape needs no cache for it, so its blocks can be longer.
-std::int64_t block_elements_for(const FusedRows& op) {
-  const Body whole = op.body_for_all_rows();
-  double full = 0;
-  for (const Var& parameter : whole.parameters) full = std::max(full, element_count(parameter.shape()));
-  const auto makes_full_value = [&](const NodePtr& node) {
-    return is_computed(*node) && element_count(node->types[0].shape) >= full;
-  };
-  return std::ranges::any_of(topological_order(whole.results), makes_full_value)
-             ? tuning::routines::row_block_elements
-             : 4 * tuning::routines::row_block_elements;
-}
+constexpr std::int64_t block_elements = tuning::routines::row_block_elements;
 
 // How many positions along the cut fill a block, if each has `slice` elements.
-std::int64_t length_along_cut(std::int64_t block_elements, std::int64_t slice, std::int64_t extent, bool is_last_axis) {
+std::int64_t length_along_cut(std::int64_t slice, std::int64_t extent, bool is_last_axis) {
   if (slice * extent <= block_elements) return extent;
   const std::int64_t least = is_last_axis ? FusedRows::least_adjacent_rows : 1;
   return std::min(extent, std::max(block_elements / slice / least, std::int64_t{1}) * least);
@@ -42,14 +30,12 @@ class RowsPlan {
       : node(planned.node),
         extents(node->op->as<FusedRows>()->extents),
         strides(planned.strides),
-        block_elements(block_elements_for(*node->op->as<FusedRows>())),
         backend_(backend(execution)) {
     for (const Type& type : node->types) strides.push_back(View::dense(type.shape).strides);
     for (const Type& type : joined(types_of(node->operands), node->types)) element_bytes.push_back(size_of(type.dtype));
     choose_cut();
     if (has_only_numbers(planned)) return;
-    const std::int64_t typical =
-        length_along_cut(block_elements, estimate(slice), estimate(extents[cut]), cut + 1 == extents.size());
+    const std::int64_t typical = length_along_cut(estimate(slice), estimate(extents[cut]), cut + 1 == extents.size());
     // No block is longer than this range allows, and its middle is near the typical length.
     for_any_length_ = for_length(size_in({1, std::max(typical * typical, block_elements)}, block_length_place, "rows"));
   }
@@ -63,7 +49,6 @@ class RowsPlan {
   Shape extents;
   std::vector<Shape> strides;  // Of each operand, then of each result.
   Extents element_bytes;       // Likewise.
-  std::int64_t block_elements;
   std::size_t cut = 0;
   Dim slice = 1;  // The elements of the largest operand at one position along the cut.
 
@@ -99,7 +84,7 @@ class RowRunner {
       : counts_(extents_at(plan.extents, sizes)),
         table_bytes_(round_up(std::ssize(plan.strides) * std::int64_t{sizeof(std::byte*)}, buffer_alignment)) {
     const std::int64_t extent = counts_[plan.cut], slice = extent_at(plan.slice, sizes);
-    const std::int64_t length = length_along_cut(plan.block_elements, slice, extent, plan.cut + 1 == counts_.size());
+    const std::int64_t length = length_along_cut(slice, extent, plan.cut + 1 == counts_.size());
     counts_.resize(plan.cut + 1);
     counts_.back() = ceil_div(extent, length);
     blocks_ = count_of(counts_);
