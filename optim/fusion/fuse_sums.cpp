@@ -53,8 +53,7 @@ bool sums_elementwise_work(const Node& node) {
 
 Body elementwise_body_of(const Node& node) {
   if (const Fused* fused = node.op->as<Fused>()) return fused->body;
-  Vars parameters;
-  for (const Var& operand : node.operands) parameters.push_back(placeholder(type_of(operand)));
+  const Vars parameters = placeholders_for(to_vars(node.operands));
   return {parameters, outputs_of(make_node(node.op, parameters, Typing::strong))};
 }
 

@@ -59,8 +59,7 @@ Instance lower_elementwise(const PlannedNode& planned) {
   const MergedAxes axes(shape, strides, 2);
   if (const Fused* fused = node.op->as<Fused>())
     return lower_elementwise(fused->body, axes.extents, axes.strides, planned.overwrites);
-  Vars parameters;
-  for (const Var& operand : node.operands) parameters.push_back(placeholder(type_of(operand)));
+  const Vars parameters = placeholders_for(to_vars(node.operands));
   return lower_elementwise({parameters, outputs_of(make_node(node.op, parameters))}, axes.extents, axes.strides,
                            planned.overwrites);
 }
