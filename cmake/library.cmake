@@ -7,7 +7,7 @@ set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB:
 include(cmake/layers.cmake)
 list(TRANSFORM tenon_layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
-list(FILTER sources EXCLUDE REGEX "/backends/cuda/plugin/")
+list(FILTER sources EXCLUDE REGEX "/backends/cuda/plugin/|/formats/onnx/protobuf/")
 if(tenon_makes_machine_code)
   list(FILTER sources EXCLUDE REGEX "/backends/cpu/jit/unavailable.cpp")
   list(APPEND tenon_dependencies asmjit::asmjit)

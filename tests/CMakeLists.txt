@@ -54,6 +54,7 @@ function(tenon_add_googletest target)
 endfunction()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/tests/onnx/")
 add_library(test_support STATIC support/check.cpp)
 tenon_configure(test_support)
 target_compile_options(test_support PRIVATE $<$<CONFIG:Release>:-O1>)
@@ -112,8 +113,8 @@ if(TENON_CLANG AND TENON_PYTHON)
   set(check_declarations ${TENON_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/package/declarations.py --clang ${TENON_CLANG}
                          --nm ${CMAKE_NM} --library $<TARGET_FILE:tenon_shared>)
   file(GLOB_RECURSE public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/tenon/*.hpp)
-  # It is all templates, and needs Eigen.
-  list(FILTER public_headers EXCLUDE REGEX "/eigen.hpp$")
+  # The first is all templates, and needs Eigen. The second has a library of its own, which the last includes.
+  list(FILTER public_headers EXCLUDE REGEX "/(eigen|onnx|tenon).hpp$")
   tenon_add_test(package.declarations ${check_declarations} --include ${PROJECT_SOURCE_DIR}/include ${public_headers})
 else()
   tenon_add_missing_test(package.declarations "Clang and Python 3")
@@ -129,6 +130,7 @@ add_subdirectory(checks)
 add_subdirectory(released)
 add_subdirectory(docs)
 add_subdirectory(conformance)
+add_subdirectory(onnx)
 add_subdirectory(fuzz)
 
 tenon_add_test_program(cuda_tests cuda/on_gpu.cpp)

@@ -14,6 +14,7 @@
 #include <tenon/layers.hpp>
 #include <tenon/linalg.hpp>
 #include <tenon/nn.hpp>
+#include <tenon/onnx.hpp>
 #include <tenon/ops.hpp>
 #include <tenon/plot.hpp>
 #include <tenon/primitive.hpp>

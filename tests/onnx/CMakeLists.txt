@@ -1,0 +1,11 @@
+if(NOT TARGET tenon_onnx)
+  if(TENON_ONNX)
+    tenon_add_missing_test(onnx "Protocol Buffers and ONNX")
+  endif()
+  return()
+endif()
+
+file(GLOB onnx_test_sources CONFIGURE_DEPENDS *_test.cpp)
+tenon_add_googletest(onnx_tests ${onnx_test_sources})
+target_link_libraries(onnx_tests PRIVATE test_support tenon_onnx_for_tests)
+target_compile_options(onnx_tests PRIVATE -O0)
