@@ -94,6 +94,10 @@ Tensor from_external_data(const StoredTensor& tensor, io::ElementType layout, co
 
 Element element_of(DType dtype) { return own_elements[static_cast<std::size_t>(dtype)]; }
 
+Element element_numbered(std::int64_t number) {
+  return std::in_range<std::int32_t>(number) ? Element{static_cast<std::int32_t>(number)} : Element::undefined;
+}
+
 std::optional<DType> dtype_of(Element element) {
   if (element == Element::float16 || element == Element::bfloat16) return f32;
   const auto* found = std::ranges::find(own_elements, element);

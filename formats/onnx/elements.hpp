@@ -10,6 +10,8 @@
 namespace tenon::onnx {
 
 Element element_of(DType dtype);
+// From an attribute such as "to".
+Element element_numbered(std::int64_t number);
 // Nothing for a type that Tenon lacks. The 16-bit floats widen to f32.
 std::optional<DType> dtype_of(Element element);
 // As ONNX's manual writes it: "int8".

@@ -14,7 +14,7 @@ struct OnnxOptions {
   /// Values for some of its inputs, which are then inputs no longer. One that decides a shape must be given here.
   NamedTensors fixed_inputs = {};
   /// The bound on a `Loop` whose number of steps depends on data. A call that needs more throws a LimitError.
-  std::int64_t max_loop_steps = 10'000;
+  std::int64_t max_loop_steps = 1'000'000;
 };
 /// Float initialisers become shared variables of the same names, and symbolic dimensions become named extents.
 /// A FileError says what is wrong with the file, or lists every node that Tenon cannot take.

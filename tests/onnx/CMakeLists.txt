@@ -16,3 +16,7 @@ file(GLOB onnx_test_sources CONFIGURE_DEPENDS *_test.cpp)
 tenon_add_googletest(onnx_tests ${onnx_test_sources})
 target_link_libraries(onnx_tests PRIVATE test_support tenon_onnx_for_tests)
 target_compile_options(onnx_tests PRIVATE -O0)
+
+tenon_add_test_program(onnx_node_tests node_tests.cpp)
+target_link_libraries(onnx_node_tests PRIVATE tenon_onnx_for_tests)
+target_compile_options(onnx_node_tests PRIVATE -O0)
