@@ -4,11 +4,26 @@
 #include "core/strides.hpp"
 #include "ops/parts.hpp"
 #include "ops/primitives/views.hpp"
+#include "ops/scatters.hpp"
 
 namespace tenon {
 namespace {
 
 using Subscripts = std::vector<Subscript>;
+// How a written value meets the old one: by a sum, a maximum or a minimum. Without any, it replaces it.
+using Meeting = std::optional<Combine>;
+
+Var met(const Var& old_part, const Var& values, Meeting meeting) {
+  if (!meeting) return values;
+  if (meeting == Combine::sum) return old_part + values;
+  return meeting == Combine::max ? maximum(old_part, values) : minimum(old_part, values);
+}
+
+// The operands are those of a Scatter.
+Var scatter(const Vars& operands, Meeting meeting) {
+  return meeting ? scatter_combined(*meeting, operands[0], operands[1], part_of(operands, 2))
+                 : emit(Scatter{false}, operands);
+}
 
 template <class T>
 const T* item_as(const Subscript& subscript) {
@@ -83,17 +98,17 @@ class Selection {
     return permuted(rows, placement(rows.rank()));
   }
 
-  Var write(const Var& x, const Var& values, bool adds) const {
+  Var write(const Var& x, const Var& values, Meeting meeting) const {
     const Var old_part = viewed(x);
-    if (is_small_part_of(x)) return scattered(x, values, adds);
+    if (is_small_part_of(x)) return scattered(x, values, meeting);
     Var new_part;
     if (positions_.empty()) {
-      new_part = adds ? old_part + fitted(values, type_of(old_part)) : fitted(values, type_of(old_part));
+      new_part = met(old_part, fitted(values, type_of(old_part)), meeting);
     } else {
       const Var selected = fitted(values, type_of(read(x)));
       const Vars operands{permuted(old_part, order()),
                           permuted(selected, Transpose::inverse(placement(selected.rank())))};
-      new_part = permuted(emit(Scatter{adds}, joined(operands, positions_)), Transpose::inverse(order()));
+      new_part = permuted(scatter(joined(operands, positions_), meeting), Transpose::inverse(order()));
     }
     new_part = emit(Reshape{region_.lengths}, {new_part});
     if (region_.covers(x.shape())) return new_part;
@@ -161,7 +176,7 @@ class Selection {
   }
 
   // One scatter, with positions on the cut axes too.
-  Var scattered(const Var& x, const Var& values, bool adds) const {
+  Var scattered(const Var& x, const Var& values, Meeting meeting) const {
     const AxisList cut = cut_axes(x), plain = other_axes(tensor_axes_, x.rank());
     const AxisList whole = other_axes(joined(cut, tensor_axes_), x.rank()), indexed = other_axes(whole, x.rank());
     const int tensor_rank = static_cast<int>(tensor_shape().size());
@@ -180,7 +195,7 @@ class Selection {
       operands.push_back(contains(cut, axis)
                              ? cut_positions(x, axis, places, tensor_rank + position_in(cut, axis))
                              : expanded(reshaped(at(positions_, position_in(tensor_axes_, axis)), aligned), places));
-    return permuted(emit(Scatter{adds}, operands), Transpose::inverse(joined(indexed, whole)));
+    return permuted(scatter(operands, meeting), Transpose::inverse(joined(indexed, whole)));
   }
 
   static Var fitted(Var values, const Type& type) {
@@ -211,9 +226,9 @@ class Selection {
   int destination_ = 0;
 };
 
-Var written(const char* name, const Operand& x, const Subscripts& subscripts, const Operand& values, bool adds) {
+Var written(const char* name, const Operand& x, const Subscripts& subscripts, const Operand& values, Meeting meeting) {
   const Site site(name, {{"operand", x}, {"values", values}});
-  return Selection(*x, subscripts).write(hardened(*x), *values, adds);
+  return Selection(*x, subscripts).write(hardened(*x), *values, meeting);
 }
 
 }  // namespace
@@ -226,10 +241,16 @@ Var Var::operator[](std::initializer_list<Subscript> indices) const {
 }
 
 Var set_at(Operand x, const Subscripts& subscripts, Operand values) {
-  return written("set_at", x, subscripts, values, false);
+  return written("set_at", x, subscripts, values, std::nullopt);
 }
 Var add_at(Operand x, const Subscripts& subscripts, Operand values) {
-  return written("add_at", x, subscripts, values, true);
+  return written("add_at", x, subscripts, values, Combine::sum);
+}
+Var max_at(Operand x, const Subscripts& subscripts, Operand values) {
+  return written("max_at", x, subscripts, values, Combine::max);
+}
+Var min_at(Operand x, const Subscripts& subscripts, Operand values) {
+  return written("min_at", x, subscripts, values, Combine::min);
 }
 
 Var take(Operand x, Operand positions, int axis) {

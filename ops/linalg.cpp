@@ -1,15 +1,11 @@
-#include "ops/primitives/linalg.hpp"
+#include "ops/linalg.hpp"
 
 #include <tenon/linalg.hpp>
 
+#include "ops/primitives/linalg.hpp"
+
 namespace tenon::linalg {
 namespace {
-
-Var checked_square(const Var& a) {
-  if (a.rank() < 2 || a.dim(-1) != a.dim(-2))
-    fail<ShapeError>("the last two axes of {} are not a square", str(a.shape()));
-  return as_float(hardened(a));
-}
 
 // Halved first, so that the sum cannot overflow.
 Var symmetric_part(const Var& a) {
@@ -51,6 +47,12 @@ Var solved(const char* name, Solve::Part part, const Operand& matrix, const Oper
 }
 
 }  // namespace
+
+Var checked_square(const Var& a) {
+  if (a.rank() < 2 || a.dim(-1) != a.dim(-2))
+    fail<ShapeError>("the last two axes of {} are not a square", str(a.shape()));
+  return as_float(hardened(a));
+}
 
 Var solve(Operand a, Operand b) { return solved("solve", Solve::Part::whole, a, b); }
 

@@ -61,11 +61,15 @@ struct Linear {
   std::optional<Var> bias;
 };
 
-/// Options of `Conv1d`.
+/// Options of `Conv1d` and `ConvTranspose1d`: those of `conv1d`, and whether there is a bias.
 struct Conv1dLayerOptions {
   ByName _ = {};
   int stride = 1, padding = 0, dilation = 1, groups = 1;
   bool bias = true;
+  std::optional<int> padding_after = {};
+  bool same = false;
+  PadMode padding_mode = PadMode::zeros;
+  int output_padding = 0;
 };
 /// From [batch, in, W] to [batch, out, W'].
 struct Conv1d {
@@ -77,13 +81,27 @@ struct Conv1d {
   std::optional<Var> bias;
   Conv1dOptions options;
 };
+/// From [batch, in, W] to [batch, out, W'].
+struct ConvTranspose1d {
+  ConvTranspose1d(const Store&, std::int64_t in, std::int64_t out, int kernel, Conv1dLayerOptions = {},
+                  Location = Location::current());
+  Var operator()(Operand) const;
 
-/// Options of `Conv2d` and `ConvTranspose2d`.
+  Var weight;  ///< [in, out / groups, w]
+  std::optional<Var> bias;
+  Conv1dOptions options;
+};
+
+/// Options of `Conv2d` and `ConvTranspose2d`: those of `conv2d`, and whether there is a bias.
 struct ConvLayerOptions {
   ByName _ = {};
   Pair stride = 1, padding = 0, dilation = 1;
   int groups = 1;
   bool bias = true;
+  std::optional<Pair> padding_after = {};
+  bool same = false;
+  PadMode padding_mode = PadMode::zeros;
+  Pair output_padding = 0;
 };
 /// From [batch, in, H, W] to [batch, out, H', W'].
 struct Conv2d {
@@ -104,6 +122,38 @@ struct ConvTranspose2d {
   Var weight;  ///< [in, out / groups, h, w]
   std::optional<Var> bias;
   ConvOptions options;
+};
+
+/// Options of `Conv3d` and `ConvTranspose3d`: those of `conv3d`, and whether there is a bias.
+struct Conv3dLayerOptions {
+  ByName _ = {};
+  Triple stride = 1, padding = 0, dilation = 1;
+  int groups = 1;
+  bool bias = true;
+  std::optional<Triple> padding_after = {};
+  bool same = false;
+  PadMode padding_mode = PadMode::zeros;
+  Triple output_padding = 0;
+};
+/// From [batch, in, D, H, W] to [batch, out, D', H', W'].
+struct Conv3d {
+  Conv3d(const Store&, std::int64_t in, std::int64_t out, Triple kernel, Conv3dLayerOptions = {},
+         Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight;  ///< [out, in / groups, d, h, w]
+  std::optional<Var> bias;
+  Conv3dOptions options;
+};
+/// From [batch, in, D, H, W] to [batch, out, D', H', W'].
+struct ConvTranspose3d {
+  ConvTranspose3d(const Store&, std::int64_t in, std::int64_t out, Triple kernel, Conv3dLayerOptions = {},
+                  Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight;  ///< [in, out / groups, d, h, w]
+  std::optional<Var> bias;
+  Conv3dOptions options;
 };
 
 /// From integers of any shape to [..., width]. One outside [0, count) is an IndexError.

@@ -23,6 +23,15 @@ Var solve_triangular(Operand a, Operand b, TriangularOptions = {});
 Var cholesky(Operand);
 /// log |det a|; -inf for a singular matrix.
 Var logabsdet(Operand);
+/// The determinant. Where it is 0, its derivatives are right for an extent of 1, 2 or 3, and otherwise NaN.
+Var det(Operand);
+/// What `slogdet` gives.
+struct SignedLog {
+  Var sign;  ///< 1 or -1, and 0 for a singular matrix.
+  Var logabsdet;
+};
+/// The determinant in a form that cannot overflow.
+SignedLog slogdet(Operand);
 
 /// What `eigh` gives.
 struct Eigensystem {

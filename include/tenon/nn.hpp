@@ -13,37 +13,136 @@ struct Pair {
   int height, width;
 };
 
+namespace nn {
+
+/// A size along the three axes of a volume. One number stands for all.
+struct Triple {
+  Triple(int all) : depth(all), height(all), width(all) {}
+  Triple(int along_depth, int along_height, int along_width)
+      : depth(along_depth), height(along_height), width(along_width) {}
+  int depth, height, width;
+};
+
+/// What a convolution pads with. The last three are as in `pad_reflect`, `pad_edge` and `pad_wrap`.
+enum class PadMode : std::uint8_t { zeros, reflect, edge, wrap };
+
+/// What `max_pool2d_with_indices` and its kin give.
+struct Maxima {
+  Var values;
+  Var indices;  ///< Where each lies in its channel of the image, counted in row-major order.
+};
+
+}  // namespace nn
+
+// ---- Convolutions ----
+
 /// Options of `conv2d` and `conv_transpose2d`.
 struct ConvOptions {
   ByName _ = {};
   Pair stride = 1, padding = 0, dilation = 1;
   int groups = 1;
+  std::optional<Pair> padding_after = {};  ///< At the end of each axis, where it differs from `padding`.
+  /// Chooses the padding that gives ceil(extent / stride) results, or extent * stride from a transpose. If the padding
+  /// is odd, the end has more.
+  bool same = false;
+  nn::PadMode padding_mode = nn::PadMode::zeros;  ///< Not for a transpose.
+  Pair output_padding = 0;                        ///< Only for a transpose: more results at the end of each axis.
 };
 /// Cross-correlation of [batch, in, H, W] with [out, in / groups, h, w].
 Var conv2d(Operand nchw, Operand oihw, ConvOptions = {});
 /// The transpose of conv2d, with a filter of [in, out / groups, h, w].
 Var conv_transpose2d(Operand nchw, Operand iohw, ConvOptions = {});
 
-/// Options of `conv1d`.
+/// Options of `conv1d` and `conv_transpose1d`. They mean what those of `conv2d` do.
 struct Conv1dOptions {
   ByName _ = {};
   int stride = 1, padding = 0, dilation = 1, groups = 1;
+  std::optional<int> padding_after = {};
+  bool same = false;
+  nn::PadMode padding_mode = nn::PadMode::zeros;
+  int output_padding = 0;
 };
 /// Cross-correlation of [batch, in, W] with [out, in / groups, w].
 Var conv1d(Operand ncw, Operand oiw, Conv1dOptions = {});
+/// The transpose of conv1d, with a filter of [in, out / groups, w].
+Var conv_transpose1d(Operand ncw, Operand iow, Conv1dOptions = {});
+
+/// Options of `conv3d` and `conv_transpose3d`. They mean what those of `conv2d` do.
+struct Conv3dOptions {
+  ByName _ = {};
+  nn::Triple stride = 1, padding = 0, dilation = 1;
+  int groups = 1;
+  std::optional<nn::Triple> padding_after = {};
+  bool same = false;
+  nn::PadMode padding_mode = nn::PadMode::zeros;
+  nn::Triple output_padding = 0;
+};
+/// Cross-correlation of [batch, in, D, H, W] with [out, in / groups, d, h, w].
+Var conv3d(Operand ncdhw, Operand oidhw, Conv3dOptions = {});
+/// The transpose of conv3d, with a filter of [in, out / groups, d, h, w].
+Var conv_transpose3d(Operand ncdhw, Operand iodhw, Conv3dOptions = {});
+
+// ---- Pools ----
 
 /// Options of `max_pool2d` and `avg_pool2d`.
 struct PoolOptions {
   ByName _ = {};
-  Pair stride = 0;  ///< 0 means the window's size.
-  Pair padding = 0;
+  Pair stride = 0;   ///< 0 means the window's size.
+  Pair padding = 0;  ///< Less than the window spans.
+  Pair dilation = 1;
+  std::optional<Pair> padding_after = {};  ///< At the end of each axis, where it differs from `padding`.
+  bool same = false;                       ///< Chooses the padding that gives ceil(extent / stride) results.
+  bool ceil_mode = false;                  ///< Keeps a last window that runs over the end, unless it starts there.
+  bool count_include_pad = true;           ///< Whether an average counts the padding, as zeros.
 };
 /// The derivative follows the first of equals.
 Var max_pool2d(Operand nchw, Pair window, PoolOptions = {});
-/// Padding counts as zeros.
+/// The same, and where each maximum lies.
+nn::Maxima max_pool2d_with_indices(Operand nchw, Pair window, PoolOptions = {});
+/// The mean of each window.
 Var avg_pool2d(Operand nchw, Pair window, PoolOptions = {});
 
+/// Options of `max_pool1d` and `avg_pool1d`. They mean what those of `max_pool2d` do.
+struct Pool1dOptions {
+  ByName _ = {};
+  int stride = 0, padding = 0, dilation = 1;
+  std::optional<int> padding_after = {};
+  bool same = false, ceil_mode = false, count_include_pad = true;
+};
+/// Pools of [batch, channels, W].
+Var max_pool1d(Operand ncw, int window, Pool1dOptions = {}), avg_pool1d(Operand ncw, int window, Pool1dOptions = {});
+nn::Maxima max_pool1d_with_indices(Operand ncw, int window, Pool1dOptions = {});
+
+/// Options of `max_pool3d` and `avg_pool3d`. They mean what those of `max_pool2d` do.
+struct Pool3dOptions {
+  ByName _ = {};
+  nn::Triple stride = 0, padding = 0, dilation = 1;
+  std::optional<nn::Triple> padding_after = {};
+  bool same = false, ceil_mode = false, count_include_pad = true;
+};
+/// Pools of [batch, channels, D, H, W].
+Var max_pool3d(Operand ncdhw, nn::Triple window, Pool3dOptions = {});
+Var avg_pool3d(Operand ncdhw, nn::Triple window, Pool3dOptions = {});
+nn::Maxima max_pool3d_with_indices(Operand ncdhw, nn::Triple window, Pool3dOptions = {});
+
 namespace nn {
+
+/// From [batch, channels, ...] to [batch, channels, size...], for any number of spatial axes. On each, window i is
+/// [floor(i * extent / size), ceil((i + 1) * extent / size)).
+Var adaptive_avg_pool(Operand image, Shape size), adaptive_max_pool(Operand image, Shape size);
+
+/// How `resize` reads between elements. `nearest` rounds i * extent / size down, and `nearest_exact` takes the element
+/// whose middle is nearest. The other two work along each axis in turn, so they are also bilinear, bicubic and so on.
+enum class Interpolation : std::uint8_t { nearest, nearest_exact, linear, cubic };
+/// Options of `resize`. The last two are only for `linear` and `cubic`.
+struct ResizeOptions {
+  ByName _ = {};
+  Interpolation mode = Interpolation::nearest;
+  bool align_corners = false;  ///< Keeps the middles of the corner elements in place, and not their outer edges.
+  bool antialias = false;      ///< In shrinking, averages over all the elements that a result covers.
+};
+/// PyTorch's `interpolate`: from [batch, channels, ...] to [batch, channels, size...].
+Var resize(Operand image, Shape size, ResizeOptions = {});
 
 /// On the last axis, with no scale or shift.
 Var layer_norm(Operand, double epsilon = 1e-5);

@@ -152,6 +152,12 @@ Var stack(const Vars&, int axis = 0, Location = Location::current());
 Vars split(Operand, int parts, int axis = 0);
 /// One pair for each axis, or one for all.
 Var pad(Operand, const std::vector<std::pair<int, int>>& before_after, double value = 0);
+/// 1 2 3 with two on each side is  1 1 1 2 3 3 3.
+Var pad_edge(Operand, const std::vector<std::pair<int, int>>& before_after);
+/// The same is  3 2 1 2 3 2 1.
+Var pad_reflect(Operand, const std::vector<std::pair<int, int>>& before_after);
+/// The same is  2 3 1 2 3 1 2.
+Var pad_wrap(Operand, const std::vector<std::pair<int, int>>& before_after);
 /// On the last two axes.
 Var tril(Operand, int offset = 0), triu(Operand, int offset = 0);
 /// On the first two axes, as in NumPy; the diagonal becomes the last.
@@ -197,6 +203,10 @@ class Subscript {
 Var set_at(Operand, const std::vector<Subscript>&, Operand values);
 /// A copy with `x[subscripts] += values`. Repeats add up.
 Var add_at(Operand, const std::vector<Subscript>&, Operand values);
+/// A copy in which each of `x[subscripts]` is the greatest of itself and its values. Ties share the derivative.
+Var max_at(Operand, const std::vector<Subscript>&, Operand values);
+/// The same, with the least.
+Var min_at(Operand, const std::vector<Subscript>&, Operand values);
 /// Picks positions on one axis: the same for every line, or each line its own.
 Var take(Operand, Operand positions, int axis), take_along_axis(Operand, Operand positions, int axis);
 /// Adds a last axis. A label outside [0, classes) is an IndexError.

@@ -1,4 +1,4 @@
-// Modes, and the layers without a loop.
+// Modes, and the layers without a loop or a convolution.
 #include "learning/nn/parts.hpp"
 #include "ops/composites/normalisation.hpp"
 #include "ops/primitives/indexing.hpp"
@@ -9,27 +9,6 @@
 namespace tenon::nn {
 namespace {
 
-Var with_channel_bias(const Var& x, const std::optional<Var>& bias) { return bias ? x + along_channels(*bias, x) : x; }
-
-// The first axis of a filter is whole, and the second is shared among the groups.
-Var drawn_filter(const Store& store, std::int64_t whole, std::int64_t grouped, const Extents& kernel, int groups) {
-  require_positive({{"number of channels", std::min(whole, grouped)},
-                    {"kernel's size", std::ranges::min(kernel)},
-                    {"number of groups", groups}});
-  for (const std::int64_t channels : {whole, grouped})
-    if (channels % groups != 0) fail<ShapeError>("{} channels do not divide into {} groups", channels, groups);
-  const Shape shape = joined(Extents{whole, grouped / groups}, kernel);
-  return drawn(store, "weight", shape, extent_of(product_of(part_of(shape, 1))));
-}
-
-Var drawn_bias(const Store& store, std::int64_t count, const Var& weight) {
-  return drawn(store, "bias", {count}, extent_of(product_of(part_of(weight.shape(), 1))));
-}
-
-ConvOptions without_bias(const ConvLayerOptions& given) {
-  return {.stride = given.stride, .padding = given.padding, .dilation = given.dilation, .groups = given.groups};
-}
-
 void require_epsilon(double epsilon) {
   if (!(epsilon >= 0)) fail<Error>("epsilon cannot be negative, but is {}", epsilon);
 }
@@ -37,6 +16,10 @@ void require_epsilon(double epsilon) {
 }  // namespace
 
 // ---- Parts ----
+
+Var drawn_bias(const Store& store, std::int64_t count, const Var& weight) {
+  return drawn(store, "bias", {count}, extent_of(product_of(part_of(weight.shape(), 1))));
+}
 
 void require_positive(std::initializer_list<std::pair<const char*, std::int64_t>> sizes) {
   for (const auto& [what, size] : sizes)
@@ -118,45 +101,6 @@ Linear::Linear(const Store& store, std::int64_t in, std::int64_t out, LinearOpti
 Var Linear::operator()(Operand x) const {
   const Site site("Linear", {{"input", x}, {"weight", weight}});
   return affine(*x, weight, bias);
-}
-
-Conv1d::Conv1d(const Store& store, std::int64_t in, std::int64_t out, int kernel, Conv1dLayerOptions given,
-               Location where)
-    : options{.stride = given.stride, .padding = given.padding, .dilation = given.dilation, .groups = given.groups} {
-  const Site site("Conv1d", where);
-  weight = drawn_filter(store, out, in, {kernel}, given.groups);
-  if (given.bias) bias = drawn_bias(store, out, weight);
-}
-
-Var Conv1d::operator()(Operand x) const {
-  const Site site("Conv1d", {{"input", x}, {"weight", weight}});
-  return with_channel_bias(conv1d(x, weight, options), bias);
-}
-
-Conv2d::Conv2d(const Store& store, std::int64_t in, std::int64_t out, Pair kernel, ConvLayerOptions given,
-               Location where)
-    : options(without_bias(given)) {
-  const Site site("Conv2d", where);
-  weight = drawn_filter(store, out, in, {kernel.height, kernel.width}, given.groups);
-  if (given.bias) bias = drawn_bias(store, out, weight);
-}
-
-Var Conv2d::operator()(Operand x) const {
-  const Site site("Conv2d", {{"input", x}, {"weight", weight}});
-  return with_channel_bias(conv2d(x, weight, options), bias);
-}
-
-ConvTranspose2d::ConvTranspose2d(const Store& store, std::int64_t in, std::int64_t out, Pair kernel,
-                                 ConvLayerOptions given, Location where)
-    : options(without_bias(given)) {
-  const Site site("ConvTranspose2d", where);
-  weight = drawn_filter(store, in, out, {kernel.height, kernel.width}, given.groups);
-  if (given.bias) bias = drawn_bias(store, out, weight);
-}
-
-Var ConvTranspose2d::operator()(Operand x) const {
-  const Site site("ConvTranspose2d", {{"input", x}, {"weight", weight}});
-  return with_channel_bias(conv_transpose2d(x, weight, options), bias);
 }
 
 Embedding::Embedding(const Store& store, std::int64_t count, std::int64_t width, Location where) {

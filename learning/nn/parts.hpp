@@ -19,6 +19,9 @@ Var symmetric_uniform(Rng& rng, const Shape& shape, double bound);
 // A new parameter with PyTorch's default first values: within 1 / sqrt(fan) of zero.
 Var drawn(const Store& store, const std::string& name, const Shape& shape, std::int64_t fan);
 
+// A bias for this weight, whose first axis is not among its fan.
+Var drawn_bias(const Store& store, std::int64_t count, const Var& weight);
+
 // x weight^T + bias
 Var affine(const Var& x, const Var& weight, const std::optional<Var>& bias);
 AttentionMasks masks_of(const AttentionOptions& options);

@@ -1,0 +1,157 @@
+// Convolutions, pools and resizing, against what PyTorch gave in spatial_fixtures.py.
+#include "support/check.hpp"
+#include "support/noise.hpp"
+
+namespace tenon::testing {
+namespace {
+
+using enum nn::Interpolation;
+
+Tensor fixture(const std::string& name) {
+  return load_named(std::filesystem::path(TENON_SOURCE_DIR) / "tests/nn/fixtures/spatial.npz").at(name);
+}
+
+struct Case {
+  const char* name;
+  int axes;
+  Var (*run)(const Var& x, const Var& w);
+};
+
+#define CASE(name, axes, ...)                                                            \
+  Case {                                                                                 \
+    #name, axes, [](const Var& x, [[maybe_unused]] const Var& w) { return __VA_ARGS__; } \
+  }
+constexpr std::array cases{
+    CASE(causal_conv, 1, conv1d(x, w, {.padding = 4, .dilation = 2, .padding_after = 0})),
+    CASE(same_conv, 2, conv2d(x, w, {.same = true})),
+    CASE(strided_same_conv, 2, conv2d(x, w, {.stride = 2, .same = true})),
+    CASE(reflected_conv, 2, conv2d(x, w, {.padding = 1, .padding_mode = nn::PadMode::reflect})),
+    CASE(conv3d, 3, conv3d(x, w, {.stride = {2, 1, 1}, .padding = {1, 0, 1}, .dilation = {2, 1, 1}, .groups = 2})),
+    CASE(conv3d_along_depth, 3, conv3d(x, w[{ellipsis, Slice{0, 1}, Slice{0, 1}}], {.groups = 2})),
+    CASE(transposed1d, 1, conv_transpose1d(x, w, {.stride = 2, .padding = 1, .output_padding = 1})),
+    CASE(transposed_same, 1, conv_transpose1d(x, w, {.stride = 2, .same = true})),
+    CASE(transposed2d, 2,
+         conv_transpose2d(x, w, {.stride = {1, 3}, .padding = {0, 1}, .dilation = {2, 1}, .output_padding = {1, 2}})),
+    CASE(transposed3d, 3,
+         conv_transpose3d(x, w, {.stride = 2, .padding = 1, .groups = 2, .output_padding = {1, 0, 1}})),
+    CASE(max_pool1d, 1, max_pool1d(x, 3, {.stride = 2, .ceil_mode = true})),
+    CASE(dilated_max_pool, 2, max_pool2d(x, {2, 3}, {.stride = 2, .padding = 1, .dilation = 2, .ceil_mode = true})),
+    CASE(widely_padded_max_pool, 2, max_pool2d(x, 3, {.padding = 2})),
+    CASE(max_pool3d, 3, max_pool3d(x, {3, 2, 2}, {.stride = 2, .padding = 1})),
+    CASE(max_pool3d_indices, 3, max_pool3d_with_indices(x, 2, {.ceil_mode = true}).indices),
+    CASE(dilated_indices, 2, max_pool2d_with_indices(round(x), 3, {.stride = 1, .padding = 1, .dilation = 2}).indices),
+    CASE(avg_pool1d, 1, avg_pool1d(x, 3, {.stride = 2, .padding = 1, .ceil_mode = true})),
+    CASE(avg_pool2d, 2, avg_pool2d(x, 3, {.stride = 2, .padding = 1, .ceil_mode = true, .count_include_pad = false})),
+    CASE(avg_pool3d, 3, avg_pool3d(x, {3, 2, 2}, {.stride = 2, .padding = 1})),
+    CASE(adaptive_avg_pool, 2, nn::adaptive_avg_pool(x, {3, 4})),
+    CASE(tiled_avg_pool, 2, nn::adaptive_avg_pool(x, {1, 3})),
+    CASE(adaptive_max_pool, 3, nn::adaptive_max_pool(x, {3, 1, 7})),
+    CASE(nearest, 2, nn::resize(x, {2 * x.dim(2), 4})),
+    CASE(nearest_exact, 1, nn::resize(x, {5}, {.mode = nearest_exact})),
+    CASE(trilinear, 3, nn::resize(x, {3, 4, 2}, {.mode = linear})),
+    CASE(aligned_linear, 2, nn::resize(x, {1, x.dim(3) + 3}, {.mode = linear, .align_corners = true})),
+    CASE(cubic, 2, nn::resize(x, {7, 4}, {.mode = cubic})),
+    CASE(antialiased_linear, 2, nn::resize(x, {2, 8}, {.mode = linear, .antialias = true})),
+    CASE(antialiased_cubic, 2, nn::resize(x, {3, x.dim(3) / 3}, {.mode = cubic, .antialias = true})),
+};
+
+struct Spatial : ::testing::TestWithParam<Case> {
+  Var (*run)(const Var&, const Var&) = GetParam().run;
+  Tensor image = fixture("x" + std::to_string(GetParam().axes)),
+         filter = fixture("w" + std::to_string(GetParam().axes));
+};
+
+TEST_P(Spatial, MatchesPyTorchWithNumbersAndWithNames) {
+  Shape named{"batch", 2, "a", "b", "c"};
+  named.erase(named.begin() + 2 + GetParam().axes, named.end());
+  for (const Var& x : {fed(image), fed(image, named)})
+    expect_close(value_of(run(x, fed(filter))), fixture(GetParam().name), 1e-12);
+}
+
+TEST_P(Spatial, HasLanesAndSecondDerivatives) {
+  const auto f = [&](const Vars& v) { return Vars{cast(run(v[0], v[1]), f64)}; };
+  const Var x = fed(image), w = fed(filter);
+  expect_same(vmap(f, {stack({x, -x}), stack({w, 2 * w})})[0], stack({f({x, w})[0], f({-x, 2 * w})[0]}));
+  check_derivatives([&](const Vars& v) { return Vars{square(f(v)[0])}; }, {image, filter});
+}
+
+INSTANTIATE_TEST_SUITE_P(Cases, Spatial, ::testing::ValuesIn(cases), [](const auto& test) { return test.param.name; });
+
+TEST(Padding, CopiesTheAxisHoweverWideItIs) {
+  for (const Shape& shape : {Shape{3}, Shape{"n"}}) {
+    const Var x = fed(Tensor::from(Numbers{1, 2, 3}, {3}), shape);
+    expect_values(pad_edge(x, {{2, 1}}), {1, 1, 1, 2, 3, 3});
+    expect_values(pad_reflect(x, {{5, 2}}), {2, 1, 2, 3, 2, 1, 2, 3, 2, 1});
+    expect_values(pad_wrap(x, {{1, 4}}), {3, 1, 2, 3, 1, 2, 3, 1});
+    expect_values(grad(sum(pad_reflect(x, {{5, 2}})), x), {3, 5, 2});
+  }
+  expect_values(pad_reflect(typed(u8, {1, 2}, {{1, 2}}), {{1, 0}}), {2, 1, 2, 2, 1, 2});
+  EXPECT_ERROR(ShapeError, "nothing to pad with", pad_edge(zeros({0}), {{1, 1}}));
+  EXPECT_ERROR(ShapeError, "negative", pad_wrap(zeros({2}), {{-1, 1}}));
+}
+
+TEST(Windows, SamePaddingKeepsNamedExtentsSimple) {
+  const Var x = input("x", f32, {"n", 1, "h", "w"}), w = ones({1, 1, 4, 3});
+  EXPECT_EQ(conv2d(x, w, {.same = true}).shape(), x.shape());
+  const Shape halved{"n", 1, (x.dim(2) + 1) / 2, (x.dim(3) + 1) / 2};
+  EXPECT_EQ(conv2d(x, w, {.stride = 2, .same = true}).shape(), halved);
+  EXPECT_EQ(max_pool2d(x, 3, {.stride = 2, .same = true}).shape(), halved);
+  expect_type(conv_transpose2d(x, w, {.stride = 2, .same = true}), "f32[n, 1, 2*h, 2*w]");
+}
+
+TEST(Windows, PaddingNeverWinsAMaximum) {
+  const auto [values, indices] = max_pool1d_with_indices(floats({-inf, -inf, nan, 1}, {{1, 1, 4}}), 3, {.padding = 2});
+  expect_values(values, {-inf, nan});
+  expect_values(indices, {0, 2});
+  const auto bytes = max_pool1d_with_indices(typed(u8, {0, 0, 7}, {{1, 1, 3}}), 3, {.stride = 1, .padding = 2});
+  expect_values(bytes.values, {0, 0, 7, 7, 7});
+  expect_values(bytes.indices, {0, 0, 2, 2, 2});
+  expect_values(max_pool1d(typed(i32, {-5}, {{1, 1, 1}}), 2, {.ceil_mode = true}), {-5});
+  // The middle window's two taps straddle the image.
+  expect_values(max_pool1d(floats({5}, {{1, 1, 1}}), 2, {.stride = 1, .padding = 2, .dilation = 2}), {5, -inf, 5});
+}
+
+TEST(Windows, AnInfinityStaysInItsOwnWindows) {
+  const Var x = floats({1, 2, 3, inf, 5}, {{1, 1, 5}});
+  expect_values(nn::adaptive_avg_pool(x, {2}), {2, inf});
+  expect_values(nn::resize(x, {3}, {.mode = linear, .align_corners = true}), {1, 3, 5});
+}
+
+TEST(Windows, LayersPassTheirOptionsOn) {
+  const nn::Store store(1, f64);
+  const nn::Conv3d conv(store["a"], 2, 4, {3, 1, 2}, {.bias = false, .same = true, .padding_mode = nn::PadMode::wrap});
+  const Var x = noisy({1, 2, 3, 2, 2}, 1);
+  expect_same(conv(x), conv3d(pad_wrap(x, {{0, 0}, {0, 0}, {1, 1}, {0, 0}, {0, 1}}), conv.weight));
+  const nn::ConvTranspose3d up(store["b"], 2, 3, 2, {.stride = 2, .output_padding = {1, 0, 0}});
+  expect_type(up(x), "f64[1, 3, 7, 4, 4]");
+  const nn::ConvTranspose1d line(store["c"], 2, 3, 3, {.stride = 2, .padding_after = 2});
+  expect_type(line(noisy({1, 2, 4}, 2)), "f64[1, 3, 7]");
+}
+
+TEST(Windows, BadOptionsAreNamed) {
+  const Var x = ones({1, 2, 4}), w = ones({2, 2, 3});
+  EXPECT_ERROR(ShapeError, "none may be given", conv1d(x, w, {.padding = 1, .same = true}));
+  EXPECT_ERROR(ShapeError, "padding must be at least 0", conv1d(x, w, {.padding_after = -1}));
+  EXPECT_ERROR(ShapeError, "only a transposed", conv1d(x, w, {.output_padding = 1}));
+  EXPECT_ERROR(ShapeError, "below the stride", conv_transpose1d(x, w, {.stride = 2, .output_padding = 2}));
+  EXPECT_ERROR(ShapeError, "only with zeros", conv_transpose1d(x, w, {.padding_mode = nn::PadMode::edge}));
+  EXPECT_ERROR(ShapeError, "conv3d: the image must have rank 5", conv3d(x, w));
+  EXPECT_ERROR(ShapeError, "2 channels but the filter takes 3", conv3d(ones({1, 2, 3, 3, 3}), ones({1, 3, 2, 2, 2})));
+  EXPECT_ERROR(ShapeError, "2 channels but the filter takes 3",
+               conv_transpose3d(ones({1, 2, 3, 3, 3}), ones({3, 1, 2, 2, 2})));
+  EXPECT_ERROR(ShapeError, "would fill a whole window", avg_pool1d(x, 2, {.padding = 2}));
+  EXPECT_ERROR(ShapeError, "window spans 5", max_pool1d(x, 3, {.dilation = 2}));
+  EXPECT_ERROR(ShapeError, "must have rank 4", nn::resize(x, {2, 2}));
+  EXPECT_ERROR(ShapeError, "at least 1", nn::adaptive_max_pool(x, {0}));
+  EXPECT_ERROR(Error, "only for linear and cubic", nn::resize(x, {2}, {.antialias = true}));
+}
+
+TEST(Windows, NamedExtentsAreCheckedAtTheCall) {
+  const Var empty = fed(noise({1, 1, 0}, 1), {1, 1, "w"}), two = fed(noise({1, 1, 2}, 1), {1, 1, "w"});
+  EXPECT_ERROR(IndexError, "resize", value_of(nn::resize(empty, {2})));
+  EXPECT_ERROR(IndexError, "adaptive_avg_pool", value_of(nn::adaptive_avg_pool(empty, {2})));
+  EXPECT_ERROR(ShapeError, "max_pool1d", value_of(max_pool1d(two, 4, {.stride = 1, .dilation = 2})));
+}
+
+}  // namespace
+}  // namespace tenon::testing
