@@ -14,6 +14,7 @@
 #include "core/dtypes.hpp"
 #include "core/never_destroyed.hpp"
 #include "core/strides.hpp"
+#include "graph/dim_terms.hpp"
 #include "graph/names.hpp"
 
 namespace tenon {
@@ -350,6 +351,21 @@ std::set<std::string> names_in(const Dim& dim) {
       names.merge(names_in(atom.divisor));
     }
   return names;
+}
+
+std::vector<DimTerm> terms_in(const Dim& dim) {
+  const auto factor_of = [](const Atom& atom) {
+    if (is_variable(atom)) return DimFactor{DimFactor::Kind::name, dim_of(atom), 1};
+    const bool divides = atom.kind == Atom::Kind::quotient;
+    return DimFactor{divides ? DimFactor::Kind::quotient : DimFactor::Kind::positive_part, atom.inner, atom.divisor};
+  };
+  std::vector<DimTerm> terms;
+  for (const auto& [monomial, coefficient] : terms_of(dim)) {
+    terms.push_back({coefficient, {}});
+    for (const Atom& atom : monomial) terms.back().factors.push_back(factor_of(atom));
+  }
+  if (Access::constant(dim) != 0) terms.push_back({Access::constant(dim), {}});
+  return terms;
 }
 
 Dim substitute(const Dim& dim, const Bindings& bindings) { return with_names(dim, bindings); }

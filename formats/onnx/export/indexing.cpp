@@ -1,0 +1,93 @@
+// Gathers, scatters, and the check on their positions.
+#include "formats/onnx/export/rules.hpp"
+#include "ops/parts.hpp"
+
+namespace tenon::onnx::exporting {
+namespace {
+
+// ONNX's gathers and scatters make the check themselves, but always count negative positions from the end.
+Var left_to_reader(const Var& positions, const Dim& extent) {
+  const Var narrow = under_broadcast(positions);
+  const auto* check = made_by<CheckIndex>(narrow);
+  if (check == nullptr || check->extent != extent) return positions;
+  const Var& unchecked = operands_of(narrow)[0];
+  return expanded(check->wraps ? unchecked : where(unchecked < 0, full(extent, {i64, {}}), unchecked),
+                  positions.shape());
+}
+
+// As GatherND and ScatterND take them: along a last axis.
+Var as_coordinates(const Vars& positions) {
+  Vars columns;
+  for (const Var& along_axis : positions) columns.push_back(reshaped(along_axis, joined(along_axis.shape(), {1})));
+  return emit(Concatenate{positions[0].rank()}, columns);
+}
+
+// The axis on which GatherElements would do the same, since the positions on all others only count.
+std::optional<int> sole_chosen_axis(const Var& x, const Vars& positions) {
+  if (std::ssize(positions) != x.rank() || positions[0].rank() != x.rank()) return std::nullopt;
+  AxisList chosen = axis_range(0, x.rank());
+  std::erase_if(chosen, [&](int axis) {
+    return counts_along(at(positions, axis), axis) && positions[0].dim(axis) == x.dim(axis);
+  });
+  return chosen.size() == 1 ? std::optional(chosen[0]) : std::nullopt;
+}
+
+}  // namespace
+
+bool counts_along(const Var& positions, int axis) {
+  if (positions.dim(axis) == 1 && uniform_value(positions) == 0) return true;
+  const Var narrow = under_broadcast(positions), line = under_reshape(narrow);
+  const Shape ones(positions.shape().size(), 1);
+  if (joined(part_of(ones, narrow.shape().size()), narrow.shape()) != with_item(ones, axis, positions.dim(axis)))
+    return false;
+  const auto* folded = made_by<Constant>(line);
+  if (folded == nullptr) return made_by<Iota>(line) != nullptr;
+  return std::ranges::all_of(folded->value.data<std::int64_t>(),
+                             [next = std::int64_t{0}](std::int64_t position) mutable { return position == next++; });
+}
+
+Var lower(const CheckIndex& op, const Given& given) {
+  const Var &x = given.x[0], extent = full(op.extent, {i64, {}});
+  const Var positions = op.wraps ? where(x < 0, x + extent, x) : x;
+  return failing_if(positions, (positions < 0) | (positions >= extent), "an index is out of range");
+}
+
+Var lower(const Gather&, const Given& given) {
+  const Var& x = given.x[0];
+  const Vars positions = part_of(given.x, 1);
+  if (positions.size() == 1) return taken(x, left_to_reader(positions[0], x.dim(0)), 0);
+  if (const std::optional<int> axis = sole_chosen_axis(x, positions))
+    return onnx_op("GatherElements", {x, left_to_reader(at(positions, *axis), x.dim(*axis))}, type_of(given.y),
+                   {{"axis", *axis}});
+  return onnx_op("GatherND", {x, as_coordinates(positions)}, type_of(given.y));
+}
+
+// The base becomes a matrix with a row for each place, and the values one with a row for each write.
+Var lower(const Scatter& op, const Given& given) {
+  const Var& base = given.x[0];
+  const Vars positions = part_of(given.x, 2);
+  const Dim places = product_of(part_of(base.shape(), 0, positions.size())), writes = product_of(positions[0].shape());
+  const Dim width = product_of(part_of(base.shape(), positions.size()));
+  if (writes == 0) return base;
+  Var place = positions[0];
+  for (const int axis : axis_range(1, static_cast<int>(positions.size())))
+    place = place * base.dim(axis) + at(positions, axis);
+  place = reshaped(place, {writes, 1});
+
+  // Not ScatterND, with which ONNX Runtime's threads lose sums at repeated places.
+  const auto scattered = [&](const Var& rows, const Var& values, const char* reduction) {
+    return onnx_op("ScatterElements", {rows, expanded(place, values.shape()), values}, type_of(rows),
+                   {{"reduction", reduction}});
+  };
+  const Var rows = reshaped(base, {places, width});
+  Var values = reshaped(given.x[1], {writes, width});
+  if (op.adds) return wrapped_to(scattered(widened(rows), widened(values), "add"), base.dtype());
+  // ONNX does not say which of several writes to a place wins, so each brings the value of the last.
+  if (writes != 1 && !are_distinct(positions)) {
+    const Var last_write = scattered(zeros_of({i64, {places, 1}}), positions_along({writes, 1}, 0), "max");
+    values = taken(values, taken(reshaped(last_write, {places}), reshaped(place, {writes}), 0), 0);
+  }
+  return onnx_op("ScatterND", {rows, place, values}, type_of(rows));
+}
+
+}  // namespace tenon::onnx::exporting
