@@ -34,9 +34,9 @@ std::optional<std::string> objection_to_words(std::string_view name, const Attri
 const std::map<std::string_view, Translation>& all_translations() {
   static const NeverDestroyed all([] {
     std::map<std::string_view, Translation> by_name;
-    for (const auto family :
-         {attention_ops, control_ops, conversion_ops, elementwise_ops, indexing_ops, loss_ops, making_ops,
-          normalisation_ops, product_ops, recurrent_ops, reduction_ops, sequence_ops, shape_ops, window_ops})
+    for (const auto family : {attention_ops, control_ops, conversion_ops, elementwise_ops, indexing_ops, loss_ops,
+                              making_ops, normalisation_ops, pool_ops, product_ops, recurrent_ops, reduction_ops,
+                              resizing_ops, sampling_ops, scatter_ops, sequence_ops, shape_ops, window_ops})
       for (const Translation& translation : family()) by_name.emplace(translation.op, translation);
     return by_name;
   }());

@@ -1,4 +1,6 @@
-// Matrix products.
+// Matrix products, and the determinant.
+#include <tenon/linalg.hpp>
+
 #include "formats/onnx/import/ops/formulas.hpp"
 #include "formats/onnx/import/translations.hpp"
 
@@ -37,6 +39,7 @@ Translations product_ops() {
       {"MatMul", [](const Call& call) { return multiplied(call[0], call[1]); }},
       {"MatMulInteger", integer_matmul},
       {"Gemm", gemm, "alpha beta transA transB"},
+      {"Det", [](const Call& call) { return linalg::det(call[0]); }},
       {"Einsum", einsum_of, "equation"},
   };
 }
