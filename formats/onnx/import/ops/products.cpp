@@ -39,7 +39,7 @@ Translations product_ops() {
       {"MatMul", [](const Call& call) { return multiplied(call[0], call[1]); }},
       {"MatMulInteger", integer_matmul},
       {"Gemm", gemm, "alpha beta transA transB"},
-      {"Det", [](const Call& call) { return linalg::det(call[0]); }},
+      {"Det", [](const Call& call) { return linalg::det(agreeing(call[0], -1, call[0].dim(-2))); }},
       {"Einsum", einsum_of, "equation"},
   };
 }

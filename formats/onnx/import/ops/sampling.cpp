@@ -176,13 +176,13 @@ struct Bins {
   Bins(const Call& call, int axis) : extent(call[0].dim(axis + 2)) {
     const bool is_centred = call.text("coordinate_transformation_mode",
                                       call.opset < 16 ? "output_half_pixel" : "half_pixel") == "half_pixel";
-    const Var boxes = as_float(call.of_rank(1, 2)) * call.real("spatial_scale", 1) - (is_centred ? 0.5 : 0);
+    const Var boxes = as_float(call[1]) * call.real("spatial_scale", 1) - (is_centred ? 0.5 : 0);
     const Var low = boxes[{Slice{}, 1 - axis, newaxis, newaxis}], high = boxes[{Slice{}, 3 - axis, newaxis, newaxis}];
     const std::int64_t count = call.count(axis == 0 ? "output_height" : "output_width", 1);
     const std::int64_t ratio = call.integer("sampling_ratio", 0);
     length = (is_centred ? high - low : maximum(high - low, 1)) / count;
     starts = low + positions_along(with_item(Shape(3, 1), axis + 1, count), axis + 1) * length;
-    samples = ratio > 0 ? full(ratio, {i64, length.shape()}) : maximum(as_dtype(ceil(length), i64), 0);
+    samples = ratio > 0 ? full(ratio, {i64, length.shape()}) : as_dtype(maximum(as_dtype(ceil(length), i32), 0), i64);
   }
 
   Var most_samples() const { return amax(concatenate({reshaped(samples, {samples.dim(0)}), ones({1}, i64)})); }
@@ -198,6 +198,8 @@ struct Bins {
 // How many samples a bin has depends on its box. So a loop takes one from every bin at each step.
 Var pooled_regions(const Call& call) {
   const Var image = as_float(call.of_rank(0, 4));
+  equate(call.of_rank(1, 2).dim(1), 4);
+  if (call[1].dim(1) != 4) refuse("its boxes must have 4 coordinates, but are {}", str(call[1].shape()));
   const Bins down(call, 0), across(call, 1);
   const Var of_boxes = agreeing(call.of_rank(2, 1), 0, call[1].dim(0));
   const Var examples = expand_dims(checked_positions(of_boxes, image.dim(0), false), {1, 2});
