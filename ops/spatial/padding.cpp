@@ -47,7 +47,7 @@ Var padded_by_copies(const char* name, const Operand& x, const std::vector<std::
 
 Var padded(const Var& x, const Margins& margins, const Var& fill) {
   const Margins all = for_every_axis(margins, x);
-  const Var kept = cropped(x, all);
+  Var kept = cropped(x, all);
   Embed placed{Region::whole(kept.shape()), grown(x.shape(), all)};
   for (int axis = 0; axis < x.rank(); ++axis) at(placed.region.starts, axis) = max_of(at(all, axis).before, 0);
   if (placed.region.covers(placed.shape)) return kept;
