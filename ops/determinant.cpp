@@ -72,9 +72,10 @@ Var det(Operand a) {
   const Site site("det", a);
   const Var matrix = checked_square(*a), wide = as_dtype(matrix, f64);
   // Expanding by a row is quicker. With three rows it cancels more than elimination, which the spare digits cover.
-  if (matrix.dim(-1) != 0 && has_at_most(matrix.dtype() == f32 ? 3 : 2, matrix))
-    return as_dtype(sum(narrowed(wide * small_cofactors(wide), wide.rank() - 2, 0, 1), {-2, -1}), matrix.dtype());
-  return as_dtype(with_rop(determinant, tangent_of_determinant, {wide}), matrix.dtype());
+  const bool expands = matrix.dim(-1) != 0 && has_at_most(matrix.dtype() == f32 ? 3 : 2, matrix);
+  const Var result = expands ? sum(narrowed(wide * small_cofactors(wide), wide.rank() - 2, 0, 1), {-2, -1})
+                             : with_rop(determinant, tangent_of_determinant, {wide});
+  return promoted_to(result, {matrix.dtype(), result.shape()});
 }
 
 SignedLog slogdet(Operand a) {

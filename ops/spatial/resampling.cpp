@@ -19,7 +19,7 @@ Var nearest_inside(const Var& coordinates, const Dim& extent) {
 }  // namespace
 
 Var blended(const Var& x, int axis, const Var& positions, const Var& weights) {
-  const Var scales = aligned_with(as_dtype(weights, x.dtype()), x, axis);
+  const Var scales = aligned_with(promoted_to(weights, {x.dtype(), weights.shape()}), x, axis);
   const Var terms = where(gate(scales != 0), taken_along(x, axis, positions) * scales, 0);
   return squeeze(reduced(Combine::sum, terms, {axis}), axis);
 }

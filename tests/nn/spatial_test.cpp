@@ -117,6 +117,14 @@ TEST(Windows, AnInfinityStaysInItsOwnWindows) {
   expect_values(nn::resize(x, {3}, {.mode = linear, .align_corners = true}), {1, 3, 5});
 }
 
+TEST(Windows, DefaultFloatsAreWorkedInTheF64ThatTheyMeet) {
+  const Var tenths = reshape(0.1 * arange(3), {1, 1, 3}), one = scalar(1, f64);
+  expect_values(one * nn::resize(tenths, {4}, {.mode = linear, .align_corners = true}), {0, 0.2 / 3, 0.4 / 3, 0.2},
+                1e-15);
+  expect_values(one * avg_pool1d(tenths, 2, {.ceil_mode = true}), {0.05, 0.2}, 1e-15);
+  expect_values(one * max_pool1d(tenths, 2, {.ceil_mode = true}), {0.1, 0.2}, 1e-15);
+}
+
 TEST(Windows, LayersPassTheirOptionsOn) {
   const nn::Store store(1, f64);
   const nn::Conv3d conv(store["a"], 2, 4, {3, 1, 2}, {.bias = false, .same = true, .padding_mode = nn::PadMode::wrap});

@@ -28,6 +28,7 @@ TEST(Determinant, HasItsSignAtEverySize) {
   }
   expect_values(linalg::det(zeros({2, 0, 0})), {1, 1});
   expect_values(linalg::det(eye(4, f64) * doubles({1e200, 1e200, 1e-200, -1e-200})), {-1}, 1e-12);
+  expect_values(scalar(1, f64) * linalg::det(0.7 * eye(4)), {0.2401}, 1e-15);
   EXPECT_ERROR(ShapeError, "det: the last two axes", linalg::det(ones({2, 3})));
 }
 

@@ -24,6 +24,7 @@ TEST(ScatteredExtremes, TakeEverySubscriptAndDtype) {
   expect_values(min_at(x, {integers({1, 1, 1}), columns}, integers({0, 9, -1})), {1, 2, 3, 4, 5, -1});
   expect_values(max_at(x, {0, Slice{1}}, 3), {1, 3, 3, 4, 5, 6});
   expect_values(sum(max_at(zeros({100, 100}), {7, columns}, floats({1, 2, -3}))), {3});
+  expect_values(scalar(1, f64) * max_at(zeros({3}), {columns}, 0.1), {0.1, 0, 0.1});
   EXPECT_ERROR(IndexError, "max_at: index 2", value_of(max_at(x, {columns}, 0)));
 }
 
