@@ -11,7 +11,7 @@ set(headers_of_ops control linalg nn ops primitive random)
 set(headers_of_optim options patterns)
 set(headers_of_autodiff autodiff)
 set(headers_of_runtime function rewrite)
-set(headers_of_formats graph io onnx)
+set(headers_of_formats c graph io onnx)
 set(headers_of_debug debug)
 set(headers_of_learning batches checkpoint curvature layers plot store train trainer)
 # It includes all the others, so nothing in the library may include it.

@@ -3,6 +3,7 @@
 
 #include <tenon/autodiff.hpp>
 #include <tenon/batches.hpp>
+#include <tenon/c.hpp>
 #include <tenon/checkpoint.hpp>
 #include <tenon/control.hpp>
 #include <tenon/curvature.hpp>

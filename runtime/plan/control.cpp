@@ -2,8 +2,8 @@
 
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/loop.hpp"
-#include "runtime/memory/in_place.hpp"
 #include "runtime/memory/journal.hpp"
+#include "runtime/plan/in_place_body.hpp"
 #include "runtime/plan/layout.hpp"
 #include "runtime/plan/program.hpp"
 
@@ -31,22 +31,6 @@ void add_body(Kernel& kernel, const std::shared_ptr<const Program>& program, std
   kernel.worker_scratch_bytes = std::max(kernel.worker_scratch_bytes, body.worker_scratch_bytes);
   kernel.inner_kernels += body.kernel_count;
   kernel.recordable = kernel.recordable && body.recordable_steps == body.steps.size();
-}
-
-// A body in which each result that has a `home` ends up in that parameter's memory. Its externals lack those results.
-BlueprintPtr plan_in_place(const Body& body, const WrittenOperands& homes, const std::vector<bool>& journaled,
-                           const std::vector<Shape>& strides, const Backend& backend) {
-  Vars returned, written;
-  Updated updated;
-  for (std::size_t i = 0; i < homes.size(); ++i) {
-    const std::optional<std::size_t>& home = homes[i];
-    if (!home) returned.push_back(body.results[i]);
-    if (!home || body.results[i].is(body.parameters[*home])) continue;
-    written.push_back(body.results[i]);
-    updated.parameters.push_back(*home);
-    if (!journaled.empty() && journaled[i]) updated.journaled.push_back(*home);
-  }
-  return plan_body({body.parameters, joined(returned, written)}, strides, backend, updated);
 }
 
 // What a loop's kernel knows for a whole class of sizes.

@@ -1,6 +1,7 @@
 // Holds Tenon's values and derivatives against JAX's in float64.
-// usage: conformance [--quick] [--every N [--from K]] [GROUP ...]
+// usage: conformance [--quick | --c COMPILER] [--every N [--from K]] [GROUP ...]
 // TENON_DEVICE picks the device. --quick checks only y and Hv, in f32, optimised. --every takes each Nth case.
+// --c saves each case as C, and checks that instead. COMPILER is a command with its flags.
 //
 // A case is an expression y of up to four inputs. With cost = sum(w * (y + 1/2)^2) and tangents v,
 // it checks y, grad, R-op, Hv, the gradient of v'Hv and a vmap of y, in f64 and f32, with the
@@ -13,6 +14,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "support/c_library.hpp"
 #include "support/noise.hpp"
 
 using namespace tenon;
@@ -78,13 +80,19 @@ void check_debugger(const Function& function, const Tensors& arguments) {
       throw Error("the text changes when parsed");
 }
 
-Tensors evaluate(const Case& test, std::string_view check, DType dtype, Optimize optimize, bool debugs) {
-  Vars inputs, wrt, tangents;
+// The inputs that have been made for some outputs, and their arguments.
+struct Feeder {
+  Vars inputs;
   Tensors arguments;
-  const auto feed = [&](const Tensor& value) {
+
+  Var operator()(const Tensor& value) {
     arguments.push_back(value);
     return inputs.emplace_back(input("in" + std::to_string(arguments.size()), value.dtype(), value.shape()));
-  };
+  }
+};
+
+Vars outputs_for(const Case& test, std::string_view check, DType dtype, Feeder& feed) {
+  Vars wrt, tangents;
   Vars operands;
   for (int seed = 1; auto [shape, kind] : test.inputs) {
     if (check == "vmap") shape.insert(shape.begin(), 2);
@@ -95,28 +103,41 @@ Tensors evaluate(const Case& test, std::string_view check, DType dtype, Optimize
     }
     ++seed;
   }
-  const auto run = [&](const Vars& outputs) {
-    const Function function = compile(inputs, outputs, {.optimize = optimize});
-    if (debugs) check_debugger(function, arguments);
-    return function(arguments);
-  };
-  if (check == "vmap") return run(vmap([&](const Vars& in) { return Vars{test.build(in)}; }, operands));
+  if (check == "vmap") return vmap([&](const Vars& in) { return Vars{test.build(in)}; }, operands);
 
   const Var y = test.build(operands);
   if (y.shape() != test.shape) throw Error("wrong inferred shape");
   if ((y.dtype() == dtype) != test.real) throw Error("wrong dtype");
-  if (check == "value") return run({y});
+  if (check == "value") return {y};
 
   const auto zero = Disconnected::zero;
   const Var cost = sum(feed(sample(test.shape, centred, 20, dtype)) * square(cast(y, dtype) + 0.5));
-  if (check == "grad") return run(grad(cost, wrt, zero));
-  if (check == "rop") return run({rop(cast(y, dtype), wrt, tangents, zero)});
+  if (check == "grad") return grad(cost, wrt, zero);
+  if (check == "rop") return {rop(cast(y, dtype), wrt, tangents, zero)};
 
-  const Vars products = hvp(cost, wrt, tangents, zero);
-  if (check == "hvp") return run(products);
+  Vars products = hvp(cost, wrt, tangents, zero);
+  if (check == "hvp") return products;
   Var curvature = zeros({}, dtype);
   for (std::size_t i = 0; i < wrt.size(); ++i) curvature += sum(products[i] * tangents[i]);
-  return run(grad(curvature, wrt, zero));
+  return grad(curvature, wrt, zero);
+}
+
+Tensors evaluate(const Case& test, std::string_view check, DType dtype, Optimize optimize, bool debugs) {
+  Feeder feed;
+  const Vars outputs = outputs_for(test, check, dtype, feed);
+  const Function function = compile(feed.inputs, outputs, {.optimize = optimize});
+  if (debugs) check_debugger(function, feed.arguments);
+  return function(feed.arguments);
+}
+
+// Empty if there is none.
+std::string difference(const Tensors& results, const Fingerprint& want, DType dtype) {
+  const Fingerprint got = fingerprint(results);
+  const double tolerance = (dtype == f64 ? 1e-9 : 2e-4) * (want[0] + 1);
+  for (std::size_t j = 0; j < got.size(); ++j)
+    if (!(std::abs(got[j] - want[j]) <= tolerance))
+      return "got " + std::to_string(got[j]) + ", want " + std::to_string(want[j]);
+  return {};
 }
 
 // The reason for the case's first failure, or nothing.
@@ -128,13 +149,9 @@ std::string failure(const Case& test, bool quick) {
         const std::string where = std::string(checks[i]) + (dtype == f64 ? ", f64" : ", f32") +
                                   (optimize == Optimize::full ? ", optimised: " : ", unoptimised: ");
         try {
-          const Fingerprint got = fingerprint(
-                                evaluate(test, checks[i], dtype, optimize, !quick && optimize == Optimize::full)),
-                            want = test.expected[i];
-          const double tolerance = (dtype == f64 ? 1e-9 : 2e-4) * (want[0] + 1);
-          for (std::size_t j = 0; j < got.size(); ++j)
-            if (!(std::abs(got[j] - want[j]) <= tolerance))
-              return where + "got " + std::to_string(got[j]) + ", want " + std::to_string(want[j]);
+          const Tensors results = evaluate(test, checks[i], dtype, optimize, !quick && optimize == Optimize::full);
+          if (const std::string reason = difference(results, test.expected[i], dtype); !reason.empty())
+            return where + reason;
         } catch (const Error& error) {
           return where + error.what();
         }
@@ -142,29 +159,73 @@ std::string failure(const Case& test, bool quick) {
   return {};
 }
 
+// The same for each case, through C. The six checks are the outputs of one function, and all those are one library.
+std::vector<std::string> failures_in_c(const std::vector<const Case*>& cases, const std::string& compiler) {
+  struct Saved {
+    std::size_t test;
+    DType dtype;
+    Feeder feed = {};
+    std::vector<std::ptrdiff_t> starts = {0};  // Of each check's outputs.
+  };
+  testing::CLibrary library;
+  std::vector<Saved> functions;
+  for (std::size_t test = 0; test < cases.size(); ++test)
+    for (const auto& [dtype, optimize] :
+         {std::pair(f64, Optimize::none), {f32, Optimize::none}, {f64, Optimize::full}, {f32, Optimize::full}}) {
+      Saved& saved = functions.emplace_back(Saved{test, dtype});
+      Vars outputs;
+      for (const char* check : checks) {
+        for (const Var& output : outputs_for(*cases[test], check, dtype, saved.feed)) outputs.push_back(output);
+        saved.starts.push_back(std::ssize(outputs));
+      }
+      library.add(compile(saved.feed.inputs, outputs, {.optimize = optimize}));
+    }
+  library.build(compiler);
+
+  std::vector<std::string> reasons(cases.size());
+  for (std::size_t number = 0; number < functions.size(); ++number) {
+    const auto& [test, dtype, feed, starts] = functions[number];
+    testing::CLibrary::Call call = library.prepare(number, feed.arguments);
+    if (const int status = call.run(); status != 0) reasons[test] = "it returned " + std::to_string(status);
+    for (std::size_t i = 0; i < checks.size() && reasons[test].empty(); ++i) {
+      const Tensors results(call.results.begin() + starts[i], call.results.begin() + starts[i + 1]);
+      if (const std::string reason = difference(results, cases[test]->expected[i], dtype); !reason.empty())
+        reasons[test] = checks[i] + std::string(dtype == f64 ? ", f64: " : ", f32: ") + reason;
+    }
+  }
+  return reasons;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   std::vector<std::string_view> groups(argv + 1, argv + argc);
   const bool quick = std::erase(groups, "--quick") > 0;
-  const auto take_number = [&](std::string_view name, int least) {
+  const auto take = [&](std::string_view name, std::string value) {
     const auto flag = std::ranges::find(groups, name);
-    if (groups.end() - flag < 2) return least;
-    const int number = std::max(std::stoi(std::string(flag[1])), least);
+    if (groups.end() - flag < 2) return value;
+    value = flag[1];
     groups.erase(flag, flag + 2);
-    return number;
+    return value;
   };
-  const int every = take_number("--every", 1), from = take_number("--from", 0);
+  const int every = std::max(std::stoi(take("--every", "1")), 1), from = std::max(std::stoi(take("--from", "0")), 0);
+  const std::string c_compiler = take("--c", "");
   const std::vector<Case> cases = all_cases();
   for (const std::string_view group : groups)
     if (std::ranges::find(cases, group, &Case::group) == cases.end())
       throw Error("there is no group " + std::string(group));
 
+  std::vector<const Case*> chosen;
+  for (const Case& test : cases)
+    if ((groups.empty() || std::ranges::count(groups, test.group) > 0) && (&test - cases.data()) % every == from)
+      chosen.push_back(&test);
+  const std::vector<std::string> in_c =
+      c_compiler.empty() ? std::vector<std::string>() : failures_in_c(chosen, c_compiler);
+
   int passed = 0, failed = 0;
-  for (const Case& test : cases) {
-    if (!groups.empty() && std::ranges::find(groups, test.group) == groups.end()) continue;
-    if ((&test - cases.data()) % every != from) continue;
-    const std::string reason = failure(test, quick);
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    const Case& test = *chosen[i];
+    const std::string reason = c_compiler.empty() ? failure(test, quick) : in_c[i];
     ++(reason.empty() ? passed : failed);
     if (!reason.empty()) std::printf("FAIL %s: %s\n     %s\n", test.group, test.source, reason.c_str());
   }
