@@ -80,7 +80,8 @@ list(FILTER test_sources EXCLUDE REGEX "/cpu/|scalar_functions")
 set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O0)
 if(TENON_BUILD_TOOLS)
   add_dependencies(tenon_tests tenon-opt)
-  set_source_files_properties(${tool_source} PROPERTIES COMPILE_DEFINITIONS TENON_OPT="$<TARGET_FILE:tenon-opt>")
+  set_property(SOURCE ${tool_source} PROPERTY COMPILE_DEFINITIONS TENON_OPT="$<TARGET_FILE:tenon-opt>"
+               TENON_OPT_HAS_ONNX=$<TARGET_EXISTS:tenon::onnx>)
 endif()
 
 # Only other processors use this file, and compiling it here keeps it in step with its header.

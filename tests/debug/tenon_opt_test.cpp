@@ -82,6 +82,61 @@ TEST_F(TenonOpt, SaysWhatIsWrongInItsStatus) {
   expect("opt far.tenon --run", 4, "index 5");
 }
 
+TEST_F(TenonOpt, AddsDerivativesToTheOutputs) {
+  const Var x = input("x", f64, {"n"}), count = input("count", i32, {});
+  const Var calls = shared(Tensor::scalar<double>(2), "calls");
+  written("two.tenon",
+          to_text({{x, count}, {(x * x * x[0]).named("y"), sum(x * x) * calls, count}, {{calls, calls + 1}}},
+                  {.state = true}));
+  save(at("at.npz"), {{"x", Tensor::from<double>({2, 3}, {2})}, {"count", Tensor::scalar<std::int32_t>(1)}});
+  expect("opt two.tenon --data at.npz --derive grad:x --derive jacobian:x --derive hessian:x -o all.npz", 0, "");
+  const NamedTensors all = load_named(at("all.npz"));
+  EXPECT_EQ(all.size(), 8);
+  expect_close(all.at("grad_output1_x"), Tensor::from<double>({8, 12}, {2}), 0);
+  expect_close(all.at("jacobian_y_x"), Tensor::from<double>({12, 0, 9, 12}, {2, 2}), 0);
+  expect_close(all.at("hessian_y_x"), Tensor::from<double>({12, 0, 0, 0, 0, 6, 6, 4}, {2, 2, 2}), 0);
+  expect_close(all.at("hessian_output1_x"), Tensor::from<double>({4, 0, 0, 4}, {2, 2}), 0);
+
+  EXPECT_THAT(expect("opt two.tenon --size n=3 --derive jacobian:x --of y --as-written", 0, ": f64[3, 3]"),
+              ::testing::Not(::testing::HasSubstr("output1")));
+  expect("opt two.tenon --derive grad:x --as-written", 0, "grad_output1_x");
+  expect("opt two.tenon --size n=2 --derive grad:x --of y", 2, "try jacobian:x");
+  expect("opt two.tenon --size n=2 --derive slope:x", 2, "grad:X, jacobian:X or hessian:X");
+  expect("opt two.tenon --size n=2 --derive grad:z", 2, "no input is called \"z\"; there are \"x\", \"count\"");
+  expect("opt two.tenon --size n=2 --derive grad:count", 2, "is not of floats");
+}
+
+TEST_F(TenonOpt, WritesC) {
+  EXPECT_EQ(expect("opt model.tenon --size n=3 --derive grad:x --emit-c slope.c", 0, ""), "");
+  written("main.c", R"(
+      #include <stdio.h>
+      #include "slope.h"
+      int main(void) {
+        static slope_workspace workspace;
+        const float x[] = {1, 2, 3};
+        float loss, gradient[3];
+        return slope(x, &loss, gradient, &workspace) || printf("%.3f %.3f", loss, gradient[0]) < 0;
+      }
+  )");
+  expect("cc main.c slope.c -lm && ./a.out", 0, "5.035 0.830");
+  expect("opt model.tenon --emit-c slope.c", 2, "the extent n needs --size or --data");
+  expect("opt model.tenon --size n=3 --emit-c absent/slope.c", 3, "No such file");
+}
+
+TEST_F(TenonOpt, ReadsAndWritesOnnxOrSaysThatItCannot) {
+  if (!TENON_OPT_HAS_ONNX) {
+    expect("opt model.tenon --emit-onnx model.onnx", 3, "built without ONNX");
+    expect("opt model.onnx", 3, "built without ONNX");
+    return;
+  }
+  expect("opt model.tenon --derive grad:x --emit-onnx named.onnx && opt named.onnx --as-written", 0,
+         "x = input() : f32[n]");
+  expect("opt named.onnx --data x.npy --run", 0, "grad_loss_x = f32[3] [0.829");
+  expect("opt named.onnx --size n=4 --emit-onnx fixed.onnx && opt fixed.onnx --as-written", 0, "x = input() : f32[4]");
+  expect("opt model.tenon --size n=5 --emit-onnx fixed.onnx && opt fixed.onnx --kernels", 0, "(f32[5]");
+  expect("head -c 99 named.onnx > cut.onnx && opt cut.onnx", 3, "cut.onnx");
+}
+
 TEST_F(TenonOpt, TheLibraryIsSilentUnlessAsked) {
   EXPECT_EQ(expect("opt model.tenon --data x.npy -o out.npz", 0, ""), "");
   expect("export TENON_LOG=info; opt model.tenon --data x.npy -o out.npz", 0, "[info] planned");

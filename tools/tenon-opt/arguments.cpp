@@ -12,13 +12,30 @@ namespace {
 
 bool holds_names(std::filesystem::path path) {
   if (path.extension() == ".gz") path = path.stem();
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  return extension == ".npz" || extension == ".safetensors";
+  return has_extension(path, ".npz") || has_extension(path, ".safetensors");
 }
 
 }  // namespace
+
+bool has_extension(const std::filesystem::path& path, std::string_view extension) {
+  return std::ranges::equal(path.extension().string(), extension, {},
+                            [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+}
+
+NamedSizes parse_sizes(const std::vector<std::string>& texts) {
+  NamedSizes sizes;
+  for (const std::string& size : texts) {
+    const std::size_t equals = size.rfind('=');
+    const char* end = size.data() + size.size();
+    std::int64_t extent = -1;
+    if (equals == std::string::npos || equals == 0 || std::from_chars(&size[equals + 1], end, extent).ptr != end ||
+        extent < 0)
+      throw Error(fmt::format("--size takes NAME=NUMBER, not \"{}\"", size));
+    if (sizes.emplace(size.substr(0, equals), extent).first->second != extent)
+      throw Error(fmt::format("--size gives two numbers for \"{}\"", size.substr(0, equals)));
+  }
+  return sizes;
+}
 
 Tensors arguments_from_files(const Graph& graph, const std::vector<std::string>& files) {
   NamedTensors named;
@@ -58,18 +75,12 @@ Tensors arguments_from_files(const Graph& graph, const std::vector<std::string>&
   return arguments;
 }
 
-Tensors arguments_from_sizes(const Graph& graph, const std::vector<std::string>& sizes) {
+Tensors arguments_from_sizes(const Graph& graph, const NamedSizes& sizes) {
   // An input for each name lets a function of their shapes work out every other extent.
   Vars carriers, extents;
   Tensors carried, arguments;
-  for (const std::string& size : sizes) {
-    const std::size_t equals = size.rfind('=');
-    const char* end = size.data() + size.size();
-    std::int64_t extent = -1;
-    if (equals == std::string::npos || equals == 0 || std::from_chars(&size[equals + 1], end, extent).ptr != end ||
-        extent < 0)
-      throw Error(fmt::format("--size takes NAME=NUMBER, not \"{}\"", size));
-    carriers.push_back(input(size, u8, {size.substr(0, equals), 0}));
+  for (const auto& [name, extent] : sizes) {
+    carriers.push_back(input(name, u8, {name, 0}));
     carried.push_back(Tensor::zeros({extent, 0}, u8));
   }
   for (const Var& input : graph.inputs)

@@ -1,123 +1,17 @@
-// Runs the optimiser and its debugger on a graph from a file.
+// Runs the optimiser and its debugger on a graph from a file, and writes it as C or ONNX.
 #include <fmt/core.h>
 #include <tenon/tenon.hpp>
 
-#include <CLI/CLI.hpp>
 #include <fstream>
 #include <iostream>
 
-#include "arguments.hpp"
+#include "job.hpp"
+#include "onnx_files.hpp"
 
 using namespace tenon;
+using namespace tenon::opt;
 
 namespace {
-
-enum Exit { success, fault_found, bad_usage, bad_input, call_failed };
-
-constexpr const char* epilogue = R"(Examples:
-  tenon-opt model.tenon --size batch=32                    print the optimised graph
-  tenon-opt model.tenon --passes fold,stabilise --diff     show what each of two passes changes
-  tenon-opt model.tenon --size batch=32 --kernels          print the kernel IR
-  tenon-opt model.tenon --data batch.npz --run             print the results
-  tenon-opt model.tenon --data batch.npz --rule mine.tenon --reduce small
-  tenon-opt small --bisect                                 run that reproducer
-  tenon-opt model.tenon --why-not softplus --value loss
-  tenon-opt model.tenon --data x.npy y.npy --profile --report report.html
-
-Exit status: 0 all is well; 1 a culprit, or a NaN or an infinity, was found; 2 the command line is wrong;
-3 a file cannot be read or written, or does not fit the graph; 4 the call failed.)";
-
-struct Options {
-  std::string input, output, reduce_into, report, chrome_trace, why_not, value;
-  std::vector<std::string> passes, disable, rules, data, sizes;
-  bool list_rules = false, list_passes = false, print_after_all = false, diff = false, trace = false, stats = false;
-  bool dot = false, sources = false, as_written = false, run = false, check_finite = false, measure = false;
-  bool bisect = false, profile = false, kernels = false, interpret = false;
-
-  bool calls() const {
-    return run || bisect || profile || check_finite || !(output + reduce_into + chrome_trace).empty();
-  }
-  bool prints_graph() const {
-    return !calls() && !print_after_all && !diff && !trace && !stats && !kernels && report.empty() && why_not.empty();
-  }
-};
-
-void declare(CLI::App& app, Options& options) {
-  app.footer(epilogue);
-  app.add_option("graph", options.input,
-                 "Graph text, a saved function, a reproducer's directory, or - for standard input");
-  app.add_flag("--list-rules", options.list_rules, "List the built-in rules");
-  app.add_flag("--list-passes", options.list_passes, "List the built-in passes");
-
-  const auto list = [&](const char* name, std::vector<std::string>& items, const char* help, const char* kind) {
-    return app.add_option(name, items, help)->type_name(kind)->allow_extra_args(false);
-  };
-  app.option_defaults()->group("Choosing");
-  CLI::Option* passes =
-      list("-p,--passes", options.passes, "Run only these passes, in this order", "A,B")->delimiter(',');
-  list("--disable", options.disable, "Leave out these passes or rules", "A,B")->delimiter(',');
-  list("--rule", options.rules, "Add a rule: graph text that returns `from` and `to`", "FILE");
-  CLI::Option* sizes =
-      list("--size", options.sizes, "Give a named extent, where there is no data", "NAME=N")->delimiter(',');
-  app.add_option("--data", options.data, ".npz or safetensors by name, .npy in order, or NAME=FILE")
-      ->type_name("FILE")
-      ->excludes(sizes);
-  app.add_flag("--measure", options.measure, "Choose between plans by timing them");
-  app.add_flag("--interpret", options.interpret, "Interpret the kernels, and make no machine code");
-
-  app.option_defaults()->group("Looking");
-  app.add_flag("--as-written", options.as_written, "Print the graph before any pass")->excludes(passes);
-  app.add_flag("--print-after-all", options.print_after_all, "Print the graph after each pass");
-  app.add_flag("--diff", options.diff, "Print what each pass changes");
-  app.add_flag("--trace", options.trace, "Print each firing");
-  app.add_flag("--stats", options.stats, "Print the time and the node counts of each pass");
-  app.add_flag("--kernels", options.kernels, "Print the kernels, and their code in the kernel IR")->excludes(passes);
-  app.add_flag("--sources", options.sources, "Say which line made each node");
-  app.add_flag("--dot", options.dot, "Print graphs for Graphviz");
-  CLI::Option* value =
-      app.add_option("--value", options.value, "The value that --why-not asks about; the default is the first output")
-          ->type_name("NAME");
-  value->needs(
-      app.add_option("--why-not", options.why_not, "Say why a rule did not fire")->type_name("RULE")->excludes(passes));
-
-  app.option_defaults()->group("Running");
-  for (CLI::Option* option :
-       {app.add_flag("--run", options.run, "Print the results"),
-        app.add_option("-o,--output", options.output, "Save the results, as .npz or safetensors")->type_name("FILE"),
-        app.add_flag("--check-finite", options.check_finite, "Stop at the first NaN or infinity"),
-        app.add_flag("--bisect", options.bisect, "Find the first firing that makes the results wrong"),
-        app.add_option("--reduce", options.reduce_into, "Bisect, then write a small reproducer")->type_name("DIR"),
-        app.add_flag("--profile", options.profile, "Print the time of each kernel"),
-        app.add_option("--chrome-trace", options.chrome_trace, "Write those times for chrome://tracing")
-            ->type_name("FILE"),
-        app.add_option("--report", options.report, "Write an HTML report")->type_name("FILE")})
-    option->excludes(passes);
-}
-
-// The graph, its arguments and its options, as the command line gives them.
-Reproducer job_from(const Options& options) {
-  Reproducer job;
-  const bool is_reproducer = std::filesystem::is_directory(options.input);
-  if (is_reproducer) {
-    job = load_reproducer(options.input);
-  } else if (options.input == "-") {
-    job.graph = parse_graph(std::string(std::istreambuf_iterator<char>(std::cin), {}), {.file = "<stdin>"});
-  } else {
-    job.graph = load_graph(options.input);
-  }
-  if (!options.data.empty() || (options.calls() && !is_reproducer)) {
-    job.arguments = opt::arguments_from_files(job.graph, options.data);
-  } else if (!is_reproducer && !options.as_written) {
-    job.arguments = opt::arguments_from_sizes(job.graph, options.sizes);
-  }
-  for (const std::string& file : options.rules) job.options.rules.push_back(load_rule(file));
-  job.options.disable.insert(job.options.disable.end(), options.disable.begin(), options.disable.end());
-  job.options.updates = job.graph.updates;
-  job.options.check_finite = options.check_finite;
-  job.options.measure = options.measure;
-  job.options.machine_code = !options.interpret;
-  return job;
-}
 
 void print(const Graph& graph, const Options& options) {
   std::cout << (options.dot ? to_dot(graph) : to_text(graph, {.sources = options.sources}));
@@ -190,11 +84,13 @@ Exit work(const Options& options, Exit& failure) {
   if (options.input.empty()) throw Error("name a graph; see --help");
 
   const Reproducer job = job_from(options);
-  if (options.as_written) {
-    print(job.graph, options);
-    return success;
-  }
+  if (options.as_written) print(job.graph, options);
+  if (!options.plans() && !options.emits()) return success;
   const Function function = compile(job.graph.inputs, job.graph.outputs, job.options, {nullptr, 0});
+  if (!options.onnx_file.empty()) write_onnx(options.onnx_file, function);
+  if (!options.c_file.empty()) save_c(options.c_file, function, {.arguments = job.arguments});
+  if (!options.plans()) return success;
+
   show_passes(trace_passes(function, job.arguments, options.passes), options);
   if (options.kernels) std::cout << function.kernel_text(job.arguments);
   if (!options.why_not.empty())
@@ -221,13 +117,7 @@ int main(int argc, char** argv) {
   Options options;
   Exit failure = bad_usage;
   try {
-    CLI::App app("Runs Tenon's optimiser and its debugger on a graph.", "tenon-opt");
-    declare(app, options);
-    try {
-      app.parse(argc, argv);
-    } catch (const CLI::ParseError& error) {
-      return app.exit(error) == 0 ? success : bad_usage;
-    }
+    if (const std::optional<Exit> status = parse(argc, argv, options)) return *status;
     const Exit verdict = work(options, failure);
     if (!std::cout.flush()) throw FileError("the output cannot be written");
     return verdict;
