@@ -1,11 +1,12 @@
 // The benchmark workloads in Tenon, written as a user would write them. peers.py is the same work.
-// usage: workloads [--profile | --plan] [WORKLOAD | MODEL:SIZE,SIZE... ...]
+// usage: workloads [--profile | --plan | --c] [WORKLOAD | MODEL:SIZE,SIZE... ...]
 //
 // The workloads here have fixed sizes, and are the default. The models of models.cpp and more_models.cpp take theirs
 // from the command line, as in attention:2,4,1024,64.
 //
 // Prints a line for each: its name, median microseconds per call, milliseconds from building the function to its
 // first result, and the norm and a projection of the results. A series of calls at many sizes counts as one call.
+// With --c, it races Tenon against the C that it generates: see in_c.hpp.
 #include <tenon/tenon.hpp>
 
 #include <algorithm>
@@ -16,6 +17,7 @@
 #include <cstdio>
 #include <iostream>
 
+#include "in_c.hpp"
 #include "many_sizes.hpp"
 #include "recipe.hpp"
 #include "small_work.hpp"
@@ -196,6 +198,11 @@ void show_plan(const std::string& name, const Recipe& recipe) {
   std::cout << name << '\n' << recipe.build(inputs_like(recipe.arguments)).text(recipe.arguments) << '\n';
 }
 
+void race_in_c(const std::string& name, const Recipe& recipe) {
+  if (recipe.series) throw Error("C has fixed sizes, and this workload has many");
+  race_with_c(name, recipe.build(inputs_like(recipe.arguments)), recipe.arguments);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -203,6 +210,7 @@ int main(int argc, char** argv) {
   void (*report)(const std::string&, const Recipe&) = measure;
   if (std::erase(names, "--profile") > 0) report = show_profile;
   if (std::erase(names, "--plan") > 0) report = show_plan;
+  if (std::erase(names, "--c") > 0) report = race_in_c;
   if (names.empty())
     for (const Workload& workload : workloads) names.emplace_back(workload.name);
 

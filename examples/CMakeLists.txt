@@ -19,3 +19,7 @@ foreach(source IN LISTS example_sources)
   target_link_libraries(${name} PRIVATE tenon::tenon example_options)
   target_compile_definitions(${name} PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endforeach()
+
+if(TARGET tenon::onnx AND TARGET tenon-opt)
+  add_subdirectory(newton)
+endif()
