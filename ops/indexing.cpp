@@ -240,6 +240,11 @@ Var Var::operator[](std::initializer_list<Subscript> indices) const {
   return Selection(*this, indices).read(*this);
 }
 
+Var subscripted(const Var& x, int axis, const Subscript& subscript) {
+  const Subscripts before(static_cast<std::size_t>(axis), Slice{});
+  return Selection(x, joined(before, {subscript})).read(x);
+}
+
 Var set_at(Operand x, const Subscripts& subscripts, Operand values) {
   return written("set_at", x, subscripts, values, std::nullopt);
 }
@@ -255,8 +260,7 @@ Var min_at(Operand x, const Subscripts& subscripts, Operand values) {
 
 Var take(Operand x, Operand positions, int axis) {
   const Site site("take", {{"operand", x}, {"positions", positions}});
-  const Subscripts before(static_cast<std::size_t>(axis_of(axis, *x)), Slice{});
-  return Selection(*x, joined(before, {*positions})).read(*x);
+  return subscripted(*x, axis_of(axis, *x), *positions);
 }
 
 Var take_along_axis(Operand x, Operand positions, int axis) {

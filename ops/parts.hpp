@@ -21,6 +21,9 @@ bool is_worth_scattering(const Dim& places, const Dim& elements, const Shape& wh
 
 // ---- Parts ----
 
+// x[:, :, subscript], with the subscript on this axis.
+Var subscripted(const Var& x, int axis, const Subscript& subscript);
+
 // What a Scatter writes, and where. With no positions it is a whole value.
 struct Part {
   Var values;

@@ -60,23 +60,44 @@ struct Outcome {
   std::string cause = {};
 };
 
-// Many cases pass a shape or axes as an input, which a real model would hold as a constant. So if a case is refused,
-// it is tried again with its inputs fixed from the last on. The first stays an input, unless nothing else will do.
-Outcome run_data_set(const fs::path& model, const std::vector<onnx::Port>& ports, const fs::path& set) {
+bool loads(const fs::path& model, const OnnxOptions& options) {
+  try {
+    static_cast<void>(load_onnx(model, options));
+    return true;
+  } catch (const FileError&) {
+    return false;
+  }
+}
+
+// Many cases pass a shape or axes as an input, where a real model would hold a constant. Only such inputs are fixed.
+OnnxOptions options_for(const fs::path& model, const std::vector<onnx::Port>& ports, const fs::path& set) {
   OnnxOptions options;
-  std::optional<Graph> graph;
-  for (std::size_t free_inputs = ports.size(); !graph; --free_inputs) {
-    try {
-      graph = load_onnx(model, options);
-    } catch (const FileError& error) {
-      if (free_inputs == 0 || !onnx::dtype_of(ports[free_inputs - 1].element)) return {Verdict::refused, error.what()};
-      options.fixed_inputs[ports[free_inputs - 1].name] = onnx::tensor_of(stored_at(set, "input", free_inputs - 1), {});
-    }
+  if (loads(model, options)) return options;
+  for (std::size_t i = 0; i < ports.size(); ++i)
+    if (onnx::dtype_of(ports[i].element))
+      options.fixed_inputs[ports[i].name] = onnx::tensor_of(stored_at(set, "input", i), {});
+  if (!loads(model, options)) return {};
+  for (const onnx::Port& port : ports) {
+    OnnxOptions fewer = options;
+    fewer.fixed_inputs.erase(port.name);
+    if (loads(model, fewer)) options = fewer;
+  }
+  return options;
+}
+
+Outcome run_data_set(const fs::path& model, const std::vector<onnx::Port>& ports, const fs::path& set) {
+  const OnnxOptions options = options_for(model, ports, set);
+  Graph graph;
+  try {
+    graph = load_onnx(model, options);
+  } catch (const FileError& error) {
+    return {Verdict::refused, error.what()};
   }
   Tensors arguments;
-  for (std::size_t i = 0; i < graph->inputs.size(); ++i)
-    arguments.push_back(onnx::tensor_of(stored_at(set, "input", i), {}));
-  const Tensors results = compile(graph->inputs, graph->outputs)(arguments);
+  for (std::size_t i = 0; i < ports.size(); ++i)
+    if (!options.fixed_inputs.contains(ports[i].name))
+      arguments.push_back(onnx::tensor_of(stored_at(set, "input", i), {}));
+  const Tensors results = compile(graph.inputs, graph.outputs)(arguments);
   for (std::size_t i = 0; i < results.size(); ++i)
     if (const std::string cause = difference(results[i], stored_at(set, "output", i)); !cause.empty())
       return {Verdict::wrong, fmt::format("output {}: {}", i, cause)};

@@ -10,9 +10,10 @@ void solve_for_a_name(const Dim& excess, const std::set<std::string>& names) {
   for (const std::string& name : names) {
     const Dim rest = substitute(excess, {{name, 0}});
     const Dim factor = substitute(excess, {{name, 1}}) - rest;
-    if (!factor.known() || factor == 0 || factor * Dim(name) + rest != excess) continue;
+    if (factor == 0 || factor * Dim(name) + rest != excess) continue;
     const Dim meaning = floor_quotient(0 - rest, factor);
-    if (meaning * factor + rest == 0 && meaning != 0 && is_nonnegative(meaning)) throw NameResolved(name, meaning);
+    if (is_polynomial(meaning) && meaning * factor + rest == 0 && meaning != 0 && is_nonnegative(meaning))
+      throw NameResolved(name, meaning);
   }
 }
 

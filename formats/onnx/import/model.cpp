@@ -137,6 +137,8 @@ Graph attempt(const Model& model, const std::vector<Parameter>& parameters, Impo
   std::string report;
   for (const std::string& line : refusals)
     if (seen.insert(line).second) report += "\n  " + line;
+  if (report.find("not known before a call") != std::string::npos)
+    report += "\nload_onnx can fix a symbolic dimension with its option `sizes`, and an input with `fixed_inputs`.";
   io::fail("it cannot be loaded:{}", report);
 }
 

@@ -3,14 +3,10 @@
 
 #include "core/strides.hpp"
 #include "formats/onnx/import/translations.hpp"
+#include "ops/parts.hpp"
 
 namespace tenon::onnx {
 namespace {
-
-Var subscripted(const Var& x, int axis, const Subscript& subscript) {
-  const Var part = moved_axis(x, axis, 0)[subscript];
-  return part.rank() == x.rank() ? moved_axis(part, 0, axis) : part;
-}
 
 // ONNX counts a bound from the end if its value is negative, and Tenon if its form is. This finds a form for the value.
 Dim bound_in(const Var& x, int axis, const Dim& bound) {

@@ -24,7 +24,7 @@ Var squeeze_of(const Call& call) {
   const Var& x = call[0];
   std::optional<AxisList> axes = call.axes_from("axes", 1);
   if (!axes) {
-    if (!is_known(x.shape())) refuse("it has no axes, so its rank depends on the named extents of {}", str(x.shape()));
+    // A rank cannot wait for a call, so a named extent stays even if it turns out to be 1.
     axes = axis_range(0, x.rank());
     std::erase_if(*axes, [&](int axis) { return x.dim(axis) != 1; });
   }
