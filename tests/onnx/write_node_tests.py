@@ -1,0 +1,37 @@
+"""Writes the node tests that the installed onnx package defines into a folder, for onnx_node_tests to run."""
+
+import shutil
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.backend.test.case.node import collect_testcases
+
+
+def write_tensors(folder, kind, values):
+    for index, value in enumerate(values):
+        if isinstance(value, (np.ndarray, np.generic)):
+            value = onnx.numpy_helper.from_array(np.asarray(value))
+        # Sequences and optionals are left out. Tenon refuses the models that take or give them.
+        if isinstance(value, onnx.TensorProto):
+            onnx.save_tensor(value, folder / f"{kind}_{index}.pb")
+
+
+def main():
+    root = Path(sys.argv[1])
+    shutil.rmtree(root, ignore_errors=True)
+    np.random.seed(0)
+    warnings.simplefilter("ignore")
+    for case in collect_testcases(None):
+        for number, (inputs, outputs) in enumerate(case.data_sets):
+            folder = root / case.name / f"test_data_set_{number}"
+            folder.mkdir(parents=True)
+            write_tensors(folder, "input", inputs)
+            write_tensors(folder, "output", outputs)
+        onnx.save(case.model, root / case.name / "model.onnx")
+
+
+if __name__ == "__main__":
+    main()
