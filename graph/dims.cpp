@@ -326,9 +326,16 @@ bool is_nonnegative(const Dim& dim) {
   const auto atom_is = [](const Atom& atom) {
     return atom.kind != Atom::Kind::quotient || (is_nonnegative(atom.inner) && is_nonnegative(atom.divisor));
   };
-  return Access::constant(dim) >= 0 && std::ranges::all_of(terms_of(dim), [&](const auto& term) {
-           return term.second > 0 && std::ranges::all_of(term.first, atom_is);
-         });
+  const auto term_is = [&](const auto& term) { return term.second > 0 && std::ranges::all_of(term.first, atom_is); };
+  const auto doubtful = std::ranges::find_if_not(terms_of(dim), term_is);
+  if (doubtful == terms_of(dim).end()) return Access::constant(dim) >= 0;
+
+  // A minimum is written p - max(q, 0), which is the lesser of p and p - q.
+  const auto& [atoms, coefficient] = *doubtful;
+  const bool is_only_doubt = std::all_of(std::next(doubtful), terms_of(dim).end(), term_is);
+  if (!is_only_doubt || atoms.size() != 1 || atoms[0].kind != Atom::Kind::positive_part) return false;
+  const Dim rest = dim - coefficient * dim_of(atoms[0]);
+  return is_nonnegative(rest) && is_nonnegative(rest + coefficient * atoms[0].inner);
 }
 
 bool is_negative(const Dim& dim) { return is_nonnegative(-1 - dim); }

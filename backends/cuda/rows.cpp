@@ -20,7 +20,10 @@ Var spelled_out(const Softmax& op, const Var& x) {
   const Var shifted = x - where(is_masked, 0, peak), exps = exp(shifted);
   const Var total = where(abs(peak) == infinity, 1, reduced(Combine::sum, exps, {op.axis}));
   if (op.form == SoftmaxForm::logsumexp) return peak + log(total);
-  return op.form == SoftmaxForm::softmax ? exps * (1 / total) : shifted - log(total);
+  if (op.form == SoftmaxForm::softmax) return exps * (1 / total);
+  // A total near 1 has lost the digits of what it holds beside the peak.
+  const Var rest = reduced(Combine::sum, where(shifted == 0, 0, exps), {op.axis});
+  return shifted - log1p(where((total < 2) & (peak != infinity), rest, total - 1));
 }
 
 bool reduces(const Node& node) { return node.op->is<Reduce, ArgReduce>(); }

@@ -82,8 +82,10 @@ void Softmax::reference(const Tensors& x, const Tensor& y) const {
     for (const double value : line) total += std::exp(value - peak);
     if (form == SoftmaxForm::logsumexp) return Reals{std::isinf(peak) ? peak : peak + std::log(total)};
     if (peak == infinity) total = 1;  // The finite elements have no share, and the infinite ones none that is known.
+    double rest = 0;                  // Near 1, the total has lost the digits of this.
+    for (const double value : line) rest += value < peak ? std::exp(value - peak) : 0;
     for (double& value : line) {
-      value = masked ? -infinity : value - peak - std::log(total);
+      value = masked ? -infinity : value - peak - (total < 2 ? std::log1p(rest) : std::log(total));
       if (form == SoftmaxForm::softmax) value = std::exp(value);
     }
     return line;

@@ -38,8 +38,16 @@ bool Softmax::unroll(Unrolling& given) const {
     const Element sum = given.combined(Combine::sum, exps, dtype);
     const Element is_unbounded = equals(given.apply(Fn::abs, {peak}), infinity);
     const Element total = given.select(is_unbounded, given.number(1.0, dtype), sum);
-    const Element log_total = given.apply(Fn::log, {total});
+    Element log_total = given.apply(Fn::log, {total});
     if (form == SoftmaxForm::logsumexp) return ElementList{given.apply(Fn::add, {peak, log_total})};
+    if (form == SoftmaxForm::log_softmax) {
+      // A total near 1 has lost the digits of what it holds beside the peak.
+      const Element zero = given.number(0.0, dtype), one = given.number(1.0, dtype);
+      for (std::size_t i = 0; i < line.size(); ++i) exps[i] = given.select(equals(line[i], 0), zero, exps[i]);
+      const Element rest = given.select(is_unbounded, zero, given.combined(Combine::sum, exps, dtype));
+      const Element has_one_peak = given.apply(Fn::less, {total, given.number(2.0, dtype)});
+      log_total = given.apply(Fn::log1p, {given.select(has_one_peak, rest, given.apply(Fn::subtract, {total, one}))});
+    }
     for (std::size_t i = 0; i < line.size(); ++i)
       line[i] = form == SoftmaxForm::softmax ? given.apply(Fn::divide, {exps[i], total})
                                              : given.apply(Fn::subtract, {line[i], log_total});

@@ -178,5 +178,25 @@ TEST(Numbers, HugeGradientsAreClippedToTheLimit) {
   near(at(vec({3e200, 4e200}), clipped), {0.6, 0.8});
 }
 
+// The lengths reach each way that the kernel has of running a line.
+TEST(Numbers, LogSoftmaxKeepsTheDigitsOfANearlyCertainClass) {
+  for (const std::int64_t length : {2, 300, 300'000}) {
+    for (const int axis : {0, 1}) {
+      const Tensor logits = Tensor::full(axis == 0 ? Extents{length, 3} : Extents{3, length}, -30);
+      logits.data<float>()[0] = 0;
+      const Var x = input("x", f32, logits.shape());
+      const double found = compile({x}, {log_softmax(x, axis)})(logits)[0].data<float>()[0];
+      EXPECT_NEAR(found / -std::log1p(static_cast<double>(length - 1) * std::exp(-30.0)), 1, 1e-5) << length;
+    }
+  }
+}
+
+TEST(Numbers, LogSoftmaxKeepsThoseDigitsInsideALoop) {
+  const Var x = input("x", f64, {3, 2});
+  const auto step = [](const Vars& carry, const Vars& row) { return Step{{log_softmax(row[0] + carry[0])[0]}}; };
+  const Function last = compile({x}, scan(step, {zeros({}, f64)}, {x}).carry);
+  EXPECT_NEAR(last(Tensor::from<double>({1, 1, 1, 2, 0, -50}, {3, 2}))[0].item<double>() / -std::exp(-50.0), 1, 1e-12);
+}
+
 }  // namespace
 }  // namespace tenon::faults

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "formats/onnx/elements.hpp"
 #include "formats/onnx/protobuf/codec.hpp"
@@ -18,8 +19,6 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// The tolerances of ONNX's own runner.
-constexpr double relative_tolerance = 1e-3, absolute_tolerance = 1e-7, bfloat16_tolerance = 0x1p-6;
 constexpr double least_share_to_pass = 0.9;
 
 std::string bytes_of(const fs::path& path) {
@@ -37,17 +36,28 @@ onnx::StoredTensor stored_at(const fs::path& set, std::string_view kind, std::si
 bool is_half(onnx::Element element) { return element == onnx::Element::float16 || element == onnx::Element::bfloat16; }
 bool is_own(const onnx::Port& port) { return onnx::dtype_of(port.element) && !is_half(port.element); }
 
+// Those of ONNX's own runner, unless the case has others in its data.json.
+struct Tolerance {
+  Tolerance(const fs::path& folder, onnx::Element element) {
+    const auto stated =
+        exists(folder / "data.json") ? nlohmann::json::parse(bytes_of(folder / "data.json")) : nlohmann::json::object();
+    relative = std::max(stated.value("rtol", 1e-3), element == onnx::Element::bfloat16 ? 0x1p-6 : 0);
+    absolute = stated.value("atol", 1e-7);
+  }
+  double relative, absolute;
+};
+
 // Empty if they agree.
-std::string difference(const Tensor& found, const onnx::StoredTensor& stored) {
+std::string difference(const Tensor& found, const onnx::StoredTensor& stored, const fs::path& folder) {
   const Tensor expected = onnx::tensor_of(stored, {});
   if (found.dtype() != expected.dtype() || found.shape() != expected.shape()) return "its dtype or shape differs";
   if (found.dtype() < f32)
     return found.to_vector<std::int64_t>() == expected.to_vector<std::int64_t>() ? "" : "its integers differ";
-  const double relative = stored.element == onnx::Element::bfloat16 ? bfloat16_tolerance : relative_tolerance;
+  const Tolerance tolerance(folder, stored.element);
   const std::vector<double> got = found.to_vector<double>(), right = expected.to_vector<double>();
   for (std::size_t i = 0; i < got.size(); ++i) {
     const bool is_same = got[i] == right[i] || (std::isnan(got[i]) && std::isnan(right[i]));
-    const bool is_near = std::abs(got[i] - right[i]) <= absolute_tolerance + relative * std::abs(right[i]);
+    const bool is_near = std::abs(got[i] - right[i]) <= tolerance.absolute + tolerance.relative * std::abs(right[i]);
     if (!is_same && !(is_near && std::isfinite(right[i])))
       return fmt::format("element {} is {}, not {}", i, got[i], right[i]);
   }
@@ -99,7 +109,8 @@ Outcome run_data_set(const fs::path& model, const std::vector<onnx::Port>& ports
       arguments.push_back(onnx::tensor_of(stored_at(set, "input", i), {}));
   const Tensors results = compile(graph.inputs, graph.outputs)(arguments);
   for (std::size_t i = 0; i < results.size(); ++i)
-    if (const std::string cause = difference(results[i], stored_at(set, "output", i)); !cause.empty())
+    if (const std::string cause = difference(results[i], stored_at(set, "output", i), set.parent_path());
+        !cause.empty())
       return {Verdict::wrong, fmt::format("output {}: {}", i, cause)};
   return {options.fixed_inputs.empty() ? Verdict::passed : Verdict::passed_with_fixed_inputs};
 }

@@ -1,5 +1,6 @@
 """Writes the node tests that the installed onnx package defines into a folder, for onnx_node_tests to run."""
 
+import json
 import shutil
 import sys
 import warnings
@@ -31,6 +32,7 @@ def main():
             write_tensors(folder, "input", inputs)
             write_tensors(folder, "output", outputs)
         onnx.save(case.model, root / case.name / "model.onnx")
+        (root / case.name / "data.json").write_text(json.dumps({"rtol": case.rtol, "atol": case.atol}))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,9 @@
 // Subtracting the peak keeps exp from overflowing. The line  1 2 3  has the peak 3 and the total
 // 0.135 + 0.368 + 1 = 1.503, so its softmax is 0.090 0.245 0.665 and its logsumexp is 3 + log(1.503).
 //
+// Where the peak has nearly the whole total, the total's last digits are all of its logarithm. For log_softmax, the
+// rest of such a line is added up again without the peak.
+//
 // The size of the data picks one of three ways to run:
 //
 //     cached      Each tile is measured and then finished, while it is in cache.
@@ -34,7 +37,7 @@ class Softmax {
   Kernel kernel() const {
     constexpr std::int64_t size = sizeof(T);
     if (tiling_.chunks() > 1)
-      return {[*this](const Launch& launch) { run_chunks(launch); }, 2 * tiling_.slots() * size};
+      return {[*this](const Launch& launch) { run_chunks(launch); }, 3 * tiling_.slots() * size};
     const bool exceeds_cache =
         shape_.outer * shape_.length * shape_.inner * size >= tuning::axis::streamed_softmax_bytes;
     if (exceeds_cache && tiling_.has_contiguous_tiles() && form_ != SoftmaxForm::logsumexp)
@@ -57,10 +60,11 @@ class Softmax {
   }
 
   void run_tile(const Tile& tile, const T* x, T* y, std::int64_t ahead) const {
-    PerLine<T> peaks, totals;
+    PerLine<T> peaks, totals, rests;
     T* exponentials = form_ == SoftmaxForm::softmax ? y : nullptr;
     measure(tile, x, peaks.data(), totals.data(), exponentials, ahead);
-    finish(tile, x, peaks.data(), totals.data(), exponentials, y);
+    if (form_ == SoftmaxForm::log_softmax) measure_rests(tile, x, peaks.data(), totals.data(), rests.data());
+    finish(tile, x, peaks.data(), totals.data(), rests.data(), exponentials, y);
   }
 
   void run_cached(const Launch& launch) const {
@@ -107,6 +111,7 @@ class Softmax {
     T* y = launch.operand<T>(1);
     T* peaks = reinterpret_cast<T*>(launch.scratch);
     T* totals = peaks + tiling_.slots();
+    T* rests = totals + tiling_.slots();
     tiling_.for_each(launch.workers, [&](const Tile& tile) {
       measure(tile, x, peaks + tile.slot, totals + tile.slot, nullptr, lookahead(tile));
     });
@@ -115,8 +120,14 @@ class Softmax {
                       for (std::int64_t line = first; line < last; ++line)
                         merge_chunks(peaks + first_slot(line), totals + first_slot(line));
                     });
+    if (form_ == SoftmaxForm::log_softmax) {
+      tiling_.for_each(launch.workers, [&](const Tile& tile) {
+        measure_rests(tile, x, peaks + first_slot(tile.line), totals + first_slot(tile.line), rests + tile.slot);
+      });
+    }
     tiling_.for_each(launch.workers, [&](const Tile& tile) {
-      finish(tile, x, peaks + first_slot(tile.line), totals + first_slot(tile.line), nullptr, y);
+      const std::int64_t slot = first_slot(tile.line);
+      finish(tile, x, peaks + slot, totals + slot, rests + slot, nullptr, y);
     });
   }
 
@@ -139,6 +150,25 @@ class Softmax {
                          ? total_of_line<true>(x + start, tile.rows, peaks[line], exponentials + start, ahead)
                          : total_of_line<false>(x + start, tile.rows, peaks[line], nullptr, ahead);
     }
+  }
+
+  // Above this, the logarithm of an f32 total still has four good digits.
+  static bool is_nearly_all_peak(T total) { return total >= 1 && total < 1 + T{0x1p-10}; }
+
+  static void measure_rests(const Tile& tile, const T* x, const T* peaks, const T* totals, T* rests) {
+    if (std::none_of(totals, totals + tile.lines(), is_nearly_all_peak)) return;
+    const auto unless_peak = [=](auto at, V peak) TENON_VECTOR_LAMBDA {
+      const V below = shifted(at.load(x), peak);
+      return IfThenZeroElse(below == Zero(d), vector_math::exp_nonpositive(d, below));
+    };
+    axis::fold<Combine::sum, T>(tile, rests, unless_peak, peaks);
+  }
+
+  // From the rest in each of the line's chunks.
+  T log_of_total(const T* rests) const {
+    double rest = 0;
+    for (std::int64_t chunk = 0; chunk < tiling_.chunks(); ++chunk) rest += rests[chunk * shape_.inner];
+    return static_cast<T>(std::log1p(rest));
   }
 
   // Each exp is a long chain of steps that wait for each other, so several are started together.
@@ -210,7 +240,8 @@ class Softmax {
     StoreU(last * factor, d, y + length - width);
   }
 
-  void finish(const Tile& tile, const T* x, const T* peaks, const T* totals, const T* exponentials, T* y) const {
+  void finish(const Tile& tile, const T* x, const T* peaks, const T* totals, const T* rests, const T* exponentials,
+              T* y) const {
     if (form_ == SoftmaxForm::logsumexp) {
       if (tile.first_row > 0) return;
       return for_lines(tile, peaks, totals, y + tile.line, [](V peak, V total) TENON_VECTOR_LAMBDA {
@@ -226,7 +257,11 @@ class Softmax {
     const auto recompute = [x](auto at, V peak, V norm) TENON_VECTOR_LAMBDA {
       return vector_math::exp_nonpositive(d, shifted(at.load(x), peak)) * norm;
     };
-    if (form_ == SoftmaxForm::log_softmax) return axis::transform(tile, y, subtract, peaks, norms.data());
+    if (form_ == SoftmaxForm::log_softmax) {
+      for (std::int64_t line = 0; line < tile.lines(); ++line)
+        if (is_nearly_all_peak(totals[line])) norms.data()[line] = log_of_total(rests + line);
+      return axis::transform(tile, y, subtract, peaks, norms.data());
+    }
     if (exponentials == y && tile.stride == 1 && tile.rows >= least_long_line) {
       for (std::int64_t line = 0; line < tile.groups; ++line)
         scale_line(y + tile.offset + line * tile.rows, tile.rows, norms.data()[line]);

@@ -5,11 +5,21 @@
 namespace tenon::onnx {
 namespace {
 
+// With a number for the name, which a divisor may not allow.
+std::optional<Dim> value_at(const Dim& dim, const std::string& name, std::int64_t number) {
+  try {
+    return substitute(dim, {{name, number}});
+  } catch (const ShapeError&) {
+    return std::nullopt;
+  }
+}
+
 // Looks for a name such that `excess` is factor * (name - meaning). A meaning of 0 would leave the model useless.
 void solve_for_a_name(const Dim& excess, const std::set<std::string>& names) {
   for (const std::string& name : names) {
-    const Dim rest = substitute(excess, {{name, 0}});
-    const Dim factor = substitute(excess, {{name, 1}}) - rest;
+    const std::optional<Dim> at_zero = value_at(excess, name, 0), at_one = value_at(excess, name, 1);
+    if (!at_zero || !at_one) continue;
+    const Dim &rest = *at_zero, factor = *at_one - rest;
     if (factor == 0 || factor * Dim(name) + rest != excess) continue;
     const Dim meaning = floor_quotient(0 - rest, factor);
     if (is_polynomial(meaning) && meaning * factor + rest == 0 && meaning != 0 && is_nonnegative(meaning))

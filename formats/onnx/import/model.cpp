@@ -1,4 +1,7 @@
-// A whole model: its file, its inputs and outputs, and the report of what was refused.
+#include "formats/onnx/import/model.hpp"
+
+#include <tenon/autodiff.hpp>
+
 #include "formats/errors.hpp"
 #include "formats/onnx/bridge.hpp"
 #include "formats/onnx/elements.hpp"
@@ -83,9 +86,24 @@ bool resolve(std::vector<Parameter>& parameters, const std::string& name, const 
 }
 
 Var fixed_value(const std::string& name, const Type& type, const Tensor& tensor) {
-  Var value = agreeing(constant_of(tensor.to(Device::cpu())), type.shape);
+  Var value = constant_of(tensor.to(Device::cpu()));
+  for (int axis = 0; axis < value.rank() && value.shape().size() == type.shape.size(); ++axis) {
+    for (const std::string& named : names_in(at(type.shape, axis)))
+      if (at(type.shape, axis) == Dim(named)) throw NameResolved(named, value.dim(axis));
+  }
   require_type(value, type, "the value of the input " + io::excerpt(name));
   return value;
+}
+
+// Work in 16-bit floats is done in f32. Only an output is rounded to what its type holds, and derivatives pass through.
+Var rounded_to(Element element, const Var& x) {
+  if (element != Element::float16 && element != Element::bfloat16) return x;
+  const bool is_half = element == Element::float16;
+  const Var value = stop_gradient(x);
+  const Var spacing = pow(2, maximum(floor(log2(abs(value))) - (is_half ? 10 : 7), is_half ? -24 : -126));
+  const Var nearest = round(value / spacing) * spacing;
+  const Var correction = where(abs(nearest) > (is_half ? 65504 : 0x1.FEp127), nearest * infinity, nearest - value);
+  return x + where(isfinite(value), correction, 0);
 }
 
 Vars checked_outputs(const Subgraph& graph, const Values& values, std::vector<std::string>& refusals) {
@@ -100,7 +118,7 @@ Vars checked_outputs(const Subgraph& graph, const Values& values, std::vector<st
       refusals.push_back(fmt::format("the output {} is said to be {}, but its node gives {}", io::excerpt(port.name),
                                      name_of(port.element), name_of(element_of(output->dtype()))));
     } else {
-      outputs.push_back(output->named(port.name));
+      outputs.push_back(rounded_to(port.element, *output).named(port.name));
     }
   }
   return outputs;
@@ -142,6 +160,8 @@ Graph attempt(const Model& model, const std::vector<Parameter>& parameters, Impo
   io::fail("it cannot be loaded:{}", report);
 }
 
+}  // namespace
+
 Graph graph_from(const Model& model, const std::filesystem::path& path, const OnnxOptions& options) {
   std::vector<Parameter> parameters = parameters_of(model.graph, options);
   for (const auto& [name, size] : options.sizes) {
@@ -160,8 +180,6 @@ Graph graph_from(const Model& model, const std::filesystem::path& path, const On
     }
   }
 }
-
-}  // namespace
 
 Graph read_model(const std::filesystem::path& path, const OnnxOptions& options, const Codec& codec) {
   Graph graph;

@@ -1,41 +1,15 @@
 // Casts, and quantisation to uint8.
-#include <tenon/autodiff.hpp>
-
-#include "formats/onnx/elements.hpp"
 #include "formats/onnx/import/ops/formulas.hpp"
 #include "formats/onnx/import/translations.hpp"
 
 namespace tenon::onnx {
 namespace {
 
-struct FloatFormat {
-  int fraction_bits, least_exponent;
-  double largest;
-};
-constexpr FloatFormat half_format{10, -14, 65504}, brain_format{7, -126, 0x1.FEp127};
-
-// The value that the narrow format would hold, in f32. Derivatives pass through, as they do through any cast.
-Var rounded_to(const FloatFormat& format, const Var& x) {
-  const Var value = stop_gradient(x);
-  const Var exponent = maximum(floor(log2(abs(value))), format.least_exponent);
-  const Var spacing = pow(2, exponent - format.fraction_bits);
-  const Var nearest = round(value / spacing) * spacing;
-  const Var correction = where(abs(nearest) > format.largest, nearest * infinity, nearest - value);
-  return as_dtype(x + where(isfinite(value), correction, 0), f32);
-}
-
 // Arithmetic on a shape stays simple if it is not wrapped, and extents are too small to need that.
 Var converted_to(DType dtype, const Call& call) {
   const std::optional<Shape> extents =
       is_integer(call[0].dtype()) && dtype == i32 ? call.folded(call[0]) : std::nullopt;
   return extents && !is_known(*extents) ? as_dtype(call[0], dtype) : wrapped_to(call[0], dtype);
-}
-
-Var cast_of(const Call& call) {
-  const Element to = element_numbered(call.integer("to"));
-  if (to == Element::float16) return rounded_to(half_format, as_float(call[0]));
-  if (to == Element::bfloat16) return rounded_to(brain_format, as_float(call[0]));
-  return converted_to(call.dtype("to"), call);
 }
 
 // A scale or a zero point, which is for the whole tensor, for each place on an axis, or for each block of places.
@@ -72,7 +46,7 @@ Values quantise_to_own_range(const Call& call) {
 Translations conversion_ops() {
   // `saturate` and `round_mode` are about 8-bit floats alone.
   return {
-      {"Cast", cast_of, "to:dtype saturate round_mode"},
+      {"Cast", [](const Call& call) { return converted_to(call.dtype("to"), call); }, "to:dtype saturate round_mode"},
       {"CastLike", [](const Call& call) { return converted_to(call[1].dtype(), call); }, "saturate round_mode"},
       {"QuantizeLinear", quantise, "axis block_size output_dtype:dtype saturate"},
       {"DequantizeLinear", dequantise, "axis block_size output_dtype:dtype"},

@@ -65,10 +65,13 @@ Var exclusive_or(Operand a, Operand b) { return (a | b) - (a & b); }
 
 Var bit_shift(const Call& call) {
   const Vars inputs = broadcastable_inputs(call);
-  if (call[0].dtype() != u8) refuse("Tenon shifts only uint8");
-  // It wraps to 0 from the eighth bit on, and both a product with 0 and a quotient by it are 0.
-  const Var factor = pow(scalar(2.0, u8), call[1]);
-  return call.text("direction") == "LEFT" ? call[0] * factor : floor_divide(call[0], factor);
+  const Var &x = inputs[0], &places = call[1];
+  const std::int64_t bits = 8 * size_of(x.dtype());
+  const Var is_too_far = (places < 0) | (places >= bits), two = scalar(2.0, x.dtype());
+  if (call.text("direction") == "LEFT") return where(is_too_far, 0, x * pow(two, places));
+  // In two steps, since the greatest power of two does not fit.
+  const Var most = where(is_too_far, bits, places), half = floor_divide(most, 2);
+  return floor_divide(floor_divide(x, pow(two, half)), pow(two, most - half));
 }
 
 // Unlike abs and sign, a factor of 1 or -1 leaves the slope at 0 whole.
@@ -134,7 +137,7 @@ Var shrink(const Call& call) {
 
 Values dropout(const Call& call) {
   const bool trains = call.has(2) && call.folded_truth(call[2]) != false;
-  if (trains && !(call.has(1) && call.reals(1) == std::vector{0.0}))
+  if (trains && !(call.has(1) && call.folded_shape(call[1]) == Shape{0}))
     refuse("it may be in training mode, which draws random numbers; export the model for inference");
   return {call[0], ones(call[0].shape(), call.opset < 10 ? call[0].dtype() : boolean)};
 }
