@@ -11,10 +11,10 @@ namespace {
 
 // Of formats that Tenon does not write tensors in. Names that no one format owns, such as .bin and .ckpt, are not here.
 constexpr auto foreign_extensions = std::to_array<std::string_view>(
-    {".onnx",   ".ort",    ".pt",   ".pth",  ".pt2",     ".pte",     ".torchscript", ".pb",   ".pbtxt",   ".tflite",
-     ".keras",  ".h5",     ".hdf5", ".gguf", ".ggml",    ".mlmodel", ".mlpackage",   ".mlir", ".msgpack", ".pkl",
-     ".pickle", ".joblib", ".mat",  ".rds",  ".parquet", ".xlsx",    ".json",        ".xml",  ".yaml",    ".yml",
-     ".zip",    ".tar",    ".dot",  ".svg",  ".png",     ".pdf",     ".html"});
+    {".ort",   ".pt",     ".pth",    ".pt2",  ".pte",  ".torchscript", ".pb",        ".pbtxt", ".tflite",
+     ".keras", ".h5",     ".hdf5",   ".gguf", ".ggml", ".mlmodel",     ".mlpackage", ".mlir",  ".msgpack",
+     ".pkl",   ".pickle", ".joblib", ".mat",  ".rds",  ".parquet",     ".xlsx",      ".json",  ".xml",
+     ".yaml",  ".yml",    ".zip",    ".tar",  ".dot",  ".svg",         ".png",       ".pdf",   ".html"});
 
 std::filesystem::path without_gz(const std::filesystem::path& path) {
   return extension_of(path) == ".gz" ? path.stem() : path.filename();
@@ -35,6 +35,8 @@ Format format_named(const std::filesystem::path& path) {
 }
 
 void require_name_for_safetensors(const std::filesystem::path& path) {
+  if (extension_of(without_gz(path)) == ".onnx")
+    fail("{}: the name is that of another format; call save_onnx for that, or end it in .safetensors", path.string());
   const Format named = format_named(path);
   const bool is_foreign = std::ranges::count(foreign_extensions, extension_of(without_gz(path))) > 0;
   if (is_foreign || (named != Format::unknown && named != Format::safetensors))

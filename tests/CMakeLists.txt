@@ -101,7 +101,8 @@ endforeach()
 foreach(way installed packed fetched)
   tenon_add_test(package.${way} ${CMAKE_COMMAND} -DWAY=${way} -DTENON_BUILD=${PROJECT_BINARY_DIR} -DCONFIG=$<CONFIG>
                  -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package/${way} -DGENERATOR=${CMAKE_GENERATOR}
-                 -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/use.cmake)
+                 -DHAS_ONNX=$<TARGET_EXISTS:tenon_onnx> -DCOMPILER=${CMAKE_CXX_COMPILER}
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/package/use.cmake)
 endforeach()
 # Both write the build's install manifest.
 set_tests_properties(package.installed package.packed PROPERTIES RESOURCE_LOCK install)
@@ -114,11 +115,16 @@ if(TENON_CLANG AND TENON_PYTHON)
   set(check_declarations ${TENON_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/package/declarations.py --clang ${TENON_CLANG}
                          --nm ${CMAKE_NM} --library $<TARGET_FILE:tenon_shared>)
   file(GLOB_RECURSE public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/tenon/*.hpp)
-  # The first is all templates, and needs Eigen. The second has a library of its own, which the last includes.
+  # The first is all templates, and needs Eigen. The second has a library of its own, and the third includes it.
   list(FILTER public_headers EXCLUDE REGEX "/(eigen|onnx|tenon).hpp$")
   tenon_add_test(package.declarations ${check_declarations} --include ${PROJECT_SOURCE_DIR}/include ${public_headers})
 else()
   tenon_add_missing_test(package.declarations "Clang and Python 3")
+endif()
+if(TARGET tenon_onnx)
+  # Only so that the linters see it. The packages' tests build and run it.
+  add_library(uses_onnx OBJECT EXCLUDE_FROM_ALL package/onnx.cpp)
+  target_link_libraries(uses_onnx PRIVATE tenon::onnx)
 endif()
 # The outside project's program again, on the shared library.
 add_executable(uses_shared package/main.cpp)

@@ -27,6 +27,8 @@ Graph load_graph(const std::filesystem::path& path, const std::vector<Primitive>
     if (io::is_safetensors(reader) && reader.peek(8).back() == '\0') {
       archive = io::read_archive(reader);
       if (!archive.metadata.contains(graph_key)) io::fail("it holds tensors but no graph; read it with load_named");
+    } else if (io::extension_of(path) == ".onnx" && reader.peek(1) == "\x08") {
+      io::fail("it is an ONNX model; read it with load_onnx");
     } else if (std::cmp_greater(reader.remaining().value_or(0), longest_graph_text)) {
       io::fail<LimitError>("the text is over the limit of {} bytes", longest_graph_text);
     } else {

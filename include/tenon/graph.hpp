@@ -13,6 +13,10 @@ namespace tenon {
 /// As it was given to `compile`.
 Graph graph_of(const Function&);
 
+/// The graph's outputs with these in place of its inputs, and their extents in place of its named ones. Its shared
+/// variables stay the same. So a loaded model can be a part of a larger one.
+Vars outputs_for(const Graph&, const Vars& arguments, Location = Location::current());
+
 /// For Graphviz.
 std::string to_dot(const Graph&);
 /// The lines that differ in more than their numbering, marked with - and +, and a few around them.

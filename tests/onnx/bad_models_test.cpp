@@ -109,6 +109,12 @@ TEST_F(BadModels, ExternalDataOutsideTheFolderIsAFileError) {
   }
 }
 
+TEST_F(BadModels, TheFunctionsForTenonsOwnFormatPointToThoseForOnnx) {
+  const Graph graph = load(scaling_by(one_float("w", 2)));
+  EXPECT_ERROR(FileError, "load_onnx", load_graph(at("model.onnx")));
+  EXPECT_ERROR(FileError, "save_onnx", save(at("model.onnx"), compile(graph.inputs, graph.outputs)));
+}
+
 TEST(OnnxManual, ListsEveryOp) {
   const std::string page = testing::contents_of(TENON_SOURCE_DIR "/docs/onnx.md");
   for (const auto& entry : all_translations()) EXPECT_THAT(page, HasSubstr(fmt::format("`{}`", entry.first)));

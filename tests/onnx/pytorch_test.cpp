@@ -29,6 +29,20 @@ TEST_P(FromPyTorch, HasSecondDerivatives) {
   expect_close(found[0], found[1], 1e-4);
 }
 
+TEST_P(FromPyTorch, RunsOnValuesWithOtherExtents) {
+  const Graph graph = model();
+  Shape shape = saved("x").shape();
+  shape[0] = "examples";
+  const Var x = input("other", f32, shape), y = outputs_for(graph, {x})[0];
+  EXPECT_EQ(y.dim(0), Dim("examples"));
+  expect_close(compile({x}, {y})(saved("x"))[0], saved("y"), 1e-5);
+  EXPECT_EQ(compile({x}, {y, outputs_for(graph, {-x})[0]}).state().size(), compile({x}, {y}).state().size());
+
+  EXPECT_ERROR(TypeError, "the argument for", outputs_for(graph, {cast(x, f64)}));
+  EXPECT_ERROR(ShapeError, "the argument for", outputs_for(graph, {x[0]}));
+  EXPECT_ERROR(GraphError, "is given 2", outputs_for(graph, {x, x}));
+}
+
 TEST_P(FromPyTorch, SurvivesGraphText) {
   const Graph graph = parse_graph(to_text(model(), {.state = true}));
   expect_close(compile(graph.inputs, graph.outputs)(saved("x"))[0], saved("y"), 1e-5);

@@ -27,3 +27,8 @@ endif()
 
 add_executable(uses_tenon main.cpp)
 target_link_libraries(uses_tenon PRIVATE tenon::tenon)
+
+if(USES_ONNX)
+  add_executable(uses_onnx onnx.cpp)
+  target_link_libraries(uses_onnx PRIVATE tenon::onnx)
+endif()
