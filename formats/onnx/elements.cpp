@@ -60,22 +60,29 @@ std::optional<std::int64_t> external_number(const StoredTensor& tensor, const st
   return number;
 }
 
-// Links are followed first, so that none leads outside.
-fs::path file_within(const fs::path& folder, const std::string& location) {
-  std::error_code error;
-  const fs::path inside = fs::canonical(folder, error);
-  const fs::path file = fs::weakly_canonical(inside / location, error);
-  const bool is_within = !inside.empty() && std::ranges::mismatch(inside, file).in1 == inside.end();
-  if (fs::path(location).is_absolute() || location.find('\0') != std::string::npos || (!error && !is_within))
+bool is_within(const fs::path& folder, const fs::path& file) {
+  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+// Links are followed first, so that none leads outside. In a model hub's cache the model is a link as well, and both
+// lead to one other folder.
+fs::path file_beside(const fs::path& model, const std::string& location) {
+  std::error_code ignored;
+  const fs::path folder = fs::canonical(fs::absolute(model).parent_path(), ignored);
+  const fs::path named = folder / location;
+  const fs::path file = fs::canonical(named, ignored);
+  const bool is_named_within = is_within(folder, named.lexically_normal()) && location.find('\0') == std::string::npos;
+  const bool lies_within = is_within(folder, file) || is_within(fs::canonical(model, ignored).parent_path(), file);
+  if (fs::path(location).is_absolute() || !is_named_within || (!file.empty() && !lies_within))
     io::fail("its external data {} lies outside the model's folder", io::excerpt(location));
-  if (error || !fs::is_regular_file(file, error))
+  if (!fs::is_regular_file(file, ignored))
     io::fail("its external data should be in {}, but there is no such file beside the model", io::excerpt(location));
   return file;
 }
 
-Tensor from_external_data(const StoredTensor& tensor, io::ElementType layout, const fs::path& folder) {
+Tensor from_external_data(const StoredTensor& tensor, io::ElementType layout, const fs::path& model) {
   const std::string& location = tensor.external.at("location");
-  std::ifstream file(file_within(folder, location), std::ios::binary | std::ios::ate);
+  std::ifstream file(file_beside(model, location), std::ios::binary | std::ios::ate);
   if (!file) io::about(io::excerpt(location), [] { io::fail_with_errno(); });
   const std::int64_t size = file.tellg(), needed = bytes_for(tensor.shape, layout);
   const std::int64_t offset = external_number(tensor, "offset").value_or(0);
@@ -121,9 +128,9 @@ StoredTensor stored(const Tensor& tensor, std::string name) {
   return result;
 }
 
-Tensor tensor_of(const StoredTensor& tensor, const fs::path& folder) {
+Tensor tensor_of(const StoredTensor& tensor, const fs::path& model) {
   const io::ElementType layout = layout_of(tensor.element);
-  if (!tensor.external.empty()) return from_external_data(tensor, layout, folder);
+  if (!tensor.external.empty()) return from_external_data(tensor, layout, model);
   if (tensor.integers.empty()) return from_bytes(tensor.bytes, layout, tensor.shape);
   if (tensor.element == Element::float32 || layout.bytes > 4) io::fail("its elements are in another type's field");
   std::string bytes;

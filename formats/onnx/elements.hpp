@@ -18,7 +18,7 @@ std::optional<DType> dtype_of(Element element);
 std::string name_of(Element element);
 
 StoredTensor stored(const Tensor& tensor, std::string name = {});
-// External data must lie within `folder`. Nothing is allocated until the elements are known to be there.
-Tensor tensor_of(const StoredTensor& tensor, const std::filesystem::path& folder);
+// External data must lie in the folder of `model`. Nothing is allocated until the elements are known to be there.
+Tensor tensor_of(const StoredTensor& tensor, const std::filesystem::path& model);
 
 }  // namespace tenon::onnx

@@ -109,6 +109,15 @@ TEST_F(BadModels, ExternalDataOutsideTheFolderIsAFileError) {
   }
 }
 
+TEST_F(BadModels, AModelAndItsDataMayBothBeLinksIntoACache) {
+  create_directory(at("blobs"));
+  create_directory(at("snapshot"));
+  const std::string bytes = encode_model(scaling_by(external({{"location", "weights"}}))).value_or("");
+  create_symlink(written("blobs/1", bytes), at("snapshot/model.onnx"));
+  create_symlink(written("blobs/2", two_and_three()), at("snapshot/weights"));
+  EXPECT_EQ(run(load_onnx(at("snapshot/model.onnx")), {Tensor::full({2}, 1)}), (Numbers{2, 3}));
+}
+
 TEST_F(BadModels, TheFunctionsForTenonsOwnFormatPointToThoseForOnnx) {
   const Graph graph = load(scaling_by(one_float("w", 2)));
   EXPECT_ERROR(FileError, "load_onnx", load_graph(at("model.onnx")));

@@ -69,6 +69,28 @@ TEST_F(Loading, ABoundThatTurnsOutNegativeCountsFromTheEnd) {
   EXPECT_EQ(run(graph, {counting({4})}), (Numbers{0, 1, 2}));
 }
 
+TEST_F(Loading, TheFirstOrLastItemOfANamedAxisBroadcasts) {
+  const auto without = [&](std::int64_t start, std::int64_t end) {
+    const Model model = model_of({port("x", {"n"})}, {ints("start", {start}), ints("end", {end})},
+                                 {{"Slice", {"x", "start", "end"}, {"item"}}, {"Sub", {"x", "item"}, {"y"}}});
+    return run(load(model), {counting({3})});
+  };
+  EXPECT_EQ(without(0, 1), (Numbers{0, 1, 2}));
+  EXPECT_EQ(without(-1, std::numeric_limits<std::int64_t>::max()), (Numbers{-2, -1, 0}));
+}
+
+// (n - 5) / 2 + 4, whose quotient rounds towards zero.
+TEST_F(Loading, AQuotientOfUnknownSignFolds) {
+  const Graph graph = load(model_of({port("x", {"n"})}, {ints("5", {5}), ints("2", {2}), ints("4", {4})},
+                                    {{"Shape", {"x"}, {"n"}},
+                                     {"Sub", {"n", "5"}, {"excess"}},
+                                     {"Div", {"excess", "2"}, {"half"}},
+                                     {"Add", {"half", "4"}, {"length"}},
+                                     {"ConstantOfShape", {"length"}, {"y"}}}));
+  EXPECT_EQ(run(graph, {counting({2})}).size(), 3);
+  EXPECT_EQ(run(graph, {counting({8})}).size(), 5);
+}
+
 TEST_F(Loading, DimensionsThatMustBeEqualBecomeOne) {
   const Graph graph = load(model_of({port("a", {"n", {}}), port("b", {"other", 3})}, {}, {{"Add", {"a", "b"}, {"y"}}}));
   expect_type(graph.inputs[0], "f32[n, 3]");

@@ -142,7 +142,7 @@ std::vector<std::string> Call::texts(std::string_view name, const std::vector<st
   return has(name) ? attribute<std::vector<std::string>>(name) : fallback;
 }
 
-Tensor Call::tensor(std::string_view name) const { return tensor_of(attribute<StoredTensor>(name), importer.folder()); }
+Tensor Call::tensor(std::string_view name) const { return tensor_of(attribute<StoredTensor>(name), importer.path); }
 
 DType Call::dtype(std::string_view name, std::optional<DType> fallback) const {
   if (fallback && !has(name)) return *fallback;

@@ -40,9 +40,9 @@ const Attribute* Scope::attribute_of(const Operation& operation, std::string_vie
   return given != callers_attributes->end() ? &given->second : nullptr;
 }
 
-Importer::Importer(const Model& model, const std::filesystem::path& path, const OnnxOptions& given)
-    : options(given),
-      folder_(std::filesystem::absolute(path).parent_path()),
+Importer::Importer(const Model& model, std::filesystem::path model_path, const OnnxOptions& given)
+    : path(std::move(model_path)),
+      options(given),
       file_(interned(path.filename().string())),
       work_left_(spare_work + work_per_node * std::ssize(model.graph.operations)) {
   for (const LocalFunction& function : model.functions)
@@ -56,7 +56,7 @@ const Value& Importer::initial_value(const StoredTensor& initialiser) {
   if (dtype_of(initialiser.element)) {
     io::about("the initialiser " + io::excerpt(initialiser.name), [&] {
       const Site site(Origin{"initialiser", {file_, 0}});
-      const Tensor tensor = tensor_of(initialiser, folder_);
+      const Tensor tensor = tensor_of(initialiser, path);
       value = is_float(tensor.dtype()) ? shared(tensor, initialiser.name) : constant_of(tensor);
     });
   }

@@ -30,16 +30,14 @@ struct AlreadyRefused : std::exception {};
 
 class Importer {
  public:
-  Importer(const Model& model, const std::filesystem::path& path, const OnnxOptions& options);
+  Importer(const Model& model, std::filesystem::path model_path, const OnnxOptions& given);
 
   // The graph's outputs. A name that `scope` already has overrides an initialiser.
   Values outputs_of(const Subgraph& graph, Scope scope);
   // The same for a body, given its inputs in order. It throws AlreadyRefused if any output is unavailable.
   Values call_body(const Subgraph& body, Scope scope, const Values& arguments);
 
-  // Where external data must lie.
-  const std::filesystem::path& folder() const { return folder_; }
-
+  const std::filesystem::path path;
   const OnnxOptions& options;
   Folder shapes{Folder::Weights::as_they_are}, constants{Folder::Weights::unknown};
   // A line for each thing that is refused.
@@ -56,7 +54,6 @@ class Importer {
   void check_bodies(const Operation& operation, const Scope& scope);
   void note(const Operation& operation, int number, std::string_view cause);
 
-  std::filesystem::path folder_;
   const char* file_;
   std::map<std::pair<std::string, std::string>, const LocalFunction*> functions_;
   // Kept, since a loop's body may be imported more than once, and so may the model.

@@ -49,6 +49,15 @@ Var quotient(Operand a, Operand b) {
   return floor_divide(a, b) + cast(was_rounded_away, a->dtype());
 }
 
+// By a positive number it needs no comparison, so it folds into extents whose sign is not known.
+Var divide(const Call& call) {
+  const bool is_signed = call[1].dtype() == i32 || call[1].dtype() == i64;
+  const std::optional<Shape> divisor = is_signed ? call.folded(call[1]) : std::nullopt;
+  if (!divisor || !is_nonempty(*divisor)) return binary<quotient>(call);
+  const Vars x = broadcastable_inputs(call);
+  return floor_divide(x[0] - maximum(minimum(x[0], 0), -1) * (x[1] - 1), x[1]);
+}
+
 // It has the sign of the dividend.
 Var truncated_remainder(Operand a, Operand b) {
   if (!is_float(a->dtype())) return a - quotient(a, b) * b;
@@ -149,7 +158,7 @@ Translations elementwise_ops() {
       {"Add", binary<std::plus{}>},
       {"Sub", binary<std::minus{}>},
       {"Mul", binary<std::multiplies{}>},
-      {"Div", binary<quotient>},
+      {"Div", divide},
       {"Mod",
        [](const Call& call) { return call.flag("fmod") ? binary<truncated_remainder>(call) : binary<mod>(call); },
        "fmod"},

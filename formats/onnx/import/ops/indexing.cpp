@@ -56,7 +56,10 @@ Var slice_of(const Call& call) {
     const Dim beyond = steps[i] > 0 ? *slice.stop : 0 - *slice.stop;
     if (is_nonnegative(beyond - std::numeric_limits<std::int32_t>::max()) && !x.dim(axes[i]).known())
       slice.stop.reset();
+    const Dim one_at_most = min_of(x.dim(axes[i]), 1);
     x = subscripted(x, axes[i], slice);
+    // x[:1] and x[-1:] must broadcast, which min(n, 1) does not. A call with n = 0 is then refused.
+    if (!one_at_most.known() && x.dim(axes[i]) == one_at_most) x = reshaped(x, with_item(x.shape(), axes[i], 1));
   }
   return x;
 }
