@@ -29,3 +29,17 @@ if(TENON_ONNX_PYTHON)
 else()
   tenon_add_missing_test(onnx.node_tests "the Python package onnx")
 endif()
+
+# Saved models, held against ONNX's checker and ONNX Runtime.
+file(GLOB export_case_sources CONFIGURE_DEPENDS exports/*.cpp)
+tenon_add_test_program(onnx_exports ${export_case_sources})
+target_link_libraries(onnx_exports PRIVATE test_support tenon_onnx_for_tests)
+target_compile_options(onnx_exports PRIVATE -O0)
+if(TENON_ONNX_PYTHON)
+  foreach(group scalars corners models random conformance)
+    tenon_add_test(onnx.runtime.${group} ${TENON_ONNX_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_exports.py
+                   $<TARGET_FILE:onnx_exports> ${group})
+  endforeach()
+else()
+  tenon_add_missing_test(onnx.runtime "a Python with the packages of tests/onnx/requirements.txt")
+endif()

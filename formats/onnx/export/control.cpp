@@ -5,6 +5,32 @@
 namespace tenon::onnx::exporting {
 namespace {
 
+// How many rows a loop stacks may depend on data. Many readers, Tenon among them, need shapes that do not. So where it
+// costs little, such a loop takes every step, and idles in those that it would not have taken.
+bool may_idle(const LoopParts& parts) {
+  constexpr double most_steps = 1024, most_elements = 1 << 24;
+  const double steps = element_count({parts.length});
+  double row = 0;
+  for (const Var& output : parts.outputs) row += element_count(output.shape());
+  return !parts.outputs.empty() && !parts.runs_all_rows() && steps <= most_steps && steps * row <= most_elements;
+}
+
+Vars with_idle_steps(LoopParts parts) {
+  const std::size_t carries = parts.carries.size();
+  const Var count = parts.add_carry(zeros({}, i64)), goes_on = parts.add_carry(ones({}, boolean));
+  const Var position = parts.add_sequence(emit(Iota{parts.length})), steps = parts.add_captured(parts.steps);
+  parts.carries[carries].next = count + 1;
+  parts.carries[carries + 1].next = parts.keep_going;
+  Vars idle = parameters_of(parts.carries);
+  for (const Var& row : parts.outputs) idle.push_back(zeros_like(row));
+  const Vars busy = joined(nexts_of(parts.carries), parts.outputs);
+  parts.set_results(joined(Vars{ones({}, boolean)},
+                           branch_on(goes_on & (position < steps), busy, idle, parameters_of(parts.links()))));
+  parts.steps = full(parts.length, {i64, {}});
+  const LoopParts::Outputs made = parts.emit();
+  return joined(joined(Vars{made.carries[carries]}, part_of(made.carries, 0, carries)), made.stacked);
+}
+
 // A history has a row for each step that might have run. A loop that goes back over the steps that did reads only
 // theirs, so the padding to `max_steps` is never made.
 Var rows_that_are_read(const Var& sequence, const Var& steps, Lowering& lowering) {
@@ -14,7 +40,7 @@ Var rows_that_are_read(const Var& sequence, const Var& steps, Lowering& lowering
   const std::size_t index = Access::index(sequence);
   const LoopParts parts(*loop, to_vars(source->operands));
   const bool has_them_all = !parts.stops_early() || steps.is(output_of(source));
-  if (index <= parts.carries.size() || parts.runs_all_rows() || !has_them_all) return sequence;
+  if (index <= parts.carries.size() || parts.runs_all_rows() || may_idle(parts) || !has_them_all) return sequence;
   return operands_of(lowering.replacement_of(source)[index])[0];
 }
 
@@ -103,7 +129,10 @@ class LoopWriter {
 
 }  // namespace
 
-Vars lower(const Loop& op, const Given& given) { return LoopWriter(op, given).outputs(); }
+Vars lower(const Loop& op, const Given& given) {
+  const LoopParts parts(op, given.x);
+  return may_idle(parts) ? with_idle_steps(parts) : LoopWriter(op, given).outputs();
+}
 
 Vars lower(const Branch& op, const Given& given) {
   if (op.bodies.size() == 1) return substitute(op.bodies[0].results, op.bodies[0].parameters, given.x);

@@ -1,4 +1,6 @@
 // Scalar functions, `where` and casts.
+#include <cmath>
+
 #include "formats/onnx/export/rules.hpp"
 #include "formats/onnx/export/spelled_functions.hpp"
 
@@ -67,6 +69,21 @@ Var on_booleans(Fn fn, const Given& given) {
   return on_widened(fn, given);
 }
 
+// ONNX Runtime drops `x + 1e-60` and `x * (1 + 1e-10)` as if they did nothing, since it looks at the number in f32.
+// This says those in ways that it keeps, and gives an empty Var for anything else.
+Var with_fine_number(Fn fn, const Var& a, const Var& b) {
+  const auto number_in = [](const Var& x) { return uniform_value(x).value_or(infinity); };
+  const auto passes_for = [&](double neutral, const Var& x) {
+    const double number = number_in(x);
+    return number != neutral && std::abs(number) < 2 && double{static_cast<float>(number)} == neutral;
+  };
+  if (fn == Fn::add && (passes_for(0, a) || passes_for(0, b))) return elementwise("Sum", {a, b});
+  if (fn == Fn::subtract && passes_for(0, b)) return elementwise("Sum", {a, -b});
+  if (fn == Fn::multiply && passes_for(1, a)) return (b * 0.5) * (2 * number_in(a));
+  if (fn == Fn::multiply && passes_for(1, b)) return (a * 0.5) * (2 * number_in(b));
+  return fn == Fn::divide && passes_for(1, b) ? (a * 0.5) / (0.5 * number_in(b)) : Var();
+}
+
 // The ends of an integer dtype, and the greatest value of another dtype that is not above the upper end.
 struct Ends {
   std::int64_t least, most, most_held;
@@ -87,6 +104,7 @@ Var lower(const Apply& op, const Given& given) {
   const DType dtype = a.dtype();
   if (dtype == boolean) return on_booleans(fn, given);
   if (dtype == u8) return on_widened(fn, given);
+  if (Var kept = dtype == f64 ? with_fine_number(fn, a, b) : Var(); is_set(kept)) return kept;
   if (const char* same = op_for_any_number(fn)) return elementwise(same, given.x, given.y.dtype());
   if (fn == Fn::square) return a * a;
   if (fn == Fn::not_equal) return is_float(dtype) && a.is(b) ? elementwise("IsNaN", {a}, boolean) : !(a == b);

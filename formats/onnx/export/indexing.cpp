@@ -32,6 +32,32 @@ std::optional<int> sole_chosen_axis(const Var& x, const Vars& positions) {
   return chosen.size() == 1 ? std::optional(chosen[0]) : std::nullopt;
 }
 
+// One Gather, if one list of positions chooses, and each of the others only counts along an axis on which that one
+// does not vary. Otherwise an empty Var.
+Var as_plain_gather(const Var& x, const Vars& positions) {
+  const int rank = positions[0].rank();
+  AxisList counted, choosing;  // Axes of the positions, and of x.
+  for (const int axis : axis_range(0, static_cast<int>(positions.size()))) {
+    const AxisList free = other_axes(counted, rank);
+    const auto along = std::ranges::find_if(free, [&](int other) {
+      return positions[0].dim(other) == x.dim(axis) && counts_along(at(positions, axis), other);
+    });
+    along != free.end() ? counted.push_back(*along) : choosing.push_back(axis);
+  }
+  if (choosing.size() != 1) return {};
+  const int axis = choosing[0];
+  const Var narrow = under_broadcast(at(positions, axis));
+  const Shape aligned = joined(Shape(static_cast<std::size_t>(rank - narrow.rank()), 1), narrow.shape());
+  if (picked(aligned, counted) != Shape(counted.size(), 1)) return {};
+
+  const AxisList own = other_axes(counted, rank);
+  const Var table = reshaped(left_to_reader(narrow, x.dim(axis)), picked(aligned, own));
+  const Var rows = taken(x, expanded(table, picked(positions[0].shape(), own)), axis);
+  AxisList order = counted;
+  order.insert(order.begin() + axis, own.begin(), own.end());
+  return permuted(rows, Transpose::inverse(joined(order, axis_range(rank, rows.rank()))));
+}
+
 }  // namespace
 
 bool counts_along(const Var& positions, int axis) {
@@ -46,6 +72,19 @@ bool counts_along(const Var& positions, int axis) {
                              [next = std::int64_t{0}](std::int64_t position) mutable { return position == next++; });
 }
 
+Var as_gather_along_axis(const Var& transposed, Lowering& lowering) {
+  const Var& rows = operands_of(transposed)[0];
+  if (made_by<Gather>(rows) == nullptr || operands_of(rows).size() != 2 || !lowering.is_used_once(rows)) return {};
+  const Var &table = operands_of(rows)[0], &positions = operands_of(rows)[1];
+  const auto* moved = made_by<Transpose>(table);
+  if (moved == nullptr || !std::ranges::is_sorted(part_of(moved->order, 1))) return {};
+  const int axis = moved->order[0], count = positions.rank();
+  const AxisList back =
+      joined(joined(axis_range(count, count + axis), axis_range(0, count)), axis_range(count + axis, rows.rank()));
+  if (made_by<Transpose>(transposed)->order != back) return {};
+  return taken(operands_of(table)[0], left_to_reader(positions, table.dim(0)), axis);
+}
+
 Var lower(const CheckIndex& op, const Given& given) {
   const Var &x = given.x[0], extent = full(op.extent, {i64, {}});
   const Var positions = op.wraps ? where(x < 0, x + extent, x) : x;
@@ -56,6 +95,7 @@ Var lower(const Gather&, const Given& given) {
   const Var& x = given.x[0];
   const Vars positions = part_of(given.x, 1);
   if (positions.size() == 1) return taken(x, left_to_reader(positions[0], x.dim(0)), 0);
+  if (Var plain = as_plain_gather(x, positions); is_set(plain)) return plain;
   if (const std::optional<int> axis = sole_chosen_axis(x, positions))
     return onnx_op("GatherElements", {x, left_to_reader(at(positions, *axis), x.dim(*axis))}, type_of(given.y),
                    {{"axis", *axis}});

@@ -55,7 +55,9 @@ Var with_bias(const Var& value, const Var& bias, Lowering& lowering) {
   if (!lowering.is_used_once(value) || value.rank() == 0) return {};
   if (made_by<Contract>(value) != nullptr) {
     const bool has_terms = product_of(operands_of(value)[0].shape()) != 0;
-    return has_terms && made_by<Broadcast>(bias) != nullptr ? as_gemm(value, under_broadcast(bias)) : Var();
+    const bool is_bias =
+        made_by<Broadcast>(bias) != nullptr || (bias.rank() == 1 && made_by<Contract>(bias) == nullptr);
+    return has_terms && is_bias ? as_gemm(value, under_broadcast(bias)) : Var();
   }
   if (const Var of_features = vector_along(bias, value.rank() - 1); is_set(of_features))
     if (Var layer = scaled_layer_norm(value, of_features, lowering); is_set(layer)) return layer;
@@ -84,6 +86,7 @@ Var as_layer(const Var& value, Lowering& lowering) {
   const Op& op = op_of(value);
   const VarSpan x = operands_of(value);
   if (op.is<Gather>()) return as_max_pool(value, lowering);
+  if (op.is<Transpose>()) return as_gather_along_axis(value, lowering);
   if (is_function(op, Fn::multiply)) return scaled_layer_norm(value, {}, lowering);
   if (is_function(op, Fn::divide)) {
     const Var pool = as_average_pool(value);
@@ -96,7 +99,8 @@ Var as_layer(const Var& value, Lowering& lowering) {
 
 Var lower(const LayerNormalisation&, const Given& given) {
   if (given.y.dtype() != f32) return opened(given.y);
-  return layer_normalisation(given.y, {ones({given.y.dim(-1)}, f32)});
+  const Shape row{given.y.dim(-1)};
+  return layer_normalisation(given.y, {is_known(row) ? constant(Tensor::full(extents_of(row), 1)) : ones(row, f32)});
 }
 
 }  // namespace tenon::onnx::exporting

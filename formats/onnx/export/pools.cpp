@@ -78,11 +78,14 @@ Var as_average_pool(const Var& value) {
   if (uniform_value(filter) != 1 || !is_known(filter.shape()) || filter.dim(0) != 1 || planes.dim(1) != 1) return {};
   const Extents taps = extents_of(part_of(filter.shape(), 2));
   const Sliding& sliding = op->sliding;
-  if (uniform_value(operands_of(value)[1]) != static_cast<double>(taps[0] * taps[1]) ||
-      sliding.dilation != Extents{1, 1} || sliding.padding[0] >= taps[0] || sliding.padding[1] >= taps[1])
-    return {};
+  if (sliding.dilation != Extents{1, 1} || sliding.padding[0] >= taps[0] || sliding.padding[1] >= taps[1]) return {};
   const Windows windows(planes, taps, sliding, part_of(totals.shape(), 2));
-  return windows.pooled("AveragePool", windows.image(), {{"count_include_pad", 1}})[0];
+  const Var means =
+      reshaped(windows.pooled("AveragePool", windows.image(), {{"count_include_pad", 1}})[0], value.shape());
+  // At the edges, a window may count fewer taps than it has.
+  const Var& counted = operands_of(value)[1];
+  const auto whole_window = static_cast<double>(taps[0] * taps[1]);
+  return uniform_value(counted) == whole_window ? means : means * (whole_window / counted);
 }
 
 // MaxPool counts its positions through the whole batch.

@@ -22,6 +22,9 @@ struct Factors {
   }
 
   bool are_matrices() const { return batch.empty() && rows.size() == 1 && columns.size() == 1 && summed.size() == 1; }
+  bool are_matrix_and_vector() const {
+    return batch.empty() && rows.size() + columns.size() == 1 && summed.size() == 1;
+  }
   bool transposes_left() const { return left.labels[0] == summed[0]; }
   bool transposes_right() const { return right.labels[0] != summed[0]; }
 
@@ -36,11 +39,29 @@ std::vector<Labels> one_by_one(const Labels& labels, const Labelled& x) {
   return groups;
 }
 
+// ONNX Runtime moves a factor's scale into its MatMul, and then refuses its own graph if what was scaled is itself a
+// scaled factor of another. It leaves a scale alone that is no scalar. For any other factor this is an empty Var.
+Var with_scale_spread(const Var& factor, Lowering& lowering) {
+  const std::optional<Scaling> scaling = as_scaling(factor);
+  if (!scaling || !as_scaling(scaling->inner) || lowering.is_used_once(scaling->inner)) return {};
+  const Var spread = onnx_op("Expand", {scaling->scale, extent_list(factor.shape())}, type_of(factor));
+  return elementwise(scaling->divides ? "Div" : "Mul", {scaling->inner, spread});
+}
+
 }  // namespace
 
 Var as_gemm(const Var& product, const Var& bias) {
   const Factors factors(product);
-  if (!factors.are_matrices() || !is_float(product.dtype())) return {};
+  if (!is_float(product.dtype())) return {};
+  if (factors.are_matrix_and_vector()) {
+    const bool is_left = factors.left.labels.size() == 1;
+    const Labelled &vector = is_left ? factors.left : factors.right, &matrix = is_left ? factors.right : factors.left;
+    const Labels& result = made_by<Contract>(product)->result;
+    const int new_label = std::ranges::max(matrix.labels) + 1;
+    const Labelled row{reshaped(vector.value, {1, vector.value.dim(0)}), {new_label, vector.labels[0]}};
+    return reshaped(as_gemm(contracted(row, matrix, {new_label, result[0]}), bias), product.shape());
+  }
+  if (!factors.are_matrices()) return {};
   Vars operands{factors.left.value, factors.right.value};
   if (is_set(bias)) operands.push_back(bias);
   Attributes attributes;
@@ -55,6 +76,9 @@ Var lower(const Contract& op, const Given& given) {
   const Factors factors(given.y);
   const auto& [a, b, batch, rows, columns, summed] = factors;
   if (count_with(summed, a) == 0) return zeros_of(type_of(given.y));
+  for (const auto& [factor, other] : {std::pair(a, b), std::pair(b, a)})
+    if (const Var spread = with_scale_spread(factor.value, given.lowering); is_set(spread))
+      return contracted({spread, factor.labels}, other, op.result);
   if (Var gemm = as_gemm(given.y, {}); is_set(gemm)) return gemm;
   if (summed.empty()) {
     const Var left = grouped_as(a, one_by_one(op.result, a));

@@ -20,18 +20,8 @@ Var positions_in(const Region& region, int axis) {
 
 }  // namespace
 
-// Where it only puts back the axis that a Gather took from, it joins that Gather.
 Var lower(const Transpose& op, const Given& given) {
   const Var& x = given.x[0];
-  if (made_by<Gather>(x) != nullptr && operands_of(x).size() == 2 && given.lowering.is_used_once(x)) {
-    const Var &table = operands_of(x)[0], &positions = operands_of(x)[1];
-    const auto* moved = made_by<Transpose>(table);
-    const int axis = moved != nullptr ? moved->order[0] : 0, count = positions.rank();
-    const AxisList back =
-        joined(joined(axis_range(count, count + axis), axis_range(0, count)), axis_range(count + axis, x.rank()));
-    if (moved != nullptr && std::ranges::is_sorted(part_of(moved->order, 1)) && op.order == back)
-      return taken(operands_of(table)[0], positions, axis);
-  }
   if (std::ranges::is_sorted(op.order)) return x;
   return onnx_op("Transpose", {x}, type_of(given.y), {{"perm", Extents(op.order.begin(), op.order.end())}});
 }

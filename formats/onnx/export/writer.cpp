@@ -13,6 +13,8 @@ namespace {
 constexpr std::int64_t opset = 20, ir_version = 9;
 // A larger constant is written once, in the main graph.
 constexpr std::int64_t most_elements_repeated = 64;
+// Protocol Buffers reads 100 levels of messages, and each level of bodies takes three.
+constexpr int deepest_body = 31;
 
 using NameList = std::vector<std::string>;
 
@@ -47,7 +49,7 @@ struct ModelParts {
 
 class GraphWriter {
  public:
-  GraphWriter(ModelParts& model, Scope& scope) : model_(model), scope_(scope) {}
+  GraphWriter(ModelParts& model, Scope& scope, int depth = 0) : model_(model), scope_(scope), depth_(depth) {}
 
   void bind(const Var& parameter, const std::string& name) { names_[parameter] = name; }
   void add_input(const Var& parameter, const std::string& name) {
@@ -126,8 +128,9 @@ class GraphWriter {
   }
 
   std::shared_ptr<const Subgraph> subgraph_of(const Body& body, const std::string& kind, const NameList& captured) {
+    if (depth_ == deepest_body) fail<LimitError>("loops and branches nest over ONNX's limit of {} deep", deepest_body);
     Scope scope(model_.names, model_.names.numbered(kind));
-    GraphWriter writer(model_, scope);
+    GraphWriter writer(model_, scope, depth_ + 1);
     const std::size_t inputs = body.parameters.size() - captured.size();
     for (std::size_t i = 0; i < inputs; ++i)
       writer.add_input(body.parameters[i], model_.names.numbered(scope.graph.name + "_in"));
@@ -140,6 +143,7 @@ class GraphWriter {
 
   ModelParts& model_;
   Scope& scope_;
+  int depth_;
   ValueMap<std::string> names_, wanted_;
 };
 
