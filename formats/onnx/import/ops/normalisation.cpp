@@ -18,6 +18,7 @@ Var per_channel(const Call& call, std::size_t input, const Var& x) {
 
 // Over the axes from `first` on.
 Var standardised(const Var& x, int first, double epsilon) {
+  if (first > x.rank()) refuse("its input needs {} axes, but is {}", first, str(type_of(x)));
   const auto kept = static_cast<std::size_t>(first);
   const Shape rows = joined(part_of(x.shape(), 0, kept), {product_of(part_of(x.shape(), kept))});
   return reshaped(layer_normalised(reshaped(x, rows), epsilon), x.shape());
