@@ -1,5 +1,6 @@
 // Finds the maximum of each window, a vector of neighbouring windows at a time.
 #include <limits>
+#include <utility>
 
 #include "backends/cpu/conv/conv_tuning.hpp"
 #include "backends/cpu/conv/convolution.hpp"
@@ -31,43 +32,65 @@ Taps taps_in_image(const WindowAxis& axis, std::int64_t position) {
           std::min(axis.image, start + (axis.taps - 1) * axis.dilation + 1), axis.dilation};
 }
 
-template <class Vector>
-HWY_INLINE auto as_doubles(Vector values) {
-  if constexpr (std::same_as<hn::TFromV<Vector>, double>) {
-    return values;
+// Stores the first `count` of `first + offsets`.
+template <class Offsets>
+HWY_INLINE void store_positions(std::int64_t first, Offsets offsets, std::int64_t count, std::int64_t* positions) {
+  const hn::ScalableTag<std::int64_t> d;
+  const auto store = [&](auto wide, std::int64_t from) HWY_ATTR {
+    partial_vector::store(d, hn::Add(wide, hn::Set(d, first)), positions + from,
+                          std::min<std::int64_t>(count - from, hn::MaxLanes(d)));
+  };
+  if constexpr (std::same_as<hn::TFromV<Offsets>, std::int64_t>) {
+    store(offsets, 0);
   } else {
-    return hn::PromoteTo(hn::ScalableTag<double>{}, values);
+    const hn::Rebind<std::int32_t, decltype(d)> half;
+    store(hn::PromoteTo(d, hn::LowerHalf(half, offsets)), 0);
+#if HWY_TARGET != HWY_SCALAR
+    if (std::cmp_greater(count, hn::MaxLanes(d)))
+      store(hn::PromoteTo(d, hn::UpperHalf(half, offsets)), hn::MaxLanes(d));
+#endif
   }
 }
 
-// Writes the argmax of `count` windows that lie `Stride` apart. Values are compared as doubles, so that a vector
-// holds as many of them as of positions.
-template <int Stride, class T>
+template <class Compared, class Vector>
+HWY_INLINE auto widened(Vector values) {
+  if constexpr (std::same_as<hn::TFromV<Vector>, Compared>) {
+    return values;
+  } else {
+    return hn::PromoteTo(hn::ScalableTag<Compared>{}, values);
+  }
+}
+
+// Writes the argmax of `count` windows that lie `Stride` apart. Each winner is held as its offset from the first
+// window's corner, in an integer as wide as the values are when they are compared.
+template <int Stride, class Compared, class T>
 HWY_INLINE void argmax_of_windows(const T* plane, std::int64_t width, Taps rows, Taps columns, std::int64_t count,
                                   std::int64_t* positions) {
-  const hn::ScalableTag<double> d;
+  const hn::ScalableTag<Compared> d;
   const hn::RebindToSigned<decltype(d)> indices;
   const hn::Rebind<T, decltype(d)> elements;
-  auto best = hn::Set(d, -std::numeric_limits<double>::infinity());
-  auto where = hn::Set(indices, rows.first * width + columns.first);
+  const std::int64_t corner = rows.first * width + columns.first;
+  auto best = hn::Set(d, -std::numeric_limits<Compared>::infinity());
+  auto where = hn::Zero(indices);
   for (std::int64_t row = rows.first; row < rows.end; row += rows.step) {
     for (std::int64_t tap = row * width + columns.first; tap < row * width + columns.end; tap += columns.step) {
-      const auto value = as_doubles(Stride == 2 ? partial_vector::load_alternate(elements, plane + tap, count)
-                                                : partial_vector::load(elements, plane + tap, count));
+      const auto value = widened<Compared>(Stride == 2 ? partial_vector::load_alternate(elements, plane + tap, count)
+                                                       : partial_vector::load(elements, plane + tap, count));
       const auto wins = hn::AndNot(hn::Le(value, best), hn::Eq(best, best));  // A NaN wins, and is never beaten.
+      const auto offset = hn::Set(indices, static_cast<hwy::MakeSigned<Compared>>(tap - corner));
       best = hn::IfThenElse(wins, value, best);
-      where = hn::IfThenElse(hn::RebindMask(indices, wins), hn::Set(indices, tap), where);
+      where = hn::IfThenElse(hn::RebindMask(indices, wins), offset, where);
     }
   }
   const auto window = hn::Iota(indices, 0);
-  partial_vector::store(indices, hn::Add(where, Stride == 2 ? hn::Add(window, window) : window), positions, count);
+  store_positions(corner, hn::Add(where, Stride == 2 ? hn::Add(window, window) : window), count, positions);
 }
 
 // Does rows [first, last) of the result, counted over all planes, a column of vectors at a time.
-template <int Stride, class T>
+template <int Stride, class Compared, class T>
 void argmax_of_rows(const T* image, const WindowAxis y, const WindowAxis x, std::int64_t first, std::int64_t last,
                     std::int64_t* positions) {
-  const std::int64_t vector_width = x.stride == Stride ? hn::MaxLanes(hn::ScalableTag<double>{}) : 1;
+  const std::int64_t vector_width = x.stride == Stride ? hn::MaxLanes(hn::ScalableTag<Compared>{}) : 1;
   // Only windows that the padding does not cut can share a vector.
   const std::int64_t room = x.image + x.padding - (x.taps - 1) * x.dilation;
   const std::int64_t first_whole = ceil_div(x.padding, x.stride);
@@ -78,16 +101,16 @@ void argmax_of_rows(const T* image, const WindowAxis y, const WindowAxis x, std:
     const Taps columns = taps_in_image(x, column);
     const T* plane = image + first / y.response * y.image * x.image;
     for (std::int64_t item = first, row = first % y.response; item < last; ++item) {
-      argmax_of_windows<Stride>(plane, x.image, taps_in_image(y, row), columns, count,
-                                positions + item * x.response + column);
+      argmax_of_windows<Stride, Compared>(plane, x.image, taps_in_image(y, row), columns, count,
+                                          positions + item * x.response + column);
       if (++row == y.response) row = 0, plane += y.image * x.image;
     }
   }
 }
 
-template <class T>
+template <class Compared, class T>
 Kernel typed_argmax_kernel(std::int64_t planes, const WindowAxis& y, const WindowAxis& x) {
-  const auto argmax = x.stride == 2 ? argmax_of_rows<2, T> : argmax_of_rows<1, T>;
+  const auto argmax = x.stride == 2 ? argmax_of_rows<2, Compared, T> : argmax_of_rows<1, Compared, T>;
   const std::int64_t rows = x.response == 0 ? 0 : planes * y.response;
   const std::int64_t band = std::max(tuning::pooled_elements / (x.image * y.stride + 1), tuning::least_pooled_rows);
   return {[=](const Launch& launch) {
@@ -100,7 +123,10 @@ Kernel typed_argmax_kernel(std::int64_t planes, const WindowAxis& y, const Windo
 }
 
 Kernel argmax_kernel(DType dtype, std::int64_t planes, const WindowAxis& y, const WindowAxis& x) {
-  return dtype == f32 ? typed_argmax_kernel<float>(planes, y, x) : typed_argmax_kernel<double>(planes, y, x);
+  if (dtype == f64) return typed_argmax_kernel<double, double>(planes, y, x);
+  const bool offsets_are_short = y.image * x.image <= std::numeric_limits<std::int32_t>::max() / 2;
+  return offsets_are_short ? typed_argmax_kernel<float, float>(planes, y, x)
+                           : typed_argmax_kernel<double, float>(planes, y, x);
 }
 
 }  // namespace

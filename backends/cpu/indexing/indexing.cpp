@@ -47,16 +47,22 @@ class Places {
     const std::int64_t columns = walk_.extents.back();
     while (first < last) {
       const std::int64_t column = first % columns, size = std::min({batch, columns - column, last - first});
+      std::int64_t common = 0;  // From the axes whose position is the same all along the row.
       std::fill_n(offsets.begin(), size, 0);
       for (std::size_t axis = 0; axis < axes(); ++axis) {
-        const std::int64_t step = walk_.strides[axis].back(), stride = array_strides_[axis];
+        const std::int64_t step = walk_.strides[axis].back(), stride = array_strides_[axis], most = extents_[axis] - 1;
         const std::int64_t* positions = launch.operand<std::int64_t>(first_operand_ + axis) + column * step +
                                         walk_.offset(axis, first / columns, walk_.extents.size() - 1);
-        for (std::int64_t i = 0; i < size; ++i)
-          offsets[static_cast<std::size_t>(i)] +=
-              std::clamp<std::int64_t>(positions[i * step], 0, extents_[axis] - 1) * stride;
+        const auto offset_of = [=](std::int64_t position) {
+          return std::clamp<std::int64_t>(position, 0, most) * stride;
+        };
+        if (step == 0) {
+          common += offset_of(*positions);
+          continue;
+        }
+        for (std::int64_t i = 0; i < size; ++i) offsets[static_cast<std::size_t>(i)] += offset_of(positions[i * step]);
       }
-      for (std::int64_t i = 0; i < size; ++i) visit(first + i, offsets[static_cast<std::size_t>(i)]);
+      for (std::int64_t i = 0; i < size; ++i) visit(first + i, common + offsets[static_cast<std::size_t>(i)]);
       first += size;
     }
   }
