@@ -82,8 +82,8 @@ using Method = std::optional<ConvMethod>;
 std::vector<Method> methods_for(const ConvShape& s) {
   std::vector<Method> methods{std::nullopt};
   if (s.batch * s.inputs * s.outputs * s.height.image * s.height.response * s.width.response == 0) return methods;
-  for (const ConvMethod method :
-       {ConvMethod::matmul, ConvMethod::across_positions, ConvMethod::across_channels, ConvMethod::winograd}) {
+  for (const ConvMethod method : {ConvMethod::matmul, ConvMethod::across_positions, ConvMethod::across_channels,
+                                  ConvMethod::winograd, ConvMethod::depthwise}) {
     if (std::isfinite(cycles_by(method, s, ConvResult::response))) methods.emplace_back(method);
   }
   return methods;
@@ -183,6 +183,19 @@ TEST_P(Convolution, WindowsOfOneAndOfThreeByThree) {
   }
 }
 
+TEST_P(Convolution, DepthwiseShapes) {
+  std::minstd_rand random(8);
+  const auto up_to = [&](unsigned most) { return std::int64_t(1 + random() % most); };
+  for (int trial = 0; trial < 100 && !HasFailure(); ++trial) {
+    const auto any_axis = [&] {
+      const std::array drawn{up_to(20), up_to(5), up_to(3), up_to(4) - 1, up_to(2)};
+      return axis(drawn[0], drawn[1], trial % 2 == 0 ? 1 : drawn[2], drawn[3], drawn[4]);
+    };
+    const ConvShape shape{f32, up_to(3), up_to(40), 1, 1, any_axis(), any_axis()};
+    (trial % 3 == 0 ? check_convolution<double> : check_convolution<float>)(shape, 2);
+  }
+}
+
 TEST_P(Convolution, StepsFarLongerThanTheImageTakeNoMemory) {
   constexpr std::int64_t far = std::int64_t{1} << 30;
   for (const WindowAxis& a : {axis(5, 2, far), axis(5, 3, 1, far, far), axis(5, 3, 2, far, far), axis(5, 2, far, far)})
@@ -208,6 +221,7 @@ std::vector<ConvShape> large_shapes() {
           {f32, 2, 1, 2, 2, axis(1, 1), axis(3000, 2, 1, 0, 700)},
           {f32, 9, 31, 1, 1, axis(7, 5, 1, 2), axis(7, 5, 1, 2)},
           {f32, 2, 5, 1, 1, axis(61, 3, 2, 1), axis(58, 3, 2, 1)},
+          {f32, 1, 19, 1, 1, axis(3, 3, 2, 1), axis(2700, 3, 2, 1)},
           {f32, 3, 2, 140, 11, axis(9, 1), axis(15, 1)},
           {f32, 5, 2, 70, 7, axis(8, 1), axis(6, 1)},
           {f32, 1, 1, 3, 5, axis(64, 1), axis(80, 1)}};

@@ -58,6 +58,15 @@ inline constexpr double transpose = 4, clear = 1, transform = 2.4, transform_fil
 inline constexpr double run_start = 40;
 }  // namespace across_channels
 
+// These were set against the depthwise layers of MobileNet, on a Zen 4 with AVX-512 and with AVX2.
+namespace depthwise {
+inline constexpr std::int64_t patch_bytes = 128 << 10;  // Of pixels and sums, which stay in the L2 cache.
+inline constexpr std::int64_t longest_span = 32;        // Beyond this span or stride, a footprint is mostly gaps.
+
+// For one vector, but for the start.
+inline constexpr double multiply_add = 0.6, transpose = 4, clear = 1, patch_start = 150;
+}  // namespace depthwise
+
 // Pooling takes a band of rows whose image stays in L1.
 inline constexpr std::int64_t pooled_elements = 4096, least_pooled_rows = 4;
 

@@ -135,6 +135,7 @@ double cycles_by(ConvMethod method, const ConvShape& shape, ConvResult result) {
   return with_float_type(shape.dtype, [&]<class T>(T) {
     if (method == ConvMethod::matmul) return matmul_cycles<T>(shape, result);
     if (method == ConvMethod::across_positions) return AcrossPositions<T>::cycles(flattened(shape), result);
+    if (method == ConvMethod::depthwise) return Depthwise<T>::cycles(flattened(shape), result);
     return AcrossChannels<T>::cycles(flattened(shape), result, method == ConvMethod::winograd);
   });
 }
@@ -144,6 +145,8 @@ Kernel convolution_kernel_by(ConvMethod method, const ConvShape& shape, ConvResu
   return with_float_type(shape.dtype, [&]<class T>(T) {
     Kernel kernel = method == ConvMethod::across_positions
                         ? AcrossPositions<T>::kernel(flattened(shape), result, epilogue)
+                    : method == ConvMethod::depthwise
+                        ? Depthwise<T>::kernel(flattened(shape), result, epilogue)
                         : AcrossChannels<T>::kernel(flattened(shape), result, method == ConvMethod::winograd, epilogue);
     const bool spreads = method == ConvMethod::across_channels && is_strided(shape);
     if (result != ConvResult::image || is_pointwise(shape) || spreads) return kernel;
@@ -158,7 +161,8 @@ Kernel convolution_kernel(const ConvShape& shape, ConvResult result, GemmEpilogu
     return zeros_kernel(shape, result, std::move(epilogue));
   ConvMethod best = ConvMethod::across_positions;
   double fewest = cycles_by(best, shape, result);
-  for (const ConvMethod method : {ConvMethod::matmul, ConvMethod::across_channels, ConvMethod::winograd}) {
+  for (const ConvMethod method :
+       {ConvMethod::matmul, ConvMethod::across_channels, ConvMethod::winograd, ConvMethod::depthwise}) {
     if (const double cycles = cycles_by(method, shape, result); cycles < fewest) best = method, fewest = cycles;
   }
   return convolution_kernel_by(best, shape, result, std::move(epilogue));

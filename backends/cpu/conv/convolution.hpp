@@ -28,7 +28,7 @@ struct ConvShape {
 Kernel convolution_kernel(const ConvShape& shape, ConvResult result, GemmEpilogue epilogue = {});
 
 // `convolution_kernel` takes the method with the fewest cycles. Tests try each.
-enum class ConvMethod { matmul, across_positions, across_channels, winograd };
+enum class ConvMethod { matmul, across_positions, across_channels, winograd, depthwise };
 // An estimate for one thread, which is infinite if the method does not apply. No array may be empty.
 double cycles_by(ConvMethod method, const ConvShape& shape, ConvResult result);
 Kernel convolution_kernel_by(ConvMethod method, const ConvShape& shape, ConvResult result, GemmEpilogue epilogue = {});

@@ -17,4 +17,10 @@ struct AcrossChannels {
   static Kernel kernel(const ConvShape& shape, ConvResult result, bool winograd, GemmEpilogue epilogue);
 };
 
+template <class T>
+struct Depthwise {
+  static double cycles(const ConvShape& shape, ConvResult result);
+  static Kernel kernel(const ConvShape& shape, ConvResult result, GemmEpilogue epilogue);
+};
+
 }  // namespace tenon::cpu
