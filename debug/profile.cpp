@@ -104,15 +104,25 @@ Profile profile(const Function& function, const Tensors& arguments, int calls) {
   const Buffer workspace(plan->program.bytes_for(threads)),
       device_workspace(plan->program.device_workspace_bytes, device);
 
+  // As in a call, weights that are only read keep the forms that kernels give them.
+  const std::uint64_t version = 0;
+  KeptForms kept_forms;
+  for (std::size_t i = arguments.size(); i < given.size(); ++i)
+    if (!std::ranges::binary_search(compiled.updated(), i)) kept_forms.add({&memory[i], &version});
+  kept_forms.locate();
+  Workers workers = plan->program.workers_in(workspace.data(), threads);
+  workers.kept_forms = &kept_forms;
+
   std::optional<Timing> fastest;
   bool wants_team = false;
   for (int call = 0; call < calls; ++call) {
-    for (std::size_t i = arguments.size(); i < given.size(); ++i) copy_elements(memory[i], given[i]);
+    for (const std::size_t i : compiled.updated()) copy_elements(memory[i], given[i]);
+    workers.may_add_forms = call == 0;
     Timing timing(compiled.backend());
     const auto watch = std::bind_front(&Timing::watch, &timing);
     const Program::Watcher watcher(watch);
     compiled.backend().execute_repeatedly(
-        [&] { plan->program.run(externals.data(), workspace.data(), threads, device_workspace.data()); }, threads,
+        [&] { plan->program.run(externals.data(), workspace.data(), workers, device_workspace.data()); }, threads,
         wants_team);
     if (!fastest || timing.seconds() < fastest->seconds()) fastest.emplace(std::move(timing));
   }

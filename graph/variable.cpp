@@ -30,8 +30,10 @@ VariableLock::Claims VariableLock::in_locking_order(Claims claims) {
 
 VariableLock::VariableLock(std::span<const Claim> claims) : claims_(claims) {
   const bool may_be_waited_for = locks_held > 0;
-  for (const auto& [variable, use] : claims_)
+  for (const auto& [variable, use] : claims_) {
     may_be_waited_for ? variable->mutex.lock_ahead_of_line(use) : variable->mutex.lock(use);
+    if (use == FairMutex::Use::write) ++variable->version;
+  }
   if (!claims_.empty()) ++locks_held;
 }
 

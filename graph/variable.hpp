@@ -27,6 +27,10 @@ struct Variable {
   std::string label_in_version_1;       // Empty if that is the label.
   std::atomic<bool> is_weight = false;  // A parameter, an optimiser's state or a running statistic.
   NonFinite expected;                   // What it may hold on purpose, as a mask does, unless it is a weight.
+
+  // ---- For whatever is worked out from the value and kept ----
+
+  std::uint64_t version = 0;  // Grows each time the variable is locked for writing.
 };
 
 // Holds several variables at once.

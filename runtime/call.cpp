@@ -1,5 +1,6 @@
 // One call of a compiled function. Once warm, nothing here allocates.
 #include <algorithm>
+#include <atomic>
 
 #include "core/threads.hpp"
 #include "runtime/compiled.hpp"
@@ -57,7 +58,7 @@ class Compiled::Lease {
   std::list<Frame> held_;
 };
 
-void Compiled::execute(const Plan& plan, Frame& frame, int threads) const {
+void Compiled::execute(const Plan& plan, Frame& frame, int threads) {
   for (const Tensor& argument : frame.arguments) frame.externals.push_back(array_of(argument).data);
   for (const Var& variable : state_)
     frame.externals.push_back(array_of(made_by<Shared>(variable)->variable->value).data);
@@ -67,13 +68,21 @@ void Compiled::execute(const Plan& plan, Frame& frame, int threads) const {
   if (!backend_.is_gpu()) {
     frame.journal.clear();
     workers.journal = &frame.journal;
+    const std::atomic_ref has_run(plan.has_run);
+    if (state_.size() > updated().size()) {
+      workers.kept_forms = &kept_forms_;
+      workers.may_add_forms = !has_run;
+    }
+    if (workers.may_add_forms) kept_forms_.locate();
     try {
-      return backend_.execute_repeatedly([&] { plan.program.run(frame.externals.data(), workspace, workers); }, threads,
-                                         frame.wants_team);
+      backend_.execute_repeatedly([&] { plan.program.run(frame.externals.data(), workspace, workers); }, threads,
+                                  frame.wants_team);
     } catch (...) {
       frame.journal.undo();
       throw;
     }
+    if (workers.may_add_forms) has_run = true;
+    return;
   }
 
   const Launch memory{frame.externals.data(), workspace, workers, frame.device_workspace->data()};

@@ -77,6 +77,8 @@ Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions
     if (is_set(next[variable])) {
       updated.push_back(body.parameters.size());
       results.push_back(next[variable]);
+    } else {
+      kept_forms_.add({&storage.value, &storage.version});
     }
     claims_.push_back({&storage, is_set(next[variable]) ? FairMutex::Use::write : FairMutex::Use::read});
     claims_to_move_.push_back({&storage, FairMutex::Use::write});

@@ -9,6 +9,7 @@
 
 #include "graph/leaves.hpp"
 #include "runtime/memory/journal.hpp"
+#include "runtime/memory/kept_forms.hpp"
 #include "runtime/plans.hpp"
 #include "runtime/stopwatch.hpp"
 
@@ -31,6 +32,9 @@ class detail::Compiled {
   Subject subject_for(std::span<const Tensor> arguments) const { return plans_->subject_for(arguments); }
   // What that body takes: the arguments, then a snapshot of the state, all on the CPU.
   Tensors with_state(std::span<const Tensor> arguments) const;
+  // Which of that body's parameters are updated.
+  const std::vector<std::size_t>& updated() const { return plans_->updated(); }
+  const KeptForms& kept_forms() const { return kept_forms_; }
   // What messages call each of its results.
   std::vector<std::string> result_names() const;
   const CompileOptions& options() const { return options_; }
@@ -50,7 +54,7 @@ class detail::Compiled {
   class Lease;
 
   // The state must be locked, and on the function's device.
-  void execute(const Plan& plan, Frame& frame, int threads) const;
+  void execute(const Plan& plan, Frame& frame, int threads);
 
   Graph graph_;
   CompileOptions options_;  // But for the updates.
@@ -60,6 +64,7 @@ class detail::Compiled {
   Stopwatch stopwatch_;
   Pipeline pipeline_;
   std::unique_ptr<Plans> plans_;
+  KeptForms kept_forms_;
 
   std::mutex mutex_;
   std::list<Frame> idle_frames_;

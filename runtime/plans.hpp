@@ -28,6 +28,7 @@ struct Plan {
   std::vector<Array> results = {};    // Likewise.
   std::vector<bool> on_gpu = {};      // Whether each argument is on the program's GPU.
   mutable Recordings recordings = {};
+  mutable bool has_run = false;  // To its end. Calls reach this through an atomic_ref.
 };
 
 class Plans {

@@ -16,6 +16,7 @@ namespace ir {
 struct Instance;
 }
 class Journal;
+class KeptForms;
 class Program;
 
 // The host threads that a kernel may use, each with scratch memory of its own.
@@ -23,7 +24,9 @@ struct Workers {
   int count = 1;
   std::byte* scratch = nullptr;  // Worker w has `scratch + w * scratch_stride`.
   std::int64_t scratch_stride = 0;
-  Journal* journal = nullptr;  // The call's, for the calling thread alone. Null if nothing need be undone.
+  Journal* journal = nullptr;       // The call's, for the calling thread alone. Null if nothing need be undone.
+  KeptForms* kept_forms = nullptr;  // The function's, if it has weights that it only reads.
+  bool may_add_forms = false;       // Only a plan's first call allocates.
 };
 
 // The memory of one run of a kernel. Scratch is aligned and holds garbage; operands need not be aligned.

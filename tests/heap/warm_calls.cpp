@@ -64,6 +64,20 @@ TEST(WarmCall, OfLoopsBranchesConvolutionsSortsAndDraws) {
   expect_warm_calls_allocate_nothing(compile({x}, {cost, grad(cost, w)}), {{noise({8, 3, 20, 20}, 2)}});
 }
 
+TEST(WarmCall, OfWeightsThatAreOnlyReadEvenInABranchThatIsFirstTakenLate) {
+  const Var x = input("x", f32, {"batch", 300}), w = shared(noise({300, 200}, 1)), v = shared(noise({200, 400}, 2));
+  const Var h = matmul(x, w);
+  const Function f =
+      compile({x}, cond(x[0][0] > 0, [&] { return Vars{sum(square(matmul(h, v)))}; }, [&] { return Vars{sum(h)}; }));
+  const Tensors negative{Tensor::full({20, 300}, -1)}, positive{Tensor::full({20, 300}, 1)};
+  expect_warm_calls_allocate_nothing(f, {negative, {Tensor::full({70, 300}, -1)}});
+  Tensors results;
+  f.run(negative, results);
+  const std::int64_t warm = allocations;
+  for (int repeat = 0; repeat < 3; ++repeat) f.run(positive, results);
+  EXPECT_EQ(allocations, warm);
+}
+
 TEST(WarmCall, OfLinearAlgebra) {
   const Var x = input("x", f32, {"batch", "n", "n"}), a = x + 3 * eye("n");
   const Var cost = sum(linalg::solve(a, linalg::cholesky(a))) + sum(linalg::logabsdet(a)) + sum(linalg::eigh(a).values);

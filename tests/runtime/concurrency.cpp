@@ -26,6 +26,18 @@ TEST(Concurrency, CallsFromSeveralThreadsTakeTurnsOnlyOverState) {
   EXPECT_EQ(a.value().to_vector<int>().back(), 200 * 10);
 }
 
+TEST(Concurrency, KeptFormsOfWeightsAreNeverStaleNorHalfMade) {
+  const Var x = input("x", f32, {"n", 128}), w = shared(Tensor::zeros({128, 256}));
+  const Function count = compile({}, {}, {.updates = {{w, w + 1}}});
+  const Function mismatch = compile({x}, {amax(abs(matmul(x, w) - 128 * w[0][0]))});
+  on_four_threads([&](int n) {
+    for (int call = 1; call <= 60; ++call) {
+      if (n == 1 && call % 5 == 0) count();
+      EXPECT_EQ(mismatch(Tensor::full({20 * n, 128}, 1))[0].item<float>(), 0);
+    }
+  });
+}
+
 TEST(Concurrency, BitsDoNotDependOnTheThreadCount) {
   const auto trained = [](int threads) {
     set_num_threads(threads);

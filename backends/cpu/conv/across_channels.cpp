@@ -16,6 +16,7 @@
 
 #include "backends/cpu/conv/channel_plan.hpp"
 #include "backends/cpu/conv/methods.hpp"
+#include "runtime/memory/kept_forms.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -92,9 +93,11 @@ struct Sweeping : ChannelPlan<T> {
 
   // Cuts a deep product into steps that keep it in cache and its sums accurate.
   void multiply(TileProduct<T> product) const {
-    const std::int64_t step = even_step(product.depth, 2 * this->tiles.max_depth);
-    for (std::int64_t left = product.depth; left > 0; left -= step) {
+    const std::int64_t depth = product.depth, step = even_step(depth, 2 * this->tiles.max_depth);
+    const std::span<const T> ahead = product.ahead;
+    for (std::int64_t left = depth; left > 0; left -= step) {
       product.depth = std::min(step, left);
+      product.ahead = share_of(ahead, depth - left, product.depth, depth);
       this->tiles.multiply(product);
       if (left > step) product.a.columns += step, product.b.data += step * product.b.row, product.accumulate = true;
     }
@@ -147,22 +150,50 @@ class Weighing : Sweeping<T> {
   }
 
   void operator()(const Launch& launch) const {
-    const auto prepare_blocks = [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
-      for (std::int64_t i = first; i < last; ++i)
-        prepare(launch, this->block(i), shared_prepared(launch, i), reinterpret_cast<T*>(scratch));
-    };
-    if (this->prepares_once) parallel_ranges(launch.workers, this->blocks(), prepared_size_, prepare_blocks);
+    const Filter filter = whole_filter(launch);
     const std::int64_t count = this->patches.count();
     const auto compute_items = [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
       for (std::int64_t item = first; item < last; ++item)
-        compute(launch, this->patches[item % count], item / count * this->inputs.count, reinterpret_cast<T*>(scratch));
+        compute(launch, filter, this->patches[item % count], item / count * this->inputs.count,
+                reinterpret_cast<T*>(scratch));
     };
     share_items(launch, this->pass.groups * this->outputs.count * count, this->all_cycles, compute_items);
   }
 
  private:
-  T* shared_prepared(const Launch& launch, std::int64_t block) const {
-    return reinterpret_cast<T*>(launch.scratch) + block * prepared_size_;
+  // All the blocks, prepared. Null if each worker prepares them as it goes.
+  struct Filter {
+    const T* blocks = nullptr;
+    bool comes_from_memory = false;  // So each block is fetched while the one before it is in use.
+  };
+
+  Filter whole_filter(const Launch& launch) const {
+    const auto prepare_all = [&](std::byte* to) {
+      const auto prepare_blocks = [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
+        for (std::int64_t i = first; i < last; ++i)
+          prepare(launch, this->block(i), reinterpret_cast<T*>(to) + i * prepared_size_, reinterpret_cast<T*>(scratch));
+      };
+      parallel_ranges(launch.workers, this->blocks(), prepared_size_, prepare_blocks);
+    };
+    const ConvPass& pass = this->pass;
+    const KeptForms::Form form{
+        KeptForms::Form::Kind::filter,
+        {bytes_of<T>(this->tiles.vector_width), pass.groups, pass.inputs, pass.outputs, pass.taps(), pass.reversed,
+         static_cast<std::int64_t>(this->sweep), this->winograd, this->inputs.step, this->outputs.step},
+        bytes_of<T>(this->blocks() * prepared_size_)};
+    if (const std::byte* kept =
+            KeptForms::find(launch.workers, launch.operands[pass.filter_operand()], form, prepare_all))
+      return {reinterpret_cast<const T*>(kept), true};
+    if (!this->prepares_once) return {};
+    prepare_all(launch.scratch);
+    return {reinterpret_cast<const T*>(launch.scratch)};
+  }
+
+  // So many elements from `skipped` into the block on, which may reach into the next.
+  std::span<const T> ahead(const Filter& filter, std::int64_t block, std::int64_t skipped, std::int64_t count) const {
+    const std::int64_t first = block * prepared_size_ + skipped, end = this->blocks() * prepared_size_;
+    if (!filter.comes_from_memory || first >= end) return {};
+    return {filter.blocks + first, filter.blocks + std::min(first + count, end)};
   }
 
   void pack(const Launch& launch, const Block& block, T* packed) const {
@@ -210,14 +241,14 @@ class Weighing : Sweeping<T> {
     }
   }
 
-  const T* prepared(const Launch& launch, std::int64_t block, T* scratch) const {
-    if (this->prepares_once) return shared_prepared(launch, block);
+  const T* prepared(const Launch& launch, const Filter& whole, std::int64_t block, T* scratch) const {
+    if (whole.blocks != nullptr) return whole.blocks + block * prepared_size_;
     prepare(launch, this->block(block), scratch + own_prepared_, scratch);
     return scratch + own_prepared_;
   }
 
   // Sums over the blocks of inputs from `first` on, for one patch and one block of outputs.
-  void compute(const Launch& launch, const Patch& patch, std::int64_t first, T* scratch) const {
+  void compute(const Launch& launch, const Filter& filter, const Patch& patch, std::int64_t first, T* scratch) const {
     const Interval blocks{first, first + this->inputs.count}, channels = this->out_channels(this->block(first));
     std::int64_t top = patch.rows.first, left = patch.columns.first;
     if (this->sweep == Sweep::spread) {
@@ -225,9 +256,9 @@ class Weighing : Sweeping<T> {
                           windows_reaching(this->given.width, patch.columns, this->window_columns)};
       top = std::min(top, windows.rows.first * this->given.height.stride - this->given.height.padding);
       left = std::min(left, windows.columns.first * this->given.width.stride - this->given.width.padding);
-      spread(launch, windows, patch.rows, top, left, blocks, scratch);
-    } else if (!respond(launch, patch, blocks, false, scratch)) {
-      respond(launch, patch, blocks, true, scratch);
+      spread(launch, filter, windows, patch.rows, top, left, blocks, scratch);
+    } else if (!respond(launch, filter, patch, blocks, false, scratch)) {
+      respond(launch, filter, patch, blocks, true, scratch);
     }
     this->out_mover.store(scratch + this->out_pixels, top, left, patch, channels, launch.operand<T>(2));
     for (std::int64_t image = patch.images.first; image < patch.images.end && epilogue_.run; ++image)
@@ -236,10 +267,11 @@ class Weighing : Sweeping<T> {
   }
 
   // False if Winograd's method gave up. The second attempt does without it.
-  bool respond(const Launch& launch, const Patch& patch, Interval blocks, bool is_second_attempt, T* scratch) const {
+  bool respond(const Launch& launch, const Filter& whole, const Patch& patch, Interval blocks, bool is_second_attempt,
+               T* scratch) const {
     for (std::int64_t i = blocks.first; i < blocks.end; ++i) {
       const Block block = this->block(i);
-      const T* filter = is_second_attempt ? scratch + own_packed_ : prepared(launch, i, scratch);
+      const T* filter = is_second_attempt ? scratch + own_packed_ : prepared(launch, whole, i, scratch);
       if (is_second_attempt) pack(launch, block, scratch + own_packed_);
       this->in_mover.load(launch.operand<T>(this->pass.image_operand()), this->pixels_for(patch),
                           this->in_channels(block), scratch + this->in_pixels);
@@ -247,7 +279,9 @@ class Weighing : Sweeping<T> {
         const bool is_transformed = filter[0] != 0;
         filter += cache_line<T>;
         if (is_transformed) {
-          if (!respond_by_winograd(patch, block, filter, scratch)) return false;
+          if (!respond_by_winograd(patch, block, filter,
+                                   ahead(whole, i, cache_line<T> + point_, winograd_points * point_), scratch))
+            return false;
           continue;
         }
       }
@@ -257,12 +291,15 @@ class Weighing : Sweeping<T> {
                       .a = {scratch + this->in_pixels, this->windows.data(), this->taps.data()},
                       .b = {filter, width_, packed_panel_},
                       .c = {scratch + this->out_pixels, this->positions.data()},
-                      .accumulate = i > blocks.first});
+                      .accumulate = i > blocks.first,
+                      .ahead = ahead(whole, i + 1, 0, prepared_size_)});
     }
     return true;
   }
 
-  bool respond_by_winograd(const Patch& patch, const Block& block, const T* filter, T* scratch) const {
+  // The first tiles fetch what is `ahead`: with each point of the filter, the next.
+  bool respond_by_winograd(const Patch& patch, const Block& block, const T* filter, std::span<const T> ahead,
+                           T* scratch) const {
     T *const in_points = scratch + this->in_points, *const out_points = scratch + this->out_points;
     const std::int64_t all = this->count_in(patch, 2);
     for (std::int64_t first = 0; first < all; first += this->tile_step) {
@@ -276,7 +313,8 @@ class Weighing : Sweeping<T> {
              .a = {in_points + point * this->in_point, this->in_rows.data(), this->input_offsets.data()},
              .b = {filter + point * point_, width_, width_ * this->inputs.step},
              .c = {out_points + point * this->out_point, this->positions.data()},
-             .accumulate = false});
+             .accumulate = false,
+             .ahead = share_of(ahead, point, first == 0 ? 1 : 0, winograd_points)});
       }
       if (!this->transforms.to_response(this->out_squares(first, count, block), out_points, scratch + this->out_pixels,
                                         block.inputs.first > 0))
@@ -293,8 +331,8 @@ class Weighing : Sweeping<T> {
   }
 
   // The first of the sums is at (top, left) in the image. Only those in `rows` need be complete.
-  void spread(const Launch& launch, const Patch& windows, Interval rows, std::int64_t top, std::int64_t left,
-              Interval blocks, T* scratch) const {
+  void spread(const Launch& launch, const Filter& whole, const Patch& windows, Interval rows, std::int64_t top,
+              std::int64_t left, Interval blocks, T* scratch) const {
     const WindowAxis &y = this->given.height, &x = this->given.width;
     const std::int64_t first_row = windows.rows.first * y.stride - y.padding, images = windows.images.size();
     T* const sums = scratch + this->out_pixels;
@@ -303,7 +341,7 @@ class Weighing : Sweeping<T> {
     std::fill_n(sums, images * this->out.image, T{0});
     for (std::int64_t i = blocks.first; i < blocks.end; ++i) {
       const Block block = this->block(i);
-      const T* const filter = prepared(launch, i, scratch);
+      const T* const filter = prepared(launch, whole, i, scratch);
       this->in_mover.load(launch.operand<T>(this->pass.image_operand()), windows, this->in_channels(block),
                           scratch + this->in_pixels);
       for (std::int64_t tap = 0; tap < this->pass.taps(); ++tap) {

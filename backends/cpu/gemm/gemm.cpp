@@ -17,6 +17,7 @@
 
 #include "backends/cpu/gemm/gemm_methods.hpp"
 #include "backends/cpu/parallel.hpp"
+#include "runtime/memory/kept_forms.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -85,11 +86,12 @@ struct Grid {
 
 // Makes a region as quick as it can be. Its cost is its area, plus the rows and columns that it must fetch; a tile one
 // vector wide is hardly quicker than one of two.
-Grid choose_grid(std::int64_t m, std::int64_t n, std::int64_t vector_width, std::int64_t regions, bool b_is_small) {
+Grid choose_grid(std::int64_t m, std::int64_t n, std::int64_t vector_width, std::int64_t column_unit,
+                 std::int64_t regions, bool b_is_small) {
   if (regions == 1) return {m, n, 1};
   if (b_is_small && m >= tuning::gemm::least_own_rows * regions) return {ceil_div(m, regions), n, 1};
   const auto cut = [&](std::int64_t across) {
-    return Grid{ceil_div(m, regions / across), round_up(ceil_div(n, across), vector_width), across};
+    return Grid{ceil_div(m, regions / across), round_up(ceil_div(n, across), column_unit), across};
   };
   const auto cost = [&](const Grid& grid) {
     return grid.height * std::max(grid.width, 2 * vector_width) + tuning::gemm::row_fetch_cost * grid.height +
@@ -149,7 +151,8 @@ class Gemm {
     const std::int64_t workers = std::clamp<std::int64_t>(useful_workers_, 1, launch.workers.count);
     const std::int64_t items = matrices_ * slicing_.count;
     const std::int64_t regions = count_regions(workers, items);
-    const Grid grid = choose_grid(product_.m, product_.n, vector_width_, regions,
+    const KeptB kept = kept_b(launch);
+    const Grid grid = choose_grid(product_.m, product_.n, vector_width_, std::max(vector_width_, kept.panel), regions,
                                   bytes_of<T>(product_.k * product_.n) <= tuning::gemm::shared_b_bytes);
     const std::int64_t tasks = items * regions;
     const std::int64_t shares =
@@ -159,13 +162,48 @@ class Gemm {
       const std::int64_t last = divide(tasks * (share + 1), shares).first;
       for (std::int64_t task = divide(tasks * share, shares).first; task < last; ++task) {
         const auto [item, cell] = divide(task, regions);
-        multiply(launch, item, grid, cell, scratch);
+        multiply(launch, kept, item, grid, cell, scratch);
       }
     });
     if (slicing_.staged) add_slices(launch);
   }
 
  private:
+  static constexpr bool is_tiled = std::same_as<Method, TiledProduct<T>>;
+
+  // The whole of B, packed slice after slice. Null unless it is weights that were packed for an earlier call too.
+  struct KeptB {
+    const T* data = nullptr;
+    std::int64_t panel = 0, columns = 0;
+  };
+
+  KeptB kept_b(const Launch& launch) const {
+    if constexpr (is_tiled) {
+      const Product& p = product_;
+      const auto is_repeated = [](std::int64_t stride) { return stride == 0; };
+      if (launch.workers.kept_forms == nullptr || !method_.gains_by_keeping_b() ||
+          (matrices_ > 1 && !std::ranges::all_of(p.b.batch, is_repeated)))
+        return {};
+      const Matrix<const T> b{launch.operand<T>(p.transposed ? 0 : 1), p.b.row, p.b.column};
+      const std::int64_t panel = method_.panel(), columns = round_up(p.n, panel);
+      const auto pack = [&](std::byte* to) {
+        parallel_for(launch.workers, columns / panel, [&](std::int64_t i, std::byte*) {
+          for (std::int64_t start = 0; start < p.k; start += slicing_.depth)
+            method_.pack_whole(b.from(start, 0), std::min(slicing_.depth, p.k - start), p.n, i * panel,
+                               reinterpret_cast<T*>(to) + start * columns);
+        });
+      };
+      // Slices that are whole steps leave the same layout as no slices.
+      const std::int64_t slice = slicing_.depth % method_.depth_step() == 0 ? p.k : slicing_.depth;
+      const KeptForms::Form form{KeptForms::Form::Kind::matrix,
+                                 {panel, p.k, p.n, b.row, b.column, slice, method_.depth_step()},
+                                 bytes_of<T>(p.k * columns)};
+      if (const std::byte* found = KeptForms::find(launch.workers, b.data, form, pack))
+        return {reinterpret_cast<const T*>(found), panel, columns};
+    }
+    return {};
+  }
+
   // How many regions to cut each C into. An item is one slice of one matrix.
   std::int64_t count_regions(std::int64_t workers, std::int64_t items) const {
     if (workers == 1) return 1;
@@ -178,7 +216,7 @@ class Gemm {
     return regions;
   }
 
-  void multiply(const Launch& launch, std::int64_t item, const Grid& grid, std::int64_t cell,
+  void multiply(const Launch& launch, const KeptB& kept, std::int64_t item, const Grid& grid, std::int64_t cell,
                 std::byte* scratch) const {
     const Product& p = product_;
     const auto [down, along] = divide(cell, grid.across);
@@ -198,10 +236,15 @@ class Gemm {
                                .b = b.from(start, column),
                                .c = c.from(row, column),
                                .accumulate = p.accumulate && !slicing_.staged};
-    method_(region, reinterpret_cast<T*>(scratch),
-            [&](std::int64_t i, std::int64_t rows, std::int64_t j, std::int64_t columns) {
-              if (!slicing_.staged) finish(launch, {matrix, row + i, rows, column + j, columns}, scratch);
-            });
+    const auto finished = [&](std::int64_t i, std::int64_t rows, std::int64_t j, std::int64_t columns) {
+      if (!slicing_.staged) finish(launch, {matrix, row + i, rows, column + j, columns}, scratch);
+    };
+    if constexpr (is_tiled) {
+      if (kept.data != nullptr)
+        return method_(region, {kept.data + start * kept.columns, kept.columns}, column, reinterpret_cast<T*>(scratch),
+                       finished);
+    }
+    method_(region, reinterpret_cast<T*>(scratch), finished);
   }
 
   void add_slices(const Launch& launch) const {
@@ -285,6 +328,7 @@ Kernel vector_kernel(Product product, GemmEpilogue epilogue) {
   GemmShape slice{
       product.dtype,        product.m, product.n, slicing.depth, one_matrix(product.a), one_matrix(product.b),
       one_matrix(product.c)};
+  slice.accumulate = product.accumulate && !slicing.staged;
   if (slicing.staged) slice.c = {product.n, 1};
   const auto by = [&]<class Method>(Method method) {
     return Gemm<T, Method>(std::move(product), slicing, tiles.vector_width, std::move(method), std::move(epilogue))

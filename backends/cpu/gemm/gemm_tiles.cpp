@@ -84,9 +84,17 @@ HWY_INLINE void add_outer_product(const T* const (&a)[Rows], std::int64_t offset
   }
 }
 
+// Asks for some memory a few cache lines at a time, since a burst of requests would stall the arithmetic.
+struct Fetcher {
+  const std::byte *next = nullptr, *end = nullptr;
+  std::int64_t bytes_per_turn = 0;
+};
+constexpr int steps_per_turn = 4;
+
 // Inlined, it would keep its sums on the stack.
 template <class T, int Rows, int Vectors>
-HWY_NOINLINE void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t column, const T* b) {
+HWY_NOINLINE void multiply_tile(const TileProduct<T>& product, std::int64_t row, std::int64_t column, const T* b,
+                                Fetcher& fetcher) {
   const T* a[Rows];
   Vector<T> sums[Rows][Vectors];
   TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
@@ -94,12 +102,33 @@ HWY_NOINLINE void multiply_tile(const TileProduct<T>& product, std::int64_t row,
     asm("" : "+r"(a[i]));  // Or the compiler takes the sum apart, and redoes it at every step.
     TENON_UNROLLED for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::Zero(Tag<T>{});
   }
+  constexpr int last = Vectors - 1;
+  if (product.resumes) {
+    const std::int64_t last_count = std::min(product.columns - column - last * vector_width<T>, vector_width<T>);
+    TENON_UNROLLED for (int i = 0; i < Rows; ++i) {
+      const T* const from = product.c.data + product.c.rows[row + i] + column;
+      TENON_UNROLLED for (int j = 0; j < last; ++j) sums[i][j] = hn::LoadU(Tag<T>{}, from + j * vector_width<T>);
+      sums[i][last] = partial_vector::load(Tag<T>{}, from + last * vector_width<T>, last_count);
+    }
+  }
 
   const std::int64_t b_row = product.b.row, b_panel = product.b.panel;
   const std::int64_t *offset = product.a.columns, *const end = offset + product.depth;
   constexpr bool does_most_work = Rows == tile_rows(Vectors) || (Rows == 4 && Vectors == panel_vectors);
+  if (fetcher.next < fetcher.end) {
+    const std::int64_t bytes = fetcher.bytes_per_turn;
+    const std::int64_t turns = std::min(product.depth / steps_per_turn, (fetcher.end - fetcher.next) / bytes);
+    const std::byte* next = std::exchange(fetcher.next, fetcher.next + turns * bytes);
+    for (const std::int64_t* const stop = offset + turns * steps_per_turn; offset != stop; offset += steps_per_turn) {
+      _Pragma("GCC unroll 1") for (const std::byte* const to = next + bytes; next != to; next += cache_line_bytes) {
+        __builtin_prefetch(next, 0, 2);
+      }
+      TENON_UNROLLED for (int p = 0; p < steps_per_turn; ++p, b += b_row)
+          add_outer_product(a, offset[p], b, b_panel, sums);
+    }
+  }
   if constexpr (does_most_work) {  // Only these are worth unrolling.
-    for (const std::int64_t* const last = offset + (product.depth & -4); offset != last; offset += 4) {
+    for (const std::int64_t* const stop = offset + ((end - offset) & -4); offset != stop; offset += 4) {
       TENON_UNROLLED for (int p = 0; p < 4; ++p, b += b_row) add_outer_product(a, offset[p], b, b_panel, sums);
     }
   }
@@ -107,7 +136,6 @@ HWY_NOINLINE void multiply_tile(const TileProduct<T>& product, std::int64_t row,
 
   const std::int64_t* const c_rows = product.c.rows + row;
   T* const c = product.c.data + column;
-  constexpr int last = Vectors - 1;
   const std::int64_t last_count = product.columns - column - last * vector_width<T>;
   const bool accumulate = product.accumulate;
   if (does_most_work && last_count >= vector_width<T>) {  // The usual case has no branch for each row.
@@ -131,7 +159,7 @@ HWY_NOINLINE void multiply_tile(const TileProduct<T>& product, std::int64_t row,
 }
 
 template <class T>
-using Tile = void (*)(const TileProduct<T>&, std::int64_t, std::int64_t, const T*);
+using Tile = void (*)(const TileProduct<T>&, std::int64_t, std::int64_t, const T*, Fetcher&);
 
 // Entry (rows - 1) * panel_vectors + vectors - 1 is the tile of that size.
 template <class T, int... Entry>
@@ -151,14 +179,23 @@ HWY_INLINE void prefetch_tile(IndexedRows<T> c, std::int64_t row, std::int64_t r
 
 // A tile of one or two rows would wait on its own sums, so it spans several panels. Returns the vectors that are done.
 template <int Rows, class T>
-HWY_INLINE std::int64_t multiply_wide(const TileProduct<T>& product, std::int64_t vectors) {
+HWY_INLINE std::int64_t multiply_wide(const TileProduct<T>& product, std::int64_t vectors, Fetcher& fetcher) {
   constexpr int width = std::max(least_sums / Rows, panel_vectors);
   std::int64_t vector = 0;
   for (; vector + width <= vectors; vector += width) {
     multiply_tile<T, Rows, width>(product, 0, vector * vector_width<T>,
-                                  product.b.data + vector / panel_vectors * product.b.panel);
+                                  product.b.data + vector / panel_vectors * product.b.panel, fetcher);
   }
   return vector;
+}
+
+template <class T>
+Fetcher fetcher_for(const TileProduct<T>& product, std::int64_t height, std::int64_t vectors) {
+  if (product.ahead.empty() || product.depth < steps_per_turn || product.rows == 0) return {};
+  const std::span<const std::byte> bytes = std::as_bytes(product.ahead);
+  const std::int64_t tiles = ceil_div(product.rows, height) * ceil_div(vectors, panel_vectors);
+  const std::int64_t turns = tiles * (product.depth / steps_per_turn);
+  return {bytes.data(), bytes.data() + bytes.size(), round_up(ceil_div(std::ssize(bytes), turns), cache_line_bytes)};
 }
 
 template <class T>
@@ -166,9 +203,10 @@ void multiply(const TileProduct<T>& product) {
   static constexpr auto tiles = tile_table<T>(std::make_integer_sequence<int, tile_rows(1) * panel_vectors>{});
   const std::int64_t vectors = ceil_div(product.columns, vector_width<T>);
   const std::int64_t height = tile_rows(static_cast<int>(std::min<std::int64_t>(vectors, panel_vectors)));
+  Fetcher fetcher = fetcher_for(product, height, vectors);
   std::int64_t first_vector = 0;
-  if (product.rows == 1) first_vector = multiply_wide<1>(product, vectors);
-  if (product.rows == 2) first_vector = multiply_wide<2>(product, vectors);
+  if (product.rows == 1) first_vector = multiply_wide<1>(product, vectors, fetcher);
+  if (product.rows == 2) first_vector = multiply_wide<2>(product, vectors, fetcher);
   for (std::int64_t row = 0, rows = 0; row < product.rows; row += rows) {
     // A tile of one or two rows would wait on its own sums, so the last two share.
     const std::int64_t left = product.rows - row;
@@ -185,7 +223,7 @@ void multiply(const TileProduct<T>& product) {
       }
       const T* const panel = product.b.data + vector / panel_vectors * product.b.panel;
       by_width[std::min<std::int64_t>(vectors - vector, panel_vectors) - 1](product, row, vector * vector_width<T>,
-                                                                            panel);
+                                                                            panel, fetcher);
     }
   }
 }

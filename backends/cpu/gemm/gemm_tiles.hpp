@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/tuning.hpp"
@@ -51,7 +52,19 @@ struct TileProduct {
   IndexedRows<T> c;
   bool accumulate;
   bool prefetch_c = false;  // Worth its cost only when C is not in cache.
+  // The sums start from what C holds, so that a product in several parts rounds as one. Not with `accumulate`.
+  bool resumes = false;
+  // What a later product will read. It is fetched into the L2 cache at an even pace, under this one's arithmetic.
+  std::span<const T> ahead = {};
 };
+
+// The share of `all` that goes with steps [first, first + count) of so many.
+template <class T>
+std::span<const T> share_of(std::span<const T> all, std::int64_t first, std::int64_t count, std::int64_t steps) {
+  if (all.empty()) return all;
+  const auto size = static_cast<std::int64_t>(all.size());
+  return {all.begin() + size * first / steps, all.begin() + size * (first + count) / steps};
+}
 
 // C = A B, for a sum so short and a C so large that writing it sets the pace. The stores bypass the cache, so they do
 // not first read what they overwrite. Each element is summed as in a TileProduct.

@@ -18,6 +18,11 @@ inline constexpr std::int64_t few_rows_narrow_vectors = 6;
 // Workers take whole rows of C if B is this small and each gets this many. The next layer of a network then finds its
 // rows in the same worker's cache. With fewer rows, fetching all of B twice costs more than that saves.
 inline constexpr std::int64_t shared_b_bytes = 128 << 10, least_own_rows = 16;
+// Weights keep their packed form if they are this large, and no more than so many rows read them. Beyond that, packing
+// takes under a fiftieth of the time. These were timed on a Zen 4 with AVX-512.
+inline constexpr std::int64_t least_kept_bytes = 4096, most_rows_for_keeping = 1024;
+// So many blocks of kept weights take the room of one that is packed, since the next is fetched beside the one in use.
+inline constexpr std::int64_t kept_blocks_per_block = 4;
 }  // namespace tuning::gemm
 
 namespace tuning::grouped {
