@@ -9,6 +9,13 @@ endforeach()
 target_sources(workloads PRIVATE in_c.cpp models.cpp more_models.cpp)
 target_link_libraries(workloads PRIVATE ${CMAKE_DL_LIBS})
 
+if(TARGET tenon::onnx)
+  add_executable(onnx_timer onnx_timer.cpp)
+  tenon_configure(onnx_timer)
+  target_compile_options(onnx_timer PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_link_libraries(onnx_timer PRIVATE tenon::onnx)
+endif()
+
 if(TARGET tenon_cuda)
   find_package(CUDAToolkit REQUIRED QUIET)
   add_executable(gpu_baselines gpu_baselines.cpp)
