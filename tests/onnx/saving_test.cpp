@@ -56,6 +56,8 @@ TEST_F(SavingOnnx, WritesEachLayerAsTheOpThatReadersExpect) {
   EXPECT_EQ(ops_of(rows, softmax(head(relu(hidden(rows))))), "Gemm Relu Gemm Softmax");
   EXPECT_EQ(ops_of(rows, log_softmax(gelu(hidden(rows)))), "Gemm Gelu LogSoftmax");
   EXPECT_EQ(ops_of(rows, nn::LayerNorm(store["norm"], 4)(rows)), "LayerNormalization");
+  EXPECT_EQ(ops_of(rows, clip(rows, 0, 6)), "Clip");
+  EXPECT_EQ(ops_of(rows, minimum(maximum(rows, 0), 6)), "Clip");
   const Var point = input("point", f32, {4});
   EXPECT_EQ(ops_of(point, hidden(point)), "Unsqueeze Gemm Squeeze");
   EXPECT_EQ(ops_of(rows, nn::layer_norm(rows)), "LayerNormalization");

@@ -42,7 +42,8 @@ Var as_plain_gather(const Var& x, const Vars& positions) {
     const auto along = std::ranges::find_if(free, [&](int other) {
       return positions[0].dim(other) == x.dim(axis) && counts_along(at(positions, axis), other);
     });
-    along != free.end() ? counted.push_back(*along) : choosing.push_back(axis);
+    if (along == free.end()) choosing.push_back(axis);
+    if (along != free.end()) counted.push_back(*along);
   }
   if (choosing.size() != 1) return {};
   const int axis = choosing[0];

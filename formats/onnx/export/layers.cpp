@@ -1,5 +1,7 @@
 // Finds the layers that Tenon builds from several nodes and ONNX has as one op. Norms are taken only in f32, since
 // ONNX holds their epsilon in that.
+#include <cmath>
+
 #include "formats/onnx/export/rules.hpp"
 
 namespace tenon::onnx::exporting {
@@ -80,6 +82,30 @@ Var as_mean(const Var& quotient, Lowering& lowering) {
   return onnx_op("ReduceMean", {terms, axis_list(op->axes)}, type_of(total));
 }
 
+// What a value is the maximum or the minimum of, with a number; also as `clip` says that. Otherwise the number is NaN.
+struct Bounded {
+  Var operand = {};
+  double bound = NAN;
+};
+Bounded as_bounded(Fn fn, const Var& value) {
+  const VarSpan x = operands_of(value);
+  if (is_function(op_of(value), fn)) return {x[0], uniform_value(x[1]).value_or(NAN)};
+  if (made_by<Where>(value) == nullptr || !is_function(op_of(x[0]), Fn::less)) return {};
+  const std::size_t side = fn == Fn::maximum ? 0 : 1;
+  const VarSpan compared = operands_of(x[0]);
+  if (!compared[side].is(x[2]) || uniform_value(compared[1 - side]) != uniform_value(x[1])) return {};
+  return {x[2], uniform_value(x[1]).value_or(NAN)};
+}
+
+// ONNX Runtime cannot load a Clip of f64 that follows a Relu.
+Var as_clip(const Var& value) {
+  const Bounded above = as_bounded(Fn::minimum, value);
+  const Bounded below = is_set(above.operand) ? as_bounded(Fn::maximum, above.operand) : Bounded();
+  if (!(below.bound <= above.bound) || value.dtype() != f32) return {};
+  const Type number{value.dtype(), {}};
+  return onnx_op("Clip", {below.operand, full(below.bound, number), full(above.bound, number)}, type_of(value));
+}
+
 }  // namespace
 
 Var as_layer(const Var& value, Lowering& lowering) {
@@ -88,6 +114,7 @@ Var as_layer(const Var& value, Lowering& lowering) {
   if (op.is<Gather>()) return as_max_pool(value, lowering);
   if (op.is<Transpose>()) return as_gather_along_axis(value, lowering);
   if (is_function(op, Fn::multiply)) return scaled_layer_norm(value, {}, lowering);
+  if (op.is<Where>() || is_function(op, Fn::minimum)) return as_clip(value);
   if (is_function(op, Fn::divide)) {
     const Var pool = as_average_pool(value);
     return is_set(pool) ? pool : as_mean(value, lowering);

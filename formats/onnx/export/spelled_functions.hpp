@@ -14,8 +14,8 @@ Var spelled_for_floats(Fn fn, const Var& a, const Var& b);
 // special_functions.cpp
 Var spelled_erf(const Var& x);
 Var spelled_erfc(const Var& x);
-Var spelled_lgamma(const Var& x);
-Var spelled_polygamma(const Var& order, const Var& x);
+Var spelled_lgamma(const Var& operand);
+Var spelled_polygamma(const Var& order, const Var& operand);
 
 // By Horner's rule. There are at least two coefficients, and the constant comes first.
 Var polynomial(const Var& x, const std::vector<double>& coefficients);

@@ -86,7 +86,7 @@ class GraphWriter {
   std::string number(const Full& uniform) {
     if (is_known(uniform.value)) return scope_.constant(uniform.element());
     Scope& main = model_.main;
-    const std::string extent = main.add("Squeeze", {model_.extents.one(std::get<Dim>(uniform.value))});
+    std::string extent = main.add("Squeeze", {model_.extents.one(std::get<Dim>(uniform.value))});
     if (uniform.dtype == i64) return extent;
     return main.add("Cast", {extent}, {{"to", static_cast<std::int64_t>(element_of(uniform.dtype))}});
   }

@@ -79,11 +79,25 @@ void along_axes(const TakeCase& take, DType dtype) {
   });
 }
 
+// A reader may fuse these into one kernel.
+void nan_through_layers(const TakeCase& take, DType dtype) {
+  const Tensor image = noise({1, 16, 4, 4}, 1, 9, dtype);
+  const Tensor spoilt = eval(set_at(constant(image), {0, 3, 1, 2}, NAN));
+  const nn::Store store(1, dtype);
+  take_built(take, "a NaN through layers", {image.shape()}, {{spoilt}}, [&](const Vars& in) {
+    const auto layer = [&](int number) { return nn::Conv2d(store[number], 16, 16, 1)(in[0]); };
+    return Vars{max_pool2d(relu(layer(0)), 2), clip(layer(1), 0, 6), clip(in[0], -1, 1), avg_pool2d(layer(2), 2)};
+  });
+}
+
 void masks(const TakeCase& take, DType dtype) {
   const Tensor visible = matrix(boolean, {0, 0, 0, 1, 0, 1, 0, 1, 1}, 3);
   take_built(take, "masked attention", {{3, 4}, {3, 3}}, {{noise({3, 4}, 1, 1, dtype), visible}}, [](const Vars& in) {
     const Var y = nn::attention(in[0], in[0], in[0], {.causal = true, .visible = in[1]});
     return Vars{y, grad(sum(square(y)), in[0])};
+  });
+  take_built(take, "clips", {{1, 5}}, {{matrix(dtype, {NAN, -infinity, infinity, 0.5, -2}, 5)}}, [](const Vars& in) {
+    return Vars{clip(in[0], -1, 1), clip(in[0], 0, infinity), clip(in[0], -infinity, 0), clip(in[0], 1, -1)};
   });
   take_built(take, "stabilised", {{2, 2}}, {{matrix(dtype, {-900, 900, 1e-12, -40}, 2)}}, [](const Vars& in) {
     const Var& x = in[0];
@@ -226,6 +240,7 @@ void corner_cases(const TakeCase& take) {
   }
   for (const DType dtype : {boolean, f32}) named_extents(take, dtype);
   for (const DType dtype : {f32, f64}) {
+    nan_through_layers(take, dtype);
     masks(take, dtype);
     loops(take, dtype);
     matrices(take, dtype);
