@@ -142,7 +142,7 @@ def file_of(model: str) -> Path:
 
     if model != "minilm" and model.removesuffix("-torchscript") not in onnx_models.NETWORKS:
         sys.exit(f"there is no model {model!r}; give an .onnx file, or one of minilm {' '.join(onnx_models.NETWORKS)}")
-    return onnx_models.file_of(model)
+    return Path(onnx_models.file_of(model))
 
 
 def main() -> int:

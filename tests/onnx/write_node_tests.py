@@ -39,7 +39,9 @@ def main():
             folder = root / case.name / f"test_data_set_{number}"
             folder.mkdir(parents=True)
             write_tensors(folder, "input", inputs)
-            write_tensors(folder, "output", by_onnx_runtime(case.model, inputs) if case.name == MISCOMPUTED else outputs)
+            write_tensors(
+                folder, "output", by_onnx_runtime(case.model, inputs) if case.name == MISCOMPUTED else outputs
+            )
         onnx.save(case.model, root / case.name / "model.onnx")
         (root / case.name / "data.json").write_text(json.dumps({"rtol": case.rtol, "atol": case.atol}))
 
