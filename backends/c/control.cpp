@@ -16,6 +16,8 @@ namespace {
 
 // A call in C costs far less than starting one of Tenon's kernels, so less is worth unrolling.
 constexpr std::int64_t work_per_call = 48;
+// A longer routine would be slow to compile: see splitting.hpp.
+constexpr std::size_t most_values = 2000;
 
 // Its arrays are the parameters, and then the results that have no home among those.
 Callee function_for(Module& module, const std::string& stem, const Body& body, const WrittenOperands& homes,
@@ -26,12 +28,11 @@ Callee function_for(Module& module, const std::string& stem, const Body& body, c
   for (const std::optional<std::size_t>& home : homes)
     if (home) is_home[*home] = true;
   Writer writer(module, f32);
-  Texts externals;
   for (std::size_t i = 0; i < is_home.size(); ++i)
-    externals.push_back(writer.add_array(fmt::format("in{}", i), body.parameters[i].dtype(), is_home[i]));
+    writer.add_array(fmt::format("in{}", i), body.parameters[i].dtype(), is_home[i]);
   for (std::size_t i = 0; i < homes.size(); ++i)
-    if (!homes[i]) externals.push_back(writer.add_array(fmt::format("out{}", i), body.results[i].dtype(), true));
-  write_steps(writer, backend, *blueprint, externals);
+    if (!homes[i]) writer.add_array(fmt::format("out{}", i), body.results[i].dtype(), true);
+  write_steps(writer, backend, *blueprint);
   return writer.finish(stem);
 }
 
@@ -39,7 +40,7 @@ bool write_as_routine(KernelWriter& kernel) {
   PlannedNode planned = kernel.planned;
   planned.leaves_rows.clear();  // No reader in C clears rows for itself.
   const std::optional<ir::Instance> small = ir::lower_small_loop(planned, work_per_call);
-  if (!small) return false;
+  if (!small || small->routine.values.size() > most_values) return false;
   // Some ops unroll f32 work in f64, which small processors have to emulate.
   const auto is_f64 = [](const Node& node) { return std::ranges::count(node.types, f64, &Type::dtype) > 0; };
   if (std::ranges::count(small->routine.values, f64, &ir::ValueInfo::dtype) > 0 &&

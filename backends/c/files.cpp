@@ -141,10 +141,8 @@ class FileWriter {
 
   // State is changed in place where it can be. If a failure could follow that, it is copied at the end instead.
   void write_plan() {
-    Texts externals;
-    for (const Port& input : inputs_) externals.push_back(input.name);
-    for (const Port& member : state_) externals.push_back("state->" + member.name);
-    for (const Port& output : outputs_) externals.push_back(output.name);
+    for (const Port& input : inputs_) steps_.add_array(input.name, input.type.dtype, false);
+    for (const Port& port : joined(state_, outputs_)) steps_.add_array(port.name, port.type.dtype, true);
     Body body = prepared_.body;
     std::vector<Shape> strides;
     for (const Var& parameter : body.parameters) strides.push_back(View::dense(parameter.shape()).strides);
@@ -160,7 +158,7 @@ class FileWriter {
       }
       blueprint = plan_body(body, strides, backend.emplace(module_), updated);
     }
-    write_steps(steps_, *backend, *blueprint, externals);
+    write_steps(steps_, *backend, *blueprint);
   }
 
   // The widest come first, so that there are no gaps. C has no empty struct.
@@ -233,8 +231,12 @@ void {0}_init({0}_state *state);
     for (const Scratch& member : steps_.scratch())
       body += fmt::format("{0} *const {1} = (({2}_workspace *)workspace)->{1};\n", type_name(member.dtype), member.name,
                           name_);
+    auto used = words_in(steps_.body());
+    for (const Port& member : state_)
+      if (used.contains(member.name))
+        body += fmt::format("{0} *const {1} = state->{1};\n", type_name(member.type.dtype), member.name);
+    used.merge(words_in(body));
     body += steps_.body();
-    const auto used = words_in(body);
     Texts parameters{"workspace"};
     if (!state_.empty()) parameters.emplace_back("state");
     for (const Port& port : joined(inputs_, outputs_)) parameters.push_back(port.name);

@@ -2,6 +2,7 @@
 
 #include "autodiff/transforms.hpp"
 #include "backends/c/backend.hpp"
+#include "backends/c/splitting.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
 #include "ops/primitives/norm.hpp"
@@ -55,7 +56,7 @@ Prepared prepare(const Function& function, const Tensors& arguments, Module& mod
   prepared.body.results = substitute(whole.results, weights, constants);
 
   const Pipeline pipeline(suited_to_c(compiled, prepared.body), transforms);
-  prepared.body = pipeline.run(std::move(prepared.body), {}, Memory::saved);
+  prepared.body = with_short_kernels(pipeline.run(std::move(prepared.body), {}, Memory::saved));
   verify(prepared.body);
   return prepared;
 }

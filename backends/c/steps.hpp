@@ -12,7 +12,7 @@
 
 namespace tenon::c99 {
 
-// `externals` has a pointer for each parameter, then for each result but the updates.
-void write_steps(Writer& writer, const PrintingBackend& backend, const Blueprint& blueprint, const Texts& externals);
+// The writer's arrays are the body's parameters, then its results but for the updates.
+void write_steps(Writer& writer, const PrintingBackend& backend, const Blueprint& blueprint);
 
 }  // namespace tenon::c99

@@ -22,6 +22,12 @@ struct Callee {
 
 class Writer {
  public:
+  struct Parameter {
+    std::string name;
+    DType dtype;
+    bool is_written;
+  };
+
   // In patterns, $T and $f are those of `of_patterns`.
   Writer(Module& of_file, DType of_patterns) : module(of_file), dtype(of_patterns) {}
 
@@ -55,18 +61,13 @@ class Writer {
   Callee finish(const std::string& stem) const;
   // For a caller that writes the signature itself.
   std::string body() const;
+  const std::vector<Parameter>& arrays() const { return arrays_; }
   const std::vector<Scratch>& scratch() const { return scratch_; }
 
   Module& module;
   const DType dtype;
 
  private:
-  struct Parameter {
-    std::string name;
-    DType dtype;
-    bool is_written;
-  };
-
   std::vector<Parameter> arrays_;
   std::vector<Scratch> scratch_;
   std::string text_;

@@ -209,6 +209,19 @@ TEST(CKernels, LoopsBranchesAndTheirGradients) {
   in_c.expect_reference_values();
 }
 
+TEST(CKernels, ALongRunOfElementwiseWorkIsSeveralKernels) {
+  const auto simulated = [](const Var& x) {
+    Var state = x;
+    for (int step = 0; step < 40; ++step) state = sin(state) * x + step * 0.01;
+    return state;
+  };
+  const Var x = noisy({3}, 1), y = simulated(x);
+  const auto step = [&](const Vars& c, const Vars&) -> Step { return {{simulated(c[0])}}; };
+  InC in_c;
+  in_c.add({y, grad(sum(y), x), scan(step, {noisy({50}, 2)}, {}, {.length = 2}).carry[0]}, 1e-12);
+  in_c.expect_reference_values();
+}
+
 TEST(CKernels, LoweringCannotBeDisabled) {
   InC in_c;
   const Var x = noisy({3, 4}, 1);
