@@ -62,7 +62,7 @@ std::string Module::helper(const std::string& stem, const std::string& signature
   return function(stem, false, fmt::format("static inline {} {{\n{}\n}}", signature, body));
 }
 
-void Module::label(const Tensor& value, std::string name) { labels_[array_of(value).data] = std::move(name); }
+void Module::label(const Tensor& value, std::string name) { labels_[array_of(value).data] = {std::move(name), value}; }
 
 std::string Module::constant(const Tensor& value) {
   const std::byte* data = array_of(value).data;
@@ -74,7 +74,7 @@ std::string Module::constant(const Tensor& value) {
   if (!name.empty()) return name;
 
   const auto found = labels_.find(data);
-  const std::string label = found != labels_.end() ? found->second : "", word = word_from(label);
+  const std::string label = found != labels_.end() ? found->second.first : "", word = word_from(label);
   name = names.numbered(name_ + "_" + (word.empty() ? "constant" : in_lower_case(word)));
   const std::string comment = fmt::format("/* {}{}{}{} */", comment_safe(label), label.empty() ? "" : ": ",
                                           name_of(value.dtype()), str(value.shape()));

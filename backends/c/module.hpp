@@ -44,7 +44,8 @@ class Module {
   std::string name_;
   std::vector<Definition> definitions_;
   std::unordered_map<std::string, std::string> names_by_content_;
-  std::map<const std::byte*, std::string> labels_;
+  // By address, which holding the tensor keeps from being used again.
+  std::map<const std::byte*, std::pair<std::string, Tensor>> labels_;
 };
 
 }  // namespace tenon::c99

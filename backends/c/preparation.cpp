@@ -18,11 +18,11 @@ CompileOptions suited_to_c(const Compiled& compiled, const Body& body) {
   options.device = Device::cpu();
   options.measure = false;
   // C has no reference code to fall back on.
-  for (const auto& [pass, rule] : compiled.pipeline().rules())
-    if (compiled.pipeline().is_required(pass))
-      std::erase_if(options.disable, [&, &pass = pass, &rule = rule](const std::string& name) {
-        return name == pass || name == rule->name;
-      });
+  for (const Pipeline::Listed& listed : compiled.pipeline().rules()) {
+    if (!compiled.pipeline().is_required(listed.pass)) continue;
+    std::erase(options.disable, listed.pass);
+    std::erase(options.disable, listed.rule->name);
+  }
   // These serve threads, large caches and generated machine code. A C compiler unrolls short loops by itself.
   options.disable = joined(options.disable, {"fuse-blocks", "fuse-rows", "fuse-sums", "fuse-lanes", "fuse-epilogue"});
   // It would square f32 in f64, which small processors have to emulate.

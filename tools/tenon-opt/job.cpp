@@ -21,6 +21,14 @@ bool has_named_extents(const Var& input) {
   return std::ranges::any_of(input.shape(), [](const Dim& extent) { return !extent.known(); });
 }
 
+// With numbers, a Jacobian can choose the cheaper of forward and reverse mode. But a model that is to be written keeps
+// its names unless --size is given, and one that is read has had its --size already.
+bool needs_fixed_graph(const Options& options) {
+  const bool has_sizes = !options.sizes.empty() && !has_extension(options.input, ".onnx");
+  if (!options.onnx_file.empty()) return has_sizes;
+  return !options.derivatives.empty() && (has_sizes || !options.data.empty());
+}
+
 // The same graph with the arguments' numbers for its named extents.
 Graph with_sizes_of(const Tensors& arguments, Graph graph) {
   Vars roots = graph.outputs;
@@ -53,12 +61,7 @@ Reproducer job_from(const Options& options) {
     job.graph = graph_in(options.input, sizes);
   }
 
-  // With numbers, a Jacobian can choose the cheaper of forward and reverse mode. An ONNX model got its own as it was
-  // read.
-  const bool emits_onnx = !options.onnx_file.empty(),
-             has_sizes = !sizes.empty() && !has_extension(options.input, ".onnx");
-  const bool fixes_sizes =
-      emits_onnx ? has_sizes : !options.derivatives.empty() && (has_sizes || !options.data.empty());
+  const bool fixes_sizes = needs_fixed_graph(options);
   if (!options.data.empty() || (options.calls() && !is_reproducer)) {
     job.arguments = arguments_from_files(job.graph, options.data);
   } else if (!is_reproducer && (options.plans() || !options.c_file.empty() || fixes_sizes)) {
