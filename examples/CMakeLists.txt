@@ -27,5 +27,6 @@ foreach(source IN LISTS example_sources)
 endforeach()
 
 if(TARGET tenon::onnx AND TARGET tenon-opt)
-  add_subdirectory(newton)
+  # Its program takes the name that its build folder would have.
+  add_subdirectory(newton newton_parts)
 endif()

@@ -23,7 +23,7 @@ tenon_add_example(pinn pinn "relative error 0\\.00" --steps 300)
 tenon_add_example(hessian_free hessian_free "Hessian-free  loss [0-9.]+e-0[3-9].*Adam" --steps 60)
 tenon_add_example(spectrum spectrum "\ntrained: top eigenvalues [0-9., ]+; trace.*wrote" --generated --epochs 1)
 if(TARGET newton)
-  tenon_add_example(newton newton "\nstep [2-6]: angles [0-9. ]+, distance [0-9.]+e(-0[6-9]|\\+00)\n$")
+  tenon_add_example(newton newton "\nstep [2-6]: angles 0\\.[89][0-9]+ 1\\.[01][0-9]+, distance [-+.e0-9]+\n$")
 endif()
 
 tenon_add_output_test(examples.mlp_wrong_data ON_FAILURE "^mlp: [^\n]*no-such-directory" NEVER "accuracy"
