@@ -1,4 +1,6 @@
 // What load_onnx makes of initialisers, symbolic dimensions, functions and control flow. The node tests cover the ops.
+#include <fmt/core.h>
+
 #include "onnx/models.hpp"
 
 namespace tenon::onnx {
@@ -96,6 +98,39 @@ TEST_F(Loading, DimensionsThatMustBeEqualBecomeOne) {
   expect_type(graph.inputs[0], "f32[n, 3]");
   expect_type(graph.inputs[1], "f32[n, 3]");
   EXPECT_ERROR(ShapeError, "n", run(graph, {counting({2, 3}), counting({4, 3})}));
+}
+
+// Each layer shows that its own input has the extents of the one before.
+TEST_F(Loading, ManyDimensionsBecomeOneInALongModel) {
+  constexpr int layers = 600;
+  Model model = model_of({port("h0", {"n", "m"})}, {}, {});
+  for (int i = 0; i < layers; ++i) {
+    const std::string cache = fmt::format("cache{}", i);
+    model.graph.inputs.push_back(port(cache, {-1, -1}));
+    model.graph.operations.push_back({"Add", {fmt::format("h{}", i), cache}, {fmt::format("h{}", i + 1)}});
+  }
+  model.graph.outputs = {Port{fmt::format("h{}", layers)}};
+  expect_type(load(model).inputs.back(), "f32[n, m]");
+}
+
+TEST_F(Loading, DimensionsThatShareALetterOfAnEinsumBecomeOne) {
+  const Graph graph = load(model_of({port("a", {"b", "n", "k"}), port("c", {-1, -1, 2})}, {},
+                                    {{"Einsum", {"a", "c"}, {"y"}, {{"equation", "...ik, ...kj -> ...ij"}}}}));
+  expect_type(graph.inputs[1], "f32[b, k, 2]");
+  EXPECT_EQ(run(graph, {counting({1, 1, 2}), counting({1, 2, 2})}), (Numbers{2, 3}));
+}
+
+TEST_F(Loading, TheStepOfARangeMayBeAnExtent) {
+  const auto up_to = [&](const std::string& limit) {
+    return load(model_of({port("x", {"n", "m"})}, {one_int("0", 0), one_int("1", 1), one_int("7", 7)},
+                         {{"Shape", {"x"}, {"shape"}},
+                          {"Gather", {"shape", "1"}, {"m"}},
+                          {"Size", {"x"}, {"size"}},
+                          {"Range", {"0", limit, "m"}, {"y"}}}));
+  };
+  expect_type(up_to("size").outputs[0], "i64[n]");
+  EXPECT_EQ(run(up_to("size"), {counting({2, 3})}), (Numbers{0, 3}));
+  EXPECT_EQ(run(up_to("7"), {counting({2, 3})}), (Numbers{0, 3, 6}));
 }
 
 TEST_F(Loading, OptionsFixSizesAndInputs) {

@@ -51,7 +51,7 @@ void Call::refuse_as_data(std::size_t input) const {
 }
 
 Shape Call::extents(std::size_t input) const {
-  const std::optional<Shape> known = importer.shapes.extents((*this)[input]);
+  const std::optional<Shape> known = folded_shape((*this)[input]);
   if (!known) refuse_as_data(input);
   return *known;
 }
@@ -93,8 +93,15 @@ std::optional<AxisList> Call::axes_from(std::string_view name, std::size_t input
   return axes;
 }
 
-std::optional<Shape> Call::folded_shape(const Var& value) const { return importer.shapes.extents(value); }
-std::optional<Shape> Call::folded(const Var& value) const { return importer.constants.extents(value); }
+std::optional<Shape> Call::folded_shape(const Var& value) const {
+  const std::optional<Shape> known = importer.shapes.extents(value);
+  return known ? importer.resolved.applied_to(*known) : known;
+}
+
+std::optional<Shape> Call::folded(const Var& value) const {
+  const std::optional<Shape> known = importer.constants.extents(value);
+  return known ? importer.resolved.applied_to(*known) : known;
+}
 
 std::optional<bool> Call::folded_truth(const Var& value) const {
   const std::optional<Tensor> known = importer.constants.tensor(value);

@@ -22,7 +22,7 @@ std::optional<Exact> fraction(const Dim& numerator, std::int64_t denominator) {
   return Exact{numerator, denominator};
 }
 
-// Only by a power of two is a float divided without rounding. By any other number, only a whole quotient is sure.
+// The fraction is exact even where the model's floats would round it: n / 3 * 3 is n.
 std::optional<Exact> quotient_of(const Exact& a, const Exact& b) {
   const std::optional<std::int64_t> divisor = b.numerator.known();
   if (!divisor || *divisor <= 0 || *divisor > largest_denominator) return std::nullopt;

@@ -44,10 +44,17 @@ Importer::Importer(const Model& model, std::filesystem::path model_path, const O
     : path(std::move(model_path)),
       options(given),
       file_(interned(path.filename().string())),
-      work_left_(spare_work + work_per_node * std::ssize(model.graph.operations)) {
+      work_per_walk_(spare_work + work_per_node * std::ssize(model.graph.operations)) {
   for (const LocalFunction& function : model.functions)
     if (!functions_.emplace(std::pair(function.domain, function.body.name), &function).second)
       refuse("it defines the function {} twice", io::excerpt(function.body.name));
+}
+
+void Importer::start_walk() {
+  refusals.clear();
+  resolved = {};
+  checked_functions_.clear();
+  work_left_ = work_per_walk_;
 }
 
 const Value& Importer::initial_value(const StoredTensor& initialiser) {
@@ -100,7 +107,7 @@ Values Importer::call_body(const Subgraph& body, Scope scope, const Values& argu
 void Importer::import(const Operation& operation, int number, Scope& scope) {
   if (--work_left_ < 0) throw TooMuchWork();
   try {
-    const Values results = results_of(operation, number, scope);
+    const Values results = results_resolving_names(operation, number, scope);
     for (std::size_t i = 0; i < operation.outputs.size(); ++i) {
       if (operation.outputs[i].empty()) continue;
       if (i >= results.size()) refuse("Tenon cannot give its output {}", io::excerpt(operation.outputs[i]));
@@ -118,13 +125,25 @@ void Importer::import(const Operation& operation, int number, Scope& scope) {
   for (const std::string& output : operation.outputs) scope.values.emplace(output, Unavailable{});
 }
 
+// A body's own inputs would keep the old names, so only the outermost node is tried again.
+Values Importer::results_resolving_names(const Operation& operation, int number, const Scope& scope) {
+  if (scope.depth > 0) return results_of(operation, number, scope);
+  while (true) {
+    try {
+      return results_of(operation, number, scope);
+    } catch (const NameResolved& found) {
+      if (!resolved.add(found)) throw AlreadyRefused();
+    }
+  }
+}
+
 Values Importer::results_of(const Operation& operation, int number, const Scope& scope) {
   bool can_translate = is_acceptable(operation, number, scope);
   Values inputs;
   for (const std::string& name : operation.inputs) {
     const Value* value = scope.find(name);
     if (value == nullptr && !name.empty()) refuse("no earlier node makes its input {}", io::excerpt(name));
-    inputs.push_back(name.empty() ? Value() : *value);
+    inputs.push_back(name.empty() ? Value() : resolved.stand_in_for(*value));
     if (const auto* lacking = std::get_if<Unavailable>(&inputs.back())) {
       if (!lacking->cause.empty())
         note(operation, number, fmt::format("its input {} {}", io::excerpt(name), lacking->cause));

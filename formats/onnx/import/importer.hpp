@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "formats/onnx/import/folding.hpp"
+#include "formats/onnx/import/resolved_names.hpp"
 #include "formats/onnx/import/values.hpp"
 #include "formats/onnx/model.hpp"
 
@@ -32,6 +33,8 @@ class Importer {
  public:
   Importer(const Model& model, std::filesystem::path model_path, const OnnxOptions& given);
 
+  // Forgets all that the last walk over the model found, except its initialisers.
+  void start_walk();
   // The graph's outputs. A name that `scope` already has overrides an initialiser.
   Values outputs_of(const Subgraph& graph, Scope scope);
   // The same for a body, given its inputs in order. It throws AlreadyRefused if any output is unavailable.
@@ -42,10 +45,13 @@ class Importer {
   Folder shapes{Folder::Weights::as_they_are}, constants{Folder::Weights::unknown};
   // A line for each thing that is refused.
   std::vector<std::string> refusals;
+  // If it has any, the model must be walked again.
+  ResolvedNames resolved;
 
  private:
   const Value& initial_value(const StoredTensor& initialiser);
   void import(const Operation& operation, int number, Scope& scope);
+  Values results_resolving_names(const Operation& operation, int number, const Scope& scope);
   Values results_of(const Operation& operation, int number, const Scope& scope);
   Values call_function(const LocalFunction& function, const Operation& operation, const Scope& scope, Values inputs);
   const LocalFunction* function_for(const Operation& operation) const;
@@ -59,7 +65,7 @@ class Importer {
   // Kept, since a loop's body may be imported more than once, and so may the model.
   std::unordered_map<const StoredTensor*, Value> initial_values_;
   std::set<const LocalFunction*> checked_functions_;
-  std::int64_t work_left_;
+  std::int64_t work_per_walk_, work_left_ = 0;
 };
 
 }  // namespace tenon::onnx

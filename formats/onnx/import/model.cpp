@@ -126,7 +126,7 @@ Vars checked_outputs(const Subgraph& graph, const Values& values, std::vector<st
 
 Graph attempt(const Model& model, const std::vector<Parameter>& parameters, Importer& importer) {
   const Site site(Origin{"load_onnx"});
-  importer.refusals.clear();
+  importer.start_walk();
   Graph graph;
   Scope scope{opset_of(model)};
   for (const auto& [name, type] : parameters) {
@@ -169,12 +169,16 @@ Graph graph_from(const Model& model, const std::filesystem::path& path, const On
     if (!resolve(parameters, name, size)) io::fail("no input has the dimension {}", io::excerpt(name));
   }
   Importer importer(model, path, options);
-  // Each new start has one name fewer.
+  // Each new walk has fewer names.
   while (true) {
     try {
       Graph graph = attempt(model, parameters, importer);
-      if (!importer.refusals.empty()) fail_with(importer.refusals);
-      return graph;
+      if (importer.resolved.empty()) {
+        if (!importer.refusals.empty()) fail_with(importer.refusals);
+        return graph;
+      }
+      for (Parameter& parameter : parameters)
+        if (auto* type = std::get_if<Type>(&parameter.type)) type->shape = importer.resolved.applied_to(type->shape);
     } catch (const NameResolved& resolved) {
       resolve(parameters, resolved.name, resolved.meaning);
     }

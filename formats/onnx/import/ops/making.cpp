@@ -38,10 +38,16 @@ Var shape_of(const Call& call) {
 
 // The start may depend on data, so long as the distance to the limit does not.
 Dim length_of_range(const Call& call) {
+  const std::optional<Shape> distance = call.folded_shape(call[1] - call[0]);
+  // The step may be an extent, as in arange(0, batch * n, n).
+  if (const std::optional<Shape> named = call.folded_shape(call[2]);
+      distance && named && !is_known(*named) && is_nonnegative(named->front())) {
+    const Dim span = max_of(distance->front(), 0), &stride = named->front(), whole = floor_quotient(span, stride);
+    return whole * stride == span ? whole : floor_quotient(span + stride - 1, stride);
+  }
   const std::vector<double> steps = call.reals(2);
   if (steps.size() != 1 || !(std::abs(steps[0]) > 0)) refuse("its step must be one number, and not 0");
   const double step = steps[0];
-  const std::optional<Shape> distance = call.folded_shape(call[1] - call[0]);
   if (distance && distance->size() == 1 && step == std::floor(step) && std::abs(step) < 0x1p53) {
     const auto stride = static_cast<std::int64_t>(std::abs(step));
     return (max_of(step > 0 ? distance->front() : 0 - distance->front(), 0) + (stride - 1)) / stride;

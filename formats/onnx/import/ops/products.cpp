@@ -1,6 +1,8 @@
 // Matrix products, and the determinant.
 #include <tenon/linalg.hpp>
 
+#include <sstream>
+
 #include "formats/onnx/import/ops/formulas.hpp"
 #include "formats/onnx/import/translations.hpp"
 
@@ -30,7 +32,36 @@ Var integer_matmul(const Call& call) {
   return multiplied(left, right);
 }
 
-Var einsum_of(const Call& call) { return wrapped_to(einsum(call.text("equation"), call.tensors()), call[0].dtype()); }
+// Equates the extents that share a letter, and those that the ellipses stand for. A bad term is left to `einsum`.
+void prepare_einsum(std::string equation, const Vars& operands) {
+  std::erase(equation, ' ');
+  std::istringstream terms(equation.substr(0, equation.find('-')));
+  std::map<char, Dim> of_letter;
+  Shape of_ellipsis;
+  std::string term;
+  for (std::size_t i = 0; i < operands.size() && std::getline(terms, term, ','); ++i) {
+    const Shape& shape = operands[i].shape();
+    const std::size_t dots = term.find('.');
+    std::erase(term, '.');
+    if (dots != std::string::npos && term.size() <= shape.size()) term.insert(dots, shape.size() - term.size(), '.');
+    if (term.size() != shape.size()) return;
+    Shape unlettered;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (term[axis] == '.') {
+        unlettered.push_back(shape[axis]);
+      } else if (shape[axis] != 1) {
+        equate(of_letter.emplace(term[axis], shape[axis]).first->second, shape[axis]);
+      }
+    }
+    prepare_broadcast(of_ellipsis, unlettered);
+    if (unlettered.size() > of_ellipsis.size()) of_ellipsis = unlettered;
+  }
+}
+
+Var einsum_of(const Call& call) {
+  prepare_einsum(call.text("equation"), call.tensors());
+  return wrapped_to(einsum(call.text("equation"), call.tensors()), call[0].dtype());
+}
 
 }  // namespace
 

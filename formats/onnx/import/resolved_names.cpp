@@ -1,0 +1,30 @@
+#include "formats/onnx/import/resolved_names.hpp"
+
+#include "graph/leaves.hpp"
+
+namespace tenon::onnx {
+
+bool ResolvedNames::add(const NameResolved& found) {
+  const Dim meaning = applied_to(found.meaning);
+  return !names_in(meaning).contains(found.name) && meanings_.emplace(found.name, meaning).second;
+}
+
+Dim ResolvedNames::applied_to(Dim dim) const {
+  const auto is_resolved = [&](const std::string& name) { return meanings_.contains(name); };
+  while (!empty() && std::ranges::any_of(names_in(dim), is_resolved)) dim = with_meanings(dim, meanings_);
+  return dim;
+}
+
+Shape ResolvedNames::applied_to(Shape shape) const {
+  for (Dim& extent : shape) extent = applied_to(extent);
+  return shape;
+}
+
+Value ResolvedNames::stand_in_for(const Value& value) const {
+  const auto* tensor = std::get_if<Var>(&value);
+  if (tensor == nullptr || empty()) return value;
+  const Shape shape = applied_to(tensor->shape());
+  return shape == tensor->shape() ? *tensor : placeholder({tensor->dtype(), shape});
+}
+
+}  // namespace tenon::onnx
