@@ -120,6 +120,18 @@ TEST_F(Loading, DimensionsThatShareALetterOfAnEinsumBecomeOne) {
   EXPECT_EQ(run(graph, {counting({1, 1, 2}), counting({1, 2, 2})}), (Numbers{2, 3}));
 }
 
+TEST_F(Loading, CachesMayNameTheirDimensionsApart) {
+  const auto cache = [](const char* name) { return port(name, {-1, 1, -1, 2}); };
+  const Graph attention = load(model_of({cache("q"), cache("k"), cache("v"), cache("old_k"), cache("old_v")}, {},
+                                        {{"Attention", {"q", "k", "v", "", "old_k", "old_v"}, {"y"}}}));
+  const Tensor now = counting({1, 1, 1, 2}), none = Tensor::zeros({1, 1, 0, 2});
+  EXPECT_EQ(run(attention, {now, now, now, none, none}), (Numbers{0, 1}));
+
+  const Graph writing = load(model_of({cache("old"), cache("new"), port("at", {-1}, Element::int64)}, {},
+                                      {{"TensorScatter", {"old", "new", "at"}, {"y"}}}));
+  EXPECT_EQ(run(writing, {counting({1, 1, 2, 2}), now, Tensor::from<std::int64_t>({1}, {1})}), (Numbers{0, 1, 0, 1}));
+}
+
 TEST_F(Loading, TheStepOfARangeMayBeAnExtent) {
   const auto up_to = [&](const std::string& limit) {
     return load(model_of({port("x", {"n", "m"})}, {one_int("0", 0), one_int("1", 1), one_int("7", 7)},

@@ -2,7 +2,6 @@
 #include <tenon/control.hpp>
 
 #include "formats/onnx/import/translations.hpp"
-#include "ops/primitives/convolution.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -45,7 +44,7 @@ Var with_hidden_keys(const Call& call, Var scores) {
   if (call.has(past_keys)) query += call[past_keys].dim(2);
   const auto keep_only = [&](const Var& is_visible) { scores = where(is_visible, scores, -infinity); };
   if (call.has(key_counts)) {
-    const Var counts = reshape(call[key_counts], {scores.dim(0), 1, 1, 1});
+    const Var counts = reshape(agreeing(call[key_counts], {scores.dim(0)}), {scores.dim(0), 1, 1, 1});
     if (!call.has(past_keys)) query = query + counts - scores.dim(2);
     keep_only(key < counts);
   }
@@ -58,6 +57,7 @@ Var with_hidden_keys(const Call& call, Var scores) {
 Values attention(const Call& call) {
   const Var query = by_head(call, queries, "q_num_heads");
   Var key = by_head(call, keys, "kv_num_heads"), value = by_head(call, values, "kv_num_heads");
+  value = agreeing(value, 2, key.dim(2));
   if (call.has(past_keys)) key = concatenated({call[past_keys], key}, 2);
   if (call.has(past_values)) value = concatenated({call[past_values], value}, 2);
 
@@ -119,19 +119,6 @@ Values linear_attention(const Call& call) {
   return {merge_heads(moved_axis(run.outputs[0], 0, 2)), run.carry[0]};
 }
 
-// A depthwise convolution over time that sees only the past, and hands on what its next call needs of that.
-Values causal_convolution(const Call& call) {
-  const Var &x = call.of_rank(0, 3), &filter = call.of_rank(1, 3);
-  const std::int64_t dilation = call.count("dilation", 1);
-  const Dim history = (filter.dim(2) - 1) * dilation;
-  const Var past = call.has(3) ? call[3] : zeros(with_item(x.shape(), 2, history), x.dtype());
-  const Var steps = concatenated({agreeing(past, 2, history), x}, 2);
-  const Convolve depthwise{ConvResult::response, Sliding{{1, 1}, {0, 0}, {1, dilation}}, filter.dim(0), {}};
-  Var result = squeeze(emit(depthwise, promoted({expand_dims(steps, 2), expand_dims(filter, 2)}, true)), 2);
-  if (call.has(2)) result += expand_dims(call[2], 1);
-  return {call.text("activation", "none") == "none" ? result : silu(result), narrowed(steps, 2, x.dim(2), history)};
-}
-
 }  // namespace
 
 Translations attention_ops() {
@@ -142,7 +129,6 @@ Translations attention_ops() {
       {"RotaryEmbedding", rotary_embedding, "interleaved num_heads rotary_embedding_dim"},
       {"LinearAttention", linear_attention,
        "chunk_size kv_num_heads q_num_heads scale update_rule=linear|gated|delta|gated_delta"},
-      {"CausalConvWithState", causal_convolution, "activation=none|silu|swish dilation"},
   };
 }
 

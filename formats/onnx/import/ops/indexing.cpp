@@ -113,12 +113,13 @@ Var reverse_sequence(const Call& call) {
 
 // Writes into a cache of keys or values, from a place that each example gives.
 Var write_to_cache(const Call& call) {
-  const Var &cache = call[0], &update = call.of_rank(1, cache.rank());
+  const Var& cache = call[0];
   const int axis = call.axis(cache.rank(), -2);
   if (axis == 0) refuse("its axis cannot be the batch's");
+  const Var update = agreeing(call.of_rank(1, cache.rank()), with_item(cache.shape(), axis, call[1].dim(axis)));
   const Shape places{cache.dim(0), update.dim(axis)};
   Var steps = positions_along(places, 1);
-  if (call.has(2)) steps += expand_dims(call.of_rank(2, 1), 1);
+  if (call.has(2)) steps += expand_dims(agreeing(call.of_rank(2, 1), 0, cache.dim(0)), 1);
   if (call.text("mode", "linear") == "circular") steps = mod(steps, cache.dim(axis));
   const Var written =
       set_at(moved_axis(cache, axis, 1), {positions_along(places, 0), steps}, moved_axis(update, axis, 1));
