@@ -177,6 +177,7 @@ Graph graph_from(const Model& model, const std::filesystem::path& path, const On
         if (!importer.refusals.empty()) fail_with(importer.refusals);
         return graph;
       }
+      importer.resolved.shorten_chains();
       for (Parameter& parameter : parameters)
         if (auto* type = std::get_if<Type>(&parameter.type)) type->shape = importer.resolved.applied_to(type->shape);
     } catch (const NameResolved& resolved) {

@@ -1,12 +1,20 @@
 #include "formats/onnx/import/resolved_names.hpp"
 
+#include <ranges>
+
 #include "graph/leaves.hpp"
 
 namespace tenon::onnx {
 
 bool ResolvedNames::add(const NameResolved& found) {
   const Dim meaning = applied_to(found.meaning);
-  return !names_in(meaning).contains(found.name) && meanings_.emplace(found.name, meaning).second;
+  if (names_in(meaning).contains(found.name) || !meanings_.emplace(found.name, meaning).second) return false;
+  newest_last_.push_back(found.name);
+  return true;
+}
+
+void ResolvedNames::shorten_chains() {
+  for (const std::string& name : std::views::reverse(newest_last_)) meanings_.at(name) = applied_to(meanings_.at(name));
 }
 
 Dim ResolvedNames::applied_to(Dim dim) const {

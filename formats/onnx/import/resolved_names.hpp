@@ -13,6 +13,8 @@ class ResolvedNames {
  public:
   // False if it says nothing new.
   bool add(const NameResolved& found);
+  // Turns a = b, b = c into a = c, b = c, so that no later lookup follows a long chain.
+  void shorten_chains();
   bool empty() const { return meanings_.empty(); }
 
   // These leave none of the resolved names.
@@ -23,6 +25,7 @@ class ResolvedNames {
  private:
   // A meaning may hold names that were resolved after it, but none from before, so there is no cycle.
   Meanings meanings_;
+  std::vector<std::string> newest_last_;
 };
 
 }  // namespace tenon::onnx
