@@ -119,7 +119,7 @@ TEST_F(TenonOpt, WritesC) {
       }
   )");
   expect("cc main.c slope.c -lm && ./a.out", 0, "5.035 0.830");
-  expect("opt model.tenon --emit-c slope.c", 2, "the extent n needs --size or --data");
+  expect("opt model.tenon --emit-c slope.c", 2, "the extent n needs --size or --data: input 0 \"x\" has the shape [n]");
   expect("opt model.tenon --size n=3 --emit-c absent/slope.c", 3, "No such file");
 }
 
@@ -134,6 +134,12 @@ TEST_F(TenonOpt, ReadsAndWritesOnnxOrSaysThatItCannot) {
   expect("opt named.onnx --data x.npy --run", 0, "grad_loss_x = f32[3] [0.829");
   expect("opt named.onnx --size n=4 --emit-onnx fixed.onnx && opt fixed.onnx --as-written", 0, "x = input() : f32[4]");
   expect("opt model.tenon --size n=5 --emit-onnx fixed.onnx && opt fixed.onnx --kernels", 0, "(f32[5]");
+  const Var image = input("image", f32, {"batch", 2 * Dim("half"), "depth"});
+  written("norm.tenon", to_text(Graph{{image}, {nn::layer_norm(image)}}));
+  expect("opt norm.tenon --size half=3 --emit-onnx some.onnx && opt some.onnx --as-written", 0,
+         "image = input() : f32[batch, 6, depth]");
+  expect("grep -c LayerNormalization some.onnx", 0, "");
+  expect("opt norm.tenon --size halve=3 --emit-onnx some.onnx", 2, "no input has an extent called \"halve\"");
   expect("head -c 99 named.onnx > cut.onnx && opt cut.onnx", 3, "cut.onnx");
 }
 

@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-add_executable(tenon-opt main.cpp arguments.cpp derive.cpp job.cpp onnx_files.cpp options.cpp)
+add_executable(tenon-opt main.cpp arguments.cpp derive.cpp job.cpp onnx_files.cpp options.cpp sizes.cpp)
 tenon_configure(tenon-opt)
 target_compile_options(tenon-opt PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(tenon-opt PRIVATE tenon::tenon CLI11::CLI11 fmt::fmt)

@@ -1,10 +1,9 @@
 #include "arguments.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ostream.h>
 #include <tenon/tenon.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <deque>
 
 namespace tenon::opt {
@@ -20,21 +19,6 @@ bool holds_names(std::filesystem::path path) {
 bool has_extension(const std::filesystem::path& path, std::string_view extension) {
   return std::ranges::equal(path.extension().string(), extension, {},
                             [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-}
-
-NamedSizes parse_sizes(const std::vector<std::string>& texts) {
-  NamedSizes sizes;
-  for (const std::string& size : texts) {
-    const std::size_t equals = size.rfind('=');
-    const char* end = size.data() + size.size();
-    std::int64_t extent = -1;
-    if (equals == std::string::npos || equals == 0 || std::from_chars(&size[equals + 1], end, extent).ptr != end ||
-        extent < 0)
-      throw Error(fmt::format("--size takes NAME=NUMBER, not \"{}\"", size));
-    if (sizes.emplace(size.substr(0, equals), extent).first->second != extent)
-      throw Error(fmt::format("--size gives two numbers for \"{}\"", size.substr(0, equals)));
-  }
-  return sizes;
 }
 
 Tensors arguments_from_files(const Graph& graph, const std::vector<std::string>& files) {
@@ -76,27 +60,17 @@ Tensors arguments_from_files(const Graph& graph, const std::vector<std::string>&
 }
 
 Tensors arguments_from_sizes(const Graph& graph, const NamedSizes& sizes) {
-  // An input for each name lets a function of their shapes work out every other extent.
-  Vars carriers, extents;
-  Tensors carried, arguments;
-  for (const auto& [name, extent] : sizes) {
-    carriers.push_back(input(name, u8, {name, 0}));
-    carried.push_back(Tensor::zeros({extent, 0}, u8));
-  }
-  for (const Var& input : graph.inputs)
-    for (const Dim& dim : input.shape()) extents.push_back(*Operand(dim, {nullptr, 0}));
-  Tensors found;
-  try {
-    found = compile(carriers, extents, {.device = Device::cpu()})(carried);
-  } catch (const GraphError& error) {
-    const std::string_view cause = error.what();
-    throw Error(fmt::format("the extent {} needs --size or --data", cause.substr(cause.rfind("extent ") + 7)));
-  }
-  auto next = found.begin();
-  for (const Var& input : graph.inputs) {
-    Extents shape(input.shape().size());
-    for (std::int64_t& extent : shape) extent = next++->item<std::int64_t>();
-    arguments.push_back(Tensor::zeros(shape, input.dtype()));
+  Tensors arguments;
+  for (const Shape& shape : shapes_at(sizes, graph.inputs)) {
+    const Var& input = graph.inputs[arguments.size()];
+    Extents extents;
+    for (const Dim& extent : shape) {
+      if (!extent.known())
+        throw Error(fmt::format("the extent {} needs --size or --data: input {} \"{}\" has the shape {}",
+                                fmt::streamed(extent), arguments.size(), input.name(), fmt::streamed(shape)));
+      extents.push_back(extent.known().value_or(0));
+    }
+    arguments.push_back(Tensor::zeros(extents, input.dtype()));
   }
   return arguments;
 }

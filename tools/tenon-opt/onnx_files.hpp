@@ -1,7 +1,7 @@
 // ONNX, which tenon-opt may have been built without. Then each of these is an Error that says so.
 #pragma once
 
-#include "arguments.hpp"
+#include "sizes.hpp"
 
 namespace tenon::opt {
 
