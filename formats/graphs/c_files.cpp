@@ -49,8 +49,12 @@ void save_c(const std::filesystem::path& path, const Function& function, const S
   const c99::Files files =
       c99::files_for(function, arguments_for(compiled_of(function).graph().inputs, options),
                      options.name.empty() ? path.stem().string() : options.name, header.filename().string());
-  write_text(path, files.source);
-  write_text(header, files.header);
+  // The header has the workspace's size, so an old one must not stay beside new code. Neither file is replaced until
+  // both have been written.
+  io::write_file(path, [&](io::Sink out) {
+    out(files.source);
+    write_text(header, files.header);
+  });
 }
 
 }  // namespace tenon

@@ -239,6 +239,17 @@ TEST_F(SaveC, RefusesWhatItCannotWriteAndLeavesNoFile) {
   EXPECT_EQ(file_count(), 0);
 }
 
+TEST_F(SaveC, ReplacesNeitherFileIfOneCannotBeWritten) {
+  const Var x = input("x", f32, {2});
+  for (const auto& [kept, blocked] : {std::pair("f.c", "f.h"), std::pair("g.h", "g.c")}) {
+    written(kept, "old");
+    create_directory(at(blocked));
+    EXPECT_ERROR(FileError, std::string(blocked) + ": Is a directory",
+                 save_c(at(blocked).replace_extension(".c"), compile({x}, {x + 1})));
+    EXPECT_EQ(contents_of(at(kept)), "old");
+  }
+}
+
 TEST_F(SaveC, TheTextDoesNotGrowWithSizesOrSteps) {
   const Var x = input("x", f32, {"steps", "width"}), w = input("w", f32, {"width", "width"});
   const auto cell = [&](const Vars& h, const Vars& item) -> Step { return {{tanh(matmul(h[0], w) + item[0])}}; };
