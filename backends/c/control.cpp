@@ -65,15 +65,14 @@ class LoopWriter {
 
   void write() {
     const std::int64_t length = extent_of(loop_.length);
-    kernel_.write("const int64_t steps = $steps;\nint64_t done = 0;",
-                  {{"steps", applied(kernel_.module, Fn::minimum, i64, {"in0[0]", std::to_string(length)})}});
+    kernel_.write("int64_t done = 0;");
     for (std::size_t i = 1; i <= carries_; ++i) {
       if (is_swapped(i))
         kernel_.write("const $T *carry$i = in$i;", fills_for(i));
       else
         copy_into(kernel_, kernel_.out[i], kernel_.in[i]);
     }
-    if (length > 0) write_loop();
+    if (length > 0) write_loop(length);
 
     kernel_.write("out0[0] = done;");
     for (std::size_t i = 1; i <= carries_; ++i)
@@ -107,7 +106,9 @@ class LoopWriter {
                         part_of(homes, first), strides);
   }
 
-  void write_loop() {
+  void write_loop(std::int64_t length) {
+    kernel_.write("const int64_t steps = $steps;",
+                  {{"steps", applied(kernel_.module, Fn::minimum, i64, {"in0[0]", std::to_string(length)})}});
     kernel_.write(stops_early_ ? "for (bool goes_on = true; goes_on && done < steps; ++done) {"
                                : "for (; done < steps; ++done) {");
     const std::string row = loop_.reverse ? "steps - 1 - done" : "done";

@@ -26,22 +26,22 @@ constexpr std::string_view mathematics =
     " sinh sqrt tan tanh tgamma trunc y0 y1 yn ";
 
 constexpr std::string_view library =
-    " BUFSIZ EDOM EOF ERANGE FILE I INFINITY MAXFLOAT NAN NULL abort access aligned_alloc alloca assert atexit atof "
-    "atoi"
-    " atol basename bcmp bcopy bsearch bzero calloc clock close complex div errno exit fclose feof ferror fflush ffs"
-    " fgetc fgets fopen fork fprintf fputc fputs fread free fscanf fseek ftell fwrite getc getchar getenv gets i386"
-    " imaxabs index isalnum isalpha isascii isblank iscntrl isdigit isgraph islower isprint ispunct isspace isupper"
-    " isxdigit labs ldiv link linux llabs longjmp malloc math_errhandling memccpy memchr memcmp memcpy memmem memmove"
-    " mempcpy memset offsetof open pause perror pipe printf putc putchar puts qsort raise rand random read realloc"
-    " remove rename rewind rindex scanf select setjmp signal sleep snprintf sprintf srand sscanf stderr stdin stdout"
-    " stpcpy stpncpy strcasecmp strcat strchr strcmp strcoll strcpy strcspn strdup strerror strftime strlen strncasecmp"
-    " strncat strncmp strncpy strndup strnlen strpbrk strrchr strsep strsignal strspn strstr strtod strtof strtok"
-    " strtol strtoul strxfrm system time toascii tolower toupper unix va_arg va_copy va_end va_list va_start vfprintf"
-    " vprintf vsnprintf vsprintf wait write ";
+    " BUFSIZ EDOM EOF ERANGE FILE I INFINITY MAXFLOAT NAN NULL abort access aligned_alloc alloca assert atexit atof"
+    " atoi atol basename bcmp bcopy bsearch bzero calloc clock close complex div errno exit fclose feof ferror fflush"
+    " ffs fgetc fgets fopen fork fprintf fputc fputs fread free fscanf fseek ftell fwrite getc getchar getenv gets"
+    " i386 imaxabs index isalnum isalpha isascii isblank iscntrl isdigit isgraph islower isprint ispunct isspace"
+    " isupper iswalnum iswalpha iswblank iswcntrl iswdigit iswgraph iswlower iswprint iswpunct iswspace iswupper"
+    " iswxdigit isxdigit labs ldiv link linux llabs longjmp malloc math_errhandling memccpy memchr memcmp memcpy"
+    " memmem memmove mempcpy memset offsetof open pause perror pipe printf putc putchar puts qsort raise rand random"
+    " read realloc remove rename rewind rindex scanf select setjmp signal sleep snprintf sprintf srand sscanf stderr"
+    " stdin stdout stpcpy stpncpy strcasecmp strcat strchr strcmp strcoll strcpy strcspn strdup strerror strftime"
+    " strlen strncasecmp strncat strncmp strncpy strndup strnlen strpbrk strrchr strsep strsignal strspn strstr"
+    " strtod strtof strtok strtol strtoul strxfrm system time toascii tolower toupper towlower towupper unix va_arg"
+    " va_copy va_end va_list va_start vfprintf vfscanf vprintf vscanf vsnprintf vsprintf vsscanf wait write ";
 
-constexpr std::array<std::string_view, 18> macro_prefixes{"DBL_",  "FLT_",  "FP_",   "HUGE_",    "INT8",   "INT16",
-                                                          "INT32", "INT64", "INT_",  "INTMAX",   "INTPTR", "MATH_",
-                                                          "M_",    "SIG_",  "SIZE_", "PTRDIFF_", "UINT",   "WCHAR_"};
+constexpr std::array<std::string_view, 19> macro_prefixes{
+    "DBL_",   "FLT_",  "FP_", "HUGE_", "INT8",  "INT16",    "INT32", "INT64",  "INT_", "INTMAX",
+    "INTPTR", "MATH_", "M_",  "SIG_",  "SIZE_", "PTRDIFF_", "UINT",  "WCHAR_", "WINT_"};
 
 bool is_listed(std::string_view list, std::string_view word) {
   return list.find(" " + std::string(word) + " ") != std::string_view::npos;

@@ -208,10 +208,20 @@ TEST_F(SaveC, NamesStayNamesAndComments) {
 TEST_F(SaveC, AnyFileNameGivesAnIdentifier) {
   const Var x = input("x", f32, {2});
   const Function function = compile({x}, {exp(x)});
-  const std::map<std::string, std::string> entry_points{
-      {"my-net.v2", "my_net_v2"}, {"2d", "model_2d"},   {"expf", "model_expf"}, {"main", "model_main"},
-      {"new", "model_new"},       {"NAN", "model_NAN"}, {"in", "in"},           {"a\"b?\?-\n\\", "a_b"},
-      {"\xc3\xa9", "model"},      {"in_x", "in_x"},     {"PID", "PID"},         {"memcpy", "model_memcpy"}};
+  const std::map<std::string, std::string> entry_points{{"my-net.v2", "my_net_v2"},
+                                                        {"2d", "model_2d"},
+                                                        {"expf", "model_expf"},
+                                                        {"main", "model_main"},
+                                                        {"new", "model_new"},
+                                                        {"NAN", "model_NAN"},
+                                                        {"in", "in"},
+                                                        {"a\"b?\?-\n\\", "a_b"},
+                                                        {"\xc3\xa9", "model"},
+                                                        {"in_x", "in_x"},
+                                                        {"PID", "PID"},
+                                                        {"memcpy", "model_memcpy"},
+                                                        {"vscanf", "model_vscanf"},
+                                                        {"WINT_MAX", "model_WINT_MAX"}};
   for (const auto& [stem, name] : entry_points) {
     save_c(at(stem + ".c"), function);
     EXPECT_THAT(contents_of(at(stem + ".h")), HasSubstr("\nint " + name + "(const float *"));

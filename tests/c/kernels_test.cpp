@@ -205,6 +205,8 @@ TEST(CKernels, LoopsBranchesAndTheirGradients) {
     const Var cost = sum(scanned.carry[0]) + sum(scanned.outputs[0]) + sum(square(halved[2])) +
                      sum(recompute([](const Vars& x) { return Vars{exp(x[0])}; }, {patched})[0]);
     in_c.add(joined(joined(joined(scanned.carry, scanned.outputs), halved), grad(cost, {start, w, items})), 1e-11);
+    const Step never_run = scan(cell, {start, -start, noisy({0}, 1)}, {noisy({0, width}, 3)});
+    in_c.add(joined(never_run.carry, never_run.outputs), 0);
   }
   in_c.expect_reference_values();
 }
