@@ -1,10 +1,11 @@
 #include "arguments.hpp"
 
-#include <fmt/ostream.h>
+#include <fmt/core.h>
 #include <tenon/tenon.hpp>
 
 #include <algorithm>
 #include <deque>
+#include <sstream>
 
 namespace tenon::opt {
 namespace {
@@ -65,9 +66,12 @@ Tensors arguments_from_sizes(const Graph& graph, const NamedSizes& sizes) {
     const Var& input = graph.inputs[arguments.size()];
     Extents extents;
     for (const Dim& extent : shape) {
-      if (!extent.known())
-        throw Error(fmt::format("the extent {} needs --size or --data: input {} \"{}\" has the shape {}",
-                                fmt::streamed(extent), arguments.size(), input.name(), fmt::streamed(shape)));
+      if (!extent.known()) {
+        std::ostringstream message;
+        message << "the extent " << extent << " needs --size or --data: input " << arguments.size() << " \""
+                << input.name() << "\" has the shape " << shape;
+        throw Error(message.str());
+      }
       extents.push_back(extent.known().value_or(0));
     }
     arguments.push_back(Tensor::zeros(extents, input.dtype()));
