@@ -330,6 +330,14 @@ bool is_nonnegative(const Dim& dim) {
   const auto doubtful = std::ranges::find_if_not(terms_of(dim), term_is);
   if (doubtful == terms_of(dim).end()) return Access::constant(dim) >= 0;
 
+  // max(p, 0) may be written p + max(-p, 0).
+  const auto cancels_the_rest = [&](const auto& term) {
+    const Atom& atom = term.first[0];
+    return term.second == 1 && term.first.size() == 1 && atom.kind == Atom::Kind::positive_part &&
+           (dim - dim_of(atom) + atom.inner).known() >= 0;
+  };
+  if (std::ranges::any_of(terms_of(dim), cancels_the_rest)) return true;
+
   // A minimum is written p - max(q, 0), which is the lesser of p and p - q.
   const auto& [atoms, coefficient] = *doubtful;
   const bool is_only_doubt = std::all_of(std::next(doubtful), terms_of(dim).end(), term_is);

@@ -52,15 +52,26 @@ TEST_F(Loading, ArithmeticOnShapesFoldsIntoExtents) {
 
 // PyTorch writes `expand` so, with a test of each extent for -1.
 TEST_F(Loading, AClampedExtentIsKnownNotToBeNegative) {
-  const Graph graph =
-      load(model_of({port("x", {"n"})}, {ints("0", {0}), ints("3", {3}), ints("-1", {-1}), one_float("one", 1)},
-                    {{"Slice", {"x", "0", "3"}, {"head"}},
-                     {"Shape", {"head"}, {"shape"}},
-                     {"Equal", {"shape", "-1"}, {"keeps"}},
-                     {"Where", {"keeps", "3", "shape"}, {"target"}},
-                     {"Expand", {"one", "target"}, {"y"}}}));
-  EXPECT_EQ(run(graph, {counting({2})}).size(), 2);
-  EXPECT_EQ(run(graph, {counting({9})}).size(), 3);
+  for (const std::int64_t start : {0, 1}) {
+    const Graph graph = load(model_of({port("x", {"n"})},
+                                      {ints("start", {start}), ints("3", {3}), ints("-1", {-1}), one_float("one", 1)},
+                                      {{"Slice", {"x", "start", "3"}, {"head"}},
+                                       {"Shape", {"head"}, {"shape"}},
+                                       {"Equal", {"shape", "-1"}, {"keeps"}},
+                                       {"Where", {"keeps", "3", "shape"}, {"target"}},
+                                       {"Expand", {"one", "target"}, {"y"}}}));
+    EXPECT_EQ(std::ssize(run(graph, {counting({2})})), 2 - start);
+    EXPECT_EQ(std::ssize(run(graph, {counting({9})})), 3 - start);
+  }
+}
+
+TEST_F(Loading, ADimensionMayHaveToEqualAQuotient) {
+  const Graph graph = load(model_of({port("a", {"n"}), port("b", {"m"})}, {ints("pairs", {-1, 2}), ints("1", {1})},
+                                    {{"Reshape", {"b", "pairs"}, {"rows"}},
+                                     {"ReduceSum", {"rows", "1"}, {"sums"}, {{"keepdims", 0}}},
+                                     {"Add", {"a", "sums"}, {"y"}}}));
+  EXPECT_EQ(run(graph, {counting({2}), counting({4})}), (Numbers{1, 6}));
+  EXPECT_ERROR(ShapeError, "a", run(graph, {counting({3}), counting({4})}));
 }
 
 TEST_F(Loading, ABoundThatTurnsOutNegativeCountsFromTheEnd) {

@@ -15,15 +15,16 @@ std::optional<Dim> value_at(const Dim& dim, const std::string& name, std::int64_
 }
 
 // Looks for a name such that `excess` is factor * (name - meaning). A meaning of 0 would leave the model useless.
-void solve_for_a_name(const Dim& excess, const std::set<std::string>& names) {
+// An intricate one, which clamps or divides, is the last resort.
+void solve_for_a_name(const Dim& excess, const std::set<std::string>& names, bool may_be_intricate) {
   for (const std::string& name : names) {
     const std::optional<Dim> at_zero = value_at(excess, name, 0), at_one = value_at(excess, name, 1);
     if (!at_zero || !at_one) continue;
     const Dim &rest = *at_zero, factor = *at_one - rest;
     if (factor == 0 || factor * Dim(name) + rest != excess) continue;
     const Dim meaning = floor_quotient(0 - rest, factor);
-    if (is_polynomial(meaning) && meaning * factor + rest == 0 && meaning != 0 && is_nonnegative(meaning))
-      throw NameResolved(name, meaning);
+    const bool is_solution = meaning * factor + rest == 0 && meaning != 0 && is_nonnegative(meaning);
+    if (is_solution && (may_be_intricate || is_polynomial(meaning))) throw NameResolved(name, meaning);
   }
 }
 
@@ -35,8 +36,10 @@ void equate(const Dim& a, const Dim& b) {
   const std::set<std::string> of_a = names_in(a), of_b = names_in(b);
   const bool share_names = std::ranges::includes(of_a, of_b) || std::ranges::includes(of_b, of_a);
   if (share_names && !(is_polynomial(a) && is_polynomial(b))) return;
-  solve_for_a_name(a - b, of_b);
-  solve_for_a_name(a - b, of_a);
+  for (const bool may_be_intricate : {false, true}) {
+    solve_for_a_name(a - b, of_b, may_be_intricate);
+    solve_for_a_name(a - b, of_a, may_be_intricate);
+  }
 }
 
 Var agreeing(const Var& x, int axis, const Dim& extent) {
