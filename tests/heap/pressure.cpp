@@ -17,12 +17,18 @@ std::atomic<std::int64_t> live_bytes = 0, bytes_ever_taken = 0;
 // Negative for no limit. Once it reaches zero, every allocation fails.
 std::atomic<std::int64_t> allocations_left = -1;
 
+// The size that was asked for is kept at the end of a block, since a block's own size depends on the heap's history.
+std::int64_t& size_asked_of(void* memory) {
+  return static_cast<std::int64_t*>(memory)[malloc_usable_size(memory) / sizeof(std::int64_t) - 1];
+}
+
 void* take(std::size_t bytes, std::align_val_t alignment = std::align_val_t{alignof(std::max_align_t)}) noexcept {
   if (allocations_left == 0) return nullptr;
   if (allocations_left > 0) --allocations_left;
   void* memory = nullptr;
-  if (posix_memalign(&memory, static_cast<std::size_t>(alignment), bytes) != 0) return nullptr;
-  live_bytes += static_cast<std::int64_t>(malloc_usable_size(memory));
+  if (posix_memalign(&memory, static_cast<std::size_t>(alignment), bytes + 2 * sizeof(std::int64_t)) != 0)
+    return nullptr;
+  live_bytes += size_asked_of(memory) = static_cast<std::int64_t>(bytes);
   bytes_ever_taken += static_cast<std::int64_t>(bytes);
   return memory;
 }
@@ -30,7 +36,7 @@ void* take(std::size_t bytes, std::align_val_t alignment = std::align_val_t{alig
 void* or_throw(void* memory) { return memory != nullptr ? memory : throw std::bad_alloc(); }
 
 void give_back(void* memory) noexcept {
-  live_bytes -= static_cast<std::int64_t>(malloc_usable_size(memory));
+  if (memory != nullptr) live_bytes -= size_asked_of(memory);
   std::free(memory);
 }
 
