@@ -7,7 +7,7 @@
 namespace tenon::testing {
 
 // Undefined behaviour stops the program. Trapping needs no run-time library.
-inline const std::string checking_compiler =
+inline constexpr const char* checking_compiler =
     "cc -O1 -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error";
 
 // Collects outputs on fed inputs, to be compiled together.

@@ -131,6 +131,7 @@ TEST_F(TenonOpt, ReadsAndWritesOnnxOrSaysThatItCannot) {
   }
   expect("opt model.tenon --derive grad:x --emit-onnx named.onnx && opt named.onnx --as-written", 0,
          "x = input() : f32[n]");
+  expect("opt named.onnx --emit-onnx small.onnx.gz && opt small.onnx.gz --as-written", 0, "x = input() : f32[n]");
   expect("opt named.onnx --data x.npy --run", 0, "grad_loss_x = f32[3] [0.829");
   expect("opt named.onnx --size n=4 --emit-onnx fixed.onnx && opt fixed.onnx --as-written", 0, "x = input() : f32[4]");
   expect("opt model.tenon --size n=5 --emit-onnx fixed.onnx && opt fixed.onnx --kernels", 0, "(f32[5]");

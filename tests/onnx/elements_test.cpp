@@ -12,7 +12,8 @@ TEST(OnnxElements, EveryDtypeComesBack) {
   for (const DType dtype : {boolean, u8, i32, i64, f32, f64}) {
     const Tensor tensor = Tensor::from<int>({0, 1, 1, 0, 0, 1}, {2, 3}).astype(dtype).transpose();
     const Model model{.graph = Subgraph{.name = "g", .initialisers = {stored(tensor, "t")}}};
-    const Tensor back = tensor_of(decode_model(encode_model(model).value()).value().graph.initialisers.at(0), {});
+    const Model decoded = decode_model(encode_model(model).value_or("")).value_or(Model());
+    const Tensor back = tensor_of(decoded.graph.initialisers.at(0), {});
     EXPECT_EQ(back.dtype(), dtype);
     EXPECT_EQ(back.shape(), tensor.shape());
     EXPECT_EQ(back.to_vector<int>(), tensor.to_vector<int>());

@@ -33,7 +33,7 @@ TEST(Concurrency, KeptFormsOfWeightsAreNeverStaleNorHalfMade) {
   on_four_threads([&](int n) {
     for (int call = 1; call <= 60; ++call) {
       if (n == 1 && call % 5 == 0) count();
-      EXPECT_EQ(mismatch(Tensor::full({20 * n, 128}, 1))[0].item<float>(), 0);
+      EXPECT_EQ(mismatch(Tensor::full({std::int64_t{20} * n, 128}, 1))[0].item<float>(), 0);
     }
   });
 }

@@ -119,9 +119,9 @@ class CLibrary {
     return std::string(std::istreambuf_iterator<char>(header), {}).find(name + "_state") != std::string::npos;
   }
 
-  static inline int made_ = 0;
-  std::filesystem::path folder_ =
-      std::filesystem::temp_directory_path() / ("tenon-c-" + std::to_string(getpid()) + "-" + std::to_string(made_++));
+  static inline int libraries_made = 0;
+  std::filesystem::path folder_ = std::filesystem::temp_directory_path() /
+                                  ("tenon-c-" + std::to_string(getpid()) + "-" + std::to_string(libraries_made++));
   std::vector<Graph> graphs_;
   std::unique_ptr<void, int (*)(void*)> library_{nullptr, dlclose};
 };

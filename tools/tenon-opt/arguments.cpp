@@ -10,14 +10,14 @@
 namespace tenon::opt {
 namespace {
 
-bool holds_names(std::filesystem::path path) {
-  if (path.extension() == ".gz") path = path.stem();
+bool holds_names(const std::filesystem::path& path) {
   return has_extension(path, ".npz") || has_extension(path, ".safetensors");
 }
 
 }  // namespace
 
 bool has_extension(const std::filesystem::path& path, std::string_view extension) {
+  if (path.extension() == ".gz") return has_extension(path.stem(), extension);
   return std::ranges::equal(path.extension().string(), extension, {},
                             [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
 }

@@ -5,7 +5,7 @@
 
 namespace tenon::opt {
 
-// In any case. `extension` has its dot, and is in lower case.
+// In any case, and with or without .gz. `extension` has its dot, and is in lower case.
 bool has_extension(const std::filesystem::path& path, std::string_view extension);
 
 // Each file is an .npz or safetensors file, a lone array, or NAME=FILE. Arrays go to the inputs and shared variables

@@ -63,8 +63,9 @@ std::optional<Exact> element_of(const Node& node, const ExactList& operands) {
   if (const auto* apply = node.op->as<Apply>())
     return exactly(apply->fn, node.operands[0].dtype(), operands.front(), operands.back());
   if (const auto* cast = node.op->as<Cast>()) return exact_cast(operands[0], cast->dtype);
-  if (!operands[0] || !operands[0]->numerator.known()) return std::nullopt;
-  return operands[0]->numerator != 0 ? operands[1] : operands[2];
+  const std::optional<Exact>& condition = operands[0];
+  if (!condition || !condition->numerator.known()) return std::nullopt;
+  return condition->numerator != 0 ? operands[1] : operands[2];
 }
 
 }  // namespace
