@@ -5,6 +5,7 @@
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/grouped.hpp"
 #include "ops/primitives/linalg.hpp"
+#include "support/composed_ops.hpp"
 #include "support/noise.hpp"
 
 namespace tenon::testing {
@@ -187,6 +188,12 @@ TEST(CKernels, IndexingAndEmptyArrays) {
 }
 
 // At width 2 each loop is one routine, and at 40 it calls a body.
+TEST(CKernels, ComposedOpsAndTheirGradients) {
+  InC in_c;
+  for (const ComposedOp& op : composed_ops()) in_c.add(op.outputs, 1e-11);
+  in_c.expect_reference_values();
+}
+
 TEST(CKernels, LoopsBranchesAndTheirGradients) {
   InC in_c;
   for (const std::int64_t width : {2, 40}) {

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "support/composed_ops.hpp"
 #include "support/noise.hpp"
 #include "support/plans.hpp"
 
@@ -175,6 +176,17 @@ TEST(Indexing, TheGradientsOfSmallSlicesAreAddedInPlace) {
   const Var x = sample({8, 64, 16}), cost = sum(sin(x[{Slice{}, 3}])) * sum(sin(x[{7, Slice{5, 2, -1}}]));
   EXPECT_TRUE(Planned({grad(cost, x)}, {.device = Device::cuda()}).fires("add-block"));
   expect_right({grad(cost, x)});
+}
+
+// Not by `expect_right`, since a determinant is factorised on the host.
+TEST(Composed, OpsAndTheirGradients) {
+  Vars all;
+  for (const ComposedOp& op : composed_ops()) all.insert(all.end(), op.outputs.begin(), op.outputs.end());
+  const Tensors expected = reference_values_of(all), found = values_of(all, {.device = Device::cuda()});
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    SCOPED_TRACE(all[i]);
+    expect_close(found[i], expected[i], 1e-11);
+  }
 }
 
 TEST(Calls, ABadIndexIsAnErrorThatLeavesTheStateWhole) {

@@ -3,6 +3,7 @@
 
 #include "formats/graphs/diff.hpp"
 #include "graph/traverse.hpp"
+#include "support/composed_ops.hpp"
 #include "support/folder.hpp"
 #include "support/noise.hpp"
 #include "support/plans.hpp"
@@ -48,6 +49,16 @@ TEST_F(Text, ParsesBackToAGraphThatComputesTheSame) {
   const Graph graph = assorted();
   expect_same_steps(compiled(parsed_again(graph, {.sources = true, .state = true})), compiled(graph));
   EXPECT_EQ(to_text(assorted()), to_text(assorted()));
+}
+
+TEST_F(Text, HoldsComposedOpsAndTheirGradients) {
+  for (const ComposedOp& op : composed_ops()) {
+    SCOPED_TRACE(op.name);
+    const Feed feed = feed_for(op.outputs);
+    const Tensors found = compiled(parsed_again({feed.inputs, op.outputs}))(feed.arguments);
+    const Tensors expected = reference_values_of(op.outputs);
+    for (std::size_t i = 0; i < expected.size(); ++i) expect_close(found[i], expected[i], 1e-11);
+  }
 }
 
 TEST_F(Text, KeepsEveryNumberExactly) {

@@ -29,7 +29,7 @@ tenon_add_test_program(emulator_tests faults.cpp)
 add_dependencies(emulator_tests tenon_emulator)
 target_link_libraries(emulator_tests PRIVATE test_support ${CMAKE_DL_LIBS})
 tenon_add_emulated_test(emulated.faults emulator_tests)
-foreach(suite Rows Scans Products Indexing Calls Training)
+foreach(suite Rows Scans Products Indexing Composed Calls Training)
   tenon_add_emulated_test(emulated.${suite} cuda_tests --gtest_filter=${suite}.*)
 endforeach()
 

@@ -1,6 +1,7 @@
 // Convolutions, pools and resizing, against what PyTorch gave in spatial_fixtures.py.
 #include "support/check.hpp"
 #include "support/noise.hpp"
+#include "support/spatial_cases.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -11,51 +12,7 @@ Tensor fixture(const std::string& name) {
   return load_named(std::filesystem::path(TENON_SOURCE_DIR) / "tests/nn/fixtures/spatial.npz").at(name);
 }
 
-struct Case {
-  const char* name;
-  int axes;
-  Var (*run)(const Var& x, const Var& w);
-};
-
-#define CASE(name, axes, ...)                                                            \
-  Case {                                                                                 \
-    #name, axes, [](const Var& x, [[maybe_unused]] const Var& w) { return __VA_ARGS__; } \
-  }
-constexpr std::array cases{
-    CASE(causal_conv, 1, conv1d(x, w, {.padding = 4, .dilation = 2, .padding_after = 0})),
-    CASE(same_conv, 2, conv2d(x, w, {.same = true})),
-    CASE(strided_same_conv, 2, conv2d(x, w, {.stride = 2, .same = true})),
-    CASE(reflected_conv, 2, conv2d(x, w, {.padding = 1, .padding_mode = nn::PadMode::reflect})),
-    CASE(conv3d, 3, conv3d(x, w, {.stride = {2, 1, 1}, .padding = {1, 0, 1}, .dilation = {2, 1, 1}, .groups = 2})),
-    CASE(conv3d_along_depth, 3, conv3d(x, w[{ellipsis, Slice{0, 1}, Slice{0, 1}}], {.groups = 2})),
-    CASE(transposed1d, 1, conv_transpose1d(x, w, {.stride = 2, .padding = 1, .output_padding = 1})),
-    CASE(transposed_same, 1, conv_transpose1d(x, w, {.stride = 2, .same = true})),
-    CASE(transposed2d, 2,
-         conv_transpose2d(x, w, {.stride = {1, 3}, .padding = {0, 1}, .dilation = {2, 1}, .output_padding = {1, 2}})),
-    CASE(transposed3d, 3,
-         conv_transpose3d(x, w, {.stride = 2, .padding = 1, .groups = 2, .output_padding = {1, 0, 1}})),
-    CASE(max_pool1d, 1, max_pool1d(x, 3, {.stride = 2, .ceil_mode = true})),
-    CASE(dilated_max_pool, 2, max_pool2d(x, {2, 3}, {.stride = 2, .padding = 1, .dilation = 2, .ceil_mode = true})),
-    CASE(widely_padded_max_pool, 2, max_pool2d(x, 3, {.padding = 2})),
-    CASE(max_pool3d, 3, max_pool3d(x, {3, 2, 2}, {.stride = 2, .padding = 1})),
-    CASE(max_pool3d_indices, 3, max_pool3d_with_indices(x, 2, {.ceil_mode = true}).indices),
-    CASE(dilated_indices, 2, max_pool2d_with_indices(round(x), 3, {.stride = 1, .padding = 1, .dilation = 2}).indices),
-    CASE(avg_pool1d, 1, avg_pool1d(x, 3, {.stride = 2, .padding = 1, .ceil_mode = true})),
-    CASE(avg_pool2d, 2, avg_pool2d(x, 3, {.stride = 2, .padding = 1, .ceil_mode = true, .count_include_pad = false})),
-    CASE(avg_pool3d, 3, avg_pool3d(x, {3, 2, 2}, {.stride = 2, .padding = 1})),
-    CASE(adaptive_avg_pool, 2, nn::adaptive_avg_pool(x, {3, 4})),
-    CASE(tiled_avg_pool, 2, nn::adaptive_avg_pool(x, {1, 3})),
-    CASE(adaptive_max_pool, 3, nn::adaptive_max_pool(x, {3, 1, 7})),
-    CASE(nearest, 2, nn::resize(x, {2 * x.dim(2), 4})),
-    CASE(nearest_exact, 1, nn::resize(x, {5}, {.mode = nearest_exact})),
-    CASE(trilinear, 3, nn::resize(x, {3, 4, 2}, {.mode = linear})),
-    CASE(aligned_linear, 2, nn::resize(x, {1, x.dim(3) + 3}, {.mode = linear, .align_corners = true})),
-    CASE(cubic, 2, nn::resize(x, {7, 4}, {.mode = cubic})),
-    CASE(antialiased_linear, 2, nn::resize(x, {2, 8}, {.mode = linear, .antialias = true})),
-    CASE(antialiased_cubic, 2, nn::resize(x, {3, x.dim(3) / 3}, {.mode = cubic, .antialias = true})),
-};
-
-struct Spatial : ::testing::TestWithParam<Case> {
+struct Spatial : ::testing::TestWithParam<SpatialCase> {
   Var (*run)(const Var&, const Var&) = GetParam().run;
   Tensor image = fixture("x" + std::to_string(GetParam().axes)),
          filter = fixture("w" + std::to_string(GetParam().axes));
@@ -75,7 +32,8 @@ TEST_P(Spatial, HasLanesAndSecondDerivatives) {
   check_derivatives([&](const Vars& v) { return Vars{square(f(v)[0])}; }, {image, filter});
 }
 
-INSTANTIATE_TEST_SUITE_P(Cases, Spatial, ::testing::ValuesIn(cases), [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(Cases, Spatial, ::testing::ValuesIn(spatial_cases()),
+                         [](const auto& test) { return test.param.name; });
 
 TEST(Padding, CopiesTheAxisHoweverWideItIs) {
   for (const Shape& shape : {Shape{3}, Shape{"n"}}) {

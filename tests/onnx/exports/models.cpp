@@ -3,6 +3,7 @@
 
 #include "core/dtypes.hpp"
 #include "onnx/exports/cases.hpp"
+#include "support/composed_ops.hpp"
 #include "support/sized_models.hpp"
 
 namespace tenon::testing {
@@ -83,6 +84,10 @@ Var gradient_of_each_image(const nn::Store& store, const Var& x) {
 }  // namespace
 
 void model_cases(const TakeCase& take) {
+  for (const auto& [name, outputs] : composed_ops()) {
+    const Feed feed = feed_for(outputs);
+    take({name, compile(feed.inputs, outputs), {feed.arguments}});
+  }
   for (const DType dtype : {f32, f64}) {
     for (const SizedModel& model : SizedModel::all())
       if (model.name != "deep")  // It magnifies rounding errors.

@@ -1,0 +1,39 @@
+// Ops that are made of many primitives, and that the conformance set lacks. Each back end and file format runs them.
+#pragma once
+
+#include "support/check.hpp"
+#include "support/spatial_cases.hpp"
+
+namespace tenon::testing {
+
+struct ComposedOp {
+  std::string name;
+  Vars outputs;  // On fed inputs: the op's result, then gradients through it.
+};
+
+inline std::vector<ComposedOp> composed_ops() {
+  std::vector<ComposedOp> all;
+  const auto add = [&](const std::string& name, const Var& result, const Vars& operands) {
+    Vars outputs = grad(sum(sin(cast(result, f64))), operands, Disconnected::zero);
+    outputs.insert(outputs.begin(), result);
+    all.push_back({name, outputs});
+  };
+  const std::map<int, Extents> images{{1, {1, 2, 8}}, {2, {1, 2, 5, 6}}, {3, {1, 2, 4, 3, 5}}};
+  const std::map<int, Extents> filters{{1, {2, 2, 3}}, {2, {2, 2, 2, 3}}, {3, {2, 1, 2, 2, 3}}};
+  for (const SpatialCase& spatial : spatial_cases()) {
+    const Var x = noisy(images.at(spatial.axes), 1), w = noisy(filters.at(spatial.axes), 2);
+    add(spatial.name, spatial.run(x, w), {x, w});
+  }
+  const Var x = noisy({4, 4}, 1), values = noisy({5, 4}, 2), rows = integers({3, 0, 3, -1, 1});
+  add("pad_edge", pad_edge(x, {{2, 1}, {0, 5}}), {x});
+  add("pad_reflect", pad_reflect(x, {{2, 1}, {0, 5}}), {x});
+  add("pad_wrap", pad_wrap(x, {{2, 1}, {0, 5}}), {x});
+  add("max_at", max_at(x, {rows}, values), {x, values});
+  add("min_at", min_at(x, {rows}, values), {x, values});
+  add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
+  add("det", linalg::det(x), {x});
+  add("slogdet", linalg::slogdet(x).logabsdet, {x});
+  return all;
+}
+
+}  // namespace tenon::testing
