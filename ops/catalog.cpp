@@ -33,7 +33,7 @@ std::vector<CatalogEntry> primitive_catalog() {
 
   add(Broadcast{}, Reshape{}, Transpose{}, Window{}, Embed{}, Concatenate{}, StopGradient{}, Copy{});
   add(Gate{}, Vanishing{false}, Vanishing{true});
-  add(CheckIndex{0, false, {}}, Gather{}, Scatter{});
+  add(CheckIndex{0, false, {}}, Gather{}, Scatter{}, ScatterExtremes{Combine::max}, ScatterExtremes{Combine::min});
 
   for (const Combine combine : {Combine::sum, Combine::prod, Combine::max, Combine::min})
     add(Reduce{combine, {}}, Cumulative{combine, 0});

@@ -10,8 +10,6 @@ namespace tenon {
 namespace {
 
 using Subscripts = std::vector<Subscript>;
-// How a written value meets the old one: by a sum, a maximum or a minimum. Without any, it replaces it.
-using Meeting = std::optional<Combine>;
 
 Var met(const Var& old_part, const Var& values, Meeting meeting) {
   if (!meeting) return values;

@@ -1,4 +1,4 @@
-// Scatters that keep the greatest value, the least, or the product.
+// Scatters that keep the sum, the greatest value, the least, or the product.
 #pragma once
 
 #include "ops/build.hpp"

@@ -58,7 +58,7 @@ constexpr std::array entries{
     Entry{is<Iota>, write_iota},
     Entry{is<CheckIndex>, write_check_index},
     Entry{is<Gather>, write_gather, all},
-    Entry{is<Scatter>, write_scatter, all, first},
+    Entry{is<Scatter, ScatterExtremes>, write_scatter, all, first},
     Entry{is<FusedScatter>, write_fused_scatter, all, first},
 
     Entry{is<Reduce>, write_reduce},

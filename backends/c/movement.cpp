@@ -6,6 +6,7 @@
 #include "core/strides.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
+#include "ops/unrolling.hpp"
 
 namespace tenon::c99 {
 namespace {
@@ -29,6 +30,14 @@ void for_each_pair(Writer& writer, const Strided& to, const Strided& from,
                          offset_of(index, strides));
     };
     body(element(to.name, walk.strides[0]), element(from.name, walk.strides[1]));
+  });
+}
+
+// to = fn(to, from)
+void apply_into(Writer& writer, Fn fn, const Strided& to, const Strided& from) {
+  for_each_pair(writer, to, from, [&](const std::string& place, const std::string& value) {
+    writer.write("$place = $result;",
+                 {{"place", place}, {"result", applied(writer.module, fn, to.dtype, {place, value})}});
   });
 }
 
@@ -56,12 +65,7 @@ void copy_into(Writer& writer, const Strided& to, const Strided& from) {
   });
 }
 
-void add_into(Writer& writer, const Strided& to, const Strided& from) {
-  for_each_pair(writer, to, from, [&](const std::string& place, const std::string& value) {
-    writer.write("$place = $sum;",
-                 {{"place", place}, {"sum", applied(writer.module, Fn::add, to.dtype, {place, value})}});
-  });
-}
+void add_into(Writer& writer, const Strided& to, const Strided& from) { apply_into(writer, Fn::add, to, from); }
 
 void clear(Writer& writer, const std::string& pointer, DType dtype, std::int64_t count) {
   if (count > 0)
@@ -125,11 +129,13 @@ void write_gather(KernelWriter& kernel) {
 }
 
 void write_scatter(KernelWriter& kernel) {
+  const Meeting meeting = meeting_of(*kernel.planned.node->op);
   copy_into(kernel, kernel.out[0], kernel.in[0]);
   for_each_position(kernel, 2, [&](const Texts& index, const Texts& positions) {
     const Strided from = declare_part(kernel, "from", kernel.in[1], index, false);
     const Strided to = declare_part(kernel, "to", kernel.out[0], positions, true);
-    (kernel.op<Scatter>().adds ? add_into : copy_into)(kernel, to, from);
+    if (!meeting) return copy_into(kernel, to, from);
+    apply_into(kernel, function_for(*meeting), to, from);
   });
 }
 

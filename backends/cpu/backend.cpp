@@ -86,6 +86,8 @@ Kernel check_steps_kernel(const CheckSteps& op, const KernelRequest& request) {
 using OperandTest = bool (*)(const Op& op, std::size_t operand);
 constexpr OperandTest none = [](const Op&, std::size_t) { return false; };
 constexpr OperandTest all = [](const Op&, std::size_t) { return true; };
+constexpr OperandTest only_first = [](const Op&, std::size_t operand) { return operand == 0; };
+constexpr OperandTest all_but_second = [](const Op&, std::size_t operand) { return operand != 1; };
 
 // Sums are cleared first. Along an axis of just `width`, one has an operand's shape, and might be given its memory.
 bool sums_may_overwrite(const Op& op, std::size_t) {
@@ -148,12 +150,10 @@ std::vector<Entry> tuned_kernels() {
       entry<Iota>(iota_kernel),
       entry<CheckIndex>(check_index_kernel),
       entry<Gather>(gather_kernel, all),
-      entry<Scatter>(
-          scatter_kernel, [](const Op&, std::size_t i) { return i != 1; },
-          [](const Op&, std::size_t i) { return i == 0; }),
+      entry<Scatter>(scatter_kernel, all_but_second, only_first),
+      entry<ScatterExtremes>(scatter_kernel, all_but_second, only_first),
       entry<FusedScatter>(
-          fused_scatter_kernel, [](const Op&, std::size_t i) { return i == 0 || i == 2; },
-          [](const Op&, std::size_t i) { return i == 0; }),
+          fused_scatter_kernel, [](const Op&, std::size_t i) { return i == 0 || i == 2; }, only_first),
 
       entry<Reduce>(reduction_kernel),
       entry<ArgReduce>(

@@ -88,7 +88,7 @@ constexpr std::array kernels{
     Builder{is<Recurrence>, add_recurrence},
     Builder{is<CheckIndex>, add_check_index},
     Builder{is<Gather>, add_gather},
-    Builder{is<Scatter>, add_scatter},
+    Builder{is<Scatter, ScatterExtremes>, add_scatter},
     Builder{is<ArgSort>, add_argsort},
     Builder{is<Copy>, add_copy},
     Builder{is<Embed>, add_embed},

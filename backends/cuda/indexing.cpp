@@ -80,11 +80,12 @@ void add_scatter(Sequence& work) {
   Parameters positions;
   const std::string place = place_named(work, 2, "i", dense_strides(indexed), positions);
   const Sorted by_place = sort_by(work, rows, positions, place, static_cast<std::uint64_t>(count_of(indexed)));
+  const Meeting meeting = meeting_of(*request.node.op);
   // The thread at the last row of each place does that place's work.
-  const std::string_view write = request.node.op->as<Scatter>()->adds ? R"(auto total = Way::of(target, 0);
+  const std::string_view write = meeting ? R"(auto total = Way::of(target, 0);
 for (long r = row; r >= 0 && places[r] == place; --r) total = Way::join(total, Way::of(values[order[r] * size + column], 0));
 target = Way::finish(total);)"
-                                                                      : "target = values[order[row] * size + column];";
+                                         : "target = values[order[row] * size + column];";
   work.for_each(
       rows * size,
       {{"places", by_place.keys}, {"order", by_place.order}, {"values", work.operand(1)}, {"y", work.result()}},
@@ -93,7 +94,7 @@ const long size = {}, row = i / size, column = i % size, place = places[row];
 if (row + 1 < {} && places[row + 1] == place) continue;
 auto& target = y[place * size + column];
 {})",
-                  combiner(Combine::sum, work.result().dtype, true), size, rows, write));
+                  combiner(meeting.value_or(Combine::sum), work.result().dtype, true), size, rows, write));
 }
 
 // Two stable sorts, by value and then by line. CUB's segmented sort waits for the stream, so it cannot be captured.

@@ -6,6 +6,7 @@
 #include "ops/masks.hpp"
 #include "ops/parts.hpp"
 #include "ops/primitives/along_axis.hpp"
+#include "ops/primitives/markers.hpp"
 #include "ops/primitives/views.hpp"
 #include "ops/scalar/scalar_math.hpp"
 #include "ops/unrolling.hpp"
@@ -60,6 +61,51 @@ ElementList unrolled_positions(Unrolling& given, std::size_t first, const Extent
   for (std::size_t i = first; i < given.node.operands.size(); ++i)
     positions.push_back(given.clamped(given.at(i, index), given.node.operands[0].shape()[i - first]));
   return positions;
+}
+
+Vars scatter_operands_with_lanes(const Batching& given) {
+  const Vars x = all_with_lanes(given);
+  return joined(part_of(x, 0, 2), with_lane_positions(part_of(x, 2)));
+}
+
+Meeting sum_if(bool adds) { return adds ? Meeting(Combine::sum) : std::nullopt; }
+
+template <class T>
+T met(T old, T value, Meeting meeting) {
+  if (!meeting) return value;
+  if (meeting == Combine::sum) return scalar::wrapping_add(old, value);
+  return meeting == Combine::max ? scalar::Formula<Fn::maximum>::of(old, value)
+                                 : scalar::Formula<Fn::minimum>::of(old, value);
+}
+
+void scatter_by_reference(const Tensors& x, const Tensor& y, Meeting meeting) {
+  copy_elements(y, x[0]);
+  const Tensors positions = part_of(x, 2);
+  with_type(y.dtype(), [&]<class T>(T) {
+    for_each_index(x[1].shape(), [&](const Extents& index) {
+      T& target = element<T>(y, index_in(y, positions, index));
+      target = met<T>(target, element<T>(x[1], index), meeting);
+    });
+  });
+}
+
+// Registers have no addresses, so each element asks of each write whether it is meant.
+bool unroll_scatter(Unrolling& given, Meeting meeting) {
+  const std::size_t axes = given.node.operands.size() - 2;
+  return given.define(1 + 2 * count_of(given.shape(2)), [&](const Extents& index) {
+    Element element = given.at(0, index);
+    for_each_index(given.shape(2), [&](const Extents& write) {
+      const ElementList positions = unrolled_positions(given, 2, write);
+      Element is_meant = given.number(1.0, boolean);
+      for (std::size_t axis = 0; axis < axes; ++axis)
+        is_meant = given.apply(Fn::bitwise_and,
+                               {is_meant, given.apply(Fn::equal, {positions[axis], given.integer(index[axis])})});
+      const Element value = given.at(1, joined(write, part_of(index, axes)));
+      element =
+          given.select(is_meant, meeting ? given.apply(function_for(*meeting), {element, value}) : value, element);
+    });
+    return element;
+  });
 }
 
 // For each write, in row-major order, whether no later one goes to its place.
@@ -151,21 +197,18 @@ Var gathered_along(const Var& x, const Var& positions, int axis) {
   return emit(Gather{}, operands);
 }
 
+Var flat_positions(const Shape& shape, const Vars& positions) {
+  Var flat = positions[0];
+  for (std::size_t axis = 1; axis < positions.size(); ++axis) flat = flat * shape[axis] + positions[axis];
+  return flat;
+}
+
 Type Scatter::infer(const Vars& x) {
   require_type(x[1], {x[0].dtype(), gathered_shape(x[0], part_of(x, 2))}, "the values");
   return type_of(x[0]);
 }
 
-void Scatter::reference(const Tensors& x, const Tensor& y) const {
-  copy_elements(y, x[0]);
-  const Tensors positions = part_of(x, 2);
-  with_type(y.dtype(), [&]<class T>(T) {
-    for_each_index(x[1].shape(), [&](const Extents& index) {
-      T& target = element<T>(y, index_in(y, positions, index));
-      target = adds ? scalar::wrapping_add(target, element<T>(x[1], index)) : element<T>(x[1], index);
-    });
-  });
-}
+void Scatter::reference(const Tensors& x, const Tensor& y) const { scatter_by_reference(x, y, sum_if(adds)); }
 
 Vars Scatter::transpose(const Transposing& given) const {
   const Var &cotangent = given.cotangents[0], &values = given.x[1];
@@ -181,10 +224,7 @@ Vars Scatter::transpose(const Transposing& given) const {
   return cotangents;
 }
 
-Var Scatter::batch(const Batching& given) const {
-  const Vars x = all_with_lanes(given);
-  return emit(*this, joined(part_of(x, 0, 2), with_lane_positions(part_of(x, 2))));
-}
+Var Scatter::batch(const Batching& given) const { return emit(*this, scatter_operands_with_lanes(given)); }
 
 void Scatter::check(const Form& form) { check_positions_from(form, 2); }
 
@@ -207,6 +247,31 @@ void Scatter::guard(Guarding& given) {
     given.result.read = Var();
 }
 
+void ScatterExtremes::reference(const Tensors& x, const Tensor& y) const { scatter_by_reference(x, y, combine); }
+
+// Ties share equally, as in a reduction.
+Var ScatterExtremes::jvp(const Jvp& given) {
+  const Var& extremes = given.y[0];
+  const Vars positions = part_of(given.x, 2);
+  const Var base_wins = gate(given.x[0] == extremes);
+  const Var value_wins = gate(given.x[1] == emit(Gather{}, joined(Vars{extremes}, positions)));
+  const auto total = [&](const Var& of_base, const Var& of_values) {
+    return emit(Scatter{true}, joined(Vars{of_base, of_values}, positions));
+  };
+  const auto tangent_where = [&](const Var& wins, std::size_t operand) {
+    return is_set(given.dx[operand]) ? where(wins, given.dx[operand], 0) : zeros_of(type_of(given.x[operand]));
+  };
+  return total(tangent_where(base_wins, 0), tangent_where(value_wins, 1)) /
+         total(as_dtype(base_wins, extremes.dtype()), as_dtype(value_wins, extremes.dtype()));
+}
+
+Var ScatterExtremes::batch(const Batching& given) const { return emit(*this, scatter_operands_with_lanes(given)); }
+
+Meeting meeting_of(const Op& scatter) {
+  const auto* extremes = scatter.as<ScatterExtremes>();
+  return extremes != nullptr ? extremes->combine : sum_if(scatter.as<Scatter>()->adds);
+}
+
 bool CheckIndex::unroll(Unrolling& given) const {
   return given.define(6, [&](const Extents& index) {
     const Element position = given.at(0, index), end = given.integer(extent);
@@ -226,22 +291,7 @@ bool Gather::unroll(Unrolling& given) {
   });
 }
 
-// Registers have no addresses, so each element asks of each write whether it is meant.
-bool Scatter::unroll(Unrolling& given) const {
-  const std::size_t axes = given.node.operands.size() - 2;
-  return given.define(1 + 2 * count_of(given.shape(2)), [&](const Extents& index) {
-    Element element = given.at(0, index);
-    for_each_index(given.shape(2), [&](const Extents& write) {
-      const ElementList positions = unrolled_positions(given, 2, write);
-      Element is_meant = given.number(1.0, boolean);
-      for (std::size_t axis = 0; axis < axes; ++axis)
-        is_meant = given.apply(Fn::bitwise_and,
-                               {is_meant, given.apply(Fn::equal, {positions[axis], given.integer(index[axis])})});
-      const Element value = given.at(1, joined(write, part_of(index, axes)));
-      element = given.select(is_meant, adds ? given.apply(Fn::add, {element, value}) : value, element);
-    });
-    return element;
-  });
-}
+bool Scatter::unroll(Unrolling& given) const { return unroll_scatter(given, sum_if(adds)); }
+bool ScatterExtremes::unroll(Unrolling& given) const { return unroll_scatter(given, combine); }
 
 }  // namespace tenon

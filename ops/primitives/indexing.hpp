@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/build.hpp"
+#include "ops/kinds.hpp"
 
 namespace tenon {
 
@@ -44,6 +45,8 @@ struct Gather {
 };
 // y[i..., j, k...] = x[i..., positions[i..., j, k...], k...]
 Var gathered_along(const Var& x, const Var& positions, int axis);
+// Positions on the leading axes of `shape`, as positions on the one axis that those would reshape to.
+Var flat_positions(const Shape& shape, const Vars& positions);
 
 // Operands: base, values, then positions as for Gather. The values are written in row-major order.
 struct Scatter {
@@ -62,5 +65,25 @@ struct Scatter {
   double flops(const Node& node) const { return adds ? element_count(node.operands[1].shape()) : 0; }
   bool unroll(Unrolling& given) const;
 };
+
+// Operands: as for Scatter. Each place keeps the greatest, or the least, of its base and all the values that go to it.
+// It is apart from Scatter since it is not linear.
+struct ScatterExtremes {
+  Combine combine;  // max or min
+
+  std::string_view name() const { return combine == Combine::max ? "scatter_max" : "scatter_min"; }
+  static Type infer(const Vars& x) { return Scatter::infer(x); }
+  void reference(const Tensors& x, const Tensor& y) const;
+  static Var jvp(const Jvp& given);
+  Var batch(const Batching& given) const;
+  static void check(const Form& form) { Scatter::check(form); }
+  static double flops(const Node& node) { return element_count(node.operands[1].shape()); }
+  bool unroll(Unrolling& given) const;
+};
+
+// How a written value meets the old one: by a sum, a maximum or a minimum. Without any, it replaces it.
+using Meeting = std::optional<Combine>;
+// Of a Scatter or a ScatterExtremes.
+Meeting meeting_of(const Op& scatter);
 
 }  // namespace tenon

@@ -18,7 +18,7 @@ std::optional<std::size_t> written_parameter(const Body& body, const Var& result
 
 // A loop's operands and outputs both have the carries from position 1 on.
 std::optional<std::size_t> written_operand(const Node& node, std::size_t output) {
-  if (node.op->is<Scatter>()) return 0;
+  if (node.op->is<Scatter, ScatterExtremes>()) return 0;
   if (const Loop* loop = node.op->as<Loop>()) {
     const bool is_carry = output > 0 && std::cmp_less_equal(output, loop->carries);
     if (is_carry && written_parameter(loop->body, loop->body.results[output]) == output - 1) return output;

@@ -108,7 +108,7 @@ class Planner {
   // does better as one kernel, which keeps no journal.
   bool may_write_at_home(const Var& version) {
     if (!needs_undoing(version)) return true;
-    const bool is_scatter = made_by<Scatter>(version) != nullptr;
+    const bool is_scatter = op_of(version).is<Scatter, ScatterExtremes>();
     return backend_.is_gpu() ? is_scatter && last_risk_on_gpu_ < step_ : is_scatter || is_large(version);
   }
 

@@ -187,13 +187,13 @@ TEST(CKernels, IndexingAndEmptyArrays) {
   in_c.expect_reference_values();
 }
 
-// At width 2 each loop is one routine, and at 40 it calls a body.
 TEST(CKernels, ComposedOpsAndTheirGradients) {
   InC in_c;
   for (const ComposedOp& op : composed_ops()) in_c.add(op.outputs, 1e-11);
   in_c.expect_reference_values();
 }
 
+// At width 2 each loop is one routine, and at 40 it calls a body.
 TEST(CKernels, LoopsBranchesAndTheirGradients) {
   InC in_c;
   for (const std::int64_t width : {2, 40}) {

@@ -117,6 +117,17 @@ TEST_F(SpatialImport, AScatteredProductDividesByNothing) {
   expect_values(grad(sum(y), values), {0, 42, 0, 1});
 }
 
+TEST_F(SpatialImport, AScatteredProductMatchesAMaskedOneForRunsOfAnyLength) {
+  for (const std::int64_t writes : {0, 1, 2, 3, 4, 5, 64, 65, 300}) {
+    const Var base = noisy({3}, 1), values = fed(eval(1 + constant(noise({writes}, 2, 0.1, f64))));
+    for (const int places : {1, 3}) {
+      const Var rows = fed(labels({writes}, places, 3));
+      expect_same(imported("ScatterElements", {base, rows, values}, {{"reduction", "mul"s}}),
+                  base * prod(where(expand_dims(arange(3), 1) == rows, values, 1), 1));
+    }
+  }
+}
+
 TEST_F(SpatialImport, WhatIsInconsistentOrDisputedIsRefused) {
   const Var x = noisy({1, 1, 3, 3}, 1), w = noisy({1, 1, 2, 2}, 2);
   EXPECT_ERROR(FileError, "\"strides\" cannot hold 0", imported("Conv", {x, w}, {{"strides", Extents{1, 0}}}));

@@ -42,6 +42,18 @@ TEST(ScatteredExtremes, TiesShareTheDerivative) {
   expect_values(slopes[1], {0.25, 0, 0.25, 1, 0.25});
 }
 
+TEST(ScatteredExtremes, UpdateStateInPlaceAndAFailedCallTakesThatBack) {
+  const Var best = shared(Tensor::zeros({10'000, 4})), rows = input("rows", i64, {2}), next = input("next", i64, {});
+  const Var updated = max_at(best, {rows}, cast(next, f32));
+  const Function step = compile({rows, next}, {updated[next]}, {.updates = {{best, updated}}});
+  const Tensor first_rows = Tensor::from<std::int64_t>({0, 1}, {2});
+  const Tensors good{first_rows, Tensor::scalar<std::int64_t>(1)};
+  EXPECT_LT(step.workspace_bytes(good), 10'000);
+  EXPECT_EQ(step(good)[0].to_vector<int>(), std::vector(4, 1));
+  EXPECT_ERROR(IndexError, "20000", step(first_rows, Tensor::scalar<std::int64_t>(20'000)));
+  expect_values(sum(best), {8});
+}
+
 TEST(ScatteredExtremes, HaveLanesAndSecondDerivatives) {
   const auto f = [](const Vars& v) { return Vars{square(min_at(v[0], {v[2]}, v[1]))}; };
   check_derivatives(f, {noise({3, 2}, 1, 1, f64), noise({7, 2}, 2, 1, f64), labels({7}, 3, 3)});

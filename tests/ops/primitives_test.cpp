@@ -171,6 +171,10 @@ class Cases {
       add(make_op(Scatter{adds}), all_dtypes(), {{{3, 5}}, {{2, 4, 5}}, rows});
       add(make_op(Scatter{adds}), all_dtypes(), {{{3, 2}}, {{2, 4}}, rows, columns});
     }
+    for (const Combine combine : {Combine::max, Combine::min}) {
+      add(make_op(ScatterExtremes{combine}), all_dtypes(), {{{3, 5}}, {{2, 4, 5}}, rows});
+      add(make_op(ScatterExtremes{combine}), all_dtypes(), {{{3, 2}}, {{2, 4}}, rows, columns});
+    }
   }
 
   void add_along_axes() {

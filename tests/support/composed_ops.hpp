@@ -1,4 +1,4 @@
-// Ops that are made of many primitives, and that the conformance set lacks. Each back end and file format runs them.
+// Ops that the conformance set lacks, most of them made of many primitives. Each back end and file format runs them.
 #pragma once
 
 #include "support/check.hpp"
@@ -8,7 +8,7 @@ namespace tenon::testing {
 
 struct ComposedOp {
   std::string name;
-  Vars outputs;  // On fed inputs: the op's result, then gradients through it.
+  Vars outputs;  // On fed inputs: the op's results, and gradients through them.
 };
 
 inline std::vector<ComposedOp> composed_ops() {
@@ -29,7 +29,12 @@ inline std::vector<ComposedOp> composed_ops() {
   add("pad_reflect", pad_reflect(x, {{2, 1}, {0, 5}}), {x});
   add("pad_wrap", pad_wrap(x, {{2, 1}, {0, 5}}), {x});
   add("max_at", max_at(x, {rows}, values), {x, values});
-  add("min_at", min_at(x, {rows}, values), {x, values});
+  add("min_at", min_at(x, {rows, flip(rows, 0)}, values[{Slice{}, 0}]), {x, values});
+  for (const DType dtype : {boolean, u8, i32, i64, f32, f64}) {
+    const Var base = typed(dtype, {0, nan, -1, inf, 1}), edges = typed(dtype, {-inf, 3, nan, 0, 7, 1, 0x1p62, -2});
+    const Var places = integers({0, 1, 2, 2, 2, 3, 0, 4});
+    all.push_back({"extremes of edges", {max_at(base, {places}, edges), min_at(base, {places}, edges)}});
+  }
   add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
   add("det", linalg::det(x), {x});
   add("slogdet", linalg::slogdet(x).logabsdet, {x});

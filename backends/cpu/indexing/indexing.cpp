@@ -90,15 +90,13 @@ Run keeping_old_rows(Run write, const Places& places, std::int64_t size, std::in
 
 // Threads share out separate runs of places, or else the columns, so each element sees its writes in order.
 template <class T>
-void write_in_order(const Launch& launch, const Places& places, std::int64_t size, bool adds) {
+void write_in_order(const Launch& launch, const Places& places, std::int64_t size, const auto& meet) {
   const T* values = launch.operand<T>(1);
   T* y = launch.operand<T>(2 + places.axes());
   const std::int64_t count = places.count();
   if (count == 0) return;
   const auto write = [&](std::int64_t first, std::int64_t last, std::int64_t begin, std::int64_t end) {
-    const auto put = [=](std::int64_t from, std::int64_t to) {
-      y[to] = adds ? scalar::wrapping_add(y[to], values[from]) : values[from];
-    };
+    const auto put = [=](std::int64_t from, std::int64_t to) { y[to] = meet(y[to], values[from]); };
     if (size == 1) return places.for_each(launch, first, last, put);
     places.for_each(launch, first, last, [&](std::int64_t i, std::int64_t to) {
       for (std::int64_t j = begin; j < end; ++j) put(i * size + j, to + j);
@@ -114,6 +112,17 @@ void write_in_order(const Launch& launch, const Places& places, std::int64_t siz
     write(0, count, first * columns_per_item, std::min(last * columns_per_item, size));
   };
   parallel_ranges(launch.workers, ceil_div(size, columns_per_item), count * columns_per_item / 4, write_columns);
+}
+
+template <class T>
+Run writing_in_order(const Places& places, std::int64_t size, Meeting meeting) {
+  const auto with = [&](auto meet) -> Run {
+    return [=](const Launch& launch) { write_in_order<T>(launch, places, size, meet); };
+  };
+  if (!meeting) return with([](T, T value) { return value; });
+  if (meeting == Combine::sum) return with([](T old, T value) -> T { return scalar::wrapping_add(old, value); });
+  if (meeting == Combine::max) return with([](T old, T value) { return scalar::Formula<Fn::maximum>::of(old, value); });
+  return with([](T old, T value) { return scalar::Formula<Fn::minimum>::of(old, value); });
 }
 
 // The places are listed at the start of scratch, as rows of the result.
@@ -179,20 +188,19 @@ Kernel scatter_kernel(const KernelRequest& request) {
   const Extents shape = request.shape(0), strides = dense_strides(shape);
   const Places places(request, 2, strides);
   const DType dtype = request.node.types[0].dtype;
-  const bool adds = request.node.op->as<Scatter>()->adds;
+  const Meeting meeting = meeting_of(*request.node.op);
   const std::int64_t size = count_of(part_of(shape, places.axes())), room = places.room();
 
   Kernel write;
-  if (adds && is_float(dtype) && (uniform_value(request.node.operands[0]) != 0 || places.count() > room)) {
+  if (meeting == Combine::sum && is_float(dtype) &&
+      (uniform_value(request.node.operands[0]) != 0 || places.count() > room)) {
     const RowSums sums(places.count(), room, size);
     const Places rows(request, 2, dense_strides(part_of(shape, 0, places.axes())));
     write.scratch_bytes = places.count() * size_of(i64) + sums.scratch_bytes();
     with_float_type(dtype,
                     [&]<class T>(T) { write.run = [=](const Launch& launch) { add_totals<T>(launch, rows, sums); }; });
   } else {
-    with_type(dtype, [&]<class T>(T) {
-      write.run = [=](const Launch& launch) { write_in_order<T>(launch, places, size, adds); };
-    });
+    with_type(dtype, [&]<class T>(T) { write.run = writing_in_order<T>(places, size, meeting); });
   }
   if (request.is_journaled) write.run = keeping_old_rows(std::move(write.run), places, size, size_of(dtype));
   return after_copying_base(std::move(write), request);

@@ -1,4 +1,6 @@
 // Gathers, scatters, and the check on their positions.
+#include <cmath>
+
 #include "formats/onnx/export/rules.hpp"
 #include "ops/parts.hpp"
 
@@ -59,6 +61,28 @@ Var as_plain_gather(const Var& x, const Vars& positions) {
   return permuted(rows, Transpose::inverse(joined(order, axis_range(rank, rows.rank()))));
 }
 
+// A scatter's operands as matrices. The base has a row for each place; the values and places, one for each write.
+struct RowWrites {
+  Var rows, values, places;
+
+  explicit RowWrites(const Vars& x) {
+    const Var& base = x[0];
+    const Vars positions = part_of(x, 2);
+    const Dim writes = product_of(positions[0].shape()), width = product_of(part_of(base.shape(), positions.size()));
+    rows = reshaped(base, {product_of(part_of(base.shape(), 0, positions.size())), width});
+    values = reshaped(x[1], {writes, width});
+    places = reshaped(flat_positions(base.shape(), positions), {writes, 1});
+  }
+
+  Dim count() const { return values.dim(0); }
+
+  // Not ScatterND, with which ONNX Runtime's threads lose sums at repeated places.
+  Var reduced_into(const Var& base, const Var& terms, const char* reduction) const {
+    return onnx_op("ScatterElements", {base, expanded(places, terms.shape()), terms}, type_of(base),
+                   {{"reduction", reduction}});
+  }
+};
+
 }  // namespace
 
 bool counts_along(const Var& positions, int axis) {
@@ -103,32 +127,31 @@ Var lower(const Gather&, const Given& given) {
   return onnx_op("GatherND", {x, as_coordinates(positions)}, type_of(given.y));
 }
 
-// The base becomes a matrix with a row for each place, and the values one with a row for each write.
 Var lower(const Scatter& op, const Given& given) {
-  const Var& base = given.x[0];
-  const Vars positions = part_of(given.x, 2);
-  const Dim places = product_of(part_of(base.shape(), 0, positions.size())), writes = product_of(positions[0].shape());
-  const Dim width = product_of(part_of(base.shape(), positions.size()));
-  if (writes == 0) return base;
-  Var place = positions[0];
-  for (const int axis : axis_range(1, static_cast<int>(positions.size())))
-    place = place * base.dim(axis) + at(positions, axis);
-  place = reshaped(place, {writes, 1});
-
-  // Not ScatterND, with which ONNX Runtime's threads lose sums at repeated places.
-  const auto scattered = [&](const Var& rows, const Var& values, const char* reduction) {
-    return onnx_op("ScatterElements", {rows, expanded(place, values.shape()), values}, type_of(rows),
-                   {{"reduction", reduction}});
-  };
-  const Var rows = reshaped(base, {places, width});
-  Var values = reshaped(given.x[1], {writes, width});
-  if (op.adds) return wrapped_to(scattered(widened(rows), widened(values), "add"), base.dtype());
+  const RowWrites writes(given.x);
+  if (writes.count() == 0) return given.x[0];
+  if (op.adds)
+    return wrapped_to(writes.reduced_into(widened(writes.rows), widened(writes.values), "add"), given.y.dtype());
+  Var values = writes.values;
   // ONNX does not say which of several writes to a place wins, so each brings the value of the last.
-  if (writes != 1 && !are_distinct(positions)) {
-    const Var last_write = scattered(zeros_of({i64, {places, 1}}), positions_along({writes, 1}, 0), "max");
-    values = taken(values, taken(reshaped(last_write, {places}), reshaped(place, {writes}), 0), 0);
+  if (writes.count() != 1 && !are_distinct(part_of(given.x, 2))) {
+    const Dim places = writes.rows.dim(0);
+    const Var last_write =
+        writes.reduced_into(zeros_of({i64, {places, 1}}), positions_along({writes.count(), 1}, 0), "max");
+    values = taken(values, taken(reshaped(last_write, {places}), reshaped(writes.places, {writes.count()}), 0), 0);
   }
-  return onnx_op("ScatterND", {rows, place, values}, type_of(rows));
+  return onnx_op("ScatterND", {writes.rows, writes.places, values}, type_of(writes.rows));
+}
+
+Var lower(const ScatterExtremes& op, const Given& given) {
+  const RowWrites writes(given.x);
+  if (writes.count() == 0) return given.x[0];
+  const Var extremes =
+      writes.reduced_into(widened(writes.rows), widened(writes.values), op.combine == Combine::max ? "max" : "min");
+  if (!is_float(given.y.dtype())) return plain_cast(extremes, given.y.dtype());
+  // ONNX leaves open what they make of a NaN.
+  const Var has_nan = writes.reduced_into(widened(isnan(writes.rows)), widened(isnan(writes.values)), "max") > 0;
+  return where(has_nan, NAN, extremes);
 }
 
 }  // namespace tenon::onnx::exporting

@@ -38,9 +38,9 @@ OpRule rule_for(const Op& op) {
   if (const auto* marker = op.as<Vanishing>()) return marker->closes ? all_zeros : first_operand;
   const OpRule own =
       own_rule_among<Apply, Where, Cast, Transpose, Window, Embed, Concatenate, Iota, CheckIndex, Gather, Scatter,
-                     Reduce, ArgReduce, Softmax, Cumulative, Recurrence, ArgSort, Norm, Contract, MatMul, GroupedMatMul,
-                     Convolve, WindowArgmax, Loop, Branch, CheckSteps, Solve, Cholesky, CholeskyDerivative, Lu,
-                     LogAbsDet, Eigh, Resolvent, LayerNormalisation>(op);
+                     ScatterExtremes, Reduce, ArgReduce, Softmax, Cumulative, Recurrence, ArgSort, Norm, Contract,
+                     MatMul, GroupedMatMul, Convolve, WindowArgmax, Loop, Branch, CheckSteps, Solve, Cholesky,
+                     CholeskyDerivative, Lu, LogAbsDet, Eigh, Resolvent, LayerNormalisation>(op);
   return own == nullptr && op.definition() != nullptr ? by_definition : own;
 }
 

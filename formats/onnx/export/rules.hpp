@@ -43,6 +43,7 @@ Var lower(const Iota& op, const Given& given);
 Var lower(const CheckIndex& op, const Given& given);
 Var lower(const Gather& op, const Given& given);
 Var lower(const Scatter& op, const Given& given);
+Var lower(const ScatterExtremes& op, const Given& given);
 // A transpose that only puts back the axis that a gather took from, as one Gather; or an empty Var.
 Var as_gather_along_axis(const Var& transposed, Lowering& lowering);
 // Whether each element is its own position along the axis.

@@ -186,6 +186,8 @@ void indexing(const TakeCase& take, DType dtype) {
   take_one("labels", [](const Vars& in) { return Vars{one_hot(in[1], 4)}; });
   take_one("scatters",
            [](const Vars& in) { return Vars{set_at(in[0], {in[1]}, in[2]), add_at(in[0], {in[1]}, in[2])}; });
+  take_one("scattered extremes",
+           [](const Vars& in) { return Vars{max_at(in[0], {in[1]}, in[2]), min_at(in[0], {in[1]}, in[2])}; });
   const nn::Embedding embedding(nn::Store(), 4, 2);
   take_one("embedding", [&](const Vars& in) { return Vars{embedding(in[1])}; });
 }
