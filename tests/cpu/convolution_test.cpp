@@ -343,8 +343,8 @@ void check_argmax(std::int64_t planes, const WindowAxis& y, const WindowAxis& x)
 }
 
 TEST_P(WindowArgmax, TakesTheFirstMaximumOrNanAndNeverPadding) {
-  const std::array axes{axis(1, 1),        axis(24, 2, 2),       axis(37, 3, 2, 1), axis(19, 3, 1, 1),
-                        axis(20, 2, 3, 1), axis(23, 3, 1, 2, 2), axis(2, 5, 1, 2),  axis(2, 3)};
+  const std::array axes{axis(1, 1),           axis(24, 2, 2),   axis(37, 3, 2, 1), axis(19, 3, 1, 1), axis(20, 2, 3, 1),
+                        axis(23, 3, 1, 2, 2), axis(2, 5, 1, 2), axis(2, 3),        axis(150, 5, 4, 2)};
   for (const WindowAxis& y : axes) {
     for (const WindowAxis& x : axes) check_argmax<float>(3, y, x), check_argmax<double>(2, y, x);
   }

@@ -61,11 +61,33 @@ HWY_INLINE auto widened(Vector values) {
   }
 }
 
-// Writes the argmax of `count` windows that lie `Stride` apart. Each winner is held as its offset from the first
+// As a template's stride: one that is known only at run time.
+constexpr int any_stride = 0;
+
+// 0, stride, 2 * stride and so on, for `count` windows. The rest of the vector repeats the last of them.
+template <int Stride, class Indices>
+HWY_INLINE auto window_starts(Indices indices, std::int64_t stride, std::int64_t count) {
+  using Index = hn::TFromD<Indices>;
+  const auto window = hn::Iota(indices, 0);
+  if constexpr (Stride == any_stride)
+    return hn::Mul(hn::Min(window, hn::Set(indices, static_cast<Index>(count - 1))),
+                   hn::Set(indices, static_cast<Index>(stride)));
+  return Stride == 2 ? hn::Add(window, window) : window;
+}
+
+// One tap of each of those windows.
+template <int Stride, class D>
+HWY_INLINE auto load_taps(D d, const hn::TFromD<D>* first, std::int64_t stride, std::int64_t count) {
+  if constexpr (Stride == any_stride)
+    return hn::GatherIndex(d, first, window_starts<Stride>(hn::RebindToSigned<D>(), stride, count));
+  return Stride == 2 ? partial_vector::load_alternate(d, first, count) : partial_vector::load(d, first, count);
+}
+
+// Writes the argmax of `count` windows that lie `stride` apart. Each winner is held as its offset from the first
 // window's corner, in an integer as wide as the values are when they are compared.
 template <int Stride, class Compared, class T>
-HWY_INLINE void argmax_of_windows(const T* plane, std::int64_t width, Taps rows, Taps columns, std::int64_t count,
-                                  std::int64_t* positions) {
+HWY_INLINE void argmax_of_windows(const T* plane, std::int64_t width, Taps rows, Taps columns, std::int64_t stride,
+                                  std::int64_t count, std::int64_t* positions) {
   const hn::ScalableTag<Compared> d;
   const hn::RebindToSigned<decltype(d)> indices;
   const hn::Rebind<T, decltype(d)> elements;
@@ -74,23 +96,22 @@ HWY_INLINE void argmax_of_windows(const T* plane, std::int64_t width, Taps rows,
   auto where = hn::Zero(indices);
   for (std::int64_t row = rows.first; row < rows.end; row += rows.step) {
     for (std::int64_t tap = row * width + columns.first; tap < row * width + columns.end; tap += columns.step) {
-      const auto value = widened<Compared>(Stride == 2 ? partial_vector::load_alternate(elements, plane + tap, count)
-                                                       : partial_vector::load(elements, plane + tap, count));
+      const auto value = widened<Compared>(load_taps<Stride>(elements, plane + tap, stride, count));
       const auto wins = hn::AndNot(hn::Le(value, best), hn::Eq(best, best));  // A NaN wins, and is never beaten.
       const auto offset = hn::Set(indices, static_cast<hwy::MakeSigned<Compared>>(tap - corner));
       best = hn::IfThenElse(wins, value, best);
       where = hn::IfThenElse(hn::RebindMask(indices, wins), offset, where);
     }
   }
-  const auto window = hn::Iota(indices, 0);
-  store_positions(corner, hn::Add(where, Stride == 2 ? hn::Add(window, window) : window), count, positions);
+  store_positions(corner, hn::Add(where, window_starts<Stride>(indices, stride, count)), count, positions);
 }
 
 // Does rows [first, last) of the result, counted over all planes, a column of vectors at a time.
 template <int Stride, class Compared, class T>
 void argmax_of_rows(const T* image, const WindowAxis y, const WindowAxis x, std::int64_t first, std::int64_t last,
                     std::int64_t* positions) {
-  const std::int64_t vector_width = x.stride == Stride ? hn::MaxLanes(hn::ScalableTag<Compared>{}) : 1;
+  const bool starts_fit = Stride != any_stride || x.image <= std::numeric_limits<hwy::MakeSigned<T>>::max();
+  const std::int64_t vector_width = starts_fit ? hn::MaxLanes(hn::ScalableTag<Compared>{}) : 1;
   // Only windows that the padding does not cut can share a vector.
   const std::int64_t room = x.image + x.padding - (x.taps - 1) * x.dilation;
   const std::int64_t first_whole = ceil_div(x.padding, x.stride);
@@ -101,7 +122,7 @@ void argmax_of_rows(const T* image, const WindowAxis y, const WindowAxis x, std:
     const Taps columns = taps_in_image(x, column);
     const T* plane = image + first / y.response * y.image * x.image;
     for (std::int64_t item = first, row = first % y.response; item < last; ++item) {
-      argmax_of_windows<Stride, Compared>(plane, x.image, taps_in_image(y, row), columns, count,
+      argmax_of_windows<Stride, Compared>(plane, x.image, taps_in_image(y, row), columns, x.stride, count,
                                           positions + item * x.response + column);
       if (++row == y.response) row = 0, plane += y.image * x.image;
     }
@@ -110,7 +131,9 @@ void argmax_of_rows(const T* image, const WindowAxis y, const WindowAxis x, std:
 
 template <class Compared, class T>
 Kernel typed_argmax_kernel(std::int64_t planes, const WindowAxis& y, const WindowAxis& x) {
-  const auto argmax = x.stride == 2 ? argmax_of_rows<2, Compared, T> : argmax_of_rows<1, Compared, T>;
+  const auto argmax = x.stride == 1   ? argmax_of_rows<1, Compared, T>
+                      : x.stride == 2 ? argmax_of_rows<2, Compared, T>
+                                      : argmax_of_rows<any_stride, Compared, T>;
   const std::int64_t rows = x.response == 0 ? 0 : planes * y.response;
   const std::int64_t band = std::max(tuning::pooled_elements / (x.image * y.stride + 1), tuning::least_pooled_rows);
   return {[=](const Launch& launch) {
