@@ -52,6 +52,18 @@ TEST_P(SumsOfRows, AreExactAtEveryWidthWithFewPlacesOrMany) {
       }
 }
 
+TEST_P(SumsOfRows, OfOneElementReachOnlyTheirPlacesHoweverCloseThoseAre) {
+  for (std::int64_t distance = 0; distance < 100; ++distance) {
+    const std::vector<std::int64_t> places{500 + distance, 500, 500 + distance};
+    const std::vector<float> table{1, 2, 4};
+    std::vector<float> found(1000, 8), expected = found;
+    expected[500] += 2;
+    expected[static_cast<std::size_t>(places[0])] += 5;
+    add_rows<float>({places.data(), nullptr, table.data(), nullptr, 0, found.data()}, 3, 1000, 1);
+    EXPECT_EQ(found, expected) << distance;
+  }
+}
+
 TEST_P(SumsOfRows, KeepTheDigitsOfALongSum) {
   constexpr std::int64_t count = 1'000'000;
   for (const std::size_t width : {1U, 3U}) {

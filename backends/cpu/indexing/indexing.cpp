@@ -46,28 +46,48 @@ class Places {
     std::array<std::int64_t, batch> offsets;
     const std::int64_t columns = walk_.extents.back();
     while (first < last) {
-      const std::int64_t column = first % columns, size = std::min({batch, columns - column, last - first});
+      const std::int64_t size = std::min({batch, columns - first % columns, last - first});
       std::int64_t common = 0;  // From the axes whose position is the same all along the row.
-      std::fill_n(offsets.begin(), size, 0);
+      Line line;                // Of the last of the other axes. Most often it is the only one.
+      bool has_offsets = false;
       for (std::size_t axis = 0; axis < axes(); ++axis) {
-        const std::int64_t step = walk_.strides[axis].back(), stride = array_strides_[axis], most = extents_[axis] - 1;
-        const std::int64_t* positions = launch.operand<std::int64_t>(first_operand_ + axis) + column * step +
-                                        walk_.offset(axis, first / columns, walk_.extents.size() - 1);
-        const auto offset_of = [=](std::int64_t position) {
-          return std::clamp<std::int64_t>(position, 0, most) * stride;
-        };
-        if (step == 0) {
-          common += offset_of(*positions);
+        const Line next = line_from(launch, axis, first);
+        if (next.step == 0) {
+          common += next.offset(0);
           continue;
         }
-        for (std::int64_t i = 0; i < size; ++i) offsets[static_cast<std::size_t>(i)] += offset_of(positions[i * step]);
+        if (line.step != 0) {
+          for (std::int64_t i = 0; i < size; ++i)
+            offsets.data()[i] = (has_offsets ? offsets.data()[i] : 0) + line.offset(i);
+          has_offsets = true;
+        }
+        line = next;
       }
-      for (std::int64_t i = 0; i < size; ++i) visit(first + i, common + offsets[static_cast<std::size_t>(i)]);
+      for (std::int64_t i = 0; i < size; ++i)
+        visit(first + i, common + line.offset(i) + (has_offsets ? offsets.data()[i] : 0));
       first += size;
     }
   }
 
  private:
+  // The positions on one axis of the array, along a row of places.
+  struct Line {
+    static constexpr std::int64_t origin = 0;
+    const std::int64_t* positions = &origin;
+    std::int64_t step = 0, stride = 0, most = 0;
+
+    std::int64_t offset(std::int64_t i) const {
+      return std::clamp<std::int64_t>(positions[i * step], 0, most) * stride;
+    }
+  };
+
+  Line line_from(const Launch& launch, std::size_t axis, std::int64_t place) const {
+    const std::int64_t columns = walk_.extents.back(), step = walk_.strides[axis].back();
+    const std::int64_t start = place % columns * step + walk_.offset(axis, place / columns, walk_.extents.size() - 1);
+    return {launch.operand<std::int64_t>(first_operand_ + axis) + start, step, array_strides_[axis],
+            extents_[axis] - 1};
+  }
+
   Walk walk_;
   std::size_t first_operand_;
   Extents array_strides_, extents_;

@@ -139,13 +139,13 @@ std::int64_t slot_for(std::int64_t place, std::span<std::int64_t> slots) {
   return static_cast<std::int64_t>(slot);
 }
 
-// Rows of one element are not worth sorting.
+// Rows of one element are not worth sorting. There is a total for each place from `first` on.
 template <class T>
-void add_elements(const RowsToAdd<T>& rows, std::int64_t count, std::span<double> totals) {
+void add_elements(const RowsToAdd<T>& rows, std::int64_t count, std::int64_t first, std::span<double> totals) {
   std::ranges::fill(totals, -0.0);
   for (std::int64_t row = 0; row < count; ++row)
-    totals.data()[rows.places[row]] += static_cast<double>(*rows.elements_of(row, 1) * rows.weight_of(row));
-  std::transform(totals.begin(), totals.end(), rows.result, rows.result,
+    totals.data()[rows.places[row] - first] += static_cast<double>(*rows.elements_of(row, 1) * rows.weight_of(row));
+  std::transform(totals.begin(), totals.end(), rows.result + first, rows.result + first,
                  [](double total, T old) { return T(old + total); });
 }
 
@@ -166,8 +166,13 @@ std::int64_t RowSums::scratch_bytes() const {
 template <class T>
 void RowSums::add(const RowsToAdd<T>& rows, std::byte* scratch, const Workers& workers) const {
   if (count_ == 0) return;
-  if (width_ == 1 && !is_hashed_)
-    return add_elements(rows, count_, {reinterpret_cast<double*>(scratch), static_cast<std::size_t>(groups_)});
+  if (width_ == 1) {
+    // Though they are few beside the room, they may lie close together, as those of one block of a large value do.
+    const auto [first, last] = is_hashed_ ? std::ranges::minmax(std::span(rows.places, rows.places + count_))
+                                          : std::ranges::minmax_result<std::int64_t>{0, groups_ - 1};
+    if (const std::int64_t reach = last - first + 1; bytes_of<double>(reach) <= scratch_bytes())
+      return add_elements(rows, count_, first, {reinterpret_cast<double*>(scratch), static_cast<std::size_t>(reach)});
+  }
   auto* sorted = reinterpret_cast<SortedRow<T>*>(scratch);
   auto* ends = reinterpret_cast<std::int64_t*>(sorted + count_ + rows_fetched_ahead) + 1;
   const std::span slots(ends + groups_ + 1, static_cast<std::size_t>(is_hashed_ ? groups_ : 0));
