@@ -60,6 +60,12 @@ $header
 #else
 #define $noinline
 #endif
+
+#if defined(__GNUC__) && __GNUC__ >= 8
+#define $hint(text) _Pragma(#text)
+#else
+#define $hint(text)
+#endif
 )";
 
 // An input, an output or a member of the state.
@@ -123,7 +129,9 @@ class FileWriter {
   std::string source(std::string_view header_file) {
     const std::string entry_points = (state_.empty() ? "" : "\n" + init_function()) + "\n" + entry_point();
     const std::string included = can_be_included(header_file) ? fmt::format("#include \"{}\"", header_file) : header();
-    std::string text = filled(source_pattern, f32, {{"header", included}, {"noinline", module_.macro("NOINLINE")}});
+    std::string text =
+        filled(source_pattern, f32,
+               {{"header", included}, {"noinline", module_.macro("NOINLINE")}, {"hint", module_.macro("HINT")}});
     return text.append(module_.definitions_for(entry_points)).append(entry_points);
   }
 

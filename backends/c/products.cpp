@@ -79,10 +79,9 @@ void store(Writer& writer, const Product& p, const std::string& i, const std::st
 
 // GCC vectorises this only if the loop over j is innermost, so the rows are written out.
 void write_tile(Writer& writer, const Product& p) {
-  writer.write("$T sums[$m][$n] = {{0}};", {{"m", p.m}, {"n", p.n}});
-  writer.loop("k", p.k, [&](const std::string& k) {
+  const auto add_to_rows = [&](const std::string& k, std::int64_t first, std::int64_t end) {
     writer.loop("j", p.n, [&](const std::string& j) {
-      for (std::int64_t i = 0; i < p.m; ++i)
+      for (std::int64_t i = first; i < end; ++i)
         writer.write("sums[$i][$j] = $multiply_add($a, $b, sums[$i][$j]);",
                      {{"i", i},
                       {"j", j},
@@ -90,6 +89,17 @@ void write_tile(Writer& writer, const Product& p) {
                       {"a", element_of(p.a, std::to_string(i), k)},
                       {"b", element_of(p.b, k, j)}});
     });
+  };
+  // In one loop, the many rows of a narrow tile would each hold a register for its element of a, which spills the sums.
+  const bool rows_go_apart = p.n > 1 && p.n * size_of(writer.dtype) <= vector_bytes;
+  writer.write("$T sums[$m][$n] = {{0}};", {{"m", p.m}, {"n", p.n}});
+  writer.loop("k", p.k, [&](const std::string& k) {
+    if (!rows_go_apart) return add_to_rows(k, 0, p.m);
+    for (std::int64_t i = 0; i < p.m; ++i) {
+      // So GCC unrolls the loop only once it is vectorised. Unrolled before that, it would stay scalar.
+      writer.write("$hint(GCC unroll $most)", {{"hint", writer.module.macro("HINT")}, {"most", p.n / 2}});
+      add_to_rows(k, i, i + 1);
+    }
   });
   writer.loop("i", p.m, [&](const std::string& i) {
     writer.loop("j", p.n, [&](const std::string& j) { store(writer, p, i, j, "sums[" + i + "][" + j + "]"); });
