@@ -66,6 +66,8 @@ int main(int argc, char** argv) try {
   options.push_back({"--model", &path, "The ONNX file. The default is to make pretrained.onnx"});
   settings.parse(argc, argv, "Fine-tunes an ONNX model on Fashion-MNIST.", options);
   const auto [training, test] = source.read();
+  // A deep network would lose what it has learned at the rate that suits the small one.
+  const double rate = path.empty() ? 1e-3 : 1e-4;
   if (path.empty()) write_pretrained_model(path = "pretrained.onnx", training);
 
   const Graph model = load_onnx(path);
@@ -75,7 +77,7 @@ int main(int argc, char** argv) try {
   for (const Var& weight : store.parameters()) weights.push_back(weight);
 
   const auto classify = [&](const Var& images) { return head(features_of(model, images)); };
-  train::Trainer trainer = trainer_for(classify, weights, 1e-3, training, settings.applied_to({}));
+  train::Trainer trainer = trainer_for(classify, weights, rate, training, settings.applied_to({}));
   settings.fit(trainer);
   std::printf("test accuracy %.2f%%\n", 100 * trainer.evaluate({test.images, test.labels})["accuracy"]);
 } catch (const std::exception& error) {
