@@ -2,6 +2,7 @@
 #include "ops/primitives/indexing.hpp"
 
 #include "core/strides.hpp"
+#include "ops/combine.hpp"
 #include "ops/parts.hpp"
 #include "ops/primitives/views.hpp"
 #include "ops/scatters.hpp"
@@ -10,12 +11,6 @@ namespace tenon {
 namespace {
 
 using Subscripts = std::vector<Subscript>;
-
-Var met(const Var& old_part, const Var& values, Meeting meeting) {
-  if (!meeting) return values;
-  if (meeting == Combine::sum) return old_part + values;
-  return meeting == Combine::max ? maximum(old_part, values) : minimum(old_part, values);
-}
 
 // The operands are those of a Scatter.
 Var scatter(const Vars& operands, Meeting meeting) {
@@ -101,7 +96,8 @@ class Selection {
     if (is_small_part_of(x)) return scattered(x, values, meeting);
     Var new_part;
     if (positions_.empty()) {
-      new_part = met(old_part, fitted(values, type_of(old_part)), meeting);
+      new_part = fitted(values, type_of(old_part));
+      if (meeting) new_part = combined(*meeting, old_part, new_part);
     } else {
       const Var selected = fitted(values, type_of(read(x)));
       const Vars operands{permuted(old_part, order()),

@@ -86,8 +86,7 @@ Part regrouped(Part part, Shape from, Shape to) {
     return {part.values, positions};
   }
   const auto number = [&](const Dim& extent) { return full(extent, type_of(positions[0])); };
-  Var flat = part.positions[0];
-  for (std::size_t axis = 1; axis < from.size(); ++axis) flat = flat * number(from[axis]) + part.positions[axis];
+  Var flat = flat_positions(from, part.positions);
   for (std::size_t axis = to.size() - 1; axis > 0; --axis) {
     positions[axis] = mod(flat, number(to[axis]));
     flat = floor_divide(flat, number(to[axis]));

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/array.hpp"
+#include "ops/combine.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/scalar/scalar_math.hpp"
 
@@ -10,15 +11,6 @@ namespace {
 
 using Reals = std::vector<double>;
 using Integers = std::vector<std::int64_t>;
-
-template <class T>
-T combined(Combine combine, T a, T b) {
-  if (combine == Combine::sum) return scalar::wrapping_add(a, b);
-  if (combine == Combine::prod) return scalar::wrapping_multiply(a, b);
-  if constexpr (std::floating_point<T>)
-    if (combine == Combine::logaddexp) return scalar::log_add_exp(a, b);
-  return combine == Combine::max ? scalar::Formula<Fn::maximum>::of(a, b) : scalar::Formula<Fn::minimum>::of(a, b);
-}
 
 template <class T>
 T start_of(Combine combine) {

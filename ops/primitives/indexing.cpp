@@ -2,13 +2,13 @@
 
 #include "core/array.hpp"
 #include "core/strides.hpp"
+#include "ops/combine.hpp"
 #include "ops/guarding.hpp"
 #include "ops/masks.hpp"
 #include "ops/parts.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/views.hpp"
-#include "ops/scalar/scalar_math.hpp"
 #include "ops/unrolling.hpp"
 
 namespace tenon {
@@ -70,21 +70,14 @@ Vars scatter_operands_with_lanes(const Batching& given) {
 
 Meeting sum_if(bool adds) { return adds ? Meeting(Combine::sum) : std::nullopt; }
 
-template <class T>
-T met(T old, T value, Meeting meeting) {
-  if (!meeting) return value;
-  if (meeting == Combine::sum) return scalar::wrapping_add(old, value);
-  return meeting == Combine::max ? scalar::Formula<Fn::maximum>::of(old, value)
-                                 : scalar::Formula<Fn::minimum>::of(old, value);
-}
-
 void scatter_by_reference(const Tensors& x, const Tensor& y, Meeting meeting) {
   copy_elements(y, x[0]);
   const Tensors positions = part_of(x, 2);
   with_type(y.dtype(), [&]<class T>(T) {
     for_each_index(x[1].shape(), [&](const Extents& index) {
       T& target = element<T>(y, index_in(y, positions, index));
-      target = met<T>(target, element<T>(x[1], index), meeting);
+      const T value = element<T>(x[1], index);
+      target = meeting ? combined(*meeting, target, value) : value;
     });
   });
 }
@@ -199,7 +192,8 @@ Var gathered_along(const Var& x, const Var& positions, int axis) {
 
 Var flat_positions(const Shape& shape, const Vars& positions) {
   Var flat = positions[0];
-  for (std::size_t axis = 1; axis < positions.size(); ++axis) flat = flat * shape[axis] + positions[axis];
+  for (std::size_t axis = 1; axis < positions.size(); ++axis)
+    flat = flat * full(shape[axis], type_of(flat)) + positions[axis];
   return flat;
 }
 

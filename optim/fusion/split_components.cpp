@@ -8,9 +8,9 @@
 // That is free only if the values come from broadcasts of small ones, and end in reductions.
 #include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
+#include "ops/combine.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/fusion/combine.hpp"
 #include "optim/passes.hpp"
 #include "optim/rules/rules.hpp"
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "formats/onnx/export/rules.hpp"
+#include "ops/combine.hpp"
 
 namespace tenon::onnx::exporting {
 namespace {
@@ -15,16 +16,6 @@ Var plain_reduction(std::string op, const Var& x, const AxisList& axes) {
 }
 
 Var has_nan(const Var& x, const AxisList& axes) { return reduced(Combine::max, isnan(x), axes); }
-
-Var combined(Combine combine, const Var& a, const Var& b) {
-  switch (combine) {
-    case Combine::sum: return a + b;
-    case Combine::prod: return a * b;
-    case Combine::max: return maximum(a, b);
-    case Combine::min: return minimum(a, b);
-    default: return logaddexp(a, b);
-  }
-}
 
 // A loop over axis 0. Its carry is the total, and its output the running totals.
 Step totals_in_turn(const Cumulative& op, const Var& rows) {

@@ -4,13 +4,13 @@
 // batch norm; a sum of squares. The pass knows none of those. It finds regions (regions.hpp) and how to cut each
 // (axes.hpp), chooses those that pay (choice.hpp), and here makes a FusedBlocks node of each.
 #include "core/never_destroyed.hpp"
+#include "ops/combine.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/fused.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "optim/fusion/blocks/costs.hpp"
 #include "optim/fusion/blocks/tuning.hpp"
 #include "optim/fusion/blocks/window.hpp"
-#include "optim/fusion/combine.hpp"
 #include "optim/passes.hpp"
 
 namespace tenon {
