@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "backends/c/kernels.hpp"
+#include "backends/c/kernels/kernels.hpp"
 #include "core/strides.hpp"
 #include "graph/names.hpp"
 #include "graph/traverse.hpp"

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "backends/c/kernels.hpp"
+#include "backends/c/kernels/kernels.hpp"
 #include "backends/c/preparation.hpp"
 #include "backends/c/steps.hpp"
 #include "core/array.hpp"

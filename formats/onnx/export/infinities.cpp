@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/non_finite.hpp"
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 #include "graph/traverse.hpp"
 
 namespace tenon::onnx::exporting {

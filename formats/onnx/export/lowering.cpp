@@ -1,6 +1,6 @@
 #include "formats/onnx/export/lowering.hpp"
 
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 #include "graph/names.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/custom.hpp"

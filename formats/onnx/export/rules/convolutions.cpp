@@ -1,6 +1,6 @@
 // The three forms of convolution. Readers have Conv and ConvTranspose only in f32 and for a fixed number of groups.
 // Any other convolution gathers its windows, and is then a matrix product.
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 
 namespace tenon::onnx::exporting {
 namespace {

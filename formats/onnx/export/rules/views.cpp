@@ -1,5 +1,5 @@
 // The ops that only arrange elements, but for Broadcast and Reshape, which the writer knows.
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 
 namespace tenon::onnx::exporting {
 namespace {

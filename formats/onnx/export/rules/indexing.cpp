@@ -1,7 +1,7 @@
 // Gathers, scatters, and the check on their positions.
 #include <cmath>
 
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 #include "ops/parts.hpp"
 
 namespace tenon::onnx::exporting {

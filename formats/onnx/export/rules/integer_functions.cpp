@@ -1,6 +1,6 @@
 #include <tenon/control.hpp>
 
-#include "formats/onnx/export/spelled_functions.hpp"
+#include "formats/onnx/export/rules/spelled_functions.hpp"
 
 namespace tenon::onnx::exporting {
 namespace {

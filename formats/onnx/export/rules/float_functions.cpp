@@ -1,7 +1,7 @@
 // No formula here depends on the rounding of a sum such as (1 + x) - 1, which a reader's optimiser may undo.
 #include <numbers>
 
-#include "formats/onnx/export/spelled_functions.hpp"
+#include "formats/onnx/export/rules/spelled_functions.hpp"
 
 namespace tenon::onnx::exporting {
 namespace {

@@ -1,7 +1,7 @@
 // Contractions, as Gemm and MatMul.
 #include "ops/products.hpp"
 
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 
 namespace tenon::onnx::exporting {
 namespace {

@@ -2,7 +2,7 @@
 // whose workspace lies in the kernel's scratch.
 #include <fmt/format.h>
 
-#include "backends/c/kernels.hpp"
+#include "backends/c/kernels/kernels.hpp"
 #include "backends/c/scalars.hpp"
 #include "backends/c/steps.hpp"
 #include "ops/primitives/branch.hpp"

@@ -6,7 +6,7 @@
 // is cheaper as separate dot products.
 #include <bit>
 
-#include "backends/c/kernels.hpp"
+#include "backends/c/kernels/kernels.hpp"
 #include "backends/c/scalars.hpp"
 #include "ops/primitives/grouped.hpp"
 

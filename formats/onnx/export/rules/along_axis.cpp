@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 #include "ops/combine.hpp"
 
 namespace tenon::onnx::exporting {

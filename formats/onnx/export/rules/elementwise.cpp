@@ -1,8 +1,8 @@
 // Scalar functions, `where` and casts.
 #include <cmath>
 
-#include "formats/onnx/export/rules.hpp"
-#include "formats/onnx/export/spelled_functions.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
+#include "formats/onnx/export/rules/spelled_functions.hpp"
 
 namespace tenon::onnx::exporting {
 namespace {

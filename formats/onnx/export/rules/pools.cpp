@@ -1,7 +1,7 @@
 // Pools. Tenon's max pool gathers what a search chose, and its average pool convolves with ones.
 #include <cmath>
 
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 
 namespace tenon::onnx::exporting {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "formats/onnx/export/spelled_functions.hpp"
+#include "formats/onnx/export/rules/spelled_functions.hpp"
 #include "ops/primitives/elementwise.hpp"
 
 namespace tenon::onnx::exporting {

@@ -2,7 +2,7 @@
 // ONNX holds their epsilon in that.
 #include <cmath>
 
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 
 namespace tenon::onnx::exporting {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-#include "backends/c/kernels.hpp"
+#include "backends/c/kernels/kernels.hpp"
 #include "backends/c/scalars.hpp"
 #include "core/strides.hpp"
 #include "ops/primitives/along_axis.hpp"

@@ -1,7 +1,7 @@
 // Kernels that move elements: copies, gathers and scatters.
 #include <fmt/format.h>
 
-#include "backends/c/kernels.hpp"
+#include "backends/c/kernels/kernels.hpp"
 #include "backends/c/scalars.hpp"
 #include "core/strides.hpp"
 #include "ops/primitives/indexing.hpp"

@@ -1,7 +1,7 @@
 // Routines of the kernel IR, printed as C. The grid becomes nested loops, and parameters become numbers.
 #include <fmt/format.h>
 
-#include "backends/c/kernels.hpp"
+#include "backends/c/kernels/kernels.hpp"
 #include "backends/c/scalars.hpp"
 #include "runtime/kernel/lower.hpp"
 

@@ -1,5 +1,5 @@
 // Loops and branches, as Loop and If.
-#include "formats/onnx/export/rules.hpp"
+#include "formats/onnx/export/rules/rules.hpp"
 #include "graph/traverse.hpp"
 
 namespace tenon::onnx::exporting {

@@ -8,7 +8,7 @@
 // copy of the image, so that no loop has a test in it.
 #include "ops/primitives/convolution.hpp"
 
-#include "backends/c/kernels.hpp"
+#include "backends/c/kernels/kernels.hpp"
 #include "core/strides.hpp"
 
 namespace tenon::c99 {

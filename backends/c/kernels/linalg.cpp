@@ -2,7 +2,7 @@
 // Each is one C function of the size n, which every kernel of that dtype shares.
 #include <fmt/format.h>
 
-#include "backends/c/kernels.hpp"
+#include "backends/c/kernels/kernels.hpp"
 #include "core/strides.hpp"
 #include "ops/primitives/linalg.hpp"
 
