@@ -105,6 +105,8 @@ std::string_view float_formula(Fn fn) {
     case Fn::relu: return "return a <= 0 ? 0 : a;";
     case Fn::square: return "$a * $a";
     case Fn::rsqrt: return "1 / sqrt$f($a)";
+    // Newlib, the usual C library of a Cortex-M, gives 1 for pow(-1, NaN).
+    case Fn::pow: return "return b != b && a != 1 ? b : pow$f(a, b);";
     case Fn::logaddexp:
       return R"(
         if (a == b) return a + 0.6931471805599453$f;
@@ -127,7 +129,6 @@ std::string_view float_formula(Fn fn) {
     case Fn::floor:
     case Fn::ceil:
     case Fn::sqrt:
-    case Fn::pow:
     case Fn::exp:
     case Fn::expm1:
     case Fn::log:

@@ -288,5 +288,23 @@ TEST_F(SaveC, CompilesForACortexMWithNoDoublesAndNoMutableData) {
   EXPECT_THAT(symbols, Not(::testing::ContainsRegex("__aeabi_(d|[a-z]*2d)|alloc| [BbDdC] ")));
 }
 
+TEST_F(SaveC, PowKeepsANaNThatNewlibsWouldLose) {
+  written("newlib.h", R"(
+      #include <math.h>
+      #define pow(a, b) (fabs(a) == 1 && isnan(b) ? 1 : pow(a, b))
+      #define powf(a, b) (fabsf(a) == 1 && isnan(b) ? 1 : powf(a, b))
+  )");
+  for (const DType dtype : {f32, f64}) {
+    const Vars powers{pow(typed(dtype, {-1, 1, -1}), typed(dtype, {nan, nan, inf}))};
+    const Feed feed = feed_for(powers);
+    CLibrary library;
+    library.add(compile(feed.inputs, powers));
+    library.build("cc -include '" + at("newlib.h").string() + "'");
+    CLibrary::Call call = library.prepare(0, feed.arguments);
+    ASSERT_EQ(call.run(), 0);
+    expect_close(call.results[0], Tensor::from<double>({nan, 1, 1}, {3}).astype(dtype), 0);
+  }
+}
+
 }  // namespace
 }  // namespace tenon::testing
