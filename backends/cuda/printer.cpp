@@ -5,6 +5,7 @@
 #include "core/array.hpp"
 #include "core/strides.hpp"
 #include "ops/primitives/elementwise.hpp"
+#include "runtime/kernel/statements.hpp"
 
 namespace tenon::cuda {
 namespace {
@@ -27,9 +28,10 @@ std::string converted(DType dtype, const Names& x) {
 }
 std::string selected(const Names& x) { return fmt::format("{} ? {} : {}", x[0], x[1], x[2]); }
 
-class Printer {
+class Printer final : public ir::StatementPrinter {
  public:
-  Printer(const ir::Instance& instance, Sizes sizes) : instance_(instance), routine_(instance.routine), sizes_(sizes) {}
+  Printer(const ir::Instance& instance, Sizes sizes)
+      : StatementPrinter(instance.routine), instance_(instance), sizes_(sizes) {}
 
   // It sees the point's row-major position as `i`.
   std::string source() {
@@ -39,18 +41,19 @@ class Printer {
     for (std::size_t axis = 0; axis < grid.size(); ++axis)
       define(routine_.grid[axis].index,
              offset_of("i", grid, with_item(Extents(grid.size()), static_cast<int>(axis), 1)));
-    print(routine_.body);
+    print_region(routine_.body);
     return source_;
   }
 
  private:
-  std::string name_of(ir::Value value) const {
+  std::string name_of(ir::Value value) const override {
     const auto& [dtype, constant] = routine_.values[value];
     return constant ? literal(dtype, *constant) : fmt::format("v{}", value);
   }
 
-  void define(ir::Value value, const std::string& expression, std::string_view qualifier = "const ") {
-    source_ += fmt::format("{}{} {} = {};\n", qualifier, c_type(routine_.dtype_of(value)), name_of(value), expression);
+  void declare(ir::Value value, const std::string& expression, bool is_constant) override {
+    print_line(fmt::format("{}{} {} = {};", is_constant ? "const " : "", c_type(routine_.dtype_of(value)),
+                           name_of(value), expression));
   }
 
   std::string offset(const ir::Address& address) const {
@@ -63,37 +66,9 @@ class Printer {
     return fmt::format("a{}[{}]", address.array, offset(address));
   }
 
-  void print(const ir::Region& region) {
-    for (const ir::Instruction& instruction : region.instructions) print(instruction);
-  }
+  void print_line(const std::string& line) override { source_ += line + "\n"; }
 
-  // The region's arguments are copies of `variables`, so its yields can be written to those in any order.
-  void print_into(const ir::Values& variables, const ir::Region& region, std::size_t first) {
-    for (std::size_t i = 0; i < region.arguments.size(); ++i) define(region.arguments[i], name_of(variables[i]));
-    print(region);
-    for (std::size_t i = first; i < variables.size(); ++i)
-      source_ += fmt::format("{} = {};\n", name_of(variables[i]), name_of(region.yields[i]));
-  }
-
-  void print_branch(const ir::Instruction& branch) {
-    for (const ir::Value result : branch.results) define(result, "0", "");
-    source_ += fmt::format("if ({}) {{\n", name_of(branch.operands[0]));
-    print_into(branch.results, branch.regions[0], 0);
-    source_ += "} else {\n";
-    print_into(branch.results, branch.regions[1], 0);
-    source_ += "}\n";
-  }
-
-  void print_loop(const ir::Instruction& loop) {
-    for (std::size_t i = 0; i < loop.results.size(); ++i)
-      define(loop.results[i], i == 0 ? "0" : name_of(loop.operands[i]), "");
-    const std::string step = name_of(loop.results[0]);
-    source_ += fmt::format("while ({} < {}) {{\n", step, name_of(loop.operands[0]));
-    print_into(loop.results, loop.regions[0], 1);
-    source_ += fmt::format("++{};\nif (!{}) break;\n}}\n", step, name_of(loop.regions[0].yields[0]));
-  }
-
-  void print(const ir::Instruction& instruction) {
+  void print(const ir::Instruction& instruction) override {
     Names x;
     for (const ir::Value operand : instruction.operands) x.push_back(name_of(operand));
     const ir::Values& y = instruction.results;
@@ -117,7 +92,6 @@ class Printer {
   }
 
   const ir::Instance& instance_;
-  const ir::Routine& routine_;
   Sizes sizes_;
   std::string source_;
 };

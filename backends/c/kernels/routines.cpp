@@ -4,6 +4,7 @@
 #include "backends/c/kernels/kernels.hpp"
 #include "backends/c/scalars.hpp"
 #include "runtime/kernel/lower.hpp"
+#include "runtime/kernel/statements.hpp"
 
 namespace tenon::c99 {
 namespace {
@@ -24,10 +25,10 @@ Fault fault_of(const ir::Refusal& refusal) {
   fail<Error>("a check in the kernel IR raises no error");
 }
 
-class RoutineWriter {
+class RoutineWriter final : public ir::StatementPrinter {
  public:
   RoutineWriter(KernelWriter& kernel, const ir::Instance& instance)
-      : kernel_(kernel), instance_(instance), routine_(instance.routine), is_used_(routine_.values.size()) {
+      : StatementPrinter(instance.routine), kernel_(kernel), instance_(instance), is_used_(routine_.values.size()) {
     for (const ir::Value parameter : routine_.parameters)
       numbers_[parameter] = extent_of(instance.extent_of(parameter));
     for (const Strided& buffer : joined(kernel.in, kernel.out)) arrays_.push_back(buffer.name);
@@ -38,7 +39,7 @@ class RoutineWriter {
   void write() {
     kernel_.loops("i", extents_of(instance_.grid()), [&](const Texts& index) {
       for (std::size_t axis = 0; axis < index.size(); ++axis) indices_[routine_.grid[axis].index] = index[axis];
-      write(routine_.body);
+      print_region(routine_.body);
     });
   }
 
@@ -61,6 +62,9 @@ class RoutineWriter {
     for (const ir::Address::Term& term : instruction.address.terms) is_used_[term.index] = true;
     for (const ir::Region& region : instruction.regions)
       for (const ir::Value yield : region.yields) is_used_[yield] = true;
+    // A loop reads its own variables.
+    if (instruction.opcode == Opcode::loop)
+      for (const ir::Value variable : instruction.results) is_used_[variable] = true;
   }
 
   std::optional<std::int64_t> number_of(ir::Value value) const {
@@ -68,7 +72,7 @@ class RoutineWriter {
     return found != numbers_.end() ? found->second : routine_.known(value);
   }
 
-  std::string name_of(ir::Value value) const {
+  std::string name_of(ir::Value value) const override {
     if (const auto index = indices_.find(value); index != indices_.end()) return index->second;
     const std::optional<std::int64_t> bits = number_of(value);
     if (!bits) return fmt::format("v{}", value);
@@ -76,7 +80,7 @@ class RoutineWriter {
     return text.starts_with('-') ? "(" + text + ")" : text;
   }
 
-  void declare(ir::Value value, const std::string& expression, bool is_constant = true) {
+  void declare(ir::Value value, const std::string& expression, bool is_constant) override {
     kernel_.write(is_constant ? "const $T $name = $value;" : "$T $name = $value;",
                   {{"T", type_name(routine_.dtype_of(value))}, {"name", name_of(value)}, {"value", expression}});
     if (!is_used_[value]) kernel_.write("(void)$name;", {{"name", name_of(value)}});
@@ -96,69 +100,36 @@ class RoutineWriter {
   }
   std::string element(const ir::Address& address) const { return arrays_[address.array] + "[" + offset(address) + "]"; }
 
-  void write(const ir::Region& region) {
-    for (const ir::Instruction& instruction : region.instructions) write(instruction);
-  }
-
-  // The region's arguments are copies of `variables`, so its yields can be written to those in any order.
-  void write_into(const ir::Values& variables, const ir::Region& region, std::size_t first) {
-    for (std::size_t i = 0; i < region.arguments.size(); ++i) declare(region.arguments[i], name_of(variables[i]));
-    write(region);
-    for (std::size_t i = first; i < variables.size(); ++i)
-      kernel_.write("$name = $value;", {{"name", name_of(variables[i])}, {"value", name_of(region.yields[i])}});
-  }
-
-  void write_branch(const ir::Instruction& branch) {
-    for (const ir::Value result : branch.results) declare(result, "0", false);
-    kernel_.write("if ($condition) {", {{"condition", name_of(branch.operands[0])}});
-    write_into(branch.results, branch.regions[0], 0);
-    kernel_.write("} else {");
-    write_into(branch.results, branch.regions[1], 0);
-    kernel_.write("}");
-  }
-
-  void write_loop(const ir::Instruction& loop) {
-    for (std::size_t i = 0; i < loop.results.size(); ++i) {
-      is_used_[loop.results[i]] = true;
-      declare(loop.results[i], i == 0 ? "0" : name_of(loop.operands[i]), false);
-    }
-    const ir::Value goes_on = loop.regions[0].yields[0];
-    const Fills fills{
-        {"step", name_of(loop.results[0])}, {"steps", name_of(loop.operands[0])}, {"goes_on", name_of(goes_on)}};
-    kernel_.write("while ($step < $steps) {", fills);
-    write_into(loop.results, loop.regions[0], 1);
-    kernel_.write(routine_.known(goes_on) == 1 ? "++$step;\n}" : "++$step;\nif (!$goes_on) break;\n}", fills);
-  }
+  void print_line(const std::string& line) override { kernel_.write(line); }
 
   void write_clear(const ir::Address& address, const std::string& count) {
     kernel_.write("for (int64_t i = 0; i < $count; ++i) $array[$offset + i] = 0;",
                   {{"count", count}, {"array", arrays_[address.array]}, {"offset", offset(address)}});
   }
 
-  void write(const ir::Instruction& instruction) {
+  void print(const ir::Instruction& instruction) override {
     Texts x;
     for (const ir::Value operand : instruction.operands) x.push_back(name_of(operand));
     const ir::Values& y = instruction.results;
     const DType dtype = x.empty() ? boolean : routine_.dtype_of(instruction.operands[0]);
     switch (instruction.opcode) {
-      case Opcode::apply: return declare(y[0], applied(kernel_.module, instruction.fn, dtype, x));
-      case Opcode::cast: return declare(y[0], converted(kernel_.module, dtype, routine_.dtype_of(y[0]), x[0]));
-      case Opcode::select: return declare(y[0], fmt::format("{} ? {} : {}", x[0], x[1], x[2]));
-      case Opcode::load: return declare(y[0], element(instruction.address));
+      case Opcode::apply: return define(y[0], applied(kernel_.module, instruction.fn, dtype, x));
+      case Opcode::cast: return define(y[0], converted(kernel_.module, dtype, routine_.dtype_of(y[0]), x[0]));
+      case Opcode::select: return define(y[0], fmt::format("{} ? {} : {}", x[0], x[1], x[2]));
+      case Opcode::load: return define(y[0], element(instruction.address));
       case Opcode::store: return kernel_.write("$to = $from;", {{"to", element(instruction.address)}, {"from", x[0]}});
       case Opcode::clear: return write_clear(instruction.address, x[0]);
       case Opcode::check:
         return kernel_.write(
             "if (!$holds) $fail",
             {{"holds", x[0]}, {"fail", kernel_.failure(fault_of(routine_.refusals[instruction.refusal]))}});
-      case Opcode::branch: return write_branch(instruction);
-      case Opcode::loop: return write_loop(instruction);
+      case Opcode::branch: return print_branch(instruction);
+      case Opcode::loop: return print_loop(instruction);
     }
   }
 
   KernelWriter& kernel_;
   const ir::Instance& instance_;
-  const ir::Routine& routine_;
   std::vector<bool> is_used_;
   Texts arrays_;
   std::map<ir::Value, std::int64_t> numbers_;  // Of the parameters.
