@@ -24,8 +24,24 @@ Var stop_gradient(Operand x) {
 Var custom_rop(const std::function<Var(const Vars&)>& f,
                const std::function<Var(const Vars&, const Var&, const Vars&)>& rop, const Vars& x, Location where) {
   const Site site("custom_rop", where, x);
-  return with_rop([&](const Vars& values) { return call_back(f, values); },
-                  [&](const Vars& values, const Var& y, const Vars& dx) { return call_back(rop, values, y, dx); }, x);
+  return with_rop(calling_back(f), calling_back(rop), x);
+}
+
+Vars custom_rop(const Formula& f, const DerivativeRule& rop, const Vars& x, Location where) {
+  const Site site("custom_rop", where, x);
+  return with_rops(calling_back(f), calling_back(rop), x);
+}
+
+Var custom_lop(const std::function<Var(const Vars&)>& f,
+               const std::function<Vars(const Vars&, const Var&, const Var&)>& lop, const Vars& x, Location where) {
+  const Site site("custom_lop", where, x);
+  const auto rule = [&](const Vars& v, const Vars& y, const Vars& u) { return call_back(lop, v, y[0], u[0]); };
+  return with_lop([&](const Vars& v) { return Vars{call_back(f, v)}; }, rule, x)[0];
+}
+
+Vars custom_lop(const Formula& f, const DerivativeRule& lop, const Vars& x, Location where) {
+  const Site site("custom_lop", where, x);
+  return with_lop(calling_back(f), calling_back(lop), x);
 }
 
 }  // namespace tenon

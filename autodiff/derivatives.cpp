@@ -6,6 +6,7 @@
 #include "autodiff/twins.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/branch.hpp"
+#include "ops/primitives/custom/rules.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/residuals.hpp"
 #include "ops/primitives/views.hpp"
@@ -114,13 +115,18 @@ Var jacobian(Operand f, const Var& wrt, Disconnected disconnected) {
   const Site site("jacobian", {{"function", f}, {"wrt", wrt}});
   const Shape shape = joined(f->shape(), wrt.shape());
   const Dim outputs = product_of(f->shape());
-  if (outputs == 1 || is_negative(outputs - product_of(wrt.shape()))) {
+  const auto by_rows = [&] {
     const Var u = placeholder(derivative_type(*f));
     return conformed(reshape(for_each_direction(lop(f, wrt, u, disconnected), u, basis_of(type_of(u))), shape),
                      {u.dtype(), shape});
+  };
+  if (outputs == 1 || is_negative(outputs - product_of(wrt.shape()))) return by_rows();
+  try {
+    const Var v = placeholder(type_of(wrt)), column = rop(f, wrt, v, disconnected);
+    return reshape(moved_axis(for_each_direction(column, v, basis_of(type_of(v))), 0, f->rank()), shape);
+  } catch (const MissingRule&) {
+    return by_rows();
   }
-  const Var v = placeholder(type_of(wrt)), column = rop(f, wrt, v, disconnected);
-  return reshape(moved_axis(for_each_direction(column, v, basis_of(type_of(v))), 0, f->rank()), shape);
 }
 
 Var hessian(Operand cost, const Var& wrt, Disconnected disconnected) {

@@ -1,6 +1,7 @@
 // The walk, and its rules for elementwise ops.
 #include "autodiff/guards.hpp"
 
+#include "autodiff/forward_rules.hpp"
 #include "graph/traverse.hpp"
 #include "ops/masks.hpp"
 #include "ops/primitives/branch.hpp"
@@ -14,7 +15,7 @@ namespace tenon {
 Vars guarded(const Vars& outputs, const Vars& seeds, const Vars& values, Direction direction) {
   Guards guards(direction);
   for (std::size_t i = 0; i < seeds.size(); ++i) guards.seed(seeds[i], values[i], {});
-  return guards.walk(outputs);
+  return guards.walk(with_forward_rules(outputs, seeds));
 }
 
 void Guards::seed(const Var& seed, const Var& value, const Support& support) {

@@ -25,6 +25,7 @@
 namespace tenon {
 
 // `outputs`, which are linear in `seeds`, with guards, and with `values` in place of the seeds. Empty Vars are zero.
+// It is the last step of every derivative, so it first applies `with_forward_rules`.
 Vars guarded(const Vars& outputs, const Vars& seeds, const Vars& values, Direction direction);
 
 // One walk over a linear graph, or over a body in one.

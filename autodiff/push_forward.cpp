@@ -25,6 +25,15 @@ Var keeping_tails(const Var& stable) {
   return stable;
 }
 
+// What reaches the outputs only through a stop_gradient or an integer is left out, since it may have no derivative.
+Nodes nodes_that_may_move(const Vars& wrt, const Vars& outputs) {
+  std::uint64_t oldest = latest_id() + 1;
+  for (const Var& value : wrt) oldest = std::min(oldest, id_of(value));
+  return topological_order(outputs, [&](const Var& value) {
+    return id_of(value) < oldest || !is_float(value.dtype()) || made_by<StopGradient>(value) != nullptr;
+  });
+}
+
 class Linearisation {
  public:
   // `order` has every node on the way from a `wrt` to the outputs.
@@ -120,7 +129,7 @@ class Linearisation {
 }  // namespace
 
 Vars push_forward(const Vars& outputs, const Vars& wrt, const Vars& tangents) {
-  return Linearisation(wrt, tangents, nodes_since(wrt, outputs)).tangents_of(outputs);
+  return Linearisation(wrt, tangents, nodes_that_may_move(wrt, outputs)).tangents_of(outputs);
 }
 
 }  // namespace tenon

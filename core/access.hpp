@@ -15,6 +15,7 @@ struct Access {
   static auto& name(auto& var) { return var.name_; }
   static auto& list(auto& axes) { return axes.list_; }
   static auto& item(auto& subscript) { return subscript.item_; }
+  static auto& rules(auto& primitive) { return primitive.rules_; }
   static auto& compiled(auto& function) { return function.compiled_; }
 };
 }  // namespace detail

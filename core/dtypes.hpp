@@ -38,6 +38,11 @@ constexpr std::int64_t size_of(DType dtype) {
   return with_type(dtype, []<class T>(T) { return std::int64_t{sizeof(T)}; });
 }
 
+// The gap between 1 and the next float.
+constexpr double epsilon_of(DType dtype) {
+  return with_float_type(dtype, []<class T>(T) { return double{std::numeric_limits<T>::epsilon()}; });
+}
+
 constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr std::int64_t round_up(std::int64_t value, std::int64_t unit) { return ceil_div(value, unit) * unit; }
 

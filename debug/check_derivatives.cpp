@@ -6,23 +6,41 @@
 
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
+#include "ops/primitives/custom/rules.hpp"
 #include "ops/tracing.hpp"
 
 namespace tenon {
 namespace {
 
+Var unless_missing(FunctionRef<Var()> derivative) {
+  try {
+    return derivative();
+  } catch (const MissingRule&) {
+    return {};
+  }
+}
+
 class Checker {
  public:
-  Checker(const Tensors& arguments, const CheckOptions& options) : options_(options) {
-    for (const Tensor& argument : arguments) {
-      const Tensor value = is_float(argument.dtype()) ? argument.astype(f64) : argument;
-      arguments_.push_back(value);
+  // `precision` is the coarsest dtype that f may work in.
+  Checker(Tensors arguments, const CheckOptions& options, DType precision)
+      : options_(options), precision_(precision), arguments_(std::move(arguments)) {
+    for (const Tensor& value : arguments_)
       inputs_.push_back(placeholder({value.dtype(), value.shape()}, fmt::format("argument {}", inputs_.size())));
-    }
+    if (precision == f64) return;
+    if (options_.step == CheckOptions().step) options_.step = 4e-3;
+    if (options_.tolerance == CheckOptions().tolerance) options_.tolerance = 1e-3;
   }
 
-  const Vars& inputs() const { return inputs_; }
+  void check_all(const std::function<Vars(const Vars&)>& f) {
+    const Vars results = call_back(f, inputs_);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      if (results[i].dtype() == f32 && precision_ == f64)
+        fail<TypeError>("result {} is f32, though the arguments were given in f64", i);
+    for (std::size_t i = 0; i < results.size(); ++i) check(results[i], fmt::format("result {}", i), options_.order);
+  }
 
+ private:
   // Checks the derivatives of `y`, and then theirs.
   void check(const Var& y, const std::string& what, int order) {
     if (order == 0 || !is_float(y.dtype())) return;
@@ -30,21 +48,27 @@ class Checker {
       const Var& x = inputs_[i];
       if (!is_float(x.dtype())) continue;
       const Var v = direction_like(x), u = direction_like(y);
-      const Var forward = rop(y, x, v, Disconnected::zero), reverse = lop(y, x, u, Disconnected::zero);
-      const auto moved = [&](double step) { return substitute({y}, {x}, {x + step * v})[0]; };
+      const Var forward = unless_missing([&] { return rop(y, x, v, Disconnected::zero); });
+      const auto pull_back = [&] { return lop(y, x, u, Disconnected::zero); };
+      const bool has_nothing_else = order == options_.order && !is_set(forward);
+      const Var reverse = has_nothing_else ? pull_back() : unless_missing(pull_back);
+
+      const auto moved = [&](double step) { return cast(substitute({y}, {x}, {x + step * v})[0], f64); };
       const Var difference = (moved(options_.step) - moved(-options_.step)) / (2 * options_.step);
       // The difference itself is only as exact as y's rounding allows.
-      const Var noise = 16 * std::numeric_limits<double>::epsilon() / options_.step * l2_norm(y);
-      const Var allowed = options_.tolerance * (l2_norm(difference) + l2_norm(forward)) + noise;
+      const Var noise = 16 * epsilon_of(precision_) / options_.step * l2_norm(cast(y, f64));
+      const Var allowed =
+          options_.tolerance * (l2_norm(difference) + l2_norm(is_set(forward) ? forward : difference)) + noise;
       const std::string by = fmt::format("{} with respect to argument {}", what, i);
-      require_within(l2_norm(forward - difference), allowed, "the R-op of " + by);
-      require_within(abs(sum(reverse * v) - sum(u * difference)), allowed * l2_norm(u), "the gradient of " + by);
-      check(forward, "the R-op of " + what, order - 1);
-      check(reverse, "the gradient of " + what, order - 1);
+      if (is_set(forward)) require_within(l2_norm(forward - difference), allowed, "the R-op of " + by);
+      if (is_set(reverse))
+        require_within(abs(sum(cast(reverse, f64) * v) - sum(u * difference)), allowed * l2_norm(u),
+                       "the gradient of " + by);
+      if (is_set(forward)) check(forward, "the R-op of " + what, order - 1);
+      if (is_set(reverse)) check(reverse, "the gradient of " + what, order - 1);
     }
   }
 
- private:
   Var direction_like(const Var& value) {
     const Tensor direction = Tensor::zeros(extents_of(value.shape()), f64);
     for (double& element : direction.data<double>()) element = std::uniform_real_distribution(-1.0, 1.0)(random_);
@@ -64,6 +88,7 @@ class Checker {
   }
 
   CheckOptions options_;
+  DType precision_;
   Tensors arguments_;
   Vars inputs_;
   std::mt19937_64 random_;
@@ -77,11 +102,14 @@ void check_derivatives(const std::function<Vars(const Vars&)>& f, const Tensors&
     fail<Error>("the order and the step must be positive, and the tolerance cannot be negative");
   if (std::ranges::none_of(arguments, is_float, &Tensor::dtype))
     fail<TypeError>("no argument is a float, so there is nothing to check");
-  Checker checker(arguments, options);
-  const Vars results = call_back(f, checker.inputs());
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i].dtype() == f32) fail<TypeError>("result {} is f32, though the arguments were given in f64", i);
-    checker.check(results[i], fmt::format("result {}", i), options.order);
+  Tensors wide;
+  for (const Tensor& argument : arguments) wide.push_back(is_float(argument.dtype()) ? argument.astype(f64) : argument);
+  try {
+    Checker(wide, options, f64).check_all(f);
+  } catch (const TypeError&) {
+    // Whether it takes only f32 may show when it is traced, or not until a kernel runs.
+    if (std::ranges::count(arguments, f32, &Tensor::dtype) == 0) throw;
+    Checker(arguments, options, f32).check_all(f);
   }
 }
 

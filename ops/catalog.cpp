@@ -7,7 +7,11 @@
 #include "ops/primitives/check_steps.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
-#include "ops/primitives/custom.hpp"
+#include "ops/primitives/custom/check_solver.hpp"
+#include "ops/primitives/custom/custom_rop.hpp"
+#include "ops/primitives/custom/linear_solve.hpp"
+#include "ops/primitives/custom/transposed.hpp"
+#include "ops/primitives/custom/user_op.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/fused.hpp"
 #include "ops/primitives/grouped.hpp"
@@ -49,8 +53,9 @@ std::vector<CatalogEntry> primitive_catalog() {
   for (const Solve::Part part : {Solve::Part::whole, Solve::Part::lower, Solve::Part::upper}) add(Solve{part});
   add(Cholesky{}, CholeskyDerivative{false}, CholeskyDerivative{true}, Lu{}, LogAbsDet{}, Eigh{}, Resolvent{});
 
-  add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CustomRop{}, UserOp{"primitive", {}});
-  add(CheckSteps{0});
+  add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CheckSteps{0});
+  add(CustomRop{{}, 0, false}, CustomRop{{}, 0, true}, Transposed{}, UserOp{"primitive", {}});
+  add(LinearSolve{}, CheckSolver{0, 0});
 
   // Only passes make these.
   add(Fused{}, FusedSums{}, FusedRows{}, FusedLanes{}, FusedBlocks{}, FusedScatter{});

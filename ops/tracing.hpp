@@ -50,4 +50,10 @@ auto call_back(const F& callback, const Args&... arguments) {
   return callback(arguments...);
 }
 
+// The callback as a function that the library can pass on. It must outlive that.
+template <class F>
+auto calling_back(const F& callback) {
+  return [&callback](const auto&... arguments) { return call_back(callback, arguments...); };
+}
+
 }  // namespace tenon

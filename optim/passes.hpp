@@ -9,6 +9,8 @@ namespace tenon {
 
 // Each pass comes with the names and descriptions of its rules.
 Vars inline_composites(const Vars& outputs, const RewriteContext& context);
+// Whether that pass has work to do, in bodies too.
+bool needs_inlining(const Vars& outputs);
 const Rewrites& inlining_rules();
 Vars prune(const Vars& outputs, const RewriteContext& context);
 const Rewrites& pruning_rules();

@@ -5,7 +5,7 @@
 #include "core/never_destroyed.hpp"
 #include "graph/text.hpp"
 #include "graph/traverse.hpp"
-#include "ops/composites/composite.hpp"
+#include "ops/build.hpp"
 #include "optim/passes.hpp"
 #include "optim/rules/rules.hpp"
 
@@ -253,7 +253,7 @@ bool Pipeline::may_have_bodies(const Body& body) const {
 // The other passes do not enter composites, so this one precedes even a chosen few.
 Body Pipeline::inlined(Body body, const Watch& watch) const {
   const bool is_chosen_first = !watch.passes.empty() && watch.passes[0] == inlining_stage().name;
-  if (is_chosen_first || !holds_composites(body.results)) return body;
+  if (is_chosen_first || !needs_inlining(body.results)) return body;
   return run_stages({inlining_stage()}, std::move(body), true, watch);
 }
 

@@ -170,7 +170,8 @@ void Conditions::add(const Body& body) {
 
 bool Conditions::hold(Sizes sizes) const {
   const auto keeps_its_type = [&](const NodePtr& node) {
-    return with_sizes(node, sizes)->types[0] == Type{node->types[0].dtype, extents_at(node->types[0].shape, sizes)};
+    const auto at_sizes = [&](const Type& type) { return Type{type.dtype, extents_at(type.shape, sizes)}; };
+    return std::ranges::equal(with_sizes(node, sizes)->types, node->types, {}, {}, at_sizes);
   };
   return std::ranges::all_of(nonnegative_, [&](const Dim& dim) { return extent_at(dim, sizes) >= 0; }) &&
          std::ranges::all_of(users_ops_, keeps_its_type);

@@ -9,6 +9,7 @@
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/check_steps.hpp"
+#include "ops/primitives/custom/check_solver.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/fused.hpp"
@@ -79,6 +80,7 @@ constexpr std::array entries{
     Entry{is<Loop>, write_loop, all_but_carries},
     Entry{is<Branch>, write_branch, all},
     Entry{is<CheckSteps>, write_check_steps},
+    Entry{is<CheckSolver>, write_check_solver},
 };
 
 const Entry& entry_for(const Node& node) {

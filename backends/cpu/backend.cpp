@@ -9,6 +9,7 @@
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/check_steps.hpp"
+#include "ops/primitives/custom/check_solver.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/fused.hpp"
@@ -79,6 +80,18 @@ Kernel check_steps_kernel(const CheckSteps& op, const KernelRequest& request) {
       check.refuse();
     }
     std::copy_n(goes_on, count, launch.operand<bool>(2));
+  }};
+}
+
+Kernel check_solver_kernel(const CheckSolver& op, const KernelRequest& request) {
+  return {[op, origin = request.node.origin, count = count_of(request.shape(0))](const Launch& launch) {
+    const std::int64_t* faults = launch.operand<std::int64_t>(0);
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (faults[i] == 0) continue;
+      const Site site(origin);
+      op.refuse(faults[i]);
+    }
+    std::fill_n(launch.operand<std::int64_t>(1), count, 0);
   }};
 }
 
@@ -180,6 +193,7 @@ std::vector<Entry> tuned_kernels() {
       entry<Loop>([](const PlannedNode& p, Execution execution) { return loop_maker(p, execution); },
                   [](const Op& op, std::size_t i) { return std::cmp_greater(i, op.as<Loop>()->carries); }),
       entry<CheckSteps>(check_steps_kernel),
+      entry<CheckSolver>(check_solver_kernel),
       entry<Branch>([](const PlannedNode& p, Execution execution) { return branch_maker(p, backend(execution)); }, all),
       {[](const Op&) { return true; }, [](const PlannedNode& p, Execution) { return for_each_size(p, host_kernel); }},
   };

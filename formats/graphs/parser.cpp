@@ -9,6 +9,7 @@
 #include "graph/names.hpp"
 #include "graph/text.hpp"
 #include "ops/catalog.hpp"
+#include "ops/primitives/custom/user_op.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/tracing.hpp"
 
@@ -191,7 +192,7 @@ class Parser {
     Statement statement = read_statement(scope);
     if (statement.op == "shared" && !statement.is_users && depth > 0)
       statement.at_op.fail("a body cannot hold a shared variable");
-    const Vars outputs = statement.is_users ? users_node(statement) : built_in_node(statement, depth);
+    const Vars outputs = checked_node(statement.is_users ? users_op(statement) : op_of_statement(statement, depth), statement);
     if (types_of(outputs) != statement.types || statement.names.size() != outputs.size()) {
       std::string types;
       for (const Var& output : outputs) types += (types.empty() ? "" : ", ") + str(type_of(output));
@@ -218,15 +219,16 @@ class Parser {
     }
   }
 
-  Vars users_node(const Statement& statement) const {
+  OpPtr users_op(const Statement& statement) const {
     const auto primitive = std::ranges::find(options_.primitives, statement.op, &Primitive::name);
     if (primitive == options_.primitives.end())
       statement.at_op.fail(in_quotes(statement.op) + " is a user's primitive, and is not among those given");
-    read_attributes(statement.at_attributes, [](std::string_view, Scanner&) { return false; });
-    Var value;
-    const Site site(statement.origin);
-    statement.at_op.blame([&] { value = (*primitive)(statement.operands); });
-    return {value};
+    UserOp op{statement.op, Access::rules(*primitive)};
+    read_attributes(statement.at_attributes, [&](std::string_view name, Scanner& text) {
+      if (name == "adjoint_of") read_field(text, {name, &op.adjoint_of});
+      return name == "adjoint_of";
+    });
+    return make_op(op);
   }
 
   // Each item of data serves once, so that a short text cannot fill the memory.
@@ -298,8 +300,7 @@ class Parser {
     return op;
   }
 
-  Vars built_in_node(Statement& statement, int depth) {
-    const OpPtr op = op_of_statement(statement, depth);
+  static Vars checked_node(const OpPtr& op, const Statement& statement) {
     Vars outputs;
     statement.at_op.blame([&] {
       const Site site(statement.origin, statement.operands);

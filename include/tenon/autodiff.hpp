@@ -71,6 +71,20 @@ Var stop_gradient(Operand);
 Var custom_rop(const std::function<Var(const Vars& x)>& f,
                const std::function<Var(const Vars& x, const Var& y, const Vars& dx)>& rop, const Vars& x,
                Location = Location::current());
+/// The same, with several results. An empty Var among the tangents is zero.
+Vars custom_rop(const std::function<Vars(const Vars& x)>& f,
+                const std::function<Vars(const Vars& x, const Vars& y, const Vars& dx)>& rop, const Vars& x,
+                Location = Location::current());
+
+/// f(x) with a reverse rule of the caller's, which turns the cotangent of y into one for each x; an empty Var is zero.
+/// Forward mode follows if the rule is linear in the cotangent.
+Var custom_lop(const std::function<Var(const Vars& x)>& f,
+               const std::function<Vars(const Vars& x, const Var& y, const Var& cotangent)>& lop, const Vars& x,
+               Location = Location::current());
+/// The same, with several results. One that is not used has a cotangent of zeros.
+Vars custom_lop(const std::function<Vars(const Vars& x)>& f,
+                const std::function<Vars(const Vars& x, const Vars& y, const Vars& cotangents)>& lop, const Vars& x,
+                Location = Location::current());
 
 /// f(x), keeping none of its intermediate values: the backward pass computes them again.
 Vars recompute(const std::function<Vars(const Vars& x)>& f, const Vars& x, Location = Location::current());
@@ -82,8 +96,10 @@ struct CheckOptions {
   double step = 1e-5;       ///< Of the central differences.
   double tolerance = 1e-6;  ///< Relative to the size of the derivative.
 };
-/// Holds the derivatives of f at these arguments against finite differences, in f64. Throws a NumericError that says
-/// which one is wrong. Integer arguments are passed as they are. State is untouched.
+/// Holds the derivatives of f at these arguments against finite differences, leaving out those for which a rule is
+/// missing. Throws a NumericError that says which one is wrong. It works in f64 if f can, and otherwise in f32, where
+/// the defaults are a step of 4e-3 and a tolerance of 1e-3. Integer arguments are passed as they are. State is
+/// untouched.
 void check_derivatives(const std::function<Vars(const Vars&)>& f, const Tensors& arguments, CheckOptions = {});
 
 }  // namespace tenon

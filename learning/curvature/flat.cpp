@@ -48,8 +48,7 @@ Eigen::Index size_of(const Types& types) {
 }
 
 double epsilon_of(const Types& types) {
-  return std::ranges::count(types, f32, &Type::dtype) > 0 ? std::numeric_limits<float>::epsilon()
-                                                          : std::numeric_limits<double>::epsilon();
+  return tenon::epsilon_of(std::ranges::count(types, f32, &Type::dtype) > 0 ? f32 : f64);
 }
 
 Vector times(const Operator& a, const Vector& vector) {

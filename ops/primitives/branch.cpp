@@ -7,11 +7,6 @@
 namespace tenon {
 namespace {
 
-Vars only_set(Vars values) {
-  std::erase_if(values, std::not_fn(is_set));
-  return values;
-}
-
 // For bodies in whose results an empty Var is zero. An output is empty if it is so in every body.
 Vars emit_sparse(const std::vector<Body>& sparse, const Vars& operands) {
   Branch branch;
@@ -28,13 +23,6 @@ Vars emit_sparse(const std::vector<Body>& sparse, const Vars& operands) {
   const Vars made = emit_all(branch, operands);
   for (std::size_t i = 0; i < kept.size(); ++i) outputs[kept[i]] = made[i];
   return outputs;
-}
-
-Vars batched_results(const Body& body, const Vars& arguments, const Batching& given) {
-  Vars results = given.transforms.batch(body.results, body.parameters, arguments, given.lanes);
-  for (std::size_t i = 0; i < results.size(); ++i)
-    results[i] = with_lanes(results[i], results[i].rank() > body.results[i].rank(), given.lanes);
-  return results;
 }
 
 Var per_lane(const Var& mask, const Var& chosen, const Var& other) {
@@ -57,9 +45,21 @@ Vars run_for_lanes(const Body& side, const Var& mask, const Batching& given) {
 
 }  // namespace
 
+Vars only_set(Vars values) {
+  std::erase_if(values, std::not_fn(is_set));
+  return values;
+}
+
 Body closed_over(const Vars& results, const Vars& operands) {
   const Vars parameters = placeholders_for(operands);
   return {parameters, substitute(results, operands, parameters)};
+}
+
+Vars batched_results(const Body& body, const Vars& arguments, const Batching& given) {
+  Vars results = given.transforms.batch(body.results, body.parameters, arguments, given.lanes);
+  for (std::size_t i = 0; i < results.size(); ++i)
+    results[i] = with_lanes(results[i], results[i].rank() > body.results[i].rank(), given.lanes);
+  return results;
 }
 
 Vars branch_on(const Var& predicate, const Vars& then, const Vars& otherwise, const Vars& operands) {

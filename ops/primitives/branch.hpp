@@ -21,8 +21,12 @@ struct Branch {
   void check(const Form& form) const;
 };
 
+// Without the empty Vars.
+Vars only_set(Vars values);
 // The results as a body whose parameters stand for `operands`.
 Body closed_over(const Vars& results, const Vars& operands);
+// The body's results, all with lanes, on arguments of which some have them.
+Vars batched_results(const Body& body, const Vars& arguments, const Batching& given);
 // Only one of the two lists is computed, from `operands`.
 Vars branch_on(const Var& predicate, const Vars& then, const Vars& otherwise, const Vars& operands);
 

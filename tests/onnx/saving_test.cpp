@@ -115,8 +115,9 @@ TEST_F(SavingOnnx, RunsTheRewritesThatTheOptionsAllow) {
 TEST_F(SavingOnnx, HasARuleForEveryBuiltInOp) {
   for (const CatalogEntry& entry : primitive_catalog()) {
     const Op& op = *entry.prototype;
-    // Variables become parameters, and what was fused is spelled out, before any rule is asked.
-    const bool is_gone = op.name() == "shared" || op.name().starts_with("fused");
+    // Variables become parameters, and what was fused is spelled out, before any rule is asked. `transposed` goes
+    // with the derivative rule that holds it.
+    const bool is_gone = op.name() == "shared" || op.name() == "transposed" || op.name().starts_with("fused");
     EXPECT_EQ(onnx::exporting::can_lower(op), !is_gone && !op.traits().is_users) << op.name();
   }
 }

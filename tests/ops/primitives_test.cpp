@@ -11,6 +11,8 @@
 #include "ops/composites/normalisation.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/check_steps.hpp"
+#include "ops/primitives/custom/check_solver.hpp"
+#include "ops/primitives/custom/transposed.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/elementwise.hpp"
@@ -277,6 +279,17 @@ class Cases {
       const auto rule = [](const Vars& v, const Var&, const Vars& dv) { return dv[0] * v[1] + v[0] * dv[1]; };
       return Vars{custom_rop([](const Vars& v) { return v[0] * v[1]; }, rule, x)};
     });
+    add("custom_rops", float_dtypes(), {{{3}}, {{3}}}, [](const Vars& x) {
+      const auto rule = [](const Vars& v, const Vars&, const Vars& dv) {
+        return Vars{dv[0] * v[1] + v[0] * dv[1], sum(dv[1])};
+      };
+      return custom_rop([](const Vars& v) { return Vars{v[0] * v[1], sum(v[1])}; }, rule, x);
+    });
+    add("linear_solve", float_dtypes(), {{{3}}, {{3, 3}, -0.2, 0.2}}, [](const Vars& x) {
+      const auto apply = [&](const Vars& v) { return Vars{v[0] + matmul(x[1], v[0])}; };
+      return solvers::linear_solve(apply, {x[0]});
+    });
+    add(make_op(CheckSolver{1e-6, 5}), {i64}, {positions({3, 4}, 0, 1)});
     const Primitive product(
         "primitive", {.infer = [](const Vars& x) { return type_of(x[0]); },
                       .kernel = [](const Tensors& x, const Tensor& y) { Apply{Fn::multiply}.reference(x, y); },
@@ -482,10 +495,11 @@ void check_batching(const Case& test, unsigned subset) {
 
 CatalogEntry catalog_row(int row) { return primitive_catalog()[static_cast<std::size_t>(row)]; }
 
-// Layout makes transfers after the passes, so no graph can be compiled with one. They have a test of their own.
+// No graph can be compiled with these two, which have tests of their own. Layout makes transfers after the passes, and
+// `transposed` stays inside rules.
 std::vector<int> catalog_rows() {
   std::vector<int> rows = axis_range(0, static_cast<int>(primitive_catalog().size()));
-  std::erase_if(rows, [](int row) { return catalog_row(row).prototype->is<Transfer>(); });
+  std::erase_if(rows, [](int row) { return catalog_row(row).prototype->is<Transfer, Transposed>(); });
   return rows;
 }
 

@@ -38,6 +38,14 @@ inline std::vector<ComposedOp> composed_ops() {
   add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
   add("det", linalg::det(x), {x});
   add("slogdet", linalg::slogdet(x).logabsdet, {x});
+  const auto contraction = [&](const Vars& z) { return Vars{tanh(0.2 * matmul(x, z[0]) + values[0])}; };
+  const auto rest_of = [&](const Vars& z) { return Vars{contraction(z)[0] - z[0]}; };
+  const auto shifted = [&](const Vars& z) { return Vars{matmul(x, z[0]) + 4 * z[0]}; };
+  add("fixed_point", solvers::fixed_point(contraction, {values[1]})[0], {x, values});
+  add("find_root", solvers::find_root(rest_of, {values[1]})[0], {x, values});
+  add("linear_solve", solvers::linear_solve(shifted, {values[1]}, {.solver = solvers::minimal_residual})[0], {x, values});
+  const auto slope = [&](const Var&, const Vars& y) { return rest_of(y); };
+  add("odeint", solvers::odeint(slope, {values[1]}, doubles({0, 0.1, 0.3}), {.max_steps = 30})[0], {x, values});
   return all;
 }
 

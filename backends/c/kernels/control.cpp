@@ -182,4 +182,13 @@ void write_check_steps(KernelWriter& kernel) {
                 {"fail", kernel.failure(Fault::too_many_steps)}});
 }
 
+void write_check_solver(KernelWriter& kernel) {
+  kernel.write(R"(
+      for (ptrdiff_t i = 0; i < $count; ++i) {
+        if (in0[i] != 0) $fail
+        out0[i] = 0;
+      })",
+               {{"count", kernel.out[0].count()}, {"fail", kernel.failure(Fault::failed_factorisation)}});
+}
+
 }  // namespace tenon::c99

@@ -110,5 +110,6 @@ void write_eigh(KernelWriter& kernel);
 void write_loop(KernelWriter& kernel);
 void write_branch(KernelWriter& kernel);
 void write_check_steps(KernelWriter& kernel);
+void write_check_solver(KernelWriter& kernel);
 
 }  // namespace tenon::c99

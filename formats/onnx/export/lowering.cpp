@@ -3,7 +3,8 @@
 #include "formats/onnx/export/rules/rules.hpp"
 #include "graph/names.hpp"
 #include "graph/traverse.hpp"
-#include "ops/primitives/custom.hpp"
+#include "ops/primitives/custom/custom_rop.hpp"
+#include "ops/primitives/custom/without_rules.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/transfer.hpp"
 
@@ -25,6 +26,7 @@ OpRule own_rule_among(const Op& op) {
 }
 
 Vars by_definition(const Op& op, const Given& given) { return inlined(op, given.x); }
+Vars by_dropping_rules(const Op& op, const Given& given) { return without_rules(op, given.x); }
 Vars first_operand(const Op&, const Given& given) { return {given.x[0]}; }
 Vars all_zeros(const Op&, const Given& given) { return {zeros_of(type_of(given.y))}; }
 Vars spread_number(const Op& op, const Given& given) {
@@ -34,12 +36,13 @@ Vars spread_number(const Op& op, const Given& given) {
 // Null if there is none.
 OpRule rule_for(const Op& op) {
   if (op.is<Full>()) return spread_number;
+  if (only_holds_rules(op)) return by_dropping_rules;
   if (op.is<StopGradient, Copy, Gate, CustomRop, Transfer>()) return first_operand;
   if (const auto* marker = op.as<Vanishing>()) return marker->closes ? all_zeros : first_operand;
   const OpRule own =
       own_rule_among<Apply, Where, Cast, Transpose, Window, Embed, Concatenate, Iota, CheckIndex, Gather, Scatter,
                      ScatterExtremes, Reduce, ArgReduce, Softmax, Cumulative, Recurrence, ArgSort, Norm, Contract,
-                     MatMul, GroupedMatMul, Convolve, WindowArgmax, Loop, Branch, CheckSteps, Solve, Cholesky,
+                     MatMul, GroupedMatMul, Convolve, WindowArgmax, Loop, Branch, CheckSteps, CheckSolver, Solve, Cholesky,
                      CholeskyDerivative, Lu, LogAbsDet, Eigh, Resolvent, LayerNormalisation>(op);
   return own == nullptr && op.definition() != nullptr ? by_definition : own;
 }

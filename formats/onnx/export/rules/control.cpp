@@ -146,4 +146,8 @@ Var lower(const CheckSteps& op, const Given& given) {
   return failing_if(given.x[0], given.x[0] & (given.x[1] >= op.max_steps), "a loop does not finish within max_steps");
 }
 
+Var lower(const CheckSolver&, const Given& given) {
+  return failing_if(given.x[0], given.x[0] != 0, "a solver does not converge");
+}
+
 }  // namespace tenon::onnx::exporting

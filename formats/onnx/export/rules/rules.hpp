@@ -6,6 +6,7 @@
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/check_steps.hpp"
+#include "ops/primitives/custom/check_solver.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
 #include "ops/primitives/elementwise.hpp"
@@ -74,6 +75,7 @@ Var as_convolution(const Var& convolution, const Var& bias);
 Vars lower(const Loop& op, const Given& given);
 Vars lower(const Branch& op, const Given& given);
 Var lower(const CheckSteps& op, const Given& given);
+Var lower(const CheckSolver& op, const Given& given);
 
 // linalg.cpp
 Var lower(const Solve& op, const Given& given);

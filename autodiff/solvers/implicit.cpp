@@ -1,0 +1,170 @@
+// Implicit differentiation: a solution is differentiated by its equation, and not by the steps that found it.
+//
+// If r(x, p) = 0 for every p, then J dx = -dr, where J is r's Jacobian in x and dr is r's tangent with x held. So the
+// derivative of a root is a linear solve. That is a primitive whose derivatives are linear solves too.
+#include <cmath>
+
+#include "autodiff/guards.hpp"
+#include "autodiff/solvers/methods.hpp"
+#include "autodiff/transforms.hpp"
+#include "graph/emit.hpp"
+#include "graph/traverse.hpp"
+#include "ops/custom_rules.hpp"
+#include "ops/primitives/branch.hpp"
+#include "ops/primitives/custom/linear_solve.hpp"
+#include "ops/primitives/custom/rules.hpp"
+#include "ops/separate.hpp"
+#include "ops/tracing.hpp"
+
+namespace tenon::solvers {
+namespace {
+
+// ---- Linear systems ----
+
+// Solves and checks. The largest element of b is 1 or 0.
+using CheckedMethod = std::function<Var(const VectorMap& apply, const Var& b)>;
+
+CheckedMethod checking(const LinearMethod& method, const Demands& demands) {
+  return [=](const VectorMap& apply, const Var& b) {
+    const Var x = method(apply, b, demands.goal);
+    return judged({x, largest_of(apply(x) - b), largest_of(b), demands.accepted}, demands);
+  };
+}
+
+// Where repeating a step converges, so does repeating its derivative: A = I - J, and x = b + J x.
+CheckedMethod repeating(const Demands& demands) {
+  return [=](const VectorMap& apply, const Var& b) {
+    return judged(by_repeating([&](const Var& x) { return b + (x - apply(x)); }, b, demands.goal), demands);
+  };
+}
+
+// Tangents come in any size, and squares of those must not underflow. One that is not finite is no fault of the solver.
+Var solved_at_any_scale(const CheckedMethod& method, const VectorMap& apply, const Var& b) {
+  const Var size = largest_of(b);
+  return size * method(apply, where(isfinite(size) & (size > 0), b / size, 0));
+}
+
+// The guarded form of a graph that is linear in `vector`. What only reverse mode needs may have no forward rule, so a
+// missing one is an error only once a derivative would run it.
+Var guarded_if_possible(const Var& linear, const Var& vector) {
+  try {
+    return guarded({linear}, {vector}, {vector}, Direction::forward)[0];
+  } catch (const MissingRule&) {
+    return linear;
+  }
+}
+
+Var transposed_map(const Var& image, const Var& vector) {
+  try {
+    return or_zeros(transpose_linear({image}, {vector}, {vector})[0], type_of(vector));
+  } catch (const GraphError& error) {
+    fail<GraphError>("the map must be linear, and have a transpose, but:\n{}", error.what());
+  }
+}
+
+// A^-1 b, where `image` is A `vector`, and `forward` is that as it is to run.
+Var emit_solve(const Var& vector, const Var& image, const Var& forward, const Var& b, const CheckedMethod& method,
+               const CheckedMethod& transposed_method) {
+  const Var pulled = transposed_map(image, vector);
+  const Traced apply({vector}, forward);
+  const Traced apply_transposed({vector}, guarded({pulled}, {vector}, {vector}, Direction::reverse)[0]);
+
+  const InControlFlow in_control_flow;
+  const Trace trace;
+  const Vars results{solved_at_any_scale(method, apply, vector), apply(vector),
+                     solved_at_any_scale(transposed_method, apply_transposed, vector), apply_transposed(vector)};
+  const Vars captured = trace.captured_by(results, {vector});
+  const auto body = [&](std::size_t i) { return closed_over({results[i]}, joined(Vars{vector}, captured)); };
+  return emit(LinearSolve{{body(0), body(1)}, {body(2), body(3)}}, joined(Vars{b}, captured));
+}
+
+// ---- Roots ----
+
+// `solution` as a root of `residual`. The proxy is a step of Newton's method, with the Jacobian held.
+Var as_root(const Var& solution, const Traced& residual, const CheckedMethod& method) {
+  const auto newtons_step = [&](const Vars& root, const Vars& held, const Vars& moving) {
+    const Origin origin = Site::origin();
+    const Site site(Origin{origin.function, origin.where, true});
+    const Var value = residual.capturing(held)(root), vector = placeholder(type_of(solution));
+    const Var image = or_zeros(push_forward({value}, root, {vector})[0], type_of(vector));
+    return Vars{emit_solve(vector, image, guarded_if_possible(image, vector), -residual.capturing(moving)(root), method,
+                           method)};
+  };
+  return with_derivative_of(newtons_step, {solution}, residual.captured)[0];
+}
+
+// What `fixed_point` and `find_root` have in common.
+struct Problem {
+  Problem(const Map& map, const Vars& guess, const Options& given)
+      : options(given),
+        unknowns(guess),
+        demands(options.tolerance, options.max_steps, options.on_failure, unknowns.narrowest_dtype()),
+        linear_demands(demands.for_derivatives(options.max_linear_steps)),
+        linear(linear_method(options.linear_solver, unknowns)),
+        initial(unknowns.flattened(guess, "the initial guess")),
+        f(Traced::of(unknowns.on_vector(map), unknowns.vector_type())) {}
+
+  Var by_users_solver() const {
+    const Vars found = call_back(options.solver, unknowns.on_values(f), unknowns.unflattened(initial), demands.goal);
+    return unknowns.flattened(found, "the solver's result");
+  }
+
+  const Options& options;
+  Unknowns unknowns;
+  Demands demands, linear_demands;
+  LinearMethod linear;
+  Var initial;
+  Traced f;
+};
+
+// A residual has no scale of its own. So it is measured against how much it changes when x moves by its own size.
+Attempt attempt_at_root(const Problem& problem, const Var& x) {
+  const double nudge = std::cbrt(epsilon_of(problem.demands.precision));
+  const Var value = problem.f(x), move = nudge * scale_of(x, problem.initial) * irregular(type_of(x), 0);
+  const Var up = largest_of(problem.f(x + move) - value), down = largest_of(problem.f(x - move) - value);
+  // The root may lie at the edge of the function's domain.
+  const Var change = where(isfinite(up), up, where(isfinite(down), down, 0));
+  return {x, largest_of(value) + 0 * largest_of(x), change / nudge, problem.demands.accepted};
+}
+
+}  // namespace
+
+Vars linear_solve(const Map& apply, const Vars& b, const LinearOptions& options, Location where) {
+  const Site site("linear_solve", where, b);
+  const Unknowns unknowns(b);
+  const Demands demands(options.tolerance, options.max_steps, options.on_failure, unknowns.narrowest_dtype());
+  const Traced map = Traced::of(unknowns.on_vector(apply), unknowns.vector_type());
+  const Var vector = placeholder(unknowns.vector_type()), image = map(vector);
+  const Solver& transposed = options.transposed_solver ? options.transposed_solver : options.solver;
+  return unknowns.unflattened(emit_solve(vector, separated({image}, {vector}, map.captured)[0], image,
+                                         unknowns.flattened(b, "the right side"),
+                                         checking(linear_method(options.solver, unknowns), demands),
+                                         checking(linear_method(transposed, unknowns), demands)));
+}
+
+Vars fixed_point(const Map& step, const Vars& initial, const Options& options, Location where) {
+  const Site site("fixed_point", where, initial);
+  const Problem problem(step, initial, options);
+  const Traced residual = Traced::of([&](const Var& x) { return x - problem.f(x); }, type_of(problem.initial));
+  const auto attempt = [&] {
+    if (!options.solver) return by_repeating(problem.f, problem.initial, problem.demands.goal);
+    const Var x = problem.by_users_solver();
+    return Attempt{x, largest_of(residual(x)), scale_of(x, problem.initial), problem.demands.accepted};
+  };
+  const CheckedMethod method = options.solver || options.linear_solver
+                                   ? checking(problem.linear, problem.linear_demands)
+                                   : repeating(problem.linear_demands);
+  return problem.unknowns.unflattened(as_root(judged(attempt(), problem.demands), residual, method));
+}
+
+Vars find_root(const Map& residual, const Vars& initial, const Options& options, Location where) {
+  const Site site("find_root", where, initial);
+  const Problem problem(residual, initial, options);
+  const Var x = options.solver ? problem.by_users_solver()
+                               : by_newton(problem.f, problem.initial, problem.demands.goal, problem.linear,
+                                           options.max_linear_steps);
+  return problem.unknowns.unflattened(as_root(judged(attempt_at_root(problem, x), problem.demands), problem.f,
+                                              checking(problem.linear, problem.linear_demands)));
+}
+
+}  // namespace tenon::solvers

@@ -1,0 +1,22 @@
+// The built-in solvers, on vectors. None of them is ever differentiated.
+#pragma once
+
+#include "autodiff/solvers/verdict.hpp"
+
+namespace tenon::solvers {
+
+// ---- Linear: linear_methods.cpp ----
+
+using LinearMethod = std::function<Var(const VectorMap& apply, const Var& b, const Goal& goal)>;
+// The user's solver. If that is empty, the one that suits the size.
+LinearMethod linear_method(const Solver& solver, const Unknowns& unknowns);
+
+// ---- Nonlinear: nonlinear_methods.cpp ----
+
+// What a change in x is measured against. Its start counts too, since x itself may tend to zero.
+Var scale_of(const Var& x, const Var& initial);
+Attempt by_repeating(const VectorMap& step, const Var& initial, const Goal& goal);
+Var by_newton(const VectorMap& residual, const Var& initial, const Goal& goal, const LinearMethod& solve,
+              std::int64_t max_linear_steps);
+
+}  // namespace tenon::solvers
