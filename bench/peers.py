@@ -22,6 +22,7 @@ import more_models
 import numpy as np
 import small_work
 from frameworks import PEERS
+from science.equilibrium import equilibrium
 from noise import labels, noise
 from recipes import along, dense_shapes, hvp, mlp, weights
 
@@ -167,7 +168,7 @@ WORKLOADS = {
     "decode_cache": many_sizes.decode_cache,
     "decode_cache/in_place": lambda B: many_sizes.decode_cache(B, in_place=True),
 }
-MODELS = models.MODELS | more_models.MODELS
+MODELS = models.MODELS | more_models.MODELS | {"equilibrium": equilibrium}
 
 
 def measure(build, peer):

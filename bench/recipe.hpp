@@ -102,4 +102,7 @@ struct Model {
 std::vector<Model> models();
 std::vector<Model> more_models();
 
+// In science/.
+Recipe equilibrium(const Extents& sizes);
+
 }  // namespace bench

@@ -143,7 +143,8 @@ Recipe recipe_for(std::string_view row) {
     return workload->prepare();
 
   const std::string_view name = row.substr(0, row.find(':'));
-  const std::vector<Model> all = joined(models(), more_models());
+  const std::vector<Model> science{{"equilibrium", "batch,width", equilibrium}};
+  const std::vector<Model> all = joined(joined(models(), more_models()), science);
   const auto model = std::ranges::find(all, name, &Model::name);
   if (model == all.end()) throw Error("there is no such workload");
   const Extents sizes = name == row ? Extents{} : parse_sizes(row.substr(name.size() + 1));

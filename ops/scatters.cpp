@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "ops/primitives/indexing.hpp"
+#include "ops/tracing.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
@@ -26,19 +27,14 @@ Var multiplied_rows(const Var& base, const Var& values, const Var& places) {
   const Var order = argsort(places), sorted = rows_at(places, order), write = emit(Iota{places.dim(0)});
   const Var earlier_in_run = write - cummax(where(sorted != shifted(sorted, 0, false, -1.0), write, 0), 0);
   const Var longest = amax(concatenate({earlier_in_run, zeros({1}, i64)}));
-  const Origin origin = Site::origin();  // A loop takes its callbacks for the user's.
-  const auto is_unfinished = [&](const Vars& carry) {
-    const Site site(origin);
-    return carry[0] <= longest;
-  };
+  const auto is_unfinished = [&](const Vars& carry) { return carry[0] <= longest; };
   const auto doubled = [&](const Vars& carry) {
-    const Site site(origin);
     const Var &distance = carry[0], &totals = carry[1];
     const Var with_earlier = totals * rows_at(totals, maximum(write - distance, 0));
     return Vars{2 * distance, where(expand_dims(earlier_in_run >= distance, 1), with_earlier, totals)};
   };
   const auto most_doublings = std::bit_width(static_cast<std::uint64_t>(most_of(places.dim(0))));
-  const Var totals = while_loop(is_unfinished, doubled, {ones({}, i64), rows_at(values, order)},
+  const Var totals = while_loop(at_this_site(is_unfinished), at_this_site(doubled), {ones({}, i64), rows_at(values, order)},
                                 static_cast<std::int64_t>(most_doublings))[1];
   return emit(Scatter{false}, {base, rows_at(base, sorted) * totals, sorted});
 }

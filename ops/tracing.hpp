@@ -56,4 +56,13 @@ auto calling_back(const F& callback) {
   return [&callback](const auto&... arguments) { return call_back(callback, arguments...); };
 }
 
+// A callback of the library's own, for a loop or a `vmap`, which would otherwise take its ops for the user's.
+template <class F>
+auto at_this_site(F callback) {
+  return [callback, origin = Site::origin()](const auto&... arguments) {
+    const Site site(origin);
+    return callback(arguments...);
+  };
+}
+
 }  // namespace tenon

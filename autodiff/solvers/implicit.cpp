@@ -21,27 +21,38 @@ namespace {
 
 // ---- Linear systems ----
 
-// Solves and checks. The largest element of b is 1 or 0.
-using CheckedMethod = std::function<Var(const VectorMap& apply, const Var& b)>;
+// A system is given by a linear map M. Its matrix A is M itself, or I - M for a fixed point.
+struct Method {
+  // Solves and checks. The largest element of b is 1 or 0.
+  std::function<Var(const VectorMap& map, const Var& b)> solve;
+  bool is_fixed_point;
+};
 
-CheckedMethod checking(const LinearMethod& method, const Demands& demands) {
-  return [=](const VectorMap& apply, const Var& b) {
+VectorMap applying(const VectorMap& map, bool is_fixed_point) {
+  return is_fixed_point ? [map](const Var& x) { return x - map(x); } : map;
+}
+
+Method checking(const LinearMethod& method, const Demands& demands, bool is_fixed_point = false) {
+  const auto solve = [=](const VectorMap& map, const Var& b) {
+    const VectorMap apply = applying(map, is_fixed_point);
     const Var x = method(apply, b, demands.goal);
     return judged({x, largest_of(apply(x) - b), largest_of(b), demands.accepted}, demands);
   };
+  return {solve, is_fixed_point};
 }
 
-// Where repeating a step converges, so does repeating its derivative: A = I - J, and x = b + J x.
-CheckedMethod repeating(const Demands& demands) {
-  return [=](const VectorMap& apply, const Var& b) {
-    return judged(by_repeating([&](const Var& x) { return b + (x - apply(x)); }, b, demands.goal), demands);
+// Where repeating a step converges, so does repeating its derivative.
+Method repeating(const Demands& demands) {
+  const auto solve = [=](const VectorMap& map, const Var& b) {
+    return judged(by_repeating([&](const Var& x) { return map(x) + b; }, b, demands.goal), demands);
   };
+  return {solve, true};
 }
 
 // Tangents come in any size, and squares of those must not underflow. One that is not finite is no fault of the solver.
-Var solved_at_any_scale(const CheckedMethod& method, const VectorMap& apply, const Var& b) {
+Var solved_at_any_scale(const Method& method, const VectorMap& map, const Var& b) {
   const Var size = largest_of(b);
-  return size * method(apply, where(isfinite(size) & (size > 0), b / size, 0));
+  return size * method.solve(map, where(isfinite(size) & (size > 0), b / size, 0));
 }
 
 // The guarded form of a graph that is linear in `vector`. What only reverse mode needs may have no forward rule, so a
@@ -62,17 +73,17 @@ Var transposed_map(const Var& image, const Var& vector) {
   }
 }
 
-// A^-1 b, where `image` is A `vector`, and `forward` is that as it is to run.
-Var emit_solve(const Var& vector, const Var& image, const Var& forward, const Var& b, const CheckedMethod& method,
-               const CheckedMethod& transposed_method) {
+// A^-1 b, where `image` is M `vector`, and `forward` is that as it is to run.
+Var emit_solve(const Var& vector, const Var& image, const Var& forward, const Var& b, const Method& method,
+               const Method& transposed_method) {
   const Var pulled = transposed_map(image, vector);
-  const Traced apply({vector}, forward);
-  const Traced apply_transposed({vector}, guarded({pulled}, {vector}, {vector}, Direction::reverse)[0]);
+  const Traced map({vector}, forward);
+  const Traced transposed({vector}, guarded({pulled}, {vector}, {vector}, Direction::reverse)[0]);
 
   const InControlFlow in_control_flow;
   const Trace trace;
-  const Vars results{solved_at_any_scale(method, apply, vector), apply(vector),
-                     solved_at_any_scale(transposed_method, apply_transposed, vector), apply_transposed(vector)};
+  const Vars results{solved_at_any_scale(method, map, vector), applying(map, method.is_fixed_point)(vector),
+                     solved_at_any_scale(transposed_method, transposed, vector), applying(transposed, method.is_fixed_point)(vector)};
   const Vars captured = trace.captured_by(results, {vector});
   const auto body = [&](std::size_t i) { return closed_over({results[i]}, joined(Vars{vector}, captured)); };
   return emit(LinearSolve{{body(0), body(1)}, {body(2), body(3)}}, joined(Vars{b}, captured));
@@ -80,17 +91,17 @@ Var emit_solve(const Var& vector, const Var& image, const Var& forward, const Va
 
 // ---- Roots ----
 
-// `solution` as a root of `residual`. The proxy is a step of Newton's method, with the Jacobian held.
-Var as_root(const Var& solution, const Traced& residual, const CheckedMethod& method) {
+// `solution` as a root or a fixed point of f. The proxy is a step of Newton's method, with the Jacobian held.
+Var as_solution(const Var& solution, const Traced& f, const Method& method) {
   const auto newtons_step = [&](const Vars& root, const Vars& held, const Vars& moving) {
     const Origin origin = Site::origin();
     const Site site(Origin{origin.function, origin.where, true});
-    const Var value = residual.capturing(held)(root), vector = placeholder(type_of(solution));
+    const Var value = f.capturing(held)(root), vector = placeholder(type_of(solution));
     const Var image = or_zeros(push_forward({value}, root, {vector})[0], type_of(vector));
-    return Vars{emit_solve(vector, image, guarded_if_possible(image, vector), -residual.capturing(moving)(root), method,
-                           method)};
+    const Var moved = f.capturing(moving)(root), shortfall = method.is_fixed_point ? moved - root[0] : -moved;
+    return Vars{emit_solve(vector, image, guarded_if_possible(image, vector), shortfall, method, method)};
   };
-  return with_derivative_of(newtons_step, {solution}, residual.captured)[0];
+  return with_derivative_of(newtons_step, {solution}, f.captured)[0];
 }
 
 // What `fixed_point` and `find_root` have in common.
@@ -145,16 +156,15 @@ Vars linear_solve(const Map& apply, const Vars& b, const LinearOptions& options,
 Vars fixed_point(const Map& step, const Vars& initial, const Options& options, Location where) {
   const Site site("fixed_point", where, initial);
   const Problem problem(step, initial, options);
-  const Traced residual = Traced::of([&](const Var& x) { return x - problem.f(x); }, type_of(problem.initial));
   const auto attempt = [&] {
     if (!options.solver) return by_repeating(problem.f, problem.initial, problem.demands.goal);
     const Var x = problem.by_users_solver();
-    return Attempt{x, largest_of(residual(x)), scale_of(x, problem.initial), problem.demands.accepted};
+    return Attempt{x, largest_of(problem.f(x) - x), scale_of(x, problem.initial), problem.demands.accepted};
   };
-  const CheckedMethod method = options.solver || options.linear_solver
-                                   ? checking(problem.linear, problem.linear_demands)
+  const Method method = options.solver || options.linear_solver
+                                   ? checking(problem.linear, problem.linear_demands, true)
                                    : repeating(problem.linear_demands);
-  return problem.unknowns.unflattened(as_root(judged(attempt(), problem.demands), residual, method));
+  return problem.unknowns.unflattened(as_solution(judged(attempt(), problem.demands), problem.f, method));
 }
 
 Vars find_root(const Map& residual, const Vars& initial, const Options& options, Location where) {
@@ -163,7 +173,7 @@ Vars find_root(const Map& residual, const Vars& initial, const Options& options,
   const Var x = options.solver ? problem.by_users_solver()
                                : by_newton(problem.f, problem.initial, problem.demands.goal, problem.linear,
                                            options.max_linear_steps);
-  return problem.unknowns.unflattened(as_root(judged(attempt_at_root(problem, x), problem.demands), problem.f,
+  return problem.unknowns.unflattened(as_solution(judged(attempt_at_root(problem, x), problem.demands), problem.f,
                                               checking(problem.linear, problem.linear_demands)));
 }
 

@@ -1,6 +1,5 @@
 // The built-in solvers of linear systems.
 #include <tenon/autodiff.hpp>
-#include <tenon/control.hpp>
 #include <tenon/linalg.hpp>
 
 #include "autodiff/solvers/methods.hpp"
@@ -12,8 +11,9 @@ namespace {
 Var length_of(const Var& vector) { return sqrt(dot(vector, vector)); }
 
 Var by_factorising(const VectorMap& apply, const Var& b, const Goal&) {
-  const Var columns = vmap([&](const Vars& unit) { return Vars{apply(unit[0])}; }, {eye(b.dim(0), b.dtype())})[0];
-  return linalg::solve(transpose(columns), b);
+  const auto column = [&](const Vars& unit) { return Vars{apply(unit[0])}; };
+  const Var columns = vmap(at_this_site(column), {eye(b.dim(0), b.dtype())})[0];
+  return linalg::or_nan::solve(transpose(columns), b);
 }
 
 Var by_conjugate_gradients(const VectorMap& apply, const Var& b, const Goal& goal) {
@@ -26,7 +26,7 @@ Var by_conjugate_gradients(const VectorMap& apply, const Var& b, const Goal& goa
                 left + squared / state[squared_residual] * state[direction], squared};
   };
   const auto is_short = [&](const Vars& state) { return largest_of(state[residual]) > enough; };
-  return while_loop(is_short, step, {zeros_like(b), b, b, dot(b, b)}, goal.max_steps)[solution];
+  return repeat_while(is_short, step, {zeros_like(b), b, b, dot(b, b)}, goal.max_steps)[solution];
 }
 
 // Generalised conjugate residuals. It keeps some directions u whose images A u are orthonormal, so the best step along
@@ -62,7 +62,7 @@ Vars conjugate_residuals(const VectorMap& apply, const Var& b, const Var& enough
     return (largest_of(state[residual]) > enough) & (state[count] < max_steps);
   };
   const Var none = zeros({remembered, b.dim(0)}, b.dtype());
-  return part_of(while_loop(is_short, step, {zeros_like(b), taken, b, b, none, none}, max_steps), 0, 2);
+  return part_of(repeat_while(is_short, step, {zeros_like(b), taken, b, b, none, none}, max_steps), 0, 2);
 }
 
 // The residual that those steps keep drifts from the true one, so they start again for as long as that helps.
@@ -79,7 +79,7 @@ Var by_minimal_residual(const VectorMap& apply, const Var& b, const Goal& goal) 
     return (size > enough) & (2 * size < state[size_before]);
   };
   const Vars start{zeros_like(b), zeros({}, i64), b, full(infinity, {b.dtype(), {}})};
-  return while_loop(can_improve, refine, start, goal.max_steps)[solution];
+  return repeat_while(can_improve, refine, start, goal.max_steps)[solution];
 }
 
 Vars solved_by(const LinearMethod& method, const char* name, const Map& apply, const Vars& b, const Goal& goal) {

@@ -77,11 +77,11 @@ class Integrator {
   Var solve(const Vars& initial, const Var& times) const {
     const auto interval = [&](const Vars& carry, const Vars& ends) {
       // Reverse mode then keeps the steps of one interval at a time.
-      const Vars next = recompute([&](const Vars& state) { return across(ends[0], ends[1], state); }, carry);
+      const Vars next = recompute(at_this_site([&](const Vars& state) { return across(ends[0], ends[1], state); }), carry);
       return Step{next, {next[2]}};
     };
     const Vars start = joined(joined(Vars{zeros({}, i64), zeros({}, f64)}, initial), slopes_(times[0], initial));
-    const Var later = scan(interval, start, {times[Slice{{}, -1}], times[Slice{1}]}).outputs[0];
+    const Var later = scan(at_this_site(interval), start, {times[Slice{{}, -1}], times[Slice{1}]}).outputs[0];
     return matched_to(concatenate({expand_dims(initial[0], 0), later}), {times.dim(0), initial[0].dim(0)});
   }
 
@@ -135,7 +135,7 @@ class Integrator {
     const Var &fault = state[0], &length = state[1];
     // After a fault, nothing more runs.
     const Var step = where(fault != 0, 0, where(width == 0, 1, where(length > 0, length / width, first_share)));
-    const Vars last = while_loop(goes_on, advance, joined(Vars{zeros({}, f64), step}, part_of(state, 2)),
+    const Vars last = repeat_while(goes_on, advance, joined(Vars{zeros({}, f64), step}, part_of(state, 2)),
                                  options_.max_steps);
 
     const Progress end(last);

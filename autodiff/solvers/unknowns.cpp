@@ -1,5 +1,7 @@
 #include "autodiff/solvers/unknowns.hpp"
 
+#include <tenon/control.hpp>
+
 #include <numbers>
 
 #include "graph/traverse.hpp"
@@ -78,6 +80,11 @@ Traced Traced::capturing(Vars values) const {
   Traced changed = *this;
   changed.captured = std::move(values);
   return changed;
+}
+
+Vars repeat_while(const std::function<Var(const Vars&)>& goes_on, const Map& step, const Vars& initial,
+                  std::int64_t max_steps) {
+  return while_loop(at_this_site(goes_on), at_this_site(step), initial, max_steps);
 }
 
 Var largest_of(const Var& vector) {

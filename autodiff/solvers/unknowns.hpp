@@ -45,6 +45,10 @@ struct Traced {
   Body body;  // It takes the arguments, then the captured values.
 };
 
+// `while_loop`, for steps of the library's own.
+Vars repeat_while(const std::function<Var(const Vars&)>& goes_on, const Map& step, const Vars& initial,
+                  std::int64_t max_steps);
+
 // The greatest magnitude; 0 if there is none, and NaN if one is.
 Var largest_of(const Var& vector);
 // Numbers between 0.5 and 1.5 in no pattern that a problem would share, the same at every call.

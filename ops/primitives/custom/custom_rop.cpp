@@ -13,8 +13,9 @@ namespace {
 // A solver's steps are not linear even where its result is, and nobody can see into a user's kernel.
 bool hides_linearity(const Vars& results, const Vars& tangents) {
   ValueMap<bool> is_linear = dependents(results, tangents);
-  return std::ranges::any_of(nodes_since(tangents, results),
-                             [&](const NodePtr& node) { return is_linear[*node] && node->op->traits().opaque; });
+  return std::ranges::any_of(nodes_since(tangents, results), [&](const NodePtr& node) {
+    return is_linear[*node] && (runs_bodies(*node) || node->op->traits().is_users);
+  });
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "ops/primitives/indexing.hpp"
 #include "ops/spatial/convolutions.hpp"
 #include "ops/spatial/resampling.hpp"
+#include "ops/tracing.hpp"
 
 namespace tenon::onnx {
 namespace {
@@ -207,9 +208,7 @@ Var pooled_regions(const Call& call) {
   const bool averages = call.text("mode", "avg") == "avg";
   const Var per_row = across.most_samples(), steps = down.most_samples() * per_row;
 
-  const Origin origin = Site::origin();  // A loop takes its callbacks for the user's.
   const auto take_sample = [&](const Vars& carry) {
-    const Site site(origin);
     const Var &step = carry[0], &pooled = carry[1], row = floor_divide(step, per_row), column = mod(step, per_row);
     const Var terms = pixels.terms(examples, {down.taps_of_sample(row), across.taps_of_sample(column)});
     // ONNX takes the greatest of a sample's four terms, and not their sum.
@@ -221,7 +220,7 @@ Var pooled_regions(const Call& call) {
   const Var blank = zeros_of({image.dtype(), {call[1].dim(0), down.starts.dim(1), across.starts.dim(2), image.dim(1)}});
   const Dim ratio = call.integer("sampling_ratio", 0);
   const std::int64_t bound = extent_of(ratio) > 0 ? extent_of(ratio * ratio) : call.importer.options.max_loop_steps;
-  Var pooled = while_loop([&](const Vars& carry) { return carry[0] < steps; }, take_sample, {zeros({}, i64), blank},
+  Var pooled = while_loop([&](const Vars& carry) { return carry[0] < steps; }, at_this_site(take_sample), {zeros({}, i64), blank},
                           bound, {.must_finish = true})[1];
   if (averages) pooled /= expand_dims(maximum(down.samples * across.samples, 1), -1);
   return moved_axis(pooled, 3, 1);
