@@ -2,6 +2,7 @@
 
 #include "ops/composites/attention.hpp"
 #include "ops/composites/normalisation.hpp"
+#include "ops/linalg/spectral.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/check_steps.hpp"
@@ -46,7 +47,11 @@ std::vector<CatalogEntry> primitive_catalog() {
   for (const ConvResult result : {ConvResult::image, ConvResult::filter, ConvResult::response})
     add(Convolve{result, {}, 1, {}});
 
-  for (const Solve::Part part : {Solve::Part::whole, Solve::Part::lower, Solve::Part::upper}) add(Solve{part});
+  for (const Solve::Part part : {Solve::Part::whole, Solve::Part::lower, Solve::Part::upper})
+    add(Solve{part}, Solve{part, OnFailure::gives_nan});
+  for (const Spectral function : {Spectral::exp, Spectral::log, Spectral::sqrt, Spectral::power})
+    add(SpectralDerivative{function});
+  add(Cholesky{OnFailure::gives_nan});
   add(Cholesky{}, CholeskyDerivative{false}, CholeskyDerivative{true}, Lu{}, LogAbsDet{}, Eigh{}, Resolvent{});
 
   add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CustomRop{}, UserOp{"primitive", {}});

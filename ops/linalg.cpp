@@ -2,16 +2,13 @@
 
 #include <tenon/linalg.hpp>
 
+#include <cmath>
+
+#include "ops/custom_rules.hpp"
 #include "ops/primitives/linalg.hpp"
 
 namespace tenon::linalg {
 namespace {
-
-// Halved first, so that the sum cannot overflow.
-Var symmetric_part(const Var& a) {
-  const Var half = checked_square(a) * 0.5;
-  return half + matrix_transpose(half);
-}
 
 // A matrix that is broadcast is factorised once: the right sides that share it become more columns.
 Var solved_with_broadcasting(const Solve& solve, const Var& a, const Var& b) {
@@ -34,7 +31,7 @@ Var solved_with_broadcasting(const Solve& solve, const Var& a, const Var& b) {
   return permuted(reshaped(solution, sides.shape()), back);
 }
 
-Var solved(const char* name, Solve::Part part, const Operand& matrix, const Operand& right_side) {
+Var solved(const char* name, const Solve& solve, const Operand& matrix, const Operand& right_side) {
   const Site site(name, {{"matrix", matrix}, {"right side", right_side}});
   if (right_side->rank() == 0) fail<ShapeError>("the right side must be a vector or a matrix");
   const bool is_vector = right_side->rank() == 1;
@@ -42,8 +39,16 @@ Var solved(const char* name, Solve::Part part, const Operand& matrix, const Oper
   const Var a = checked_square(x[0]), &b = x[1];
   if (a.dim(-1) != b.dim(-2))
     fail<ShapeError>("the matrix has {} rows but the right side has {}", str(a.dim(-1)), str(b.dim(-2)));
-  const Var solution = solved_with_broadcasting(Solve{part}, a, b);
+  const Var solution = solved_with_broadcasting(solve, a, b);
   return is_vector ? squeeze(solution, -1) : solution;
+}
+
+Solve::Part triangle_for(TriangularOptions options) { return options.lower ? Solve::Part::lower : Solve::Part::upper; }
+
+Var inverse(const Operand& a, OnFailure on_failure) {
+  const Site site("inv", a);
+  const Var matrix = checked_square(*a);
+  return solved("solve", {Solve::Part::whole, on_failure}, matrix, eye(matrix.dim(-1), boolean));
 }
 
 }  // namespace
@@ -54,17 +59,19 @@ Var checked_square(const Var& a) {
   return as_float(hardened(a));
 }
 
-Var solve(Operand a, Operand b) { return solved("solve", Solve::Part::whole, a, b); }
+// Halved first, so that the sum cannot overflow.
+Var symmetric_part(const Var& a) {
+  const Var half = checked_square(a) * 0.5;
+  return half + matrix_transpose(half);
+}
+
+Var solve(Operand a, Operand b) { return solved("solve", {Solve::Part::whole}, a, b); }
 
 Var solve_triangular(Operand a, Operand b, TriangularOptions options) {
-  return solved("solve_triangular", options.lower ? Solve::Part::lower : Solve::Part::upper, a, b);
+  return solved("solve_triangular", {triangle_for(options)}, a, b);
 }
 
-Var inv(Operand a) {
-  const Site site("inv", a);
-  const Var matrix = checked_square(*a);
-  return solve(matrix, eye(matrix.dim(-1), boolean));
-}
+Var inv(Operand a) { return inverse(a, OnFailure::throws); }
 
 Var cholesky(Operand a) {
   const Site site("cholesky", a);
@@ -80,6 +87,42 @@ Eigensystem eigh(Operand a) {
   const Site site("eigh", a);
   const Vars system = emit_all(Eigh{}, {symmetric_part(*a)});
   return {system[0], system[1]};
+}
+
+// ---- The same, with NaN for a matrix that fails ----
+
+Var or_nan::solve(Operand a, Operand b) { return solved("solve", {Solve::Part::whole, OnFailure::gives_nan}, a, b); }
+
+Var or_nan::solve_triangular(Operand a, Operand b, TriangularOptions options) {
+  return solved("solve_triangular", {triangle_for(options), OnFailure::gives_nan}, a, b);
+}
+
+Var or_nan::inv(Operand a) { return inverse(a, OnFailure::gives_nan); }
+
+Var or_nan::cholesky(Operand a) {
+  const Site site("cholesky", a);
+  return emit(Cholesky{OnFailure::gives_nan}, {checked_square(*a)});
+}
+
+Var or_nan::logabsdet(Operand a) {
+  const Site site("logabsdet", a);
+  const auto tangent = [](const Vars& x, const Var&, const Vars& dx) {
+    return sum(matrix_transpose(or_nan::inv(x[0])) * dx[0], {-2, -1});
+  };
+  return with_rop([](const Vars& x) { return linalg::logabsdet(x[0]); }, tangent, {checked_square(*a)});
+}
+
+SignedLog or_nan::slogdet(Operand a) {
+  const Site site("slogdet", a);
+  return {linalg::slogdet(a).sign, or_nan::logabsdet(a)};
+}
+
+// A factor passes its NaN on to derivatives, which a `where` would not.
+Eigensystem or_nan::eigh(Operand a) {
+  const Site site("eigh", a);
+  const auto [values, vectors] = linalg::eigh(a);
+  const Var one_or_nan = where(all_true(isfinite(a), {-2, -1}), 1, full(NAN, {values.dtype(), {}}));
+  return {values * expand_dims(one_or_nan, -1), vectors * expand_dims(one_or_nan, {-2, -1})};
 }
 
 }  // namespace tenon::linalg

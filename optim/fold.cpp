@@ -2,6 +2,7 @@
 #include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
 #include "ops/build.hpp"
+#include "ops/linalg/spectral.hpp"
 #include "optim/rules/rules.hpp"
 
 namespace tenon {
@@ -83,8 +84,13 @@ const Rewrites& folding_rules() {
 const Rewrites& vanishing_rules() {
   // -0 is the zero that changes no sum.
   const auto zeros = [](const Var& term, Lens) { return full(-0.0, type_of(term)); };
+  const auto product = [](const Var& value, Lens) {
+    return made_by<SpectralDerivative>(value) != nullptr ? SpectralDerivative::lowered(operands_of(value)) : Var();
+  };
   static const NeverDestroyed<Rewrites> rules{
-      {"drop-vanishing", Accuracy::rounding, "vanishing", zeros, "a term that only later derivatives need is zero"}};
+      {"drop-vanishing", Accuracy::rounding, "vanishing", zeros, "a term that only later derivatives need is zero"},
+      {"lower-spectral-derivative", Accuracy::exact, "", product,
+       "in its eigenvectors' basis, the derivative of a function of a symmetric matrix is an elementwise product"}};
   return rules;
 }
 

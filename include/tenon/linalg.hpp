@@ -33,11 +33,47 @@ struct SignedLog {
 /// The determinant in a form that cannot overflow.
 SignedLog slogdet(Operand);
 
+/// The matrix exponential. It is NaN for a matrix whose 1-norm is not finite, or is over 1e19.
+Var expm(Operand);
+
+/// Functions of (a + a^T) / 2, through its eigenvalues. Their derivatives are right where those are equal too.
+Var expm_symmetric(Operand);
+/// A NumericError unless the matrix is positive definite.
+Var logm_symmetric(Operand);
+/// A NumericError if an eigenvalue is negative by more than rounding.
+Var sqrtm_symmetric(Operand);
+/// The exponent broadcasts against the batch, and has derivatives too. The matrix must be as for `sqrtm_symmetric`,
+/// unless the exponent is a plain whole number; and regular, if it is negative.
+Var powm_symmetric(Operand a, Operand exponent);
+
+/// As in NumPy: a square matrix with this vector on a diagonal, or that diagonal of this matrix. Offsets count upwards.
+Var diag(Operand, int offset = 0);
+/// The cross product of the vectors of 3 along one axis. The other axes broadcast.
+Var cross(Operand a, Operand b, int axis = -1);
+
 /// What `eigh` gives.
 struct Eigensystem {
   Var values;   ///< Ascending.
   Var vectors;  ///< One in each column, with its largest entry positive.
 };
+
+/// The functions of these names, without their NumericErrors. A matrix that fails gets NaN for its result and its
+/// derivatives, and the others of its batch or `vmap` are not affected. So a sampler can reject it.
+namespace or_nan {
+/// NaN for a singular matrix.
+Var solve(Operand a, Operand b), solve_triangular(Operand a, Operand b, TriangularOptions = {}), inv(Operand);
+/// NaN for a matrix that is not positive definite.
+Var cholesky(Operand), logm_symmetric(Operand);
+/// NaN for a matrix that has no such real power.
+Var sqrtm_symmetric(Operand), powm_symmetric(Operand a, Operand exponent);
+/// A singular matrix still has -inf. Its derivatives are NaN.
+Var logabsdet(Operand);
+/// Likewise.
+SignedLog slogdet(Operand);
+/// All NaN for a matrix with an entry that is not finite.
+Eigensystem eigh(Operand);
+}  // namespace or_nan
+
 /// Of (a + a^T) / 2. An eigenvector whose value is repeated has no derivative, and gives NaN for it.
 Eigensystem eigh(Operand);
 

@@ -26,7 +26,7 @@ void check_squares(const Form& form, std::size_t count) {
 }
 
 // For operands that end with a matrix and a right side. Each column of that stands alone, so the result can be guarded.
-void guard_columns(Guarding& given, Solve::Part part) {
+void guard_columns(Guarding& given, Solve::Part part, OnFailure on_failure = OnFailure::throws) {
   const std::size_t right_side = given.x.size() - 1;
   if (given.sole_linear() != right_side) return;
   const int rows = given.x[right_side].rank() - 2;
@@ -34,10 +34,21 @@ void guard_columns(Guarding& given, Solve::Part part) {
     if (part == Solve::Part::whole) return masks::any_along(mask, {rows});
     return any_so_far(mask, {Combine::sum, rows, part == Solve::Part::upper});
   });
-  given.pending = guard_for(hazard_of_factor(given.x[right_side - 1]), Hazard::singular, given.result);
+  const Hazard hazard = on_failure == OnFailure::throws ? hazard_of_factor(given.x[right_side - 1]) : Hazard::singular;
+  given.pending = guard_for(hazard, Hazard::singular, given.result);
 }
 
 }  // namespace
+
+Traits traits_for(OnFailure on_failure) {
+  return {.can_fail = on_failure == OnFailure::throws, .has_poles = on_failure == OnFailure::gives_nan};
+}
+
+std::string_view Solve::name() const {
+  if (on_failure == OnFailure::gives_nan)
+    return part == Part::whole ? "solve_or_nan" : part == Part::lower ? "solve_lower_or_nan" : "solve_upper_or_nan";
+  return part == Part::whole ? "solve" : part == Part::lower ? "solve_lower" : "solve_upper";
+}
 
 bool Solve::is_lost(double pivot, double cancelled, std::int64_t size) {
   return std::isfinite(cancelled) &&
@@ -58,7 +69,7 @@ Var Solve::jvp(const Jvp& given) const {
 Vars Solve::transpose(const Transposing& given) const {
   if (given.linear[0]) fail_not_linear(name());
   const Part mirrored = part == Part::whole ? part : part == Part::lower ? Part::upper : Part::lower;
-  return {Var(), emit(Solve{mirrored}, {matrix_transpose(given.x[0]), given.cotangents[0]})};
+  return {Var(), emit(Solve{mirrored, on_failure}, {matrix_transpose(given.x[0]), given.cotangents[0]})};
 }
 
 Var Solve::batch(const Batching& given) const {
@@ -78,7 +89,7 @@ void Solve::check(const Form& form) {
                "a right side that fits");
 }
 
-void Solve::guard(Guarding& given) const { guard_columns(given, part); }
+void Solve::guard(Guarding& given) const { guard_columns(given, part, on_failure); }
 
 double Solve::flops(const Node& node) const {
   const Var& a = node.operands[0];

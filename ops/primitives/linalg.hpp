@@ -5,14 +5,17 @@
 
 namespace tenon {
 
+// What comes of a matrix that cannot be factorised: a NumericError, or NaN throughout its own result.
+enum class OnFailure : std::uint8_t { throws, gives_nan };
+Traits traits_for(OnFailure on_failure);
+
 // x with a x = b, reading only one part of a.
 struct Solve {
   enum class Part : std::uint8_t { whole, lower, upper } part;
+  OnFailure on_failure = OnFailure::throws;
 
-  std::string_view name() const {
-    return part == Part::whole ? "solve" : part == Part::lower ? "solve_lower" : "solve_upper";
-  }
-  static Traits traits() { return {.can_fail = true}; }
+  std::string_view name() const;
+  Traits traits() const { return traits_for(on_failure); }
   static Type infer(const Vars& x) { return type_of(x[1]); }
   void reference(const Tensors& x, const Tensor& y) const;
   Var jvp(const Jvp& given) const;
@@ -30,18 +33,26 @@ struct Solve {
 
 // Of the symmetric part of a matrix.
 struct Cholesky {
-  static std::string_view name() { return "cholesky"; }
-  static Traits traits() { return {.can_fail = true}; }
+  OnFailure on_failure = OnFailure::throws;
+
+  std::string_view name() const { return on_failure == OnFailure::throws ? "cholesky" : "cholesky_or_nan"; }
+  Traits traits() const { return traits_for(on_failure); }
   static Type infer(const Vars& x) { return type_of(x[0]); }
-  static void reference(const Tensors& x, const Tensor& y);
+  void reference(const Tensors& x, const Tensor& y) const;
   static Var jvp(const Jvp& given);
   Var batch(const Batching& given) const { return emit(*this, given.x); }
   static void check(const Form& form);
   static double flops(const Node& node);
+  bool unroll(Unrolling& given) const;
 
-  static bool unroll(Unrolling& given);
   [[noreturn]] static void refuse(std::int64_t matrix, std::int64_t count);
 };
+
+// What a kernel for either of those calls when a matrix fails; or null, if it is to give NaN.
+template <class Factorisation>
+auto refusal_of(const Factorisation& op) {
+  return op.on_failure == OnFailure::throws ? &Factorisation::refuse : nullptr;
+}
 
 // The R-op of Cholesky, or its transpose. Operands: the factor L, of which only the lower triangle is read, and X.
 //

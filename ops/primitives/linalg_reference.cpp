@@ -71,6 +71,24 @@ bool substitute_into(Matrix& b, const Matrix& a, bool lower) {
   return true;
 }
 
+// False if `a` is not positive definite.
+bool take_root(Matrix& a) {
+  for (std::size_t i = 0; i < a.size(); ++i)
+    for (std::size_t j = 0; j < a.size(); ++j) {
+      double rest = a[i][j];
+      for (std::size_t k = 0; k < j; ++k) rest -= a[i][k] * a[j][k];
+      if (i == j && rest <= 0) return false;
+      a[i][j] = j > i ? 0 : j == i ? std::sqrt(rest) : rest / a[j][j];
+    }
+  return true;
+}
+
+template <class Factorisation>
+void note_failure(const Factorisation& op, std::vector<Matrix>& results, std::size_t failed) {
+  if (op.on_failure == OnFailure::throws) op.refuse(static_cast<std::int64_t>(failed), std::ssize(results));
+  for (std::vector<double>& row : results[failed]) std::ranges::fill(row, NAN);
+}
+
 Matrix symmetric_part(Matrix a) {
   for (std::size_t i = 0; i < a.size(); ++i)
     for (std::size_t j = 0; j < i; ++j) a[i][j] = a[j][i] = a[i][j] / 2 + a[j][i] / 2;
@@ -124,21 +142,15 @@ void Solve::reference(const Tensors& x, const Tensor& y) const {
   std::vector<Matrix> a = matrices_of(x[0]), b = matrices_of(x[1]);
   for (std::size_t i = 0; i < a.size(); ++i)
     if ((part == Part::whole && !eliminate(a[i], b[i])) || !substitute_into(b[i], a[i], part == Part::lower))
-      refuse(static_cast<std::int64_t>(i), std::ssize(a));
+      note_failure(*this, b, i);
   store(y, b);
 }
 
-void Cholesky::reference(const Tensors& x, const Tensor& y) {
+void Cholesky::reference(const Tensors& x, const Tensor& y) const {
   std::vector<Matrix> matrices = matrices_of(x[0]);
   std::ranges::transform(matrices, matrices.begin(), symmetric_part);
-  for (Matrix& a : matrices)
-    for (std::size_t i = 0; i < a.size(); ++i)
-      for (std::size_t j = 0; j < a.size(); ++j) {
-        double rest = a[i][j];
-        for (std::size_t k = 0; k < j; ++k) rest -= a[i][k] * a[j][k];
-        if (i == j && rest <= 0) refuse(&a - matrices.data(), std::ssize(matrices));
-        a[i][j] = j > i ? 0 : j == i ? std::sqrt(rest) : rest / a[j][j];
-      }
+  for (std::size_t i = 0; i < matrices.size(); ++i)
+    if (!take_root(matrices[i])) note_failure(*this, matrices, i);
   store(y, matrices);
 }
 

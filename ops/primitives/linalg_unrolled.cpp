@@ -1,5 +1,7 @@
 // The methods of linalg_reference.cpp, spelled out in single elements, for the small systems of filters and
 // controllers.
+#include <cmath>
+
 #include "core/strides.hpp"
 #include "ops/primitives/linalg.hpp"
 #include "ops/unrolling.hpp"
@@ -9,7 +11,7 @@ namespace {
 
 using Matrix = std::vector<ElementList>;
 
-// Work in f64 on one matrix of a stack.
+// Work in f64 on one matrix of a stack. Without `refuse`, a failure makes its result NaN.
 class OneMatrix {
  public:
   OneMatrix(Unrolling& given, const Extents& place, void (*refuse)(std::int64_t, std::int64_t))
@@ -112,7 +114,13 @@ class OneMatrix {
     return s;
   }
 
+  Element unless_failed(Element result) { return failed_ ? given_.select(*failed_, number(NAN), result) : result; }
+
   void refuse_if(Element fails) {
+    if (refuse_ == nullptr) {
+      failed_ = failed_ ? apply(Fn::bitwise_or, *failed_, fails) : fails;
+      return;
+    }
     const Extents stack = part_of(given_.shape(0), 0, place_.size());
     given_.require(apply(Fn::equal, fails, given_.number(0.0, boolean)),
                    given_.integer(offset_of(place_, dense_strides(stack))),
@@ -140,6 +148,7 @@ class OneMatrix {
   Unrolling& given_;
   const Extents& place_;
   void (*refuse_)(std::int64_t, std::int64_t);
+  std::optional<Element> failed_;
 };
 
 // The result is what `compute` gives for each matrix, in about `work` operations for each element of both.
@@ -153,7 +162,8 @@ bool define_matrices(Unrolling& given, std::int64_t work, void (*refuse)(std::in
     for_each_index(part_of(shape, 0, shape.size() - 2), [&](const Extents& place) {
       OneMatrix one(given, place, refuse);
       for (const ElementList& row : compute(one))
-        for (const Element element : row) results.push_back(given.cast(element, given.result_dtype()));
+        for (const Element element : row)
+          results.push_back(given.cast(one.unless_failed(element), given.result_dtype()));
     });
   given.set_result(std::move(results));
   return true;
@@ -163,7 +173,7 @@ bool define_matrices(Unrolling& given, std::int64_t work, void (*refuse)(std::in
 
 bool Solve::unroll(Unrolling& given) const {
   const std::int64_t size = given.shape(0).back();
-  return define_matrices(given, part == Part::whole ? 4 * size : size, refuse, [&](OneMatrix& work) {
+  return define_matrices(given, part == Part::whole ? 4 * size : size, refusal_of(*this), [&](OneMatrix& work) {
     Matrix a = work.operand(0), b = work.operand(1);
     if (part == Part::whole) work.refuse_if(work.eliminate(a, b));
     work.substitute_into(b, a, part == Part::lower);
@@ -176,8 +186,8 @@ bool LogAbsDet::unroll(Unrolling& given) {
                          [](OneMatrix& work) { return Matrix{{work.log_abs_det(work.operand(0))}}; });
 }
 
-bool Cholesky::unroll(Unrolling& given) {
-  return define_matrices(given, given.shape(0).back(), refuse,
+bool Cholesky::unroll(Unrolling& given) const {
+  return define_matrices(given, given.shape(0).back(), refusal_of(*this),
                          [](OneMatrix& work) { return work.cholesky(work.symmetric_part(work.operand(0))); });
 }
 

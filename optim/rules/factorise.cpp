@@ -27,13 +27,16 @@ std::optional<Factors> factors_of(const Var& a) {
   return Factors{made[0], made[1], is_transposed};
 }
 
-// A lost pivot is zero, so the solve with U refuses a singular matrix.
+// A lost pivot is zero, so the solve with U fails for a singular matrix.
 Var solve_by_factors(const Var& value, Lens) {
+  const Solve* solve = made_by<Solve>(value);
+  if (solve == nullptr || solve->part != Solve::Part::whole) return {};
   const std::optional<Factors> factors = factors_of(operands_of(value)[0]);
   if (!factors) return {};
   const Var &b = operands_of(value)[1], &u = factors->packed, l = Lu::lower_factor(u);
-  const auto solved = [](const Var& lower, const Var& upper, const Var& side) {
-    return emit(Solve{Solve::Part::upper}, {upper, emit(Solve{Solve::Part::lower}, {lower, side})});
+  const auto solved = [&](const Var& lower, const Var& upper, const Var& side) {
+    const Var halfway = emit(Solve{Solve::Part::lower, solve->on_failure}, {lower, side});
+    return emit(Solve{Solve::Part::upper, solve->on_failure}, {upper, halfway});
   };
   if (!factors->are_of_transpose) return solved(l, u, Lu::with_rows(b, factors->rows));
   return Lu::with_rows(solved(matrix_transpose(u), matrix_transpose(l), b), argsort(factors->rows, -1));
@@ -54,7 +57,7 @@ Var logabsdet_by_factors(const Var& value, Lens) {
 
 const Rewrites& factorising_rules() {
   static const NeverDestroyed<Rewrites> rules{
-      {"solve-by-factors", Accuracy::rounding, "solve", solve_by_factors,
+      {"solve-by-factors", Accuracy::rounding, "", solve_by_factors,
        "a large solve is an LU factorisation, which others can share, and two triangular solves"},
       {"logabsdet-by-factors", Accuracy::rounding, "logabsdet", logabsdet_by_factors,
        "a large determinant is read from an LU factorisation, which others can share"},

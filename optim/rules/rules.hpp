@@ -7,7 +7,7 @@ namespace tenon {
 
 // Work on constants, and ops that only matter to derivatives.
 const Rewrites& folding_rules();
-// Terms that are known to be zero. They go even where nothing else is optimised.
+// Terms and operands that only later derivatives need. They go even where nothing else is optimised.
 const Rewrites& vanishing_rules();
 // Derivatives use these too.
 const Rewrites& stabilising_rules();

@@ -2,6 +2,7 @@
 #include "backends/c/backend.hpp"
 #include "c/in_c.hpp"
 #include "ops/catalog.hpp"
+#include "ops/linalg/spectral.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/grouped.hpp"
 #include "ops/primitives/linalg.hpp"
@@ -29,8 +30,8 @@ TEST(CKernels, EveryPrimitiveHasOneOrNeverReachesThePlan) {
                                           "fused_rows", "fused_lanes", "fused_blocks"};
   const std::set<std::string_view> composites{"attention", "layer_norm", "batch_norm"};
   for (const auto& [op, differentiated] : primitive_catalog()) {
-    const bool needs_none = op->traits().view || op->is<Input, Shared, Constant, Full>() || op->traits().is_users ||
-                            composites.contains(op->name()) || absent.contains(op->name());
+    const bool needs_none = op->traits().view || op->is<Input, Shared, Constant, Full, SpectralDerivative>() ||
+                            op->traits().is_users || composites.contains(op->name()) || absent.contains(op->name());
     EXPECT_NE(c99::has_kernel_for(*op), needs_none) << op->name();
   }
 }

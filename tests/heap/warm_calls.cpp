@@ -85,6 +85,32 @@ TEST(WarmCall, OfLinearAlgebra) {
                                      {{noise({50, 3, 3}, 1, 0.1)}, {noise({1, 200, 200}, 2, 0.1)}});
 }
 
+// The sizes reach each way of working: unrolled, in groups, a matrix for each thread, and a matrix shared among them.
+TEST(WarmCall, OfEachFactorisationWithItsGradient) {
+  for (const DType dtype : {f32, f64}) {
+    const Var x = input("x", dtype, {"batch", "n", "n"}), a = x + eye("n") * (2 + arange("n") / 64), side = x[{0, 0}];
+    const auto [values, vectors] = linalg::eigh(a);
+    const Vars results{linalg::solve(a, side),
+                       linalg::inv(a),
+                       linalg::solve_triangular(a, x),
+                       linalg::solve_triangular(a, side, {.lower = false}),
+                       linalg::cholesky(a),
+                       linalg::det(a / 4),
+                       linalg::slogdet(a).sign * linalg::logabsdet(a),
+                       linalg::or_nan::cholesky(-a)[{0, 0, 0}],
+                       linalg::expm(a),
+                       linalg::logm_symmetric(a),
+                       values,
+                       vectors};
+    Var cost = zeros({}, dtype);
+    for (const Var& result : results) cost += sum(sin(result));
+    std::vector<Tensors> batches;
+    for (const Extents& shape : {Extents{1, 2, 2}, {300, 5, 5}, {6, 40, 40}, {1, 310, 310}})
+      batches.push_back({noise(shape, 1, 0.01).astype(dtype)});
+    expect_warm_calls_allocate_nothing(compile({x}, {cost, sum(grad(cost, x))}), batches);
+  }
+}
+
 TEST(WarmCall, OfALoopThatMustFinish) {
   const Var x = input("x", f32, {3000});
   const Vars halved = while_loop([](const Vars& h) { return amax(h[0]) > 1; },

@@ -9,6 +9,7 @@
 #include "ops/catalog.hpp"
 #include "ops/composites/attention.hpp"
 #include "ops/composites/normalisation.hpp"
+#include "ops/linalg/spectral.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/check_steps.hpp"
 #include "ops/primitives/contraction.hpp"
@@ -240,6 +241,16 @@ class Cases {
         add(lower ? "solve_lower" : "solve_upper", float_dtypes(), {a, b},
             [=](const Vars& x) { return Vars{linalg::solve_triangular(x[0], x[1], {.lower = lower})}; });
       add("cholesky", float_dtypes(), {a}, [](const Vars& x) { return Vars{linalg::cholesky(x[0])}; });
+      for (const Solve::Part part : {Solve::Part::whole, Solve::Part::lower, Solve::Part::upper})
+        add(make_op(Solve{part, OnFailure::gives_nan}), float_dtypes(), {a, b});
+      add(make_op(Cholesky{OnFailure::gives_nan}), float_dtypes(), {a});
+      for (const Spectral function : {Spectral::exp, Spectral::log, Spectral::sqrt, Spectral::power})
+        add(SpectralDerivative{function}.name(), float_dtypes(), {{joined(batch, {3}), 1, 2}, {a.shape}},
+            [=](const Vars& x) {
+              Vars point{diagonal_matrices(x[0])};
+              if (function == Spectral::power) point.push_back(mean(x[1], {-2, -1}, keepdims));
+              return Vars{derivative_at_diagonal(function, point, x[1])};
+            });
       for (const bool adjoint : {false, true})
         add(make_op(CholeskyDerivative{adjoint}), float_dtypes(), {a, {a.shape}});
       add("lu", float_dtypes(), {a}, [](const Vars& x) { return emit_all(Lu{}, {flip(x[0], -2)}); });
@@ -354,7 +365,7 @@ TEST(Catalog, ListsEveryPrimitiveOnceForEachName) {
   const std::filesystem::path sources = TENON_SOURCE_DIR;
   std::set<std::string> declared, listed, names;
   collect_primitives(sources / "graph/leaves.hpp", declared);
-  for (const char* folder : {"ops/primitives", "ops/composites"})
+  for (const char* folder : {"ops/primitives", "ops/composites", "ops/linalg"})
     for (const auto& file : std::filesystem::directory_iterator(sources / folder)) collect_primitives(file, declared);
   for (const CatalogEntry& entry : primitive_catalog()) {
     listed.insert(struct_behind(*entry.prototype));

@@ -38,6 +38,20 @@ inline std::vector<ComposedOp> composed_ops() {
   add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
   add("det", linalg::det(x), {x});
   add("slogdet", linalg::slogdet(x).logabsdet, {x});
+  const Var pair = noisy({2, 3, 3}, 3), positive = matmul(pair, swapaxes(pair, 1, 2)) + eye(3),
+            exponent = scalar(0.3, f64);
+  add("expm", linalg::expm(pair * doubles({0.1, 4}, Extents{2, 1, 1})), {pair});
+  add("expm_symmetric", linalg::expm_symmetric(pair), {pair});
+  add("sqrtm_symmetric", linalg::sqrtm_symmetric(positive), {pair});
+  add("powm_symmetric", linalg::powm_symmetric(positive, exponent), {pair, exponent});
+  add("slope of logm_symmetric", rop(linalg::logm_symmetric(positive), pair, pair), {pair});
+  const Var second_fails = positive * doubles({1, 0}, Extents{2, 1, 1});
+  add("cholesky or NaN", linalg::or_nan::cholesky(second_fails), {pair});
+  add("inv or NaN", linalg::or_nan::inv(second_fails), {pair});
+  add("solve_triangular or NaN", linalg::or_nan::solve_triangular(second_fails, pair), {pair});
+  add("logm_symmetric or NaN", linalg::or_nan::logm_symmetric(second_fails), {pair});
+  add("diag", linalg::diag(linalg::diag(x, 1), -2), {x});
+  add("cross", linalg::cross(pair, positive[0][0]), {pair});
   return all;
 }
 

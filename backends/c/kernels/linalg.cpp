@@ -143,6 +143,9 @@ constexpr Method sort_eigenpairs{"sort_eigenpairs", "void",
     for (ptrdiff_t j = 0; j < n; ++j) columns[j * n + place] = largest < 0 ? -vectors[i * n + j] : vectors[i * n + j];
   })"};
 
+constexpr Method fill_with_nan{"fill_with_nan", "void", "$T *y, ptrdiff_t count", R"(
+  for (ptrdiff_t i = 0; i < count; ++i) y[i] = ($T)NAN;)"};
+
 // The name of its function.
 std::string function_for(const Writer& writer, const Method& method) {
   const bool is_single = writer.dtype == f32;
@@ -157,8 +160,8 @@ std::string function_for(const Writer& writer, const Method& method) {
 std::int64_t side_of(const KernelWriter& kernel) { return kernel.in[0].shape.back(); }
 
 // In the pattern, $a and $b point at one matrix of each operand, $y and $z at its results, and $n is the size.
-// A method's name stands for its function, and $fail for the statement that reports a failure.
-void for_each_matrix(KernelWriter& kernel, std::string_view pattern) {
+// A method's name stands for its function, and $fail for the last statement for a matrix that has failed.
+void for_each_matrix(KernelWriter& kernel, std::string_view pattern, OnFailure on_failure = OnFailure::throws) {
   const Extents stack = part_of(kernel.in[0].shape, 0, kernel.in[0].shape.size() - 2);
   kernel.loop("matrix", count_of(stack), [&](const std::string& matrix) {
     const auto part = [&](const Strided& whole) {
@@ -168,7 +171,9 @@ void for_each_matrix(KernelWriter& kernel, std::string_view pattern) {
                       {"y", part(kernel.out.front())}, {"z", part(kernel.out.back())},
                       {"n", side_of(kernel)},          {"columns", kernel.in.back().shape.back()}};
     const std::string text = filled(pattern, [&](std::string_view word) {
-      if (word == "fail") return kernel.failure(Fault::failed_factorisation);
+      if (word == "fail" && on_failure == OnFailure::throws) return kernel.failure(Fault::failed_factorisation);
+      if (word == "fail")
+        return function_for(kernel, fill_with_nan) + filled("($y, $n * $columns);", kernel.dtype, fills);
       for (const Method& method : {factorise, substitute, symmetrise, cholesky, cholesky_tangent, cholesky_adjoint,
                                    diagonalise, sort_eigenpairs})
         if (word == method.name) return function_for(kernel, method);
@@ -186,24 +191,26 @@ void add_room_to_factorise(KernelWriter& kernel) {
 }  // namespace
 
 void write_solve(KernelWriter& kernel) {
-  const Solve::Part part = kernel.op<Solve>().part;
+  const auto [part, on_failure] = kernel.op<Solve>();
   if (part != Solve::Part::whole) {
     copy_into(kernel, kernel.out[0], kernel.in[1]);
-    return for_each_matrix(kernel, part == Solve::Part::lower
-                                       ? "if (!$substitute($a, $y, $n, $columns, true, false)) $fail"
-                                       : "if (!$substitute($a, $y, $n, $columns, false, false)) $fail");
+    return for_each_matrix(kernel,
+                           part == Solve::Part::lower ? "if (!$substitute($a, $y, $n, $columns, true, false)) $fail"
+                                                      : "if (!$substitute($a, $y, $n, $columns, false, false)) $fail",
+                           on_failure);
   }
   add_room_to_factorise(kernel);
   for_each_matrix(kernel, R"(
       memcpy(factors, $a, sizeof($T) * $n * $n);
-      if (!$factorise(factors, rows, $n)) $fail
+      const bool is_regular = $factorise(factors, rows, $n);
       for (ptrdiff_t i = 0; i < $n; ++i) memcpy($y + i * $columns, $b + rows[i] * $columns, sizeof($T) * $columns);
       $substitute(factors, $y, $n, $columns, true, true);
-      if (!$substitute(factors, $y, $n, $columns, false, false)) $fail)");
+      if (!is_regular || !$substitute(factors, $y, $n, $columns, false, false)) $fail)",
+                  on_failure);
 }
 
 void write_cholesky(KernelWriter& kernel) {
-  for_each_matrix(kernel, "$symmetrise($a, $y, $n);\nif (!$cholesky($y, $n)) $fail");
+  for_each_matrix(kernel, "$symmetrise($a, $y, $n);\nif (!$cholesky($y, $n)) $fail", kernel.op<Cholesky>().on_failure);
 }
 
 void write_cholesky_derivative(KernelWriter& kernel) {

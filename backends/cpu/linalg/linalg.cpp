@@ -45,7 +45,8 @@ auto in_either(bool tries_f32, auto work) {
 
 // ---- Solves and determinants ----
 
-Method triangular_solve(const Stacks& stacks, bool lower) {
+Method triangular_solve(const Stacks& stacks, const Solve& op) {
+  const bool lower = op.part == Solve::Part::lower;
   const std::int64_t size = stacks.size, columns = stacks.all[1].columns;
   const auto on_group = [=](Group& group) {
     const Matrix<double> a = group.load(0), b = group.load(1);
@@ -71,8 +72,8 @@ Method triangular_solve(const Stacks& stacks, bool lower) {
   const auto on_single = [=](const Turn& turn, const Workers& workers) {
     return narrow ? solve(Single<float>(turn, workers)) : solve(Single<double>(turn, workers));
   };
-  return {on_group,      on_single, is_wide ? 0 : lanes_for(stacks, columns), size * size * columns, 0,
-          Solve::refuse, !narrow};
+  return {on_group,       on_single, is_wide ? 0 : lanes_for(stacks, columns), size * size * columns, 0,
+          refusal_of(op), !narrow};
 }
 
 std::int64_t factor_elements(std::int64_t size) { return size * padded_row(size) + lu_scratch_elements(size); }
@@ -86,7 +87,7 @@ std::optional<Matrix<const double>> factors_of(Single<double>& one, const Matrix
   return readable(a);
 }
 
-Method general_solve(const Stacks& stacks) {
+Method general_solve(const Stacks& stacks, const Solve& op) {
   const std::int64_t size = stacks.size, columns = stacks.all[1].columns;
   const auto on_group = [=](Group& group) {
     const Matrix<double> a = group.load(0), b = group.load(1);
@@ -109,8 +110,8 @@ Method general_solve(const Stacks& stacks) {
     return true;
   };
   return {
-      on_group,     in_f64(solve), lanes_for(stacks, columns), size * size * (size + columns), factor_elements(size),
-      Solve::refuse};
+      on_group,      in_f64(solve), lanes_for(stacks, columns), size * size * (size + columns), factor_elements(size),
+      refusal_of(op)};
 }
 
 // Pivots are multiplied for as long as that is safe, since a logarithm costs more than a small matrix's elimination.
@@ -185,7 +186,7 @@ bool keeps_its_digits(const Single<float>& one, const Matrix<float>& factor) {
   return true;
 }
 
-Method square_root(const Stacks& stacks) {
+Method square_root(const Stacks& stacks, const Cholesky& op) {
   const std::int64_t size = stacks.size;
   const auto on_group = [=](Group& group) {
     const Matrix<double> a = group.load(0);
@@ -203,8 +204,8 @@ Method square_root(const Stacks& stacks) {
     if constexpr (std::same_as<T, float>) return keeps_its_digits(one, a);
     return true;
   };
-  return {on_group,        in_either(suits_f32(stacks), factorise), lanes_for(stacks, 0), size * size * size / 4, 0,
-          Cholesky::refuse};
+  return {on_group,      in_either(suits_f32(stacks), factorise), lanes_for(stacks, 0), size * size * size / 4, 0,
+          refusal_of(op)};
 }
 
 // The adjoint's methods give twice the result.
@@ -277,11 +278,15 @@ Kernel kernel_by(const KernelRequest& request, FunctionRef<Method(const Stacks&)
 }  // namespace linalg
 
 Kernel solve_kernel(const KernelRequest& request) {
-  const Solve::Part part = request.node.op->as<Solve>()->part;
+  const Solve op = *request.node.op->as<Solve>();
   return linalg::kernel_by(request, [=](const linalg::Stacks& stacks) {
-    return part == Solve::Part::whole ? linalg::general_solve(stacks)
-                                      : linalg::triangular_solve(stacks, part == Solve::Part::lower);
+    return op.part == Solve::Part::whole ? linalg::general_solve(stacks, op) : linalg::triangular_solve(stacks, op);
   });
+}
+
+Kernel cholesky_kernel(const KernelRequest& request) {
+  const Cholesky op = *request.node.op->as<Cholesky>();
+  return linalg::kernel_by(request, [=](const linalg::Stacks& stacks) { return linalg::square_root(stacks, op); });
 }
 
 Kernel cholesky_derivative_kernel(const KernelRequest& request) {
@@ -290,7 +295,6 @@ Kernel cholesky_derivative_kernel(const KernelRequest& request) {
       request, [=](const linalg::Stacks& stacks) { return linalg::square_root_derivative(stacks, adjoint); });
 }
 
-Kernel cholesky_kernel(const KernelRequest& request) { return linalg::kernel_by(request, &linalg::square_root); }
 Kernel lu_kernel(const KernelRequest& request) { return linalg::kernel_by(request, &linalg::elimination); }
 Kernel log_abs_det_kernel(const KernelRequest& request) { return linalg::kernel_by(request, &linalg::determinant); }
 Kernel eigh_kernel(const KernelRequest& request) { return linalg::kernel_by(request, &linalg::eigensystem); }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <bit>
+#include <cmath>
 
 #include "backends/cpu/linalg/tuning.hpp"
 #include "core/strides.hpp"
@@ -200,6 +201,17 @@ std::int64_t block_scratch_bytes(const Stacks& stacks) {
                   buffer_alignment);
 }
 
+void fill_with_nan(const Stacks& stacks, const Launch& launch, std::int64_t first, LaneSet lanes) {
+  const std::size_t result = stacks.all.size() - 1;
+  const std::int64_t elements = stacks.all[result].elements();
+  // The lanes that pad a group fail too.
+  for (std::int64_t matrix = first; lanes != 0 && matrix < stacks.count; ++matrix, lanes >>= 1U) {
+    if ((lanes & 1U) == 0) continue;
+    const auto fill = [&]<class T>(T* data) { std::fill_n(data + matrix * elements, elements, T{NAN}); };
+    stacks.dtype == f32 ? fill(launch.operand<float>(result)) : fill(launch.operand<double>(result));
+  }
+}
+
 }  // namespace
 
 Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin) {
@@ -216,14 +228,17 @@ Kernel stack_kernel(Stacks stacks, Method method, const Origin& origin) {
 
   auto run = [=, stacks = std::move(stacks), method = std::move(method)](const Launch& launch) {
     FirstFailure failure(stacks.count);
+    const auto note = [&](std::int64_t first, LaneSet failed) {
+      method.refuse != nullptr ? failure.note(first, failed) : fill_with_nan(stacks, launch, first, failed);
+    };
     const auto take_single = [&](std::int64_t matrix, std::byte* scratch, const Workers& workers) {
-      failure.note(matrix, method.on_single({stacks, launch, matrix, scratch}, workers));
+      note(matrix, method.on_single({stacks, launch, matrix, scratch}, workers));
     };
     const auto take_turns = [&](std::int64_t first, std::int64_t last, std::byte* scratch) {
       for (std::int64_t matrix = first * lanes; matrix < last * lanes; matrix += lanes) {
         if (in_groups) {
           Group group({stacks, launch, matrix, scratch}, lanes);
-          failure.note(matrix, method.on_group(group));
+          note(matrix, method.on_group(group));
         } else {
           take_single(matrix, scratch + block_bytes, {1, scratch});
         }

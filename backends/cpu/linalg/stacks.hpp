@@ -129,6 +129,7 @@ struct Method {
   std::int64_t lanes;               // Of a group; or 0, for single matrices.
   std::int64_t work;                // For each matrix, in multiply-adds.
   std::int64_t extra_elements = 0;  // What `on_single` takes.
+  // Without it, the last result of a matrix that fails is NaN.
   void (*refuse)(std::int64_t matrix, std::int64_t count) = nullptr;
   bool widens = true;  // Whether `on_single` may work in f64 on f32.
 };

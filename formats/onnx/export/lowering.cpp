@@ -40,7 +40,7 @@ OpRule rule_for(const Op& op) {
       own_rule_among<Apply, Where, Cast, Transpose, Window, Embed, Concatenate, Iota, CheckIndex, Gather, Scatter,
                      ScatterExtremes, Reduce, ArgReduce, Softmax, Cumulative, Recurrence, ArgSort, Norm, Contract,
                      MatMul, GroupedMatMul, Convolve, WindowArgmax, Loop, Branch, CheckSteps, Solve, Cholesky,
-                     CholeskyDerivative, Lu, LogAbsDet, Eigh, Resolvent, LayerNormalisation>(op);
+                     CholeskyDerivative, Lu, LogAbsDet, Eigh, Resolvent, SpectralDerivative, LayerNormalisation>(op);
   return own == nullptr && op.definition() != nullptr ? by_definition : own;
 }
 

@@ -28,6 +28,13 @@ Var diagonal_of(const Var& a) { return entries_at(a, Grid(a).i); }
 
 Var symmetric_part(const Var& a) { return a * 0.5 + matrix_transpose(a * 0.5); }
 
+// A factorisation has failed if it left a zero on the diagonal of its triangle.
+Var checked(const Var& result, const Var& triangle, OnFailure on_failure, const char* fault) {
+  const Var is_zero = diagonal_of(triangle) == 0;
+  if (on_failure == OnFailure::throws) return failing_if(result, is_zero, fault);
+  return where(any_true(is_zero, -2, keepdims), NAN, result);
+}
+
 // The state after a step for each k from 0 to `count` - 1.
 Vars after_steps(const Dim& count, const Vars& initial, FunctionRef<Vars(const Vars& state, const Var& k)> step,
                  bool reverse = false) {
@@ -107,11 +114,11 @@ Var lower(const Solve& op, const Given& given) {
     b = substituted(Lu::lower_factor(a), Lu::with_rows(b, lu[1]), true);
   }
   const Var x = substituted(a, b, op.part == Solve::Part::lower);
-  return as_dtype(failing_if(x, diagonal_of(a) == 0, "a matrix is singular"), given.y.dtype());
+  return as_dtype(checked(x, a, op.on_failure, "a matrix is singular"), given.y.dtype());
 }
 
 // One column at a time. A pivot that is not positive is left as 0.
-Var lower(const Cholesky&, const Given& given) {
+Var lower(const Cholesky& op, const Given& given) {
   const Var a = symmetric_part(as_dtype(given.x[0], f64));
   const Grid grid(a);
   const auto step = [&](const Vars& factor, const Var& k) {
@@ -120,7 +127,7 @@ Var lower(const Cholesky&, const Given& given) {
     return Vars{where((grid.j == k) & (grid.i >= k), where(grid.i == k, root, rest / root), factor[0])};
   };
   const Var factor = after_steps(grid.size, {zeros_like(a)}, step)[0];
-  return as_dtype(failing_if(factor, diagonal_of(factor) == 0, "a matrix is not positive definite"), given.y.dtype());
+  return as_dtype(checked(factor, factor, op.on_failure, "a matrix is not positive definite"), given.y.dtype());
 }
 
 // With P(M) the lower triangle of M with its diagonal halved, the tangent is L P(L^-1 X L^-T), and the adjoint is the

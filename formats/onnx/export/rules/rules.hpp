@@ -3,6 +3,7 @@
 
 #include "formats/onnx/export/lowering.hpp"
 #include "ops/composites/normalisation.hpp"
+#include "ops/linalg/spectral.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/check_steps.hpp"
@@ -83,5 +84,6 @@ Vars lower(const Lu& op, const Given& given);
 Var lower(const LogAbsDet& op, const Given& given);
 Vars lower(const Eigh& op, const Given& given);
 inline Var lower(const Resolvent&, const Given& given) { return Resolvent::lowered(given.x); }
+inline Var lower(const SpectralDerivative&, const Given& given) { return SpectralDerivative::lowered(given.x); }
 
 }  // namespace tenon::onnx::exporting
