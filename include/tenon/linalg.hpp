@@ -33,7 +33,7 @@ struct SignedLog {
 /// The determinant in a form that cannot overflow.
 SignedLog slogdet(Operand);
 
-/// The matrix exponential. It is NaN for a matrix whose 1-norm is not finite, or is over 1e19.
+/// The matrix exponential. It is NaN for a matrix whose 1-norm is not finite, or is over 1.3e19.
 Var expm(Operand);
 
 /// Functions of (a + a^T) / 2, through its eigenvalues. Their derivatives are right where those are equal too.

@@ -17,7 +17,7 @@ namespace {
 Var without_negative_rounding(const Var& values) {
   const double epsilon =
       values.dtype() == f32 ? double{std::numeric_limits<float>::epsilon()} : std::numeric_limits<double>::epsilon();
-  return where((values <= 0) & (values >= -16 * epsilon * l2_norm(values, -1, keepdims)), 0, values);
+  return where((values < 0) & (values > -16 * epsilon * l2_norm(values, -1, keepdims)), 0, values);
 }
 
 // A factor for each matrix: 1, unless an eigenvalue lies outside the function's domain. The error is that of

@@ -12,18 +12,19 @@ struct Case {
 };
 
 std::vector<Case> cases() {
-  const auto side = [](const Var& a) { return arange(a.dim(-1), a.dtype()) + 1; };
-  return {{"cholesky", &or_nan::cholesky, &linalg::cholesky},
-          {"inv", &or_nan::inv, &linalg::inv},
-          {"solve", [=](const Var& a) { return or_nan::solve(a, side(a)); },
-           [=](const Var& a) { return linalg::solve(a, side(a)); }},
-          {"lower", [=](const Var& a) { return or_nan::solve_triangular(a, side(a)); },
-           [=](const Var& a) { return linalg::solve_triangular(a, side(a)); }},
-          {"upper", [=](const Var& a) { return or_nan::solve_triangular(a, outer(side(a), side(a)), {.lower = false}); },
-           [=](const Var& a) { return linalg::solve_triangular(a, outer(side(a), side(a)), {.lower = false}); }},
-          {"logm", &or_nan::logm_symmetric, &linalg::logm_symmetric},
-          {"powm", [](const Var& a) { return or_nan::powm_symmetric(a, -0.5); },
-           [](const Var& a) { return linalg::powm_symmetric(a, -0.5); }}};
+  const auto side = [](const Var& a) { return cos(arange(a.dim(-1), a.dtype())); };
+  return {
+      {"cholesky", &or_nan::cholesky, &linalg::cholesky},
+      {"inv", &or_nan::inv, &linalg::inv},
+      {"solve", [=](const Var& a) { return or_nan::solve(a, side(a)); },
+       [=](const Var& a) { return linalg::solve(a, side(a)); }},
+      {"lower", [=](const Var& a) { return or_nan::solve_triangular(a, side(a)); },
+       [=](const Var& a) { return linalg::solve_triangular(a, side(a)); }},
+      {"upper", [=](const Var& a) { return or_nan::solve_triangular(a, outer(side(a), side(a)), {.lower = false}); },
+       [=](const Var& a) { return linalg::solve_triangular(a, outer(side(a), side(a)), {.lower = false}); }},
+      {"logm", &or_nan::logm_symmetric, &linalg::logm_symmetric},
+      {"powm", [](const Var& a) { return or_nan::powm_symmetric(a, -0.5); },
+       [](const Var& a) { return linalg::powm_symmetric(a, -0.5); }}};
 }
 
 // Regular matrices, and the same with a last row and column of zeros in every third.
@@ -88,6 +89,18 @@ TEST_P(OrNan, LeavesNoTraceInTheDerivativesOfWhatIsKept) {
     return Vars{grad(cost, shift), rop(cost, shift, shift), hvp(cost, shift, shift), grad(grad(cost, shift), shift)};
   };
   expect_all_same(slopes(op_.lenient, stacks.mixed), slopes(op_.strict, stacks.good));
+}
+
+TEST(OrNanSampler, RejectsAChainAndGivesItAGradientOfZero) {
+  const Stacks stacks(3, 3, f64);
+  const auto log_density = [](const Vars& a) {
+    const Var factor = or_nan::cholesky(a[0]), whitened = or_nan::solve_triangular(factor, ones({3}));
+    const Var value = -sum(square(whitened)) / 2 - sum(log(linalg::diag(factor)));
+    return Vars{where(isnan(value), -inf, value)};
+  };
+  const Var found = vmap(log_density, {stacks.mixed})[0], good = vmap(log_density, {stacks.good})[0];
+  expect_same(found, where(stacks.fails, -inf, good));
+  expect_same(grad(sum(found), stacks.mixed), grad(sum(where(stacks.fails, 0, good)), stacks.good));
 }
 
 TEST(OrNanInC, GivesWhatTheReferenceDoes) {

@@ -89,6 +89,16 @@ TEST_P(SymmetricFunction, TakesLanesAndNamedExtents) {
   for (const Extents& shape : {Extents{0, 2, 2}, {2, 0, 0}}) EXPECT_EQ(f(Tensor::zeros(shape, f64))[2].shape(), shape);
 }
 
+TEST_P(SymmetricFunction, WorksInsideALoopAndABranch) {
+  const Var a = eye(2) + noisy({3, 2, 2}, 1) / 4;
+  const auto add = [&](const Vars& total, const Vars& m) {
+    return Step{cond(
+        m[0][0][0] > 0, [&] { return Vars{total[0] + sum(sin(function_.of_matrix(m[0])))}; }, [&] { return total; })};
+  };
+  const Var stepped = scan(add, {zeros({}, f64)}, {a}).carry[0], at_once = sum(sin(function_.of_matrix(a)));
+  expect_same(grad(sum(square(grad(stepped, a))), a), grad(sum(square(grad(at_once, a))), a));
+}
+
 // No step of these references divides by a gap, and the direction does not commute with the matrix.
 TEST(SymmetricFunctions, UndoOneAnotherToTheThirdOrderAtAnyGap) {
   Vars all;
@@ -118,6 +128,9 @@ TEST(SymmetricFunctions, PassTheCheckInEveryModeToTheThirdOrder) {
 TEST(SymmetricPower, HasDerivativesInItsExponentWhichBroadcasts) {
   const Var a = with_eigenvalues(doubles({0.5, 2, 2})), p = doubles({0, 1, -0.5});
   expect_same(powm_symmetric(a, p), stack({eye(3, f64), a, inv(sqrtm_symmetric(a))}), 1e-14);
+  const Var cost = sum(sin(powm_symmetric(a, p)));
+  const auto slope = [&](const Vars& one) { return Vars{grad(sum(sin(powm_symmetric(a, one[0]))), one[0])}; };
+  expect_same(vmap(slope, {p})[0], grad(cost, p));
   check_derivatives([](const Vars& x) { return Vars{powm_symmetric(x[0], x[1])}; }, {value_of(a), value_of(p)});
 }
 
@@ -137,6 +150,9 @@ TEST(SymmetricFunctions, TakeASingularMatrixWhereTheyHaveAValue) {
   const Var a = diag(doubles({0, 0, 4})), p = scalar(1.5, f64);
   expect_values(grad(sum(powm_symmetric(a, p)), a), {0, 0, 2, 0, 0, 2, 2, 2, 3}, 1e-15);
   expect_values(rop(powm_symmetric(a, p), a, ones_like(a)), {0, 0, 2, 0, 0, 2, 2, 2, 3}, 1e-15);
+  for (const Var& slope : {grad(sum(sqrtm_symmetric(a)), a), grad(sum(powm_symmetric(a, p)), p),
+                           hvp(sum(powm_symmetric(a, p)), a, ones_like(a))})
+    expect_values(all_true(isfinite(slope)), {0});
 }
 
 TEST(SymmetricFunctions, NameTheMatrixThatIsOutsideTheirDomain) {

@@ -244,13 +244,6 @@ class Cases {
       for (const Solve::Part part : {Solve::Part::whole, Solve::Part::lower, Solve::Part::upper})
         add(make_op(Solve{part, OnFailure::gives_nan}), float_dtypes(), {a, b});
       add(make_op(Cholesky{OnFailure::gives_nan}), float_dtypes(), {a});
-      for (const Spectral function : {Spectral::exp, Spectral::log, Spectral::sqrt, Spectral::power})
-        add(SpectralDerivative{function}.name(), float_dtypes(), {{joined(batch, {3}), 1, 2}, {a.shape}},
-            [=](const Vars& x) {
-              Vars point{diagonal_matrices(x[0])};
-              if (function == Spectral::power) point.push_back(mean(x[1], {-2, -1}, keepdims));
-              return Vars{derivative_at_diagonal(function, point, x[1])};
-            });
       for (const bool adjoint : {false, true})
         add(make_op(CholeskyDerivative{adjoint}), float_dtypes(), {a, {a.shape}});
       add("lu", float_dtypes(), {a}, [](const Vars& x) { return emit_all(Lu{}, {flip(x[0], -2)}); });
@@ -264,6 +257,12 @@ class Cases {
         return Vars{emit(Resolvent{}, {operands_of(values)[0], values, vectors, x[1]})};
       });
     }
+    for (const Spectral function : {Spectral::exp, Spectral::log, Spectral::sqrt, Spectral::power})
+      add(SpectralDerivative{function}.name(), float_dtypes(), {{{2, 3}, 1, 2}, {{2, 3, 3}}}, [=](const Vars& x) {
+        Vars point{diagonal_matrices(x[0])};
+        if (function == Spectral::power) point.push_back(mean(x[1], {-2, -1}, keepdims));
+        return Vars{derivative_at_diagonal(function, point, x[1])};
+      });
   }
 
   void add_bodies() {

@@ -159,7 +159,7 @@ std::vector<Example> examples() {
       {"lower-spectral-derivative",
        grad(sum(linalg::expm_symmetric(square_x)), square_x),
        {},
-       linalg::expm_symmetric(square_x)},
+       grad(sum(linalg::eigh(square_x).values), square_x)},
       {"solve-by-factors", linalg::solve(wide, wide[0]), {}, linalg::solve(square_x, row)},
       {"logabsdet-by-factors", linalg::logabsdet(wide), {}, linalg::logabsdet(square_x)},
       {"split-reduction", sum(cube, {0, 2}, keepdims), sum(sum(cube, 0, keepdims), 2, keepdims), sum(cube, {1, 2})},
