@@ -67,7 +67,7 @@ TEST_P(OrNan, SpoilsOnlyTheMatricesThatFail) {
       expect_all_same({found[0], found[1]},
                       {stacks.spoiled(strict[0]), where(strict[1] == 0, 0, stacks.spoiled(strict[1]))}, tolerance);
       expect_close(reference_values_of(found)[0], value_of(found[0]), tolerance);
-      EXPECT_THROW(value_of(op_.strict(stacks.mixed)), NumericError);
+      EXPECT_ERROR(NumericError, count == 1 ? "the matrix is" : "matrix 1 of", value_of(op_.strict(stacks.mixed)));
     }
 }
 
