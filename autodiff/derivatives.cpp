@@ -1,6 +1,7 @@
 // The public derivatives.
 #include <tenon/autodiff.hpp>
 
+#include "autodiff/arguments.hpp"
 #include "autodiff/guards.hpp"
 #include "autodiff/transforms.hpp"
 #include "autodiff/twins.hpp"
@@ -11,7 +12,6 @@
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
-namespace {
 
 void check_wrt(const Vars& outputs, const Vars& wrt, Disconnected disconnected) {
   for (const Var& value : wrt)
@@ -27,7 +27,6 @@ void check_wrt(const Vars& outputs, const Vars& wrt, Disconnected disconnected) 
       fail<GraphError>("the result does not depend on {}; pass Disconnected::zero to get zeros", describe(value));
 }
 
-// The dtype of a value's derivative. Integers have one too: it is zero.
 Type derivative_type(const Var& value) { return {std::max(value.dtype(), f32), value.shape()}; }
 
 Var checked_direction(const Var& direction, const Var& value, std::string_view what) {
@@ -36,6 +35,15 @@ Var checked_direction(const Var& direction, const Var& value, std::string_view w
   require_type(typed, type, fmt::format("the {} for {}", what, describe(value)));
   return typed;
 }
+
+Var basis_of(const Type& type, std::size_t batch_axes) {
+  const Shape point = part_of(type.shape, batch_axes);
+  const Shape lanes{product_of(point)};
+  return expanded(reshaped(eye(lanes[0], type.dtype), joined(joined(lanes, Shape(batch_axes, 1)), point)),
+                  joined(lanes, type.shape));
+}
+
+namespace {
 
 void require_scalar(const Var& cost) {
   if (cost.rank() != 0) fail<ShapeError>("the cost must be a scalar; sum it, or use jacobian or lop");
@@ -52,14 +60,6 @@ Vars pulled_back(const Var& f, const Vars& wrt, const Var& seed, const Var& valu
   for (std::size_t i = 0; i < wrt.size(); ++i) results[i] = or_zeros(results[i], type_of(wrt[i]));
   results = guarded(with_reads_apart(results, {seed}, &is_version), {seed}, {value}, Direction::reverse);
   return with_twins_joined(results, newest);
-}
-
-// One tangent for each element of a value of this type; with `batch_axes`, each is shared by those leading axes.
-Var basis_of(const Type& type, std::size_t batch_axes = 0) {
-  const Shape point = part_of(type.shape, batch_axes);
-  const Shape lanes{product_of(point)};
-  return expanded(reshaped(eye(lanes[0], type.dtype), joined(joined(lanes, Shape(batch_axes, 1)), point)),
-                  joined(lanes, type.shape));
 }
 
 Var for_each_direction(const Var& result, const Var& direction, const Var& directions) {
@@ -128,16 +128,6 @@ Var hessian(Operand cost, const Var& wrt, Disconnected disconnected) {
   const Var v = placeholder(type_of(wrt)), column = hvp(cost, wrt, v, disconnected);
   const Var columns = moved_axis(for_each_direction(column, v, basis_of(type_of(v))), 0, wrt.rank());
   return reshape(columns, joined(wrt.shape(), wrt.shape()));
-}
-
-Var laplacian(Operand f, const Var& wrt, LaplacianOptions options, Disconnected disconnected) {
-  const Site site("laplacian", {{"function", f}, {"wrt", wrt}});
-  const auto batch_axes = static_cast<std::size_t>(options.batch_axes);
-  if (options.batch_axes < 0 || options.batch_axes > wrt.rank() ||
-      part_of(f->shape(), 0, batch_axes) != part_of(wrt.shape(), 0, batch_axes))
-    fail<ShapeError>("the function and wrt do not share {} leading axes", options.batch_axes);
-  const Var v = placeholder(type_of(wrt)), curvature = rop(rop(f, wrt, v, disconnected), wrt, v, Disconnected::zero);
-  return sum(for_each_direction(curvature, v, basis_of(type_of(v), batch_axes)), 0);
 }
 
 // The other spellings.

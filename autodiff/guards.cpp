@@ -22,10 +22,18 @@ void Guards::seed(const Var& seed, const Var& value, const Support& support) {
   linear_[seed] = {value, support};
 }
 
+void Guards::resume_at(const Var& seed, const Var& output) {
+  linear_[seed] = {seed, support_of(output), Guard::none, gate_of(output)};
+}
+
 Vars Guards::walk(const Vars& outputs) {
   Vars roots = outputs;
   std::erase_if(roots, std::not_fn(is_set));
-  for (const NodePtr& node : nodes_since(seeds_, roots)) {
+  return walk(outputs, nodes_since(seeds_, roots));
+}
+
+Vars Guards::walk(const Vars& outputs, const Nodes& order) {
+  for (const NodePtr& node : order) {
     if (std::ranges::none_of(node->operands, [&](const Var& operand) { return is_linear(operand); })) continue;
     const Site site(node->origin, node->operands);
     if (node->op->is<Loop, Branch>()) {

@@ -18,7 +18,7 @@
 // guards its own factors: see ops/guarding.hpp.
 #pragma once
 
-#include "graph/value_map.hpp"
+#include "graph/traverse.hpp"
 #include "ops/build.hpp"
 #include "ops/guarding.hpp"
 
@@ -35,6 +35,10 @@ class Guards {
   void seed(const Var& seed, const Var& value, const Support& support);
   // The outputs, guarded.
   Vars walk(const Vars& outputs);
+  // The same for a graph that is walked a piece at a time. `order` has the nodes of one piece.
+  Vars walk(const Vars& outputs, const Nodes& order);
+  // Lets later pieces start from a seed that stands for an output of this one.
+  void resume_at(const Var& seed, const Var& output);
   // Of a value that has been walked. One that is not linear is either zeros or unknown.
   Support support_of(const Var& value);
 

@@ -22,5 +22,6 @@
 #include <tenon/random.hpp>
 #include <tenon/rewrite.hpp>
 #include <tenon/store.hpp>
+#include <tenon/taylor.hpp>
 #include <tenon/train.hpp>
 #include <tenon/trainer.hpp>
