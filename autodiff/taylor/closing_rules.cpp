@@ -36,6 +36,8 @@ Vars closing_rule(const Op& op, const Jvp& given) {
   const Vars &x = given.x, &dx = given.dx;
   const Var& y = given.y[0];
   if (is_function(op, Fn::divide) && is_set(dx[1])) return {sum_of(dx[0], -(dx[1] * y)) / x[1]};
+  // Its own rule masks each tangent, which keeps like terms apart, and matters only after an infinite derivative.
+  if (is_function(op, Fn::absorbing_multiply)) return {bilinear_jvp(given)};
   if (is_function(op, Fn::times_sigmoid) && is_set(dx[1])) return {times_sigmoid_rule(given)};
   if (is_function(op, Fn::pow) && is_function(op_of(y), Fn::pow) && !is_set(dx[1]))
     if (const std::optional<double> exponent = literal_exponent(y)) return {power_rule(x[0], *exponent, y, dx[0])};

@@ -157,7 +157,8 @@ class LaneSums {
     const Layer& plain = inner.node.plain();
     for (std::size_t side = 0; side < inner.bodies.size(); ++side) {
       const Body& body = plain.bodies[side];
-      std::vector<Wish> wishes{{inner.node.is_carry_result(result) ? body.parameters[result - 1] : body.results[result], form}};
+      std::vector<Wish> wishes{
+          {inner.node.is_carry_result(result) ? body.parameters[result - 1] : body.results[result], form}};
       while (!wishes.empty()) {
         const Wish wish = wishes.back();
         wishes.pop_back();
@@ -166,7 +167,8 @@ class LaneSums {
           const auto i = static_cast<std::size_t>(found - body.parameters.begin());
           inner.is_wanted[wanted][i] = true;
           of_operands.push_back({plain.operands[i], wanted});
-          if (const std::optional<std::size_t> next = inner.node.next_of(i)) wishes.push_back({body.results[*next], wanted});
+          if (const std::optional<std::size_t> next = inner.node.next_of(i))
+            wishes.push_back({body.results[*next], wanted});
         }
       }
     }
@@ -199,9 +201,11 @@ class LaneSums {
       for (const Form form : both_forms) {
         if (!inner.is_wanted[form][i]) continue;
         const Var value = made(operand, form);
-        plain.add_parameter(layers[1U + form], i, form == each_lane && plain.is_sequence(i) ? moved_axis(value, 0, 1) : value);
+        plain.add_parameter(layers[1U + form], i,
+                            form == each_lane && plain.is_sequence(i) ? moved_axis(value, 0, 1) : value);
         for (std::size_t side = 0; side < inner.bodies.size(); ++side)
-          inner.bodies[side].give(plain.plain().bodies[side].parameters[i], form, layers[1U + form].bodies[side].parameters[i]);
+          inner.bodies[side].give(plain.plain().bodies[side].parameters[i], form,
+                                  layers[1U + form].bodies[side].parameters[i]);
       }
     }
     const Vars outputs = outputs_of(node);

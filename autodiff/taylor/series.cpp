@@ -167,7 +167,8 @@ void Series::visit_derivative(const NodePtr& node) {
     const Vars dy = std::ranges::any_of(dx, is_set) ? plain_rop(node, dx) : Vars();
     for (std::size_t i = 0; i < node->types.size(); ++i) {
       const bool has_tangent = i < dy.size() && is_set(dy[i]);
-      derivative_[output_of(node, i)] = {true, has_tangent ? terms_.read(conformed(dy[i], node->types[i]), order) : Sum()};
+      derivative_[output_of(node, i)] = {true,
+                                         has_tangent ? terms_.read(conformed(dy[i], node->types[i]), order) : Sum()};
     }
   }
 }

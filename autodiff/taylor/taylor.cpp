@@ -13,7 +13,8 @@ namespace {
 constexpr int highest_order = 128;
 
 // `curves` has a list for each order, with an entry for each `wrt`.
-std::vector<Vars> each_with_its_derivatives(const Vars& fs, const Vars& wrt, const std::vector<Vars>& curves, int order) {
+std::vector<Vars> each_with_its_derivatives(const Vars& fs, const Vars& wrt, const std::vector<Vars>& curves,
+                                            int order) {
   if (order < 0) fail<GraphError>("the order is {}, but cannot be negative", order);
   if (order > highest_order) fail<LimitError>("an order of {} is over the limit of {}", order, highest_order);
   const std::uint64_t newest = latest_id();
@@ -39,8 +40,8 @@ std::vector<Vars> taylor_derivatives(const Vars& fs, const Vars& wrt, const Vars
   return each_with_its_derivatives(fs, wrt, {checked}, order);
 }
 
-std::vector<Vars> taylor_jet(const Vars& fs, const Vars& wrt, const std::vector<Vars>& curves, Disconnected disconnected,
-                             Location where) {
+std::vector<Vars> taylor_jet(const Vars& fs, const Vars& wrt, const std::vector<Vars>& curves,
+                             Disconnected disconnected, Location where) {
   const Site site("taylor_jet", where, fs);
   check_wrt(fs, wrt, disconnected);
   if (curves.size() != wrt.size()) fail<GraphError>("there are {} curves for {} values", curves.size(), wrt.size());

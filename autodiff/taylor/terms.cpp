@@ -90,7 +90,8 @@ void Terms::read_node(const NodePtr& node, int order) {
     for (const Term& term : x.emplace_back(sum_for(operand))) holds_derivative |= order_of(term.value) > 0;
 
   const Apply* function = holds_derivative ? node->op->as<Apply>() : nullptr;
-  const Algebra algebra = function != nullptr && is_float(node->types[0].dtype) ? info_of(function->fn).algebra : Algebra::plain;
+  const Algebra algebra =
+      function != nullptr && is_float(node->types[0].dtype) ? info_of(function->fn).algebra : Algebra::plain;
   if (algebra == Algebra::product) {
     const Term a = as_factor(x[0]), b = as_factor(x[1]);
     read_[*node] = {product(node->op, a, b, order)};
@@ -104,12 +105,15 @@ void Terms::read_node(const NodePtr& node, int order) {
     Vars operands;
     for (const Sum& sum : x) operands.push_back(total(sum));
     // An input is known by its node. Anything else is made anew, since forward mode may have visited this one.
-    const NodePtr made = shared(x.empty() ? node : remake_node(*node, std::move(operands)), holds_derivative ? order : 0);
+    const NodePtr made =
+        shared(x.empty() ? node : remake_node(*node, std::move(operands)), holds_derivative ? order : 0);
     for (std::size_t i = 0; i < node->types.size(); ++i) read_[output_of(node, i)] = {{1, output_of(made, i)}};
   }
 }
 
-Term Terms::as_factor(const Sum& sum) { return sum.size() == 1 && is_light(sum[0].weight) ? sum[0] : Term{1, total(sum)}; }
+Term Terms::as_factor(const Sum& sum) {
+  return sum.size() == 1 && is_light(sum[0].weight) ? sum[0] : Term{1, total(sum)};
+}
 
 Var Terms::total(const Sum& sum) {
   if (sum.size() == 1 && sum[0].weight == 1) return sum[0].value;
