@@ -142,7 +142,7 @@ Var Terms::added_up(Sum sum) {
   for (auto next = sum.begin(); next != sum.end();) {
     const double weight = next->weight;
     Var group = next->value;
-    while (++next != sum.end() && next->weight == weight) group = subtotal(group + next->value, order);
+    for (++next; next != sum.end() && next->weight == weight; ++next) group = subtotal(group + next->value, order);
     if (std::abs(weight) != 1) group = subtotal(group * weight, order);
     if (is_set(all)) {
       all = subtotal(weight == -1 ? all - group : all + group, order);
