@@ -49,7 +49,7 @@ std::optional<std::string> objection(const Listed& rules, const Var& value) {
   const Hearing hearing([&](std::string_view, std::string_view given) { reason = given; });
   const Site site(node_of(value)->origin);
   for (const auto& [pass, rule] : rules) {
-    if (!rule->root.empty() && rule->root != value.op_name()) {
+    if (!rule->root.empty() && rule->root != root_name(value)) {
       reason = fmt::format("it applies to {}, but the value is {}", rule->root, to_expression(value));
       continue;
     }

@@ -71,7 +71,7 @@ class Matcher {
 
  private:
   static bool is_like(const Var& part, const Var& value) {
-    if (part.op_name() != value.op_name() || operands_of(part).size() != operands_of(value).size()) return false;
+    if (part.op_name() != value.op_name() || root_name(part) != root_name(value) || operands_of(part).size() != operands_of(value).size()) return false;
     // Most numbers differ, and this finds that early.
     const std::optional<double> wanted = uniform_value(part), found = uniform_value(value);
     return Access::index(part) == Access::index(value) &&
@@ -141,7 +141,7 @@ Rewrite pattern(std::string name, Accuracy accuracy, const Var& from, const Var&
       return outputs_of(make_node(matcher.instance(*node, *match, value.shape()), std::move(operands), Typing::strong));
     })[0];
   };
-  return {std::move(name), accuracy, from.op_name(), apply, to_expression(from) + " -> " + to_expression(to)};
+  return {std::move(name), accuracy, root_name(from), apply, to_expression(from) + " -> " + to_expression(to)};
 }
 
 }  // namespace tenon

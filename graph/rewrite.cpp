@@ -116,7 +116,7 @@ class Rewriter {
   bool fire(Var& value) {
     const NodePtr node = node_of(value);
     const Site site(node->origin, node->operands);
-    for (const Rewrite* rule : rules_for(value.op_name())) {
+    for (const Rewrite* rule : rules_for(root_name(value))) {
       const Var replacement = rule->apply(value, [](const Var& operand) { return operand; });
       if (!is_set(replacement) || replacement.is(value)) continue;
       if (type_of(replacement) != type_of(value))

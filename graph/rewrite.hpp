@@ -29,6 +29,9 @@ struct Rewrite {
 };
 using Rewrites = std::vector<Rewrite>;
 
+// What a rule's `root` is compared with. A user's primitive may have the name of a built-in op, so it has none.
+inline std::string_view root_name(const Var& value) { return op_of(value).traits().is_users ? "" : value.op_name(); }
+
 // A rule that is not tried on single values, but is part of the engine or of a pass over whole graphs.
 inline Rewrite described(std::string name, Accuracy accuracy, std::string summary) {
   return {std::move(name), accuracy, "", {}, std::move(summary)};

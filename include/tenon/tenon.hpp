@@ -23,5 +23,6 @@
 #include <tenon/rewrite.hpp>
 #include <tenon/solvers.hpp>
 #include <tenon/store.hpp>
+#include <tenon/taylor.hpp>
 #include <tenon/train.hpp>
 #include <tenon/trainer.hpp>

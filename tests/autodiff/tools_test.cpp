@@ -260,6 +260,17 @@ TEST(UserPrimitive, ThatIsLinearNeedsATransposeOnlyForSpeed) {
                check_derivatives([&](const Vars& v) { return Vars{mistaken.op(v)}; }, {noise({4}, 1)}));
 }
 
+TEST(UserPrimitive, IsNotTakenForTheBuiltInOpOfItsName) {
+  const auto triple = [](const Tensors& x, const Tensor& y) { y.data<double>()[0] = 3 * x[0].item<double>(); };
+  const auto tangent = [](const Vars&, const Var&, const Vars& dx) { return 3 * dx[0]; };
+  const Var x = scalar(2, f64);
+  for (const char* name : {"sum", "log", "exp", "negative", "reshape", "cast", "stop_gradient", "custom_rop"}) {
+    const Primitive own(name, {like_first, triple, tangent});
+    const Var y = own({own({1 + x})}) - 1;
+    expect_values(stack({y, grad(y, x), -own({-x}), log(own({x}))}), {26, 9, 6, 1.791759469228055}, 1e-15);
+  }
+}
+
 TEST(UserPrimitive, PassesOnWhatItsRulesThrow) {
   const auto refuse = [](const Tensors&, const Tensor&) { throw std::domain_error("not today"); };
   const auto wrong_shape = [](const Vars&, const Var&, const Vars& dx) { return sum(dx[0]); };

@@ -52,6 +52,19 @@ TEST(Implicit, PassesTheCheckToThirdOrder) {
     check_derivatives(f, {Tensor::from<double>({2, 9}, {2})}, {.order = 3});
 }
 
+TEST(Implicit, GoesThroughTaylorModeAndTheLaplacian) {
+  const Var a = doubles({2, 9}), one = ones_like(a);
+  const auto square_of = [](const Var& x) {
+    return custom_lop([](const Vars& v) { return square(v[0]); },
+                      [](const Vars& v, const Var&, const Var& u) { return Vars{2 * v[0] * u}; }, {x});
+  };
+  for (const Var& root : {fixed_point([&](const Vars& x) { return Vars{(x[0] + a / x[0]) / 2}; }, {a})[0],
+                          find_root([&](const Vars& x) { return Vars{square_of(x[0]) - a}; }, {a})[0]}) {
+    expect_all_same(taylor_derivatives(root, a, one, 6), taylor_derivatives(sqrt(a), a, one, 6), 1e-10);
+    expect_same(laplacian(sum(square_of(sin(root))), a), laplacian(sum(square(sin(sqrt(a)))), a), 1e-10);
+  }
+}
+
 TEST(Implicit, TakesUnknownsOfSeveralShapesAndDtypes) {
   const Var a = scalar(2, f64);
   const auto residual = [&](const Vars& x) { return Vars{square(x[0]) - a, cast(x[1] - x[0], f32)}; };

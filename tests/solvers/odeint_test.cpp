@@ -26,6 +26,8 @@ TEST(Odeint, FollowsDecayWithItsDerivativesInEitherDirectionOfTime) {
   };
   expect_all_same(all_of(decayed(start, rate, times)), all_of(exactly_decayed(start, rate, times)), 1e-7);
   expect_values(decayed(start, rate, doubles({5})), {1, -2});
+  const auto series_of = [&](const Var& y) { return taylor_derivatives(y, rate, rate, 4); };
+  expect_all_same(series_of(decayed(start, rate, times)), series_of(exactly_decayed(start, rate, times)), 1e-6);
 }
 
 TEST(Odeint, MatchesSciPyOnVanDerPol) {
