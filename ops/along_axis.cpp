@@ -1,6 +1,8 @@
 // The public reductions, softmaxes, sorts and cumulative ops.
 #include "ops/primitives/along_axis.hpp"
 
+#include <tenon/control.hpp>
+
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
 
@@ -56,6 +58,32 @@ Var cumulative(const char* name, Combine combine, const Operand& x, int axis, co
       emit(Cumulative{combine, axis, options.reverse}, {combine == Combine::logaddexp ? as_float(*x) : *x});
   const Scalar start = running.dtype() == boolean && combine == Combine::max ? 0.0 : identity_of(combine);
   return options.exclusive ? shifted(running, axis, options.reverse, start) : running;
+}
+
+// A binary search for all the values at once. Each answer is one of the `candidates` positions from its `first` on. A
+// step looks at the element just before the middle one, and keeps the upper or the lower half. An odd number is rounded
+// up, so all values have the same number left, and no step looks outside the row.
+Var binary_search(const Var& sorted, const Var& values, const Shape& shape, bool right) {
+  const auto advanced = [&](const Var& first, const Operand& half) {
+    const Var probe = first + (half - 1);
+    const Var element = sorted.rank() == 1 ? emit(Gather{}, {sorted, probe})  //
+                                           : gathered_along(sorted, probe, sorted.rank() - 1);
+    const Var is_before = right ? (element <= values) | isnan(values) : !((element >= values) | isnan(element));
+    return where(is_before, probe + 1, first);
+  };
+  const Dim length = sorted.shape().back();
+  Var first = zeros(shape, i64);
+  if (length.known()) {
+    for (std::int64_t candidates = extent_of(length) + 1; candidates > 1; candidates -= candidates / 2)
+      first = advanced(first, candidates / 2);
+    return first;
+  }
+  const auto step = [&](const Vars& carry) {
+    const Var &candidates = carry[1], half = floor_divide(candidates, 2);
+    return Vars{advanced(carry[0], half), candidates - half};
+  };
+  return while_loop([](const Vars& carry) { return carry[1] > 1; }, step, {first, full(length + 1, {i64, {}})},
+                    std::numeric_limits<std::int64_t>::digits)[0];
 }
 
 }  // namespace
@@ -121,6 +149,17 @@ TopK topk(Operand x, Dim k, int axis) {
   const Site site("topk", x);
   const Var indices = emit(ArgSort{axis_of(axis, *x), true, std::move(k)}, {*x}, Typing::strong);
   return {gathered_along(hardened(*x), indices, axis_of(axis, *x)), indices};
+}
+
+Var searchsorted(Operand sorted, Operand values, SearchsortedOptions options) {
+  const Site site("searchsorted", {{"sorted", sorted}, {"values", values}});
+  const int last = sorted->rank() - 1;
+  if (last < 0) fail<ShapeError>("the sorted operand needs an axis to search along");
+  if (last == 0) return binary_search(hardened(*sorted), *values, values->shape(), options.right);
+  if (values->rank() != sorted->rank()) fail<ShapeError>("the values must have the rank of a stack of sorted rows");
+  const Shape shape = broadcast_shapes(with_item(sorted->shape(), last, 1), values->shape());
+  const Var rows = expanded(hardened(*sorted), with_item(shape, last, sorted->dim(last)));
+  return binary_search(rows, *values, shape, options.right);
 }
 
 Var cumsum(Operand x, int axis, CumulativeOptions options) {

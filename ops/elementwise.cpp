@@ -29,6 +29,14 @@ Var rounded(const char* name, Fn fn, const Operand& x) {
   return is_float(x->dtype()) ? apply_function(fn, {*x}) : emit(Cast{x->dtype()}, {*x});
 }
 
+// The product is 0 where x is, yet its slope in x stays the logarithm.
+Var times_logarithm(const char* name, Fn logarithm, const Operand& x, const Operand& y) {
+  const Site site(name, x, y);
+  const Vars reals = promoted({*x, *y}, true);
+  const Var &factor = reals[0], &argument = reals[1], logs = apply_function(logarithm, {argument});
+  return where((factor == 0) & !isnan(argument), absorbing_multiply(factor, logs), factor * logs);
+}
+
 // The line is the right operand's: the left is a plain Var&.
 Var& rebind(const char* name, Fn fn, Var& a, const Operand& b) { return a = binary(name, fn, {a, b.where()}, b); }
 
@@ -50,6 +58,32 @@ Var floor(Operand x) { return rounded("floor", Fn::floor, x); }
 // clang-format on
 Var ceil(Operand x) { return rounded("ceil", Fn::ceil, x); }
 Var round(Operand x) { return rounded("round", Fn::round, x); }
+
+Var digamma(Operand x) {
+  const Site site("digamma", x);
+  return apply_function(Fn::polygamma, {*Operand(0), *x});
+}
+
+Var xlogy(Operand x, Operand y) { return times_logarithm("xlogy", Fn::log, x, y); }
+Var xlog1py(Operand x, Operand y) { return times_logarithm("xlog1py", Fn::log1p, x, y); }
+
+// BEGIN composed
+Var ndtr(Operand x) { return 0.5 * erfc(x * -0.7071067811865476); }
+Var log_ndtr(Operand x) {
+  const Var far = minimum(x, -10), u = 1 / square(far);
+  const Var series = log1p(-u * (1 - 3 * u * (1 - 5 * u * (1 - 7 * u * (1 - 9 * u * (1 - 11 * u * (1 - 13 * u)))))));
+  return where(x < -10.5, series - 0.5 * square(far) - log(-far) - 0.9189385332046727,
+               where(x < 0, log(ndtr(x)), log1p(-ndtr(-x))));
+}
+Var ndtri(Operand p) {
+  const Var lesser = where(p < 0.5, p, 1 - p), target = log(lesser);
+  Var x = -sqrt(-2 * target);
+  for (int i = 0; i < 6; ++i) x -= (log_ndtr(x) - target) * exp(log_ndtr(x) + 0.5 * square(x) + 0.9189385332046727);
+  x = where(lesser == 0, -infinity, x);
+  return where(p < 0.5, x, -x);
+}
+Var erfinv(Operand x) { return ndtri(0.5 + 0.5 * x) * 0.7071067811865476; }
+// END composed
 
 Var operator+(Operand a, Operand b) { return binary("add", Fn::add, a, b); }
 Var operator-(Operand a, Operand b) { return binary("subtract", Fn::subtract, a, b); }

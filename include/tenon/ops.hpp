@@ -78,6 +78,12 @@ Var sin(Operand), cos(Operand), tan(Operand), asin(Operand), acos(Operand), atan
 Var sinh(Operand), cosh(Operand), tanh(Operand), atan2(Operand, Operand);
 /// Special functions. `logaddexp` is log(exp(a) + exp(b)), without overflow.
 Var erf(Operand), erfc(Operand), lgamma(Operand), logaddexp(Operand, Operand);
+/// `digamma` is the derivative of `lgamma`, and `erfinv` the inverse of `erf`.
+Var digamma(Operand), erfinv(Operand);
+/// The standard normal distribution function, its logarithm, and its inverse. Each keeps its digits in the tails.
+Var ndtr(Operand), log_ndtr(Operand), ndtri(Operand);
+/// x * log(y) and x * log1p(y), but 0 where x is 0 and y is not NaN.
+Var xlogy(Operand x, Operand y), xlog1py(Operand x, Operand y);
 /// `gelu` is the erf form.
 Var sigmoid(Operand), softplus(Operand), relu(Operand), gelu(Operand), silu(Operand);
 /// These pass NaN on.
@@ -118,6 +124,14 @@ struct TopK {
 };
 /// The k greatest, greatest first; the earlier of equals comes first.
 TopK topk(Operand, Dim k, int axis = -1);
+/// Options of `searchsorted`.
+struct SearchsortedOptions {
+  ByName _ = {};
+  bool right = false;  ///< Gives the position after any equal elements, and not the one before them.
+};
+/// For each value, the i64 position at which it would go into `sorted`, whose last axis is in the order of `sort`.
+/// A vector serves values of any shape. Otherwise the ranks are equal, and each row serves its own row of values.
+Var searchsorted(Operand sorted, Operand values, SearchsortedOptions = {});
 
 /// Options of `cumsum` and its kin.
 struct CumulativeOptions {
