@@ -22,7 +22,8 @@ endfunction()
 function(tenon_embed_cuda_prelude)
   set(prelude "")
   foreach(path backends/cuda/device/library.cuh core/convert.hpp ops/scalar/scalar_helpers.hpp ops/scalar/polygamma.cpp
-               ops/scalar/scalar_functions.inc backends/cuda/device/kernels.cuh)
+               ops/scalar/normal_fits.hpp ops/scalar/normal.hpp ops/scalar/scalar_functions.inc
+               backends/cuda/device/kernels.cuh)
     tenon_read_source(${path} text)
     string(REGEX REPLACE "#(include|pragma once)[^\n]*\n" "" text "${text}")
     string(REPLACE "#pragma GCC unroll 20" "UNROLL" text "${text}")

@@ -50,7 +50,8 @@ Var& rebind(const char* name, Fn fn, Var& a, const Operand& b) { return a = bina
 UNARY(abs) UNARY(sign) UNARY(relu) UNARY(square) UNARY(sqrt) UNARY(rsqrt) BINARY(pow)
 UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(log2) BINARY(logaddexp)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) BINARY(atan2)
-UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(lgamma)
+UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+UNARY(erf) UNARY(erfc) UNARY(erfinv) UNARY(ndtr) UNARY(log_ndtr) UNARY(ndtri) UNARY(lgamma)
 UNARY(sigmoid) UNARY(softplus) UNARY(gelu) UNARY(silu)
 BINARY(maximum) BINARY(minimum) BINARY(floor_divide) BINARY(mod) BINARY(absorbing_multiply) BINARY(times_sigmoid)
 
@@ -66,24 +67,6 @@ Var digamma(Operand x) {
 
 Var xlogy(Operand x, Operand y) { return times_logarithm("xlogy", Fn::log, x, y); }
 Var xlog1py(Operand x, Operand y) { return times_logarithm("xlog1py", Fn::log1p, x, y); }
-
-// BEGIN composed
-Var ndtr(Operand x) { return 0.5 * erfc(x * -0.7071067811865476); }
-Var log_ndtr(Operand x) {
-  const Var far = minimum(x, -10), u = 1 / square(far);
-  const Var series = log1p(-u * (1 - 3 * u * (1 - 5 * u * (1 - 7 * u * (1 - 9 * u * (1 - 11 * u * (1 - 13 * u)))))));
-  return where(x < -10.5, series - 0.5 * square(far) - log(-far) - 0.9189385332046727,
-               where(x < 0, log(ndtr(x)), log1p(-ndtr(-x))));
-}
-Var ndtri(Operand p) {
-  const Var lesser = where(p < 0.5, p, 1 - p), target = log(lesser);
-  Var x = -sqrt(-2 * target);
-  for (int i = 0; i < 6; ++i) x -= (log_ndtr(x) - target) * exp(log_ndtr(x) + 0.5 * square(x) + 0.9189385332046727);
-  x = where(lesser == 0, -infinity, x);
-  return where(p < 0.5, x, -x);
-}
-Var erfinv(Operand x) { return ndtri(0.5 + 0.5 * x) * 0.7071067811865476; }
-// END composed
 
 Var operator+(Operand a, Operand b) { return binary("add", Fn::add, a, b); }
 Var operator-(Operand a, Operand b) { return binary("subtract", Fn::subtract, a, b); }

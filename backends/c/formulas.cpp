@@ -1,5 +1,7 @@
 #include "backends/c/formulas.hpp"
 
+#include "backends/c/normal_formulas.hpp"
+#include "core/never_destroyed.hpp"
 #include "graph/site.hpp"
 
 namespace tenon::c99 {
@@ -57,22 +59,26 @@ constexpr std::string_view single_tanh = R"(
   const float scale = $two_to_the(n), growth = scale * $expm1_of_rest(x, (float)n) + (scale - 1);
   return $keeping_nan(a, copysignf(growth / (growth + 2), a));)";
 
-constexpr std::array parts{
-    Part{"positive_polygamma", "$T $name($T a, $T b)", positive_polygamma},
-    Part{"bits_of", "int32_t $name(float a)", "int32_t bits;\nmemcpy(&bits, &a, sizeof a);\nreturn bits;"},
-    Part{"from_bits", "float $name(int32_t bits)", "float a;\nmemcpy(&a, &bits, sizeof a);\nreturn a;"},
-    Part{"two_to_the", "float $name(int32_t n)", "return $from_bits((n + 127) << 23);"},
-    Part{"capped_magnitude", "float $name(float a, float cap)", R"(
+std::vector<Part> parts_in(DType dtype) {
+  std::vector<Part> parts{
+      Part{"positive_polygamma", "$T $name($T a, $T b)", std::string(positive_polygamma)},
+      Part{"bits_of", "int32_t $name(float a)", "int32_t bits;\nmemcpy(&bits, &a, sizeof a);\nreturn bits;"},
+      Part{"from_bits", "float $name(int32_t bits)", "float a;\nmemcpy(&a, &bits, sizeof a);\nreturn a;"},
+      Part{"two_to_the", "float $name(int32_t n)", "return $from_bits((n + 127) << 23);"},
+      Part{"capped_magnitude", "float $name(float a, float cap)", R"(
       const int32_t own = $bits_of(fabsf(a)), most = $bits_of(cap);
       return $from_bits(own < most ? own : most);)"},
-    Part{"keeping_nan", "float $name(float argument, float result)",
-         "return $from_bits($bits_of(result) | (-(int32_t)(argument != argument) & 0x7FC00000));"},
-    // ln 2 is in two parts, of which the first has an exact product with n.
-    Part{"expm1_of_rest", "float $name(float x, float n)", R"(
+      Part{"keeping_nan", "float $name(float argument, float result)",
+           "return $from_bits($bits_of(result) | (-(int32_t)(argument != argument) & 0x7FC00000));"},
+      // ln 2 is in two parts, of which the first has an exact product with n.
+      Part{"expm1_of_rest", "float $name(float x, float n)", R"(
       const float r = x - n * 0.693359375f + n * 2.12194440e-4f, square = r * r;
       const float high = 1.0f / 24 + r * (1.0f / 120) + square * (1.0f / 720 + r * (1.0f / 5040));
       return r + square * (0.5f + r * (1.0f / 6) + square * high);)"},
-};
+  };
+  std::ranges::move(normal_parts(dtype), std::back_inserter(parts));
+  return parts;
+}
 
 std::string_view float_formula(Fn fn) {
   switch (fn) {
@@ -126,6 +132,11 @@ std::string_view float_formula(Fn fn) {
       return R"(
         const $T gate = $sigmoid(a);
         return (gate == 0 ? copysign$f(0, a) : a) * gate;)";
+    case Fn::erfinv:
+    case Fn::ndtri:
+    case Fn::ndtr:
+    case Fn::log_ndtr:
+    case Fn::log_ndtr_derivative: return normal_formula(fn);
     case Fn::floor:
     case Fn::ceil:
     case Fn::sqrt:
@@ -144,6 +155,9 @@ std::string_view float_formula(Fn fn) {
     case Fn::sinh:
     case Fn::cosh:
     case Fn::tanh:
+    case Fn::asinh:
+    case Fn::acosh:
+    case Fn::atanh:
     case Fn::erf:
     case Fn::erfc:
     case Fn::lgamma: return {};
@@ -217,6 +231,9 @@ std::string_view formula_of(Fn fn, DType dtype) {
   return dtype == i32 || dtype == i64 ? integer_formula(fn) : unsigned_formula(fn, dtype);
 }
 
-std::span<const Part> parts_of_formulas() { return parts; }
+std::span<const Part> parts_of_formulas(DType dtype) {
+  static const NeverDestroyed in_f32(parts_in(f32)), in_f64(parts_in(f64));
+  return dtype == f32 ? *in_f32 : *in_f64;
+}
 
 }  // namespace tenon::c99

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "ops/scalar/scalar_math.hpp"
 
@@ -15,8 +16,9 @@ std::string_view formula_of(Fn fn, DType dtype);
 
 // A function that only formulas call.
 struct Part {
-  std::string_view name, signature, body;
+  std::string_view name, signature;
+  std::string body;
 };
-std::span<const Part> parts_of_formulas();
+std::span<const Part> parts_of_formulas(DType dtype);
 
 }  // namespace tenon::c99

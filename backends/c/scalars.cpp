@@ -12,7 +12,7 @@ std::string function_for(Module& module, Fn fn, DType dtype);
 std::string function_for(Module& module, const Part& part, DType dtype) {
   const std::string body = filled(part.body, [&](std::string_view word) -> std::string {
     if (word == "U") return dtype == i64 ? "uint64_t" : "uint32_t";
-    for (const Part& other : parts_of_formulas())
+    for (const Part& other : parts_of_formulas(dtype))
       if (other.name == word) return function_for(module, other, dtype);
     for (std::size_t row = 0; row < scalar_functions.size(); ++row)
       if (scalar_functions[row].name == word) return function_for(module, static_cast<Fn>(row), dtype);
@@ -28,7 +28,7 @@ std::string function_for(Module& module, Fn fn, DType dtype) {
   if (formula.empty()) return std::string(info.name) + filled("$f", dtype);
   const std::string signature =
       fmt::format("{} $name($T a{})", info.domain == Domain::test ? "bool" : "$T", info.arity == 2 ? ", $T b" : "");
-  return function_for(module, Part{info.name, signature, formula}, dtype);
+  return function_for(module, Part{info.name, signature, std::string(formula)}, dtype);
 }
 
 }  // namespace

@@ -76,6 +76,8 @@ Var exp(Operand), expm1(Operand), log(Operand), log1p(Operand), log2(Operand);
 /// Circular functions, in radians, and hyperbolic ones.
 Var sin(Operand), cos(Operand), tan(Operand), asin(Operand), acos(Operand), atan(Operand);
 Var sinh(Operand), cosh(Operand), tanh(Operand), atan2(Operand, Operand);
+/// The inverses of the hyperbolic functions.
+Var asinh(Operand), acosh(Operand), atanh(Operand);
 /// Special functions. `logaddexp` is log(exp(a) + exp(b)), without overflow.
 Var erf(Operand), erfc(Operand), lgamma(Operand), logaddexp(Operand, Operand);
 /// `digamma` is the derivative of `lgamma`, and `erfinv` the inverse of `erf`.

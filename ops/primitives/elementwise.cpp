@@ -5,6 +5,7 @@
 #include "ops/hazards.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/markers.hpp"
+#include "ops/primitives/views.hpp"
 #include "ops/unrolling.hpp"
 
 namespace tenon {
@@ -22,6 +23,24 @@ Var unless_absorbed(const Var& d, const Var& value, const Var& other) {
 }
 
 Var polygamma(Operand order, Operand x) { return apply_function(Fn::polygamma, {*order, *x}); }
+
+Var log_ndtr_derivative(Operand order, Operand x) { return apply_function(Fn::log_ndtr_derivative, {*order, *x}); }
+
+// Clipping changes no value, and keeps 0 times infinity out of the derivatives.
+Var normal_density(const Var& a) {
+  constexpr int limit = scalar::normal::density_limit;
+  return scalar::normal::peak_density * exp(-0.5 * square(clip(a, -limit, limit)));
+}
+
+// 1 / sqrt(1 + a^2), scaled so that neither it nor a derivative overflows or underflows on the way. Any scale gives the
+// same function, so the scale needs no derivative.
+Var inverse_hypotenuse(const Var& a) {
+  const Var scale = 1 / maximum(abs(emit(StopGradient{}, {a})), 1);
+  return scale * rsqrt(square(scale) + square(where(gate(scale == 0), 1, a * scale)));
+}
+
+// The plain form cancels near 1, and the slope of the factored one cancels near 0.
+Var one_minus_square(const Var& a) { return where(gate(square(a) < 0.25), 1 - square(a), (1 - a) * (1 + a)); }
 
 // exp(a) / (exp(a) + exp(b)). Equal infinities have no difference, and what is masked has no share.
 Var share_of_exps(const Var& a, const Var& b) {
@@ -50,7 +69,8 @@ bool is_bounded(Fn fn, VarSpan x) {
   if (fn == Fn::times_sigmoid) return made_by<Full>(x[0]) != nullptr;
   if (fn == Fn::exp)
     return made_by<Softmax>(x[0]) != nullptr && made_by<Softmax>(x[0])->form == SoftmaxForm::log_softmax;
-  return fn == Fn::tanh || fn == Fn::sigmoid || fn == Fn::erf || fn == Fn::erfc || fn == Fn::atan || fn == Fn::sign;
+  return fn == Fn::tanh || fn == Fn::sigmoid || fn == Fn::erf || fn == Fn::erfc || fn == Fn::ndtr || fn == Fn::atan ||
+         fn == Fn::sign;
 }
 
 // Whether it can be infinite or NaN at finite operands of an ordinary size.
@@ -69,6 +89,10 @@ bool has_pole(HazardSearch& search, Fn fn, VarSpan x) {
     case Fn::log1p:
     case Fn::asin:
     case Fn::acos:
+    case Fn::acosh:
+    case Fn::atanh:
+    case Fn::erfinv:
+    case Fn::ndtri:
     case Fn::lgamma:
     case Fn::polygamma:
     case Fn::mod:

@@ -64,4 +64,14 @@ SCALAR(silu,           1, real,   plain,    gated(a, logistic(a)),        d * (s
 
 SCALAR(threefry,       2, key,    plain,    threefry_of(a, b),            zero, zero)
 SCALAR(top_bits,       2, key,    plain,    top_bits_of(a, b),            zero, zero)
+
+SCALAR(asinh,          1, real,   plain,    std::asinh(a),                d * inverse_hypotenuse(a), zero)
+SCALAR(acosh,          1, real,   plain,    std::acosh(a),                d * (rsqrt(a - 1) * rsqrt(a + 1)), zero)
+SCALAR(atanh,          1, real,   plain,    std::atanh(a),                d / one_minus_square(a), zero)
+
+SCALAR(erfinv,         1, real,   plain,    normal::inverse_erf<T>(a),    d * (0.5 / inv_sqrtpi * exp(square(y))), zero)
+SCALAR(ndtri,          1, real,   plain,    normal::inverse_cdf<T>(a),    d * (sqrt2 / inv_sqrtpi * exp(0.5 * square(y))), zero)
+SCALAR(ndtr,           1, real,   plain,    normal::cdf<T>(a),            d * normal_density(a), zero)
+SCALAR(log_ndtr,       1, real,   plain,    normal::log_cdf<T>(a),        d * log_ndtr_derivative(1, a), zero)
+SCALAR(log_ndtr_derivative, 2, real, plain, normal::log_cdf_derivative(a, b), zero, d * log_ndtr_derivative(a + 1, b))
 // clang-format on

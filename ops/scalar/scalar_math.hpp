@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/dtypes.hpp"
+#include "ops/scalar/normal.hpp"
 #include "ops/scalar/scalar_helpers.hpp"
 
 namespace tenon {

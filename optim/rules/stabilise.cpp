@@ -160,6 +160,7 @@ const Rewrites& stabilising_rules() {
       stabilising("minus-softplus",      x - softplus(x),       -softplus(-x)),
       stabilising("log-sigmoid",         log(sigmoid(x)),       -softplus(-x)),
       stabilising("log-sigmoid-negated", log1p(-sigmoid(x)),    -softplus(x)),
+      stabilising("log-ndtr",            log(ndtr(x)),          log_ndtr(x)),
       {"softmax", Accuracy::stabilising, "divide", softmax_of_quotient,
        "exp(x) / sum(exp(x)) -> softmax(x)"},
       {"softmax-of-product", Accuracy::stabilising, "multiply", softmax_of_product,

@@ -57,7 +57,9 @@ std::int64_t cost_of(Fn fn) {
   // A polynomial; and the mean of the two steps that make random bits.
   constexpr std::int64_t cost_of_transcendental = 16, cost_of_hashing = 48;
   const FnInfo& info = info_of(fn);
-  if (fn == Fn::pow || fn == Fn::lgamma || fn == Fn::polygamma) return 2 * cost_of_transcendental;
+  for (const Fn slower :
+       {Fn::pow, Fn::lgamma, Fn::polygamma, Fn::erfinv, Fn::ndtri, Fn::log_ndtr, Fn::log_ndtr_derivative})
+    if (fn == slower) return 2 * cost_of_transcendental;
   if (info.domain == Domain::key) return cost_of_hashing;
   return info.domain == Domain::real && info.algebra == Algebra::plain ? cost_of_transcendental : 1;
 }

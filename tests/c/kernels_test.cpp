@@ -43,13 +43,16 @@ TEST(CKernels, ScalarFunctionsAndCastsOnEveryPairOfEdges) {
     Vars outputs;
     for (std::size_t row = 0; row < scalar_functions.size(); ++row) {
       const auto fn = static_cast<Fn>(row);
-      if (accepts(info_of(fn).domain, dtype) && fn != Fn::polygamma)
+      if (accepts(info_of(fn).domain, dtype) && fn != Fn::polygamma && fn != Fn::log_ndtr_derivative)
         outputs.push_back(apply_function(fn, info_of(fn).arity == 1 ? Vars{b} : Vars{a, b}));
     }
     for (const DType other : all_dtypes) outputs.push_back(cast(b, other));
     if (is_float(dtype))
       outputs.push_back(apply_function(Fn::polygamma, {typed(dtype, {0, 1, 2, 5, -1}, Extents{5, 1}),
                                                        typed(dtype, {0.1, 1, 2.5, 40, 1e9, -0.3, -7.75, -1e-4, nan})}));
+    if (is_float(dtype))
+      outputs.push_back(
+          apply_function(Fn::log_ndtr_derivative, {typed(dtype, {0, 1, 2, 2.5, 3, 4}, Extents{6, 1}), b}));
     in_c.add(outputs, dtype == f32 ? 3e-6 : dtype == f64 ? 1e-13 : 0);
   }
   in_c.expect_reference_values();

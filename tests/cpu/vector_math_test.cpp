@@ -5,6 +5,7 @@
 
 #include "backends/cpu/interpreter/vector_loops.hpp"
 #include "cpu/harness.hpp"
+#include "support/exact_normal.hpp"
 
 namespace tenon::cpu {
 namespace {
@@ -91,6 +92,9 @@ TENON_CHECK_AS_IN_C(log2) TENON_CHECK_AS_IN_C(erf) TENON_CHECK_AS_IN_C(erfc)
 TENON_CHECK_AS_IN_C(sin) TENON_CHECK_AS_IN_C(cos) TENON_CHECK_AS_IN_C(tan)
 TENON_CHECK_AS_IN_C(asin) TENON_CHECK_AS_IN_C(acos) TENON_CHECK_AS_IN_C(atan)
 TENON_CHECK_AS_IN_C(sinh) TENON_CHECK_AS_IN_C(cosh) TENON_CHECK_AS_IN_C(tanh)
+TENON_CHECK_AS_IN_C(asinh) TENON_CHECK_AS_IN_C(acosh) TENON_CHECK_AS_IN_C(atanh)
+TENON_CHECK(ndtr, testing::exact_ndtr(x)) TENON_CHECK(log_ndtr, testing::exact_log_ndtr(x))
+TENON_CHECK(ndtri, testing::exact_ndtri(x)) TENON_CHECK(erfinv, testing::exact_erfinv(x))
 TENON_CHECK(lgamma, exact_lgamma(x))
 TENON_CHECK(sigmoid, 1 / (1 + std::exp(-x)))
 TENON_CHECK(softplus, x > 100 ? x : std::log1p(std::exp(x)))
@@ -209,6 +213,23 @@ TEST_P(VectorMath, LgammaHoldsBesideItsZerosAndPoles) {
     return Pair{x.signed_power_of_two(-x.digits, 0) - std::round(x.between(1, 30)), 0};
   };
   check({Fn::lgamma, poles, exact, 4, [](Exact, Exact) { return 1.0L; }});
+}
+
+TEST_P(VectorMath, InversesHoldBesideTheEndsOfTheirDomains) {
+  const auto below_one = [](Draws& x) { return Pair{1 - x.power_of_two(-x.digits, 0), 0}; };
+  check({Fn::erfinv, below_one, [](Exact a, Exact) { return testing::exact_erfinv(a); }});
+  check({Fn::ndtri, below_one, [](Exact a, Exact) { return testing::exact_ndtri(a); }});
+  check({Fn::atanh, below_one, [](Exact a, Exact) { return std::atanh(a); }});
+  const auto above_one = [](Draws& x) { return Pair{1 + x.power_of_two(-x.digits, 0), 0}; };
+  check({Fn::acosh, above_one, [](Exact a, Exact) { return std::acosh(a); }});
+}
+
+TEST_P(VectorMath, TheSlopeOfLogNdtrHoldsInBothTails) {
+  const auto near = [](Draws& x) { return Pair{1, x.between(-3, 3)}; };
+  const auto wide = [](Draws& x) { return Pair{1, x.between(-39, 39)}; };
+  const auto far = [](Draws& x) { return Pair{1, -x.power_of_two(0, x.binades)}; };
+  for (const auto draw : {+near, +wide, +far})
+    check({Fn::log_ndtr_derivative, draw, [](Exact, Exact x) { return testing::exact_log_ndtr_slope(x); }});
 }
 
 // By the recurrence, up to where a few terms of the asymptotic series are exact. So it does not reflect.

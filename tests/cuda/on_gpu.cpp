@@ -84,6 +84,9 @@ TEST(Rows, EveryScalarFunction) {
       all.push_back(unary(x));
     all.insert(all.end(), {pow(x, y), atan2(x, y), logaddexp(x, y), mod(x, y), floor_divide(x, y), maximum(x, y), x / y,
                            x <= y, where(x == y, inf, x), grad(sum(lgamma(x + 0.1)), x)});
+    const Var curvature = grad(sum(grad(sum(log_ndtr(x)), x)), x);
+    all.insert(all.end(), {asinh(x), acosh(x), atanh(x), erfinv(x), ndtri(x), ndtr(x), log_ndtr(x), curvature,
+                           grad(sum(curvature), x)});
     for (const DType to : {boolean, u8, i32, i64}) all.push_back(cast(x * 1e9, to));
   }
   for (const DType dtype : {u8, i32, i64}) {

@@ -111,11 +111,13 @@ class Cases {
       const auto fn = static_cast<Fn>(row);
       DTypes dtypes = all_dtypes();
       std::erase_if(dtypes, [&](DType dtype) { return !accepts(info_of(fn).domain, dtype); });
-      if (fn != Fn::polygamma) add(make_op(Apply{fn}), dtypes, samples_for(fn));
+      if (fn != Fn::polygamma && fn != Fn::log_ndtr_derivative) add(make_op(Apply{fn}), dtypes, samples_for(fn));
     }
     // The order is a whole number, which has no neighbours to differ from.
     add("polygamma", float_dtypes(), {positions({3, 7}, 0, 3), {{3, 7}, 0.5, 3}},
         [](const Vars& x) { return Vars{apply_function(Fn::polygamma, x)}; });
+    add("log_ndtr_derivative", float_dtypes(), {positions({3, 7}, 1, 5), {{3, 7}, -5, 3}},
+        [](const Vars& x) { return Vars{apply_function(Fn::log_ndtr_derivative, x)}; });
     add(make_op(Apply{Fn::pow}), {i32, i64}, {{{3, 7}}, {{3, 7}}});
     add(make_op(Apply{Fn::lgamma}), float_dtypes(), {{{3, 7}, -1.8, -1.2}});
     add(make_op(Gate{}), {boolean}, {{{3, 7}}});
@@ -140,7 +142,11 @@ class Cases {
       case Fn::lgamma: return {positive};
       case Fn::asin:
       case Fn::acos:
+      case Fn::atanh:
+      case Fn::erfinv:
       case Fn::tan: return {{{3, 7}, -0.9, 0.9}};
+      case Fn::ndtri: return {{{3, 7}, 0.1, 0.9}};
+      case Fn::acosh: return {{{3, 7}, 1.2, 3}};
       case Fn::divide:
       case Fn::top_bits: return {any, positive};
       case Fn::pow: return {positive, any};

@@ -5,6 +5,7 @@
 
 #include "cpu/harness.hpp"
 #include "support/check.hpp"
+#include "support/exact_normal.hpp"
 #include "support/noise.hpp"
 
 namespace tenon::testing {
@@ -45,6 +46,16 @@ Exact exact_lgamma(Exact a) {
   return ::lgammal_r(a, &sign);
 }
 
+// By the recurrence, up to where the asymptotic series is exact. Negative numbers are reflected.
+Exact exact_digamma(Exact a) {
+  constexpr Exact pi = std::numbers::pi_v<Exact>;
+  if (a < 0) return a == std::round(a) ? nan : exact_digamma(1 - a) - pi / std::tan(pi * (a - std::round(a)));
+  Exact sum = 0;
+  for (int step = 199; step >= 0; --step) sum += 1 / (step == 0 ? a : a + step);
+  const Exact z = a + 200, u = 1 / (z * z);
+  return std::log(z) - 1 / (2 * z) - u * (1 / 12.0L - u * (1 / 120.0L - u / 252)) - sum;
+}
+
 #define ROW(name, arity, graph, ...)                                                 \
   Sweep {                                                                            \
     #name, arity, [](const Var& a, [[maybe_unused]] const Var& b) { return graph; }, \
@@ -61,6 +72,8 @@ std::vector<Sweep> sweeps() {
   lgamma_row.floor = [](Exact a, Exact) { return a < 0 ? 1.0L : 0; };
   Sweep logaddexp_row = BINARY(logaddexp, exact_logaddexp(a, b));
   logaddexp_row.floor = [](Exact a, Exact b) { return std::max(a, b) < 0 ? std::min(-std::max(a, b), 1.0L) : 0; };
+  Sweep digamma_row = UNARY(digamma, exact_digamma(a));
+  digamma_row.floor = [](Exact a, Exact) { return a < 0 ? 1 + std::log1p(-a) : 0.02L; };
   // clang-format off
   return {
       ROW(add, 2, a + b, a + b), ROW(subtract, 2, a - b, a - b), ROW(negative, 1, -a, -a),
@@ -76,7 +89,11 @@ std::vector<Sweep> sweeps() {
       AS_IN_C(exp), AS_IN_C(expm1), AS_IN_C(log), AS_IN_C(log1p), AS_IN_C(log2), logaddexp_row,
       AS_IN_C(sin), AS_IN_C(cos), AS_IN_C(tan), AS_IN_C(asin), AS_IN_C(acos), AS_IN_C(atan),
       BINARY(atan2, std::atan2(a, b)), AS_IN_C(sinh), AS_IN_C(cosh), AS_IN_C(tanh),
-      AS_IN_C(erf), AS_IN_C(erfc), lgamma_row, gelu_row,
+      AS_IN_C(asinh), AS_IN_C(acosh), AS_IN_C(atanh), AS_IN_C(erf), AS_IN_C(erfc), lgamma_row, digamma_row, gelu_row,
+      UNARY(erfinv, exact_erfinv(a)), UNARY(ndtri, exact_ndtri(a)),
+      UNARY(ndtr, exact_ndtr(a)), UNARY(log_ndtr, exact_log_ndtr(a)),
+      BINARY(xlogy, a == 0 && !std::isnan(b) ? 0 : a * std::log(b)),
+      BINARY(xlog1py, a == 0 && !std::isnan(b) ? 0 : a * std::log1p(b)),
       UNARY(sigmoid, 1 / (1 + std::exp(-a))), UNARY(softplus, exact_logaddexp(a, 0)),
       UNARY(silu, a == -inf ? -0.0L : a / (1 + std::exp(-a)))};
   // clang-format on

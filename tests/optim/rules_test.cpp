@@ -75,6 +75,7 @@ std::vector<Example> examples() {
       {"softplus", log(1 * (1 + exp(x))), softplus(x), log(2 * (1 + exp(x)))},
       {"log-sigmoid", log(1 / (1 + exp(-x))), -softplus(-x), log(2 * sigmoid(x))},
       {"log-sigmoid-negated", log(1 - sigmoid(x)), -softplus(x), log(1 + sigmoid(x))},
+      {"log-ndtr", log(ndtr(x)), log_ndtr(x), log(erfc(x))},
       {"softmax", e / sum(e, 0), softmax(x, 0), exp(square_x) / sum(exp(square_x), 1)},
       {"softmax", shifted / sum(shifted, 1, keepdims), softmax(x, 1), shifted / sum(e, 1, keepdims)},
       {"softmax", e / sum(e), reshape(softmax(reshape(x, {12})), {3, 4}), e / sum(exp(y))},

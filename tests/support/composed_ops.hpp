@@ -35,6 +35,13 @@ inline std::vector<ComposedOp> composed_ops() {
     const Var places = integers({0, 1, 2, 2, 2, 3, 0, 4});
     all.push_back({"extremes of edges", {max_at(base, {places}, edges), min_at(base, {places}, edges)}});
   }
+  add("xlogy", xlogy(relu(x), abs(x)) + xlog1py(x, x), {x});
+  add("digamma", digamma(x + 2), {x});
+  add("log_ndtr", log_ndtr(x * 6), {x});
+  const Var knots = doubles({-inf, -1, 0, 0, 2, nan}), queries = doubles({0, nan, -inf, 1, inf});
+  const Var named_knots = fed(Tensor::from<double>({-1, 0, 0, 2}, {4}), {"knots"});
+  all.push_back({"searchsorted", {searchsorted(knots, queries), searchsorted(sort(x), x, {.right = true})}});
+  all.push_back({"searchsorted of a named length", {searchsorted(named_knots, queries)}});
   add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
   add("det", linalg::det(x), {x});
   add("slogdet", linalg::slogdet(x).logabsdet, {x});

@@ -9,6 +9,7 @@
 #include "backends/cpu/jit/emitter.hpp"
 #include "backends/cpu/math/function_list.hpp"
 #include "backends/cpu/math/vector_math_constants.hpp"
+#include "ops/scalar/normal_fits.hpp"
 
 namespace tenon::cpu::jit {
 namespace {

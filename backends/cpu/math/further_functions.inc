@@ -9,5 +9,7 @@
 #include "backends/cpu/math/trigonometry.inc"
 #include "backends/cpu/math/powers.inc"
 #include "backends/cpu/math/gamma.inc"
+#include "backends/cpu/math/inverse_hyperbolic.inc"
+#include "backends/cpu/math/normal.inc"
 #include "backends/cpu/math/remainders.inc"
 // clang-format on

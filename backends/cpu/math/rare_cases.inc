@@ -83,7 +83,7 @@ HWY_INLINE hn::Vec<D> widened_case(D d, hn::Vec<D> a, hn::Vec<D> b) {
 template <Fn F, class D>
 HWY_NOINLINE hn::Vec<D> target::rare_case(D d, hn::Vec<D> a, hn::Vec<D> b) {
   namespace detail = vector_math::detail;
-  if constexpr (F == Fn::logaddexp || F == Fn::floor_divide) {
+  if constexpr (F == Fn::logaddexp || F == Fn::floor_divide || F == Fn::log_ndtr_derivative) {
     return detail::by_formula<F>(d, a, b);
   } else if constexpr (F == Fn::mod) {
     return detail::long_mod(d, a, b);

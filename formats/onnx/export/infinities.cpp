@@ -25,12 +25,16 @@ Infinite of_function(Fn fn, VarSpan x) {
     case Fn::cos:
     case Fn::tanh:
     case Fn::erf:
+    case Fn::ndtr:
     case Fn::sigmoid: return Infinite::never;
     case Fn::floor_divide:
     case Fn::pow:
     case Fn::log:
     case Fn::log1p:
     case Fn::log2:
+    case Fn::atanh:
+    case Fn::erfinv:
+    case Fn::ndtri:
     case Fn::lgamma:
     case Fn::polygamma: return Infinite::maybe;
     default: return Infinite::if_an_operand_is;

@@ -40,7 +40,7 @@ void take_near_zero(const TakeCase& take, const std::string& name, DType dtype, 
 void take_function(const TakeCase& take, Fn fn, DType dtype) {
   const FnInfo& info = info_of(fn);
   const std::string name = fmt::format("{} in {}", info.name, name_of(dtype));
-  const Tensor values = samples(dtype, info.arity == 1 || fn == Fn::polygamma);
+  const Tensor values = samples(dtype, info.arity == 1 || fn == Fn::polygamma || fn == Fn::log_ndtr_derivative);
   const Var a = input_like(values, "a"), b = input_like(values, "b");
   Var result;
   Tolerance tolerance{.of_element = 16};
@@ -53,6 +53,12 @@ void take_function(const TakeCase& take, Fn fn, DType dtype) {
     take_near_zero(take, name + ", below 0", dtype, -2.9, -2.1, orders);
     result = orders(abs(a));
     tolerance = {.of_element = 512};
+  } else if (fn == Fn::log_ndtr_derivative) {
+    const auto of_order = [fn](int order, const Var& x) { return apply_function(fn, {*Operand(order), x}); };
+    // The fourth has a zero near 1.
+    take_near_zero(take, name + ", the fourth", dtype, -9, 9, std::bind_front(of_order, 4));
+    result = stack({of_order(1, a), of_order(2, a), of_order(3, a)});
+    tolerance = {.of_element = 256};
   } else if (fn == Fn::lgamma) {
     take_near_zero(take, name + ", below 0", dtype, -9.99, -0.01, lgamma);
     result = lgamma(where(a == round(a), a, abs(a)));

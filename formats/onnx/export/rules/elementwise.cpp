@@ -46,6 +46,9 @@ const char* op_for_f32(Fn fn) {
     case Fn::atan: return "Atan";
     case Fn::sinh: return "Sinh";
     case Fn::cosh: return "Cosh";
+    case Fn::asinh: return "Asinh";
+    case Fn::acosh: return "Acosh";
+    case Fn::atanh: return "Atanh";
     case Fn::erf: return "Erf";
     case Fn::sigmoid: return "Sigmoid";
     case Fn::softplus: return "Softplus";

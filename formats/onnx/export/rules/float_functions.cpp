@@ -58,6 +58,14 @@ Var hyperbolic_sine(const Var& x) {
   return where(abs(x) < 1, 2 * t / (1 - t * t), half_exp(x) - half_exp(-x));
 }
 
+// For asinh and acosh, which far out are log(2x). There x^2 may have overflowed.
+Var log1p_or_log_of_twice(const Var& moderate, const Var& x) { return where(x > 1e9, log(x) + ln2, log1p(moderate)); }
+
+Var inverse_hyperbolic_sine(const Var& x) {
+  const Var a = abs(x);
+  return sign(x) * log1p_or_log_of_twice(a + a * a / (1 + sqrt(1 + a * a)), a);
+}
+
 // The angle in f32 is out by so little that the rest equals its own tangent.
 Var arctangent_in_f64(const Var& unbounded) {
   const Var x = clip(unbounded, -1e30, 1e30), rough = as_dtype(atan(as_dtype(x, f32)), f64);
@@ -98,6 +106,14 @@ Var spelled_for_floats(Fn fn, const Var& a, const Var& b) {
     case Fn::atan2: return angle_of(a, b);
     case Fn::sinh: return hyperbolic_sine(a);
     case Fn::cosh: return half_exp(a) + half_exp(-a);
+    case Fn::asinh: return inverse_hyperbolic_sine(a);
+    case Fn::acosh: return log1p_or_log_of_twice(a - 1 + sqrt((a - 1) * (abs(a) + 1)), a);
+    case Fn::atanh: return 0.5 * (log1p(a) - log1p(-a));
+    case Fn::erfinv:
+    case Fn::ndtri:
+    case Fn::ndtr:
+    case Fn::log_ndtr:
+    case Fn::log_ndtr_derivative: return spelled_normal(fn, a, b);
     case Fn::erf: return spelled_erf(a);
     case Fn::erfc: return spelled_erfc(a);
     case Fn::lgamma: return spelled_lgamma(a);

@@ -8,6 +8,7 @@
 namespace tenon::onnx::exporting {
 namespace {
 
+namespace normal = scalar::normal;
 using std::numbers::pi;
 
 // B(2), B(4), ...
@@ -104,6 +105,38 @@ std::optional<double> known_order(const Var& order) {
   return a && b ? std::optional(*a + *b) : std::nullopt;
 }
 
+int whole_order(Fn fn, const Var& order, int lowest) {
+  constexpr double highest_order = 170;
+  const double known = known_order(order).value_or(-1);
+  if (!(known >= lowest && known <= highest_order && known == std::floor(known)))
+    fail<GraphError>("{} can be saved as ONNX only if its order is a constant whole number up to 170",
+                     info_of(fn).name);
+  return static_cast<int>(known);
+}
+
+template <class T>
+Var log_ndtr_derivative(int order, const Var& operand) {
+  if (order == 1) return normal::log_cdf_slope<T>(operand);
+  if (order == 2) return normal::log_cdf_curvature<T>(operand);
+  const auto n = static_cast<std::size_t>(order);
+  const double least = normal::lower_tail_from(n);
+  const Var x = as_dtype(operand, f64);
+  const Var y =
+      where(x < -least, normal::derivative_in_lower_tail(n, -x, least), normal::derivative_by_recurrence(n, x));
+  return as_dtype(y, operand.dtype());
+}
+
+template <class T>
+Var normal_function(Fn fn, const Var& a, const Var& b) {
+  switch (fn) {
+    case Fn::erfinv: return normal::inverse_erf<T>(a);
+    case Fn::ndtri: return normal::inverse_cdf<T>(a);
+    case Fn::ndtr: return normal::cdf<T>(a);
+    case Fn::log_ndtr: return normal::log_cdf<T>(a);
+    default: return log_ndtr_derivative<T>(whole_order(fn, a, 1), b);
+  }
+}
+
 }  // namespace
 
 Var spelled_erf(const Var& x) {
@@ -125,14 +158,14 @@ Var spelled_lgamma(const Var& operand) {
 }
 
 Var spelled_polygamma(const Var& order, const Var& operand) {
-  constexpr double highest_order = 170;
-  const double known = known_order(order).value_or(-1);
-  if (!(known >= 0 && known <= highest_order && known == std::floor(known)))
-    fail<GraphError>("polygamma can be saved as ONNX only if its order is a constant whole number up to 170");
-  const int n = static_cast<int>(known);
+  const int n = whole_order(Fn::polygamma, order, 0);
   const Var x = as_dtype(operand, f64), positive = polygamma_of_positive(n, where(x < 0, 1 - x, x));
   const Var of_cot = polynomial(1 / tan(pi * (x - round(x))), cot_derivative(n)) * std::pow(pi, n + 1);
   return as_dtype(where(x < 0, (n % 2 == 0 ? positive : -positive) - of_cot, positive), operand.dtype());
+}
+
+Var spelled_normal(Fn fn, const Var& a, const Var& b) {
+  return a.dtype() == f32 ? normal_function<float>(fn, a, b) : normal_function<double>(fn, a, b);
 }
 
 }  // namespace tenon::onnx::exporting

@@ -16,6 +16,8 @@ Var spelled_erf(const Var& x);
 Var spelled_erfc(const Var& x);
 Var spelled_lgamma(const Var& operand);
 Var spelled_polygamma(const Var& order, const Var& operand);
+// For ndtr, log_ndtr and its derivatives, ndtri and erfinv.
+Var spelled_normal(Fn fn, const Var& a, const Var& b);
 
 // By Horner's rule. There are at least two coefficients, and the constant comes first.
 Var polynomial(const Var& x, const std::vector<double>& coefficients);

@@ -83,18 +83,6 @@ Var bit_shift(const Call& call) {
   return floor_divide(floor_divide(x, pow(two, half)), pow(two, most - half));
 }
 
-// Unlike abs and sign, a factor of 1 or -1 leaves the slope at 0 whole.
-Var inverse_sinh(Operand x) {
-  const Var unit = where(x < 0, -ones_like(x), 1), size = unit * x;
-  const Var of_moderate = log1p(size + square(size) / (1 + sqrt(1 + square(size))));
-  return unit * where(size > 1e9, log(size) + std::numbers::ln2, of_moderate);
-}
-
-Var inverse_cosh(Operand x) {
-  return where(x > 1e9, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt((x - 1) * (x + 1))));
-}
-Var inverse_tanh(Operand x) { return 0.5 * (log1p(x) - log1p(-x)); }
-
 Var clipped(const Call& call) {
   Var x = call[0];
   if (call.has(1) || call.has("min")) x = maximum(x, call.has(1) ? call[1] : scalar(call.real("min"), x.dtype()));
@@ -209,9 +197,9 @@ Translations elementwise_ops() {
       {"Sinh", unary<sinh>},
       {"Cosh", unary<cosh>},
       {"Tanh", unary<tanh>},
-      {"Asinh", unary<inverse_sinh>},
-      {"Acosh", unary<inverse_cosh>},
-      {"Atanh", unary<inverse_tanh>},
+      {"Asinh", unary<asinh>},
+      {"Acosh", unary<acosh>},
+      {"Atanh", unary<atanh>},
 
       {"Relu", unary<relu>},
       {"LeakyRelu", [](const Call& call) { return leaky_relu(call[0], call.real("alpha", 0.01F)); }, "alpha"},
