@@ -64,14 +64,14 @@ Var cumulative(const char* name, Combine combine, const Operand& x, int axis, co
 // step looks at the element just before the middle one, and keeps the upper or the lower half. An odd number is rounded
 // up, so all values have the same number left, and no step looks outside the row.
 Var binary_search(const Var& sorted, const Var& values, const Shape& shape, bool right) {
+  const int last = sorted.rank() - 1;
   const auto advanced = [&](const Var& first, const Operand& half) {
     const Var probe = first + (half - 1);
-    const Var element = sorted.rank() == 1 ? emit(Gather{}, {sorted, probe})  //
-                                           : gathered_along(sorted, probe, sorted.rank() - 1);
+    const Var element = last == 0 ? emit(Gather{}, {sorted, probe}) : gathered_along(sorted, probe, last);
     const Var is_before = right ? (element <= values) | isnan(values) : !((element >= values) | isnan(element));
     return where(is_before, probe + 1, first);
   };
-  const Dim length = sorted.shape().back();
+  const Dim length = sorted.dim(last);
   Var first = zeros(shape, i64);
   if (length.known()) {
     for (std::int64_t candidates = extent_of(length) + 1; candidates > 1; candidates -= candidates / 2)

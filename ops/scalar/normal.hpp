@@ -87,8 +87,20 @@ inline constexpr std::size_t highest_order = 170;  // Beyond it, the factorial o
 template <class Number>
 using Series = std::array<Number, highest_order + 1>;
 
-// Below minus this, `derivative_by_recurrence` cancels. The other way slows as x nears 0.
-constexpr double lower_tail_from(std::size_t order) { return order <= 4 ? 2 : 1; }
+// Below minus this, `derivative_by_recurrence` cancels too much for a result of type T. The other way slows near 0.
+template <class T>
+constexpr double lower_tail_from(std::size_t order) {
+  if (order > 4) return 1;
+  return sizeof(T) == 4 ? 8 : 2;
+}
+
+// The Taylor coefficient of the slope that belongs to this order, as a derivative.
+template <class Number>
+Number times_factorial(const Number& coefficient, std::size_t order) {
+  double factorial = 1;
+  for (std::size_t k = 2; k < order; ++k) factorial *= static_cast<double>(k);
+  return coefficient * factorial;
+}
 
 // h' = -h (x + h) gives each Taylor coefficient of the slope h from those before it.
 template <class Number>
@@ -100,7 +112,7 @@ Number derivative_by_recurrence(std::size_t order, const Number& unbounded) {
     for (std::size_t i = 0; i <= k; ++i) sum = sum + h[i] * h[k - i];
     h[k + 1] = sum / -static_cast<double>(k + 1);
   }
-  return h[order - 1] * std::tgamma(static_cast<double>(order));
+  return times_factorial(h[order - 1], order);
 }
 
 // At x = -t, for t >= least. Let U be the amount by which a normal variable that is over t exceeds it. Then
@@ -124,7 +136,7 @@ Number derivative_in_lower_tail(std::size_t order, const Number& t, double least
     log_slope[k] = static_cast<double>(k) * m[k];
     for (std::size_t i = 1; i < k; ++i) log_slope[k] = log_slope[k] - log_slope[i] * m[k - i];
   }
-  return log_slope[order] * std::tgamma(static_cast<double>(order));
+  return times_factorial(log_slope[order], order);
 }
 
 // NaN unless the order is a whole number from 1 on.
@@ -135,7 +147,8 @@ T log_cdf_derivative(T order, T x) {
   if (!(order > 2 && order <= highest_order && order == floor(order))) return static_cast<T>(std::nan(""));
   const auto n = static_cast<std::size_t>(order);
   const double t = -double{x};
-  return static_cast<T>(t > lower_tail_from(n) ? derivative_in_lower_tail(n, t, t) : derivative_by_recurrence(n, -t));
+  return static_cast<T>(t > lower_tail_from<T>(n) ? derivative_in_lower_tail(n, t, t)
+                                                  : derivative_by_recurrence(n, -t));
 }
 
 // ---- Inverses ----

@@ -44,6 +44,23 @@ struct NormalTail {
   }
 };
 
+template <class D>
+struct Slopes {
+  hn::Vec<D> first, second;
+};
+
+template <class D>
+TENON_VECTOR_INLINE Slopes<D> log_ndtr_slopes(D d, hn::Vec<D> x) {
+  const NormalTail<D> tail(Abs(x));
+  const Exponential<D> e = tail.bell();
+  const auto peak = constant(d, normal::peak_density), density = e.scale(MulAdd(e.expm1_r(), peak, peak));
+  const auto excess = tail.excess(), above = density / (constant(d, 1) - density / (tail.t + excess));
+  // With h for the first, the second is -h (x + h). On either side of 0, one of those factors is t more than the other.
+  const auto is_negative = x < Zero(d);
+  const auto lesser = IfThenElse(is_negative, excess, above);
+  return {IfThenElse(is_negative, excess - x, above), Neg(lesser * (tail.t + lesser))};
+}
+
 // w / z, where erfc(z) = exp(-w).
 template <class D>
 TENON_VECTOR_INLINE hn::Vec<D> inverse_erfc_divisor(D d, hn::Vec<D> w) {
@@ -74,19 +91,9 @@ TENON_VECTOR_INLINE hn::Vec<D> log_ndtr(D d, hn::Vec<D> x) {
 
 template <class D>
 TENON_VECTOR_INLINE hn::Vec<D> log_ndtr_derivative(D d, hn::Vec<D> order, hn::Vec<D> x) {
-  const detail::NormalTail<D> tail(Abs(x));
-  const auto one = constant(d, 1), two = constant(d, 2), peak = constant(d, detail::normal::peak_density);
-  const auto is_negative = x < Zero(d);
-  const auto e = tail.bell();
-  const auto excess = tail.excess(), density = e.scale(MulAdd(e.expm1_r(), peak, peak));
-  const auto above = density / (one - density / (tail.t + excess));
-  auto y = IfThenElse(is_negative, excess - x, above);
-  if (target::may_equal(d, order, two)) {
-    // The second is -y (x + y). On either side, one of those factors is t more than the other.
-    const auto lesser = IfThenElse(is_negative, excess, above);
-    y = IfThenElse(order == two, Neg(lesser * (tail.t + lesser)), y);
-  }
-  return target::or_rare_case<Fn::log_ndtr_derivative>(d, Not(Or(order == one, order == two)), y, order, x);
+  const auto [first, second] = detail::log_ndtr_slopes(d, x);
+  const auto is_first = order == constant(d, 1), is_higher = Not(Or(is_first, order == constant(d, 2)));
+  return target::or_rare_case<Fn::log_ndtr_derivative>(d, is_higher, IfThenElse(is_first, first, second), order, x);
 }
 
 template <class D>

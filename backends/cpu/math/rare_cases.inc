@@ -34,6 +34,22 @@ HWY_INLINE hn::Vec<D> any_polygamma(D d, hn::Vec<D> orders, hn::Vec<D> x) {
   return IfThenElse(is_done, y, by_formula<Fn::polygamma>(d, orders, x));
 }
 
+// In f64, for a result of type T. Orders 3 and 4 are normal::derivative_by_recurrence, written out. Higher ones, and
+// the lower tail, are left to the scalar formula.
+template <class T, class D>
+HWY_INLINE hn::Vec<D> higher_log_ndtr_derivative(D d, hn::Vec<D> order, hn::Vec<D> unbounded) {
+  const auto x = at_most(d, unbounded, normal::density_limit), two = constant(d, 2);
+  const auto [h, second] = log_ndtr_slopes(d, x);
+  const auto factor = MulAdd(two, h, x), third = Neg(MulAdd(factor, second, h));
+  const auto fourth = Neg(MulAdd(factor, third, two * MulAdd(second, second, second)));
+  const auto is_third = order == constant(d, 3);
+  const auto is_done = AndNot(x < constant(d, -normal::lower_tail_from<T>(4)), Or(is_third, order == constant(d, 4)));
+  const auto y = IfThenElse(is_third, third, fourth);
+  if (AllTrue(d, is_done)) return y;
+  // The formula refuses an order of 0 at once.
+  return IfThenElse(is_done, y, by_formula<Fn::log_ndtr_derivative>(d, IfThenZeroElse(is_done, order), x));
+}
+
 // Long division, with nearly a whole mantissa for a digit.
 template <class D>
 HWY_INLINE hn::Vec<D> long_mod(D d, hn::Vec<D> a, hn::Vec<D> b) {
@@ -57,6 +73,8 @@ template <Fn F, class T, class D>
 HWY_INLINE hn::Vec<D> wide_case(D d, hn::Vec<D> a, hn::Vec<D> b) {
   if constexpr (F == Fn::polygamma) {
     return any_polygamma<T>(d, a, b);
+  } else if constexpr (F == Fn::log_ndtr_derivative) {
+    return higher_log_ndtr_derivative<T>(d, a, b);
   } else {
     return far_circular<F>(d, a);
   }
@@ -83,7 +101,7 @@ HWY_INLINE hn::Vec<D> widened_case(D d, hn::Vec<D> a, hn::Vec<D> b) {
 template <Fn F, class D>
 HWY_NOINLINE hn::Vec<D> target::rare_case(D d, hn::Vec<D> a, hn::Vec<D> b) {
   namespace detail = vector_math::detail;
-  if constexpr (F == Fn::logaddexp || F == Fn::floor_divide || F == Fn::log_ndtr_derivative) {
+  if constexpr (F == Fn::logaddexp || F == Fn::floor_divide) {
     return detail::by_formula<F>(d, a, b);
   } else if constexpr (F == Fn::mod) {
     return detail::long_mod(d, a, b);

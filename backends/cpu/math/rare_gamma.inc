@@ -1,13 +1,26 @@
 // The rare cases of lgamma and polygamma: negative arguments, and orders above 1.
 namespace vector_math::detail {
 
-// The sine or tangent of pi * t, for |t| <= 1/2.
-template <Fn F, class D>
-HWY_INLINE hn::Vec<D> of_half_turns(D d, hn::Vec<D> t) {
+// The angle pi * |t|, for |t| <= 1/2.
+template <class D>
+HWY_INLINE Angle<D> half_turns(D d, hn::Vec<D> t) {
   const auto offset = constant(d, whole_offset<D>), a = Abs(t), quarters = MulAdd(a, constant(d, 2), offset);
   const auto rest = NegMulAdd(quarters - offset, constant(d, 0.5), a);
   const auto low = rest * constant(d, 2 * Constants<D>::fused_half_pi[1]);
-  return of_angle<F>(d, t, Angle<D>{quarters, {MulAdd(rest, constant(d, std::numbers::pi), low), Zero(d)}});
+  const auto pi = constant(d, std::numbers::pi), high = MulAdd(rest, pi, low);
+  return {quarters, {high, product_minus(d, rest, pi, high) + low}};
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> sin_of_half_turns(D d, hn::Vec<D> t) {
+  return of_angle<Fn::sin>(d, t, half_turns(d, t));
+}
+
+// It is minus the tangent a quarter turn on, which rounds less often than the tangent's reciprocal.
+template <class D>
+HWY_INLINE hn::Vec<D> cot_of_half_turns(D d, hn::Vec<D> t) {
+  const Angle<D> angle = half_turns(d, t);
+  return Neg(of_angle<Fn::tan>(d, t, Angle<D>{angle.quarters + constant(d, 1), angle.rest}));
 }
 
 // For x < 0. Near each pole, large terms cancel, so they are found with precise_log.
@@ -23,8 +36,7 @@ HWY_INLINE hn::Vec<D> negative_lgamma(D d, hn::Vec<D> x) {
     product = IfThenElse(goes_on, product * t, product);
   }
   // Further out, lgamma(-a) = log(pi) - log |sin(pi a)| - lgamma(1 + a), and Stirling's formula gives the last.
-  const Doubled<D> divisor =
-      precise_log(d, Abs(IfThenElse(is_near, product, of_half_turns<Fn::sin>(d, fraction_of(x)))));
+  const Doubled<D> divisor = precise_log(d, Abs(IfThenElse(is_near, product, sin_of_half_turns(d, fraction_of(x)))));
   const auto near = (lgamma1p(d, t) - divisor.low) - divisor.high;
 
   const Doubled<D> logarithm = precise_log(d, a), large = exact_product(d, a, logarithm.high - one);
@@ -88,7 +100,7 @@ HWY_INLINE hn::Vec<D> polygamma_of_order(D d, std::size_t order, hn::Vec<D> x) {
   const auto is_negative = x < Zero(d);
   const auto y = positive_polygamma<T>(d, order, IfThenElse(is_negative, constant(d, 1) - x, x));
   if (AllFalse(d, is_negative)) return y;
-  const auto cot = constant(d, 1) / of_half_turns<Fn::tan>(d, fraction_of(x));
+  const auto cot = cot_of_half_turns(d, fraction_of(x));
   auto poles = Zero(d);
   for (std::size_t power = order + 2; power-- > 0;)
     poles = MulAdd(poles, cot, Set(d, polygamma_orders[order].of_cot[power]));

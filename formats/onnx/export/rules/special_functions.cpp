@@ -119,7 +119,7 @@ Var log_ndtr_derivative(int order, const Var& operand) {
   if (order == 1) return normal::log_cdf_slope<T>(operand);
   if (order == 2) return normal::log_cdf_curvature<T>(operand);
   const auto n = static_cast<std::size_t>(order);
-  const double least = normal::lower_tail_from(n);
+  const double least = normal::lower_tail_from<T>(n);
   const Var x = as_dtype(operand, f64);
   const Var y =
       where(x < -least, normal::derivative_in_lower_tail(n, -x, least), normal::derivative_by_recurrence(n, x));
