@@ -39,9 +39,7 @@ inline std::vector<ComposedOp> composed_ops() {
   add("digamma", digamma(x + 2), {x});
   add("log_ndtr", log_ndtr(x * 6), {x});
   const Var knots = doubles({-inf, -1, 0, 0, 2, nan}), queries = doubles({0, nan, -inf, 1, inf});
-  const Var named_knots = fed(Tensor::from<double>({-1, 0, 0, 2}, {4}), {"knots"});
   all.push_back({"searchsorted", {searchsorted(knots, queries), searchsorted(sort(x), x, {.right = true})}});
-  all.push_back({"searchsorted of a named length", {searchsorted(named_knots, queries)}});
   add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
   add("det", linalg::det(x), {x});
   add("slogdet", linalg::slogdet(x).logabsdet, {x});

@@ -53,12 +53,14 @@ template <class D>
 TENON_VECTOR_INLINE Slopes<D> log_ndtr_slopes(D d, hn::Vec<D> x) {
   const NormalTail<D> tail(Abs(x));
   const Exponential<D> e = tail.bell();
-  const auto peak = constant(d, normal::peak_density), density = e.scale(MulAdd(e.expm1_r(), peak, peak));
-  const auto excess = tail.excess(), above = density / (constant(d, 1) - density / (tail.t + excess));
-  // With h for the first, the second is -h (x + h). On either side of 0, one of those factors is t more than the other.
+  const auto peak = constant(d, normal::peak_density), unscaled_density = MulAdd(e.expm1_r(), peak, peak);
+  const auto excess = tail.excess(), below = tail.t + excess;
+  const auto unscaled = unscaled_density / (constant(d, 1) - e.scale(unscaled_density) / below);
+  // With h for the first, the second is -h (x + h). It is scaled last, since it is still normal where h no longer is.
+  const auto above = e.scale(unscaled);
   const auto is_negative = x < Zero(d);
-  const auto lesser = IfThenElse(is_negative, excess, above);
-  return {IfThenElse(is_negative, excess - x, above), Neg(lesser * (tail.t + lesser))};
+  return {IfThenElse(is_negative, excess - x, above),
+          Neg(IfThenElse(is_negative, excess * below, e.scale(unscaled * (tail.t + above))))};
 }
 
 // w / z, where erfc(z) = exp(-w).

@@ -8,7 +8,7 @@ HWY_INLINE Angle<D> half_turns(D d, hn::Vec<D> t) {
   const auto rest = NegMulAdd(quarters - offset, constant(d, 0.5), a);
   const auto low = rest * constant(d, 2 * Constants<D>::fused_half_pi[1]);
   const auto pi = constant(d, std::numbers::pi), high = MulAdd(rest, pi, low);
-  return {quarters, {high, product_minus(d, rest, pi, high) + low}};
+  return {quarters, {high, IfThenElseZero(a > constant(d, tiny<D>), product_minus(d, rest, pi, high) + low)}};
 }
 
 template <class D>

@@ -88,6 +88,11 @@ void model_cases(const TakeCase& take) {
     const Feed feed = feed_for(outputs);
     take({name, compile(feed.inputs, outputs), {feed.arguments}});
   }
+  const Var table = input("table", f64, {"n"}), values = input("values", f64, {"m"});
+  std::vector<Tensors> searches;
+  for (const int length : {0, 1, 6, 100})
+    searches.push_back({value_of(sort(noisy({length}, 1))), value_of(noisy({9}, 1))});
+  take({"searchsorted of any length", compile({table, values}, {searchsorted(table, values)}), searches});
   for (const DType dtype : {f32, f64}) {
     for (const SizedModel& model : SizedModel::all())
       if (model.name != "deep")  // It magnifies rounding errors.
