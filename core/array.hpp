@@ -14,6 +14,7 @@ struct detail::Array {
   Extents shape, strides;
   std::byte* data;
   std::shared_ptr<const Buffer> buffer;  // Null if the memory is borrowed, which only the host's can be.
+  bool is_read_only = false;             // Borrowed through a pointer to const.
 };
 using detail::Array;
 

@@ -104,13 +104,18 @@ Tensor Tensor::allocate_for(std::size_t count, Extents shape, DType dtype) {
   return allocate_tensor(std::move(shape), dtype);
 }
 
-Tensor Tensor::borrow_bytes(const void* data, DType dtype, Extents shape, Extents strides) {
+Tensor Tensor::borrow_bytes(void* data, DType dtype, Extents shape, Extents strides) {
   if (count_of(shape) > 0 && data == nullptr) throw Error("Tensor::borrow: the pointer is null");
   if (strides.empty()) strides = dense_strides(shape);
   if (strides.size() != shape.size())
     throw ShapeError(fmt::format("Tensor::borrow: the strides {} do not fit the shape {}", str(strides), str(shape)));
-  auto* bytes = static_cast<std::byte*>(const_cast<void*>(data));
-  return tensor_of({dtype, std::move(shape), std::move(strides), bytes, nullptr});
+  return tensor_of({dtype, std::move(shape), std::move(strides), static_cast<std::byte*>(data), nullptr});
+}
+
+Tensor Tensor::borrow_bytes(const void* data, DType dtype, Extents shape, Extents strides) {
+  Array array = array_of(borrow_bytes(const_cast<void*>(data), dtype, std::move(shape), std::move(strides)));
+  array.is_read_only = true;
+  return tensor_of(std::move(array));
 }
 
 Tensor Tensor::zeros(Extents shape, DType dtype) { return full(std::move(shape), 0, dtype); }

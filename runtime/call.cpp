@@ -9,6 +9,13 @@
 namespace tenon {
 namespace {
 
+bool is_borrowed(const Tensor& tensor) { return Access::array(tensor) && !array_of(tensor).buffer; }
+
+// Whether the handle itself lies in the list.
+bool is_among(const Tensor& handle, std::span<const Tensor> list) {
+  return std::greater_equal()(&handle, list.data()) && std::less()(&handle, list.data() + list.size());
+}
+
 // A borrowed argument may point into a result without holding it.
 bool is_borrowed_from(const Tensor& argument, const Buffer& buffer) {
   const Array& array = array_of(argument);
@@ -22,14 +29,6 @@ bool can_reuse(const Tensor& tensor, const Array& wanted, Device device, const T
   return array.dtype == wanted.dtype && array.shape == wanted.shape && array.strides == wanted.strides &&
          std::ranges::none_of(arguments,
                               [&](const Tensor& argument) { return is_borrowed_from(argument, *array.buffer); });
-}
-
-// Sizes often grow a little with each call, as in decoding. Memory that is not touched costs the host nothing.
-void reserve(std::unique_ptr<Buffer>& buffer, std::int64_t bytes, Device device) {
-  if (buffer && buffer->size() >= bytes) return;
-  if (buffer && device == Device::cpu()) bytes = std::max(bytes, std::min(buffer->size() * 3 / 2, memory_limit() / 2));
-  buffer.reset();
-  buffer = std::make_unique<Buffer>(bytes, device);
 }
 
 }  // namespace
@@ -62,7 +61,7 @@ void Compiled::execute(const Plan& plan, Frame& frame, int threads) {
   for (const Tensor& argument : frame.arguments) frame.externals.push_back(array_of(argument).data);
   for (const Var& variable : state_)
     frame.externals.push_back(array_of(made_by<Shared>(variable)->variable->value).data);
-  for (const Tensor& result : frame.results) frame.externals.push_back(array_of(result).data);
+  for (std::byte* result : frame.destinations.addresses()) frame.externals.push_back(result);
   std::byte* workspace = frame.workspace->data();
   Workers workers = plan.program.workers_in(workspace, threads);
   if (!backend_.is_gpu()) {
@@ -92,34 +91,72 @@ void Compiled::execute(const Plan& plan, Frame& frame, int threads) {
   backend_.execute([&] { plan.recordings.run(plan.program, memory, frame.device_addresses, backend_); });
 }
 
-void Compiled::run(std::span<const Tensor> arguments, Tensors& results) {
-  const Device device = backend_.device();
-  Lease lease(*this);
-  Frame& frame = lease.frame();
-
+std::shared_ptr<const Plan> Compiled::begin(std::span<const Tensor> arguments, Frame& frame) const {
   // Holding the arguments keeps them from being reused as results, or lost if `arguments` is a view of `results`.
   frame.arguments.assign(arguments.begin(), arguments.end());
   for (Tensor& argument : frame.arguments)
-    if (Access::array(argument) && argument.device() != device) argument = argument.to(Device::cpu());
-  const std::shared_ptr<const Plan> plan = plan_for(frame.arguments);
-  if (plan->unfused) check_finite(*plan->unfused, with_state(frame.arguments), backend_);
-  for (std::size_t i = 0; i < plan->results.size(); ++i) {
-    const Array& wanted = plan->results[i];
-    const bool reuses = i < results.size() && can_reuse(results[i], wanted, device, frame.arguments);
-    frame.results.push_back(reuses ? results[i] : allocate_tensor(wanted.shape, wanted.dtype, device));
-  }
+    if (Access::array(argument) && argument.device() != backend_.device()) argument = argument.to(Device::cpu());
+  return plan_for(frame.arguments);
+}
+
+void Compiled::finish(const Plan& plan, Frame& frame) {
+  const Device device = backend_.device();
+  if (plan.unfused) check_finite(*plan.unfused, with_state(frame.arguments), backend_);
   const int threads = thread_count();
-  reserve(frame.workspace, plan->program.bytes_for(threads), Device::cpu());
-  if (backend_.is_gpu()) reserve(frame.device_workspace, plan->program.device_workspace_bytes, device);
-  results.reserve(frame.results.size());  // Nothing may fail once state is written.
+  reserve(frame.workspace, plan.program.bytes_for(threads), Device::cpu());
+  if (backend_.is_gpu()) reserve(frame.device_workspace, plan.program.device_workspace_bytes, device);
 
   std::optional<VariableLock> lock(std::in_place, claims_);
   if (std::ranges::any_of(claims_, [&](const auto& claim) { return claim.variable->value.device() != device; })) {
     lock.emplace(claims_to_move_);
     for (const auto& claim : claims_) claim.variable->value = claim.variable->value.to(device);
   }
-  execute(*plan, frame, threads);
+  execute(plan, frame, threads);
+  lock.reset();
+  frame.destinations.deliver(frame.results);
+}
+
+void Compiled::run(std::span<const Tensor> arguments, Tensors& results) {
+  const Device device = backend_.device();
+  Lease lease(*this);
+  Frame& frame = lease.frame();
+  const std::shared_ptr<const Plan> plan = begin(arguments, frame);
+
+  const std::size_t count = plan->results.size();
+  for (std::size_t i = 0; i < std::max(count, results.size()); ++i) {
+    const bool is_given = i < results.size();
+    // In run(list, list), a borrowed argument that cannot take its result was only meant as an argument.
+    if (is_given && is_borrowed(results[i]) &&
+        (!is_among(results[i], arguments) || (i < count && can_fill(results[i], plan->results[i])))) {
+      if (i >= count) fail<GraphError>("the function has {} results, but is given memory for result {}", count, i);
+      require_fillable(results[i], plan->results[i], i, graph_.outputs[i]);
+      frame.results.push_back(results[i]);
+    } else if (i < count) {
+      const Array& wanted = plan->results[i];
+      const bool reuses = is_given && can_reuse(results[i], wanted, device, frame.arguments);
+      frame.results.push_back(reuses ? results[i] : allocate_tensor(wanted.shape, wanted.dtype, device));
+    }
+  }
+  if (std::ranges::any_of(frame.results, is_borrowed)) {
+    frame.destinations.place(frame.arguments, frame.results, device);
+  } else {
+    frame.destinations.place_own(frame.results);
+  }
+  results.reserve(count);  // Nothing may fail once state is written.
+  finish(*plan, frame);
   results.assign(std::make_move_iterator(frame.results.begin()), std::make_move_iterator(frame.results.end()));
+}
+
+void Compiled::run_into(std::span<const Tensor> arguments, const Tensors& results) {
+  Lease lease(*this);
+  Frame& frame = lease.frame();
+  const std::shared_ptr<const Plan> plan = begin(arguments, frame);
+  if (results.size() != plan->results.size())
+    fail<GraphError>("the function has {} results, but is given memory for {}", plan->results.size(), results.size());
+  for (std::size_t i = 0; i < results.size(); ++i) require_fillable(results[i], plan->results[i], i, graph_.outputs[i]);
+  frame.results.assign(results.begin(), results.end());
+  frame.destinations.place(frame.arguments, frame.results, backend_.device());
+  finish(*plan, frame);
 }
 
 }  // namespace tenon

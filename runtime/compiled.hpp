@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "graph/leaves.hpp"
+#include "runtime/memory/destinations.hpp"
 #include "runtime/memory/journal.hpp"
 #include "runtime/memory/kept_forms.hpp"
 #include "runtime/plans.hpp"
@@ -20,6 +21,7 @@ class detail::Compiled {
   Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions& options);
 
   void run(std::span<const Tensor> arguments, Tensors& results);
+  void run_into(std::span<const Tensor> arguments, const Tensors& results);
   std::shared_ptr<const Plan> plan_for(std::span<const Tensor> arguments) const { return plans_->plan_for(arguments); }
 
   const Graph& graph() const { return graph_; }
@@ -48,11 +50,16 @@ class detail::Compiled {
     std::unique_ptr<Buffer> workspace, device_workspace;
     std::vector<std::byte*> externals, device_addresses;
     Tensors arguments, results;
+    Destinations destinations;
     Journal journal;
     bool wants_team = false;
   };
   class Lease;
 
+  // Takes hold of the arguments, and gives their plan.
+  std::shared_ptr<const Plan> begin(std::span<const Tensor> arguments, Frame& frame) const;
+  // Runs the plan into the frame's results.
+  void finish(const Plan& plan, Frame& frame);
   // The state must be locked, and on the function's device.
   void execute(const Plan& plan, Frame& frame, int threads);
 

@@ -44,6 +44,10 @@ void Function::run(std::span<const Tensor> arguments, Tensors& results) const {
   compiled_of(*this).run(arguments, results);
 }
 
+void Function::run_into(const Tensors& arguments, const Tensors& results) const {
+  compiled_of(*this).run_into(arguments, results);
+}
+
 Tensors Function::operator()(const Tensors& arguments) const {
   Tensors results;
   run(arguments, results);

@@ -31,9 +31,13 @@ class Function {
   }
   /// The same, from a list.
   Tensors operator()(const Tensors& arguments) const;
-  /// Reuses those tensors in `results` that nothing else refers to. Once warm it allocates nothing, except for
-  /// `linalg`, your own primitives and `check_finite`.
+  /// Fills those tensors in `results` that borrow your memory, as `run_into` does. It reuses the others if nothing else
+  /// refers to them, and otherwise replaces them. Once warm it allocates nothing, except for your own primitives and
+  /// `check_finite`.
   void run(std::span<const Tensor> arguments, Tensors& results) const;
+  /// Writes each result into the elements of the tensor given for it, at any strides, so a slice of a larger tensor
+  /// will do. It may overlap an argument, but no other result. One that does not fit is an error, and nothing runs.
+  void run_into(const Tensors& arguments, const Tensors& results) const;
 
   /// Every shared variable used, optimiser moments and generators too.
   Vars state() const;

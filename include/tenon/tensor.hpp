@@ -68,7 +68,8 @@ class [[nodiscard]] Tensor {
   static Tensor scalar(std::type_identity_t<T> value) {
     return from<T>({value}, {});
   }
-  /// Wraps the caller's memory, which must outlive the tensor and its views.
+  /// Wraps the caller's memory, which must outlive the tensor and its views. Unless T is const, `Function::run` can
+  /// fill it with a result.
   template <Number T>
   static Tensor borrow(T* data, Extents shape, Extents strides = {}) {
     static_assert(detail::is_stored<T>, "T must be bool, uint8_t, int32_t, int64_t, float or double");
@@ -133,6 +134,7 @@ class [[nodiscard]] Tensor {
     return tensor;
   }
   static Tensor allocate_for(std::size_t count, Extents shape, DType dtype);
+  static Tensor borrow_bytes(void* data, DType dtype, Extents shape, Extents strides);
   static Tensor borrow_bytes(const void* data, DType dtype, Extents shape, Extents strides);
   void* contiguous_bytes(DType expected) const;
   void require_one_element() const;

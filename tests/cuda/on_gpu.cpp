@@ -213,6 +213,28 @@ TEST(Calls, FactorisationsRunOnTheHostWithTransfersThatShow) {
               ::testing::AllOf(HasSubstr("to_cpu"), HasSubstr("to_gpu")));
 }
 
+TEST(Calls, FillTheCallersMemoryOnEitherDevice) {
+  const Var x = input("x", f64, {2, 3});
+  const Tensor start = noise({2, 3}, 1, 1, f64);
+  const Vars outputs{x + 1, x + 2, x + 3, x + 4, flip(x, 1), x + 6};
+  const Tensors expected = compile({x}, outputs, {.device = Device::cpu()})(start);
+  for (const Device device : {Device::cuda(), Device::cpu()}) {
+    const Function f = compile({x}, outputs, {.device = device});
+    for (int call = 0; call < 3; ++call) {
+      Numbers dense(6), by_columns(6);
+      const Tensor argument = start.to(Device::cuda()), rows = Tensor::zeros({4, 3}, f64).to(Device::cuda());
+      const Tensors results{Tensor::borrow(dense.data(), {2, 3}),
+                            Tensor::borrow(by_columns.data(), {2, 3}, {1, 2}),
+                            rows.slice(0, 0, 2),
+                            rows.slice(0, 2, 4),
+                            argument,
+                            Tensor::zeros({3, 2}, f64).to(Device::cuda()).transpose()};
+      f.run_into({argument}, results);
+      for (std::size_t i = 0; i < results.size(); ++i) expect_close(results[i], expected[i], 0);
+    }
+  }
+}
+
 TEST(Calls, LoopsAndBranches) {
   const Var x = sample({5, 3}, f64);
   const auto step = [](const Vars& h, const Vars& item) {

@@ -64,6 +64,20 @@ TEST(WarmCall, OfLoopsBranchesConvolutionsSortsAndDraws) {
   expect_warm_calls_allocate_nothing(compile({x}, {cost, grad(cost, w)}), {{noise({8, 3, 20, 20}, 2)}});
 }
 
+TEST(WarmCall, IntoTheCallersMemoryWhetherDenseStridedOrAnArgument) {
+  const Var x = input("x", f32, {30, 40});
+  const Function f = compile({x}, {tanh(x), x * 2, flip(x, 0)});
+  const Tensors arguments{noise({30, 40}, 1)};
+  std::vector<float> dense(1200), by_columns(1200);
+  Tensors results{Tensor::borrow(dense.data(), {30, 40}), Tensor::borrow(by_columns.data(), {30, 40}, {1, 30}),
+                  Tensor::borrow(arguments[0].data<float>().data(), {30, 40})};
+  f.run(arguments, results);
+  const std::int64_t warm = allocations;
+  f.run(arguments, results);
+  f.run_into(arguments, results);
+  EXPECT_EQ(allocations, warm);
+}
+
 TEST(WarmCall, OfWeightsThatAreOnlyReadEvenInABranchThatIsFirstTakenLate) {
   const Var x = input("x", f32, {"batch", 300}), w = shared(noise({300, 200}, 1)), v = shared(noise({200, 400}, 2));
   const Var h = matmul(x, w);
