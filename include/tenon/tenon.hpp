@@ -10,6 +10,7 @@
 #include <tenon/debug.hpp>
 #include <tenon/error.hpp>
 #include <tenon/function.hpp>
+#include <tenon/functional.hpp>
 #include <tenon/graph.hpp>
 #include <tenon/io.hpp>
 #include <tenon/layers.hpp>
