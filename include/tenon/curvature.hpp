@@ -1,4 +1,4 @@
-// Second-order tools that never form a matrix. A vector is a list of tensors, shaped like a list of parameters.
+// Second-order tools that need not form a matrix. A vector is a list of tensors, shaped like a list of parameters.
 #pragma once
 
 #include <tenon/function.hpp>
@@ -132,6 +132,101 @@ struct Estimate {
 Estimate<double> hutchinson_trace(const Operator&, const ProbeOptions& = {});
 /// The diagonal, shaped like a vector.
 Estimate<Tensors> hutchinson_diagonal(const Operator&, const ProbeOptions& = {});
+
+// ---- K-FAC ----
+
+/// The Kronecker factors of each layer, for some data.
+class Factors {
+ public:
+  /// The approximation of `fisher`.
+  Operator matrix() const;
+  /// The exact inverse of `matrix().damped(damping)`, which suits `SolveOptions::preconditioner`.
+  Operator inverse(double damping) const;
+  /// (1 - weight) times these factors plus `weight` times the others, for a running mean. Both come from one Kfac.
+  Factors blended(const Factors& others, double weight) const;
+
+ private:
+  friend class Kfac;
+  struct State;
+  explicit Factors(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  State& state() const;
+  std::shared_ptr<State> state_;
+};
+
+/// Options of `Kfac`.
+struct KfacOptions {
+  ByName _ = {};
+  /// Backward passes along random directions. With 0 there is one for each output of an example, which is exact.
+  int samples = 0;
+  std::int64_t largest_factor = 4096;  ///< A factor with more rows than this keeps only its diagonal.
+  std::uint64_t seed = 0;
+};
+/// Approximates `fisher` by a Kronecker product for each layer. It finds the layers in the graph, and is compiled once.
+class Kfac {
+ public:
+  /// The examples lie on axis 0 of `outputs`.
+  Kfac(const Vars& inputs, Operand outputs, Likelihood, const Vars& parameters, const KfacOptions& = {},
+       const CompileOptions& = {});
+
+  /// Later changes to the arguments or to shared variables do not reach the factors.
+  Factors at(const Tensors& arguments = {}) const;
+  /// The parameters that are in no layer, such as those inside a loop. Each gets an estimate of its diagonal.
+  Vars unfactored() const;
+
+ private:
+  struct State;
+  const State& state() const;
+  std::shared_ptr<const State> state_;
+};
+
+// ---- The Laplace approximation ----
+
+/// What is kept of a curvature matrix.
+enum class Structure {
+  kronecker,  ///< What `Kfac` keeps.
+  diagonal,
+  dense,  ///< All of it, for up to a few thousand parameters.
+};
+/// Options of `Laplace`.
+struct LaplaceOptions {
+  ByName _ = {};
+  Structure structure = Structure::kronecker;
+  double prior_precision = 1;  ///< Of a normal prior around 0 on each element of the parameters.
+  double noise = 1;            ///< The standard deviation of the targets, for `Likelihood::gaussian`.
+  /// Set this if an example's outputs depend on the rest of its batch. The work then grows with a batch's size squared.
+  bool examples_interact = false;
+  KfacOptions kfac = {};
+};
+/// The distribution of each output, where the model is taken as linear in its parameters.
+struct Prediction {
+  Tensor mean, variance;  ///< Shaped like the outputs. The variance leaves out the targets' noise.
+};
+/// A normal posterior around the parameters' present values. Its precision is the prior's plus the Fisher information
+/// of all the examples.
+class Laplace {
+ public:
+  /// Each batch has an argument for each input. The examples lie on axis 0 of `outputs`.
+  Laplace(const Vars& inputs, Operand outputs, Likelihood, const Vars& parameters, const std::vector<Tensors>& batches,
+          const LaplaceOptions& = {}, const CompileOptions& = {});
+
+  /// It reads the shared variables again, so they must still hold the values that were fitted.
+  Prediction predict(const Tensors& arguments = {}) const;
+  /// Of the parameters.
+  Operator covariance() const;
+  /// From the sum of all the examples' log-likelihoods at the parameters.
+  double log_marginal_likelihood(double log_likelihood) const;
+  /// The one with the greatest marginal likelihood, for these parameters.
+  double best_prior_precision() const;
+  /// The same fit under another prior. It passes over no data.
+  Laplace with_prior_precision(double precision) const;
+
+ private:
+  struct State;
+  const State& state() const;
+  std::shared_ptr<const State> state_;
+  double prior_precision_;
+  Tensors variances_;  // The eigenvectors of the covariance, and its eigenvalues.
+};
 
 // ---- Minimising ----
 
