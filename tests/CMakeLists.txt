@@ -115,8 +115,8 @@ if(TENON_CLANG AND TENON_PYTHON)
   set(check_declarations ${TENON_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/package/declarations.py --clang ${TENON_CLANG}
                          --nm ${CMAKE_NM} --library $<TARGET_FILE:tenon_shared>)
   file(GLOB_RECURSE public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/tenon/*.hpp)
-  # The first is all templates, and needs Eigen. The second has a library of its own, and the third includes it.
-  list(FILTER public_headers EXCLUDE REGEX "/(eigen|onnx|tenon).hpp$")
+  # The first two are all templates, and need Eigen. The third has a library of its own, and the last includes it.
+  list(FILTER public_headers EXCLUDE REGEX "/(eigen|eigen_sparse|onnx|tenon).hpp$")
   tenon_add_test(package.declarations ${check_declarations} --include ${PROJECT_SOURCE_DIR}/include ${public_headers})
 else()
   tenon_add_missing_test(package.declarations "Clang and Python 3")

@@ -9,7 +9,7 @@ set(headers_of_core detail device dtype eigen error tensor)
 set(headers_of_graph dim text update var)
 set(headers_of_ops control linalg nn ops primitive random)
 set(headers_of_optim options patterns)
-set(headers_of_autodiff autodiff)
+set(headers_of_autodiff autodiff eigen_sparse sparsity)
 set(headers_of_runtime function rewrite)
 set(headers_of_formats c graph io onnx)
 set(headers_of_debug debug)
@@ -77,7 +77,8 @@ foreach(file IN LISTS sources headers)
   endforeach()
 endforeach()
 
-list(REMOVE_ITEM headers include/tenon/eigen.hpp)  # Only those who want it include it.
+# Only those who want them include them.
+list(REMOVE_ITEM headers include/tenon/eigen.hpp include/tenon/eigen_sparse.hpp)
 foreach(header IN LISTS headers)
   includes_of(${header} includes)
   list(FILTER includes EXCLUDE REGEX "^<([a-z_]+|tenon/[a-z_/]+\\.hpp)>$")

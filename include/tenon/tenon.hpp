@@ -21,6 +21,7 @@
 #include <tenon/primitive.hpp>
 #include <tenon/random.hpp>
 #include <tenon/rewrite.hpp>
+#include <tenon/sparsity.hpp>
 #include <tenon/store.hpp>
 #include <tenon/train.hpp>
 #include <tenon/trainer.hpp>

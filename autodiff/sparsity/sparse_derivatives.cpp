@@ -1,0 +1,219 @@
+// The public sparse derivatives: find the pattern (propagation.hpp), colour it (colouring.hpp), take a product for each
+// colour, and gather the entries from those.
+#include <tenon/sparsity.hpp>
+
+#include "autodiff/sparsity/colouring.hpp"
+#include "autodiff/sparsity/propagation.hpp"
+#include "autodiff/transforms.hpp"
+#include "core/memory.hpp"
+#include "graph/traverse.hpp"
+#include "ops/default_floats.hpp"
+#include "ops/primitives/indexing.hpp"
+
+namespace tenon {
+namespace {
+
+using sparsity::Colouring, sparsity::Compression, sparsity::Pattern;
+
+// The elements of all the values, in one vector of floats.
+Var flattened(const Vars& values) {
+  Vars parts;
+  for (const Var& value : values) parts.push_back(reshaped(as_float(hardened(value)), {product_of(value.shape())}));
+  return parts.empty() ? zeros({0}) : parts.size() == 1 ? parts[0] : concatenate(parts);
+}
+
+Vars unflattened(const Var& flat, const Vars& like) {
+  Vars parts;
+  Dim start = 0;
+  for (const Var& value : like) {
+    const Dim count = product_of(value.shape());
+    parts.push_back(as_dtype(reshaped(like.size() == 1 ? flat : narrowed(flat, 0, start, count), value.shape()),
+                             value.dtype()));
+    start = start + count;
+  }
+  return parts;
+}
+
+// A matrix, as its product with a vector. The body has that one parameter and one result, and is not closed.
+using Product = Body;
+
+// The Jacobian of one vector, on the way from its graph to its entries.
+class Jacobian {
+ public:
+  Jacobian(const Vars& fs, Vars wrt, const std::map<std::string, std::int64_t>& sizes, Disconnected disconnected)
+      : f_(flattened(fs)), wrt_(std::move(wrt)), sizes_(sizes.begin(), sizes.end()), disconnected_(disconnected) {
+    for (const auto& [name, size] : sizes_)
+      if (size < 0) fail<ShapeError>("the size of {} is negative: {}", name, size);
+    for (const Var& value : joined(wrt_, fs))
+      for (const Dim& extent : value.shape())
+        for (const std::string& name : names_in(substitute(extent, sizes_)))
+          fail<ShapeError>("a pattern needs a number for the extent {0}: pass {{.sizes = {{{{\"{0}\", ...}}}}}}", name);
+  }
+
+  // A function that has only an adjoint is left with reverse mode.
+  SparseMode usable(SparseMode mode) {
+    if (mode != SparseMode::automatic) return mode;
+    try {
+      forward();
+      return mode;
+    } catch (const GraphError&) {
+      return SparseMode::reverse;
+    }
+  }
+
+  Pattern pattern(SparseMode mode) {
+    return mode == SparseMode::reverse ? pattern_of(reverse()).transposed() : pattern_of(forward());
+  }
+
+  // The same matrix if it is symmetric, whose forward products are this one's reverse products.
+  void take_forward_from_reverse() { forward_ = reverse(); }
+
+  SparseDerivative entries(const Pattern& pattern, const Compression& compression) {
+    SparseDerivative made{{},
+                          spelled_out(pattern),
+                          static_cast<std::int64_t>(compression.of_columns.count),
+                          static_cast<std::int64_t>(compression.of_rows.count)};
+    require_room_for_products(made);
+    Vars products;
+    if (made.forward_products > 0) products.push_back(for_each_colour(forward(), compression.of_columns));
+    if (made.reverse_products > 0) products.push_back(for_each_colour(reverse(), compression.of_rows));
+    const Var positions = constant(Tensor::from(compression.positions, {std::ssize(compression.positions)}));
+    const Var all = products.empty() ? zeros({1}, f_.dtype()) : as_dtype(flattened(products), f_.dtype());
+    made.values = emit(Gather{}, {all, at_these_sizes(positions)});
+    return made;
+  }
+
+ private:
+  const Product& forward() {
+    if (forward_.results.empty()) {
+      const Var v = placeholder(type_of(flattened(wrt_)));
+      forward_ = {{v}, {rop(f_, wrt_, unflattened(v, wrt_), disconnected_)}};
+    }
+    return forward_;
+  }
+
+  const Product& reverse() {
+    if (reverse_.results.empty()) {
+      const Var u = placeholder(type_of(f_));
+      reverse_ = {{u}, {flattened(lop(f_, wrt_, u, disconnected_))}};
+    }
+    return reverse_;
+  }
+
+  // A `wrt` may be a constant, whose numbers must not shape the pattern.
+  Pattern pattern_of(Product product) {
+    Vars computed = wrt_;
+    std::erase_if(computed, [](const Var& value) { return op_of(value).is<Input, Shared>(); });
+    product.results = with_defaults_widened(substitute(product.results, computed, placeholders_for(computed)));
+    if (!sizes_.empty())
+      product = with_extents(product, [&](const Dim& extent) {
+        names_met_.merge(names_in(extent));
+        return substitute(extent, sizes_);
+      });
+    return sparsity::pattern_of(product);
+  }
+
+  // The same positions, or an error in a call whose extents are not those of the pattern.
+  Var at_these_sizes(Var positions) const {
+    for (const auto& [name, size] : sizes_) {
+      if (!names_met_.contains(name)) continue;
+      const std::string source = fmt::format(" of {0} - {1} (the pattern holds only for {0} = {1})", name, size);
+      positions += emit(CheckIndex{1, false, source}, {full(Dim(name) - size, {i64, {}})});
+    }
+    return positions;
+  }
+
+  Var for_each_colour(const Product& product, const Colouring& colouring) const {
+    const Var &direction = product.parameters[0], &result = product.results[0];
+    const std::int64_t count = static_cast<std::int64_t>(colouring.count), length = std::ssize(colouring.colours);
+    const std::vector<std::int32_t> numbers(colouring.colours.begin(), colouring.colours.end());
+    Var colours = constant(Tensor::from(numbers, {length}));
+    if (!is_known(direction.shape())) colours = emit(Gather{}, {colours, at_these_sizes(arange(direction.dim(0)))});
+    const Var seeds = as_dtype(colours == reshaped(arange(count, i32), {count, 1}), direction.dtype());
+    const Var all = add_lanes({result}, {direction}, {seeds}, count)[0];
+    return with_lanes(all, all.rank() > result.rank(), count);
+  }
+
+  static SparsityPattern spelled_out(const Pattern& pattern) {
+    SparsityPattern spelled{static_cast<std::int64_t>(pattern.height()),
+                            static_cast<std::int64_t>(pattern.width),
+                            {},
+                            {pattern.columns.begin(), pattern.columns.end()}};
+    for (std::size_t row = 0; row < pattern.height(); ++row)
+      spelled.rows.resize(pattern.starts[row + 1], static_cast<std::int64_t>(row));
+    return spelled;
+  }
+
+  void require_room_for_products(const SparseDerivative& made) const {
+    const std::int64_t elements =
+        made.forward_products * made.pattern.row_count + made.reverse_products * made.pattern.column_count;
+    if (elements > memory_limit() / size_of(f_.dtype()))
+      fail<LimitError>(
+          "the pattern is too dense for the memory limit of {} bytes: its densest rows or columns need {} products, "
+          "which take {} bytes",
+          memory_limit(), made.forward_products + made.reverse_products, elements * size_of(f_.dtype()));
+  }
+
+  Var f_;
+  Vars wrt_;
+  Bindings sizes_;
+  Disconnected disconnected_;
+  std::set<std::string> names_met_;
+  Product forward_, reverse_;  // Each is made when it is first needed.
+};
+
+}  // namespace
+
+SparseDerivative sparse_jacobian(const Vars& fs, const Vars& wrt, const SparseJacobianOptions& options,
+                                 Disconnected disconnected, Location where) {
+  const Site site("sparse_jacobian", where, joined(fs, wrt));
+  Jacobian matrix(fs, wrt, options.sizes, disconnected);
+  const SparseMode mode = matrix.usable(options.mode);
+  const Pattern pattern = matrix.pattern(mode);
+  return matrix.entries(pattern, compressed(pattern, mode));
+}
+
+SparseDerivative sparse_hessian(Operand cost, const Vars& wrt, const SparseHessianOptions& options,
+                                Disconnected disconnected) {
+  const Site site("sparse_hessian", {{"cost", cost}});
+  Jacobian matrix(grad(cost, wrt, disconnected), wrt, options.sizes, Disconnected::zero);
+  if (matrix.usable(SparseMode::automatic) == SparseMode::reverse) matrix.take_forward_from_reverse();
+  const Pattern whole = matrix.pattern(SparseMode::forward).symmetrised();
+  const Pattern wanted = options.lower_triangle ? whole.lower_triangle() : whole;
+  return matrix.entries(wanted, compressed_by_symmetry(whole, wanted));
+}
+
+// The other spellings.
+
+using List = std::initializer_list<Var>;
+
+SparseDerivative sparse_jacobian(Operand f, const Vars& wrt, const SparseJacobianOptions& options,
+                                 Disconnected disconnected) {
+  return sparse_jacobian(Vars{*f}, wrt, options, disconnected, f.where());
+}
+SparseDerivative sparse_jacobian(Operand f, const Var& wrt, const SparseJacobianOptions& options,
+                                 Disconnected disconnected) {
+  return sparse_jacobian(f, Vars{wrt}, options, disconnected);
+}
+SparseDerivative sparse_jacobian(Operand f, List wrt, const SparseJacobianOptions& options, Disconnected disconnected) {
+  return sparse_jacobian(f, Vars(wrt), options, disconnected);
+}
+SparseDerivative sparse_jacobian(List fs, const Vars& wrt, const SparseJacobianOptions& options,
+                                 Disconnected disconnected, Location where) {
+  return sparse_jacobian(Vars(fs), wrt, options, disconnected, where);
+}
+SparseDerivative sparse_jacobian(List fs, List wrt, const SparseJacobianOptions& options, Disconnected disconnected,
+                                 Location where) {
+  return sparse_jacobian(Vars(fs), Vars(wrt), options, disconnected, where);
+}
+
+SparseDerivative sparse_hessian(Operand cost, const Var& wrt, const SparseHessianOptions& options,
+                                Disconnected disconnected) {
+  return sparse_hessian(cost, Vars{wrt}, options, disconnected);
+}
+SparseDerivative sparse_hessian(Operand cost, List wrt, const SparseHessianOptions& options,
+                                Disconnected disconnected) {
+  return sparse_hessian(cost, Vars(wrt), options, disconnected);
+}
+
+}  // namespace tenon
