@@ -73,11 +73,13 @@ struct Sharing {
 
   // In halves of a forward product. The entries of a row that are read forwards need a colour each, and so do those of a
   // column in reverse. A reverse product is taken to cost half as much again, as it must keep its residuals.
+  // Using both modes costs one product more, for the second pass over the graph.
   std::size_t least_cost() const {
     std::vector<std::size_t> forward(by_row.height() + 1), reverse(by_row.width + 1);
     for (Index row = 0; row < by_row.height(); ++row)
       for (const Index column : by_row[row]) ++(is_forward(row, column) ? forward[row] : reverse[column]);
-    return 2 * std::ranges::max(forward) + 3 * std::ranges::max(reverse);
+    const std::size_t forwards = std::ranges::max(forward), reverses = std::ranges::max(reverse);
+    return 2 * forwards + 3 * reverses + (forwards > 0 && reverses > 0 ? 2 : 0);
   }
 };
 

@@ -68,26 +68,19 @@ std::vector<Index> Sets::least_sizes() const {
 
 // A walk can be far longer than its list. Each step of a long simulation may depend on the same two parameters, through
 // all the steps before it. So rows are listed in the order in which they were made, and wasted steps are saved up. Once
-// they pay for it, the sets at which a walk ran into earlier ones are listed too, and later walks stop there.
+// they pay for it, the junctions, at which a walk ran into earlier ones, are listed too. Later walks stop there.
 class Sets::Listing {
  public:
   explicit Listing(const Sets& sets) : sets_(sets), last_walk_(sets.first_union_ + sets.unions_.size()) {}
 
   // In no order.
   std::vector<Index> members_of(SetId row) {
-    const Walked found = walk(row);
-    const std::size_t fair_steps = 4 * found.members.size() + 32;
-    if (found.steps <= fair_steps) return found.members;
-    wasted_steps_ += found.steps - fair_steps;
-    if (wasted_steps_ < found.junctions.size() * found.steps) return found.members;
-    for (const SetId junction : found.junctions) {
-      Walked part = walk(junction);
-      wasted_steps_ -= std::min(wasted_steps_, part.steps);
-      require_room(kept_members_ += part.members.size(), sizeof(Index));
-      shortcuts_[junction] = std::move(part.members);
-      has_shortcut_[junction] = true;
+    Walked found = walk(row);
+    if (const std::size_t fair_steps = 4 * found.members.size() + 32; found.steps > fair_steps) {
+      wasted_steps_ += found.steps - fair_steps;
+      if (wasted_steps_ >= found.junctions.size() * found.steps) add_shortcuts(found.junctions);
     }
-    return found.members;
+    return std::move(found.members);
   }
 
   [[noreturn]] void refuse(SetId longest_row, std::size_t least_entries) {
@@ -105,29 +98,49 @@ class Sets::Listing {
     std::vector<SetId> junctions;
     std::size_t steps = 0;
   };
-  struct Visit {
-    SetId set;
-    bool is_past_junction;
-  };
 
+  void add_shortcuts(const std::vector<SetId>& junctions) {
+    for (const SetId junction : junctions) {
+      Walked found = walk(junction);
+      wasted_steps_ -= std::min(wasted_steps_, found.steps);
+      kept_members_ += found.members.size();
+      require_room(kept_members_, sizeof(Index));
+      shortcuts_[junction] = std::move(found.members);
+      has_shortcut_[junction] = true;
+    }
+  }
+
+  // First over the sets that are new, which finds all the junctions, and then on from those.
   Walked walk(SetId start) {
     ++walks_;
     Walked found;
-    for (to_visit_.push_back({start, false}); !to_visit_.empty(); ++found.steps) {
-      const auto [set, is_past_junction] = to_visit_.back();
+    to_visit_ = {start};
+    visit_all(found, true);
+    for (const SetId junction : found.junctions) visit_parts_of(junction);
+    visit_all(found, false);
+    return found;
+  }
+
+  void visit_all(Walked& found, bool stops_at_junctions) {
+    for (; !to_visit_.empty(); ++found.steps) {
+      const SetId set = to_visit_.back();
       to_visit_.pop_back();
       const std::uint32_t last_walk = std::exchange(last_walk_[set], walks_);
       if (set <= fixed || last_walk == walks_) continue;
       if (!sets_.is_union(set)) {
         found.members.push_back(set - only(0));
       } else if (has_shortcut_[set]) {
-        for (const Index member : shortcuts_[set]) to_visit_.push_back({only(member), true});
+        for (const Index member : shortcuts_[set]) to_visit_.push_back(only(member));
+      } else if (last_walk != 0 && stops_at_junctions) {
+        found.junctions.push_back(set);
       } else {
-        if (last_walk != 0 && !is_past_junction) found.junctions.push_back(set);
-        for (const SetId part : sets_.parts(set)) to_visit_.push_back({part, last_walk != 0});
+        visit_parts_of(set);
       }
     }
-    return found;
+  }
+
+  void visit_parts_of(SetId set) {
+    for (const SetId part : sets_.parts(set)) to_visit_.push_back(part);
   }
 
   // Of the unions on the last walk.
@@ -147,7 +160,7 @@ class Sets::Listing {
   const Sets& sets_;
   std::vector<std::uint32_t> last_walk_;  // The number of the last walk that met each set, from 1.
   std::uint32_t walks_ = 0;
-  std::vector<Visit> to_visit_;
+  std::vector<SetId> to_visit_;
   std::vector<bool> has_shortcut_ = std::vector<bool>(last_walk_.size());
   std::unordered_map<SetId, std::vector<Index>> shortcuts_;
   std::size_t wasted_steps_ = 0, kept_members_ = 0;

@@ -1,6 +1,8 @@
 // Holds sparse derivatives against dense ones.
 #pragma once
 
+#include <algorithm>
+
 #include "support/check.hpp"
 
 namespace tenon::testing {

@@ -68,7 +68,7 @@ TEST(SparsePatterns, SumsAndRunningSums) {
   expect_tight({3, 4}, [](const Var& x) { return sin(sum(x, 1, keepdims)) * x; });
   expect_tight({3, 4}, [](const Var& x) { return concatenate({prod(x, 0), l2_norm(x, 1), logsumexp(x, 0)}); });
   expect_tight({3, 4}, [](const Var& x) { return softmax(x, 0); });
-  expect_tight({3, 4}, [](const Var& x) { return layer_norm(x); });
+  expect_tight({3, 4}, [](const Var& x) { return nn::layer_norm(x); });
   expect_tight({2, 5}, [](const Var& x) { return cumsum(x, 1, {.reverse = true, .exclusive = true}); });
   expect_tight({4, 2}, [](const Var& x) { return cumprod(x, 0) + logcumsumexp(x, 0); });
   expect_entries({3, 4}, 12, [](const Var& x) { return amax(x, 1); });
