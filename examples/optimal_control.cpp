@@ -91,9 +91,9 @@ class Problem : public Ipopt::TNLP {
 };
 
 void describe(const char* name, const SparseDerivative& matrix) {
-  std::printf("%-8s %ld by %ld, with %zu entries from %ld products\n", name, long{matrix.pattern.row_count},
+  std::printf("%-8s %ld by %ld, with %zu entries in %ld colours\n", name, long{matrix.pattern.row_count},
               long{matrix.pattern.column_count}, matrix.pattern.rows.size(),
-              long{matrix.forward_products + matrix.reverse_products});
+              long{matrix.column_colours + matrix.row_colours});
 }
 
 }  // namespace

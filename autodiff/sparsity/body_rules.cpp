@@ -42,7 +42,8 @@ class LoopRule {
   void operator()(Sketches& x, std::span<Sketch> y) {
     body_.prepare(std::span(x).subspan(1 + changing_));
     const Tensor* steps = x[0].constant();
-    if (steps == nullptr || !loop_.length.known() || uniform_value(loop_.body.results[0]) != 1) return run_for_ever(x, y);
+    if (steps == nullptr || !loop_.length.known() || uniform_value(loop_.body.results[0]) != 1)
+      return run_for_ever(x, y);
     const std::int64_t taken = std::clamp<std::int64_t>(steps->item<std::int64_t>(), 0, extent_of(loop_.length));
     run_steps(static_cast<std::size_t>(taken), x, y);
     y[0] = Sketch(Tensor::scalar<std::int64_t>(taken));
@@ -57,7 +58,8 @@ class LoopRule {
       const std::size_t position = loop_.reverse ? steps - 1 - step : step;
       for (std::size_t i = carries_; i < changing_; ++i) {
         const Tensor* items = x[1 + i].constant();
-        values.push_back(items != nullptr ? Sketch(row_of(*items, position)) : x[1 + i].row(position, counts_[i], sets_));
+        values.push_back(items != nullptr ? Sketch(row_of(*items, position))
+                                          : x[1 + i].row(position, counts_[i], sets_));
       }
       body_.run(values);
       for (std::size_t i = 0; i < rows.size(); ++i) rows[i][position] = std::move(values[1 + carries_ + i]);

@@ -19,8 +19,8 @@ std::vector<Index> in_order(std::size_t count) {
   return order;
 }
 
-// Gives each column in turn the first colour that it can take. Colours are tried 64 at a time, as the bits of a word for
-// each row, so no step goes over the pairs of columns in a row.
+// Gives each column in turn the first colour that it can take. Colours are tried 64 at a time, as the bits of a word
+// for each row, so no step goes over the pairs of columns in a row.
 Colouring coloured(const Pattern& by_column, std::vector<Index> waiting, IsRead is_read) {
   using Colours = std::uint64_t;
   constexpr Colours all = ~Colours{0};
@@ -71,9 +71,9 @@ struct Sharing {
     return split == Split::forward;
   }
 
-  // In halves of a forward product. The entries of a row that are read forwards need a colour each, and so do those of a
-  // column in reverse. A reverse product is taken to cost half as much again, as it must keep its residuals.
-  // Using both modes costs one product more, for the second pass over the graph.
+  // In halves of a forward product. The entries of a row that are read forwards need a colour each, and so do those of
+  // a column in reverse. A reverse product is taken to cost half as much again, as it must keep its residuals. Using
+  // both modes costs one product more, for the second pass over the graph.
   std::size_t least_cost() const {
     std::vector<std::size_t> forward(by_row.height() + 1), reverse(by_row.width + 1);
     for (Index row = 0; row < by_row.height(); ++row)

@@ -54,7 +54,8 @@ bool is_foldable(const Node& node) {
   double elements = element_count(node.types[0].shape);
   for (const Var& operand : node.operands) elements += element_count(operand.shape());
   constexpr double most_flops_for_an_element = 8;
-  return !is_float(node.types[0].dtype) || (!op.is<Contract>() && op.flops(node) <= most_flops_for_an_element * elements);
+  return !is_float(node.types[0].dtype) ||
+         (!op.is<Contract>() && op.flops(node) <= most_flops_for_an_element * elements);
 }
 
 Tensors folded(const Node& node, const Tensors& operands) {

@@ -69,12 +69,14 @@ SketchRule view_rule(const Node& node, Sets& sets) {
 
 SketchRule embed_rule(const Node& node, Sets& sets) {
   const Embed& op = *node.op->as<Embed>();
-  std::optional<Positions> positions = positions_in_view(node.operands[0].shape(), op.region.within(sketched_view(op.shape)));
+  std::optional<Positions> positions =
+      positions_in_view(node.operands[0].shape(), op.region.within(sketched_view(op.shape)));
   if (!positions) return {};
-  return [positions = std::move(*positions), count = sketched_count(op.shape), &sets](Sketches& x, std::span<Sketch> y) {
-    y[0] = Sketch(zero);
-    if (count > 0) y[0].add(entries_of(x[0], positions, sets), count, sets);
-  };
+  return
+      [positions = std::move(*positions), count = sketched_count(op.shape), &sets](Sketches& x, std::span<Sketch> y) {
+        y[0] = Sketch(zero);
+        if (count > 0) y[0].add(entries_of(x[0], positions, sets), count, sets);
+      };
 }
 
 SketchRule concatenate_rule(const Node& node, Sets& sets) {

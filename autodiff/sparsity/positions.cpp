@@ -11,7 +11,8 @@ Positions positions_of(const Extents& extents, const Extents& strides, std::int6
   Positions positions(count, static_cast<std::size_t>(offset));
   for (std::size_t axis = extents.size(), done = 1; count > 0 && axis-- > 0;) {
     const std::size_t end = done * static_cast<std::size_t>(extents[axis]);
-    for (std::size_t i = done; i < end; ++i) positions[i] = positions[i - done] + static_cast<std::size_t>(strides[axis]);
+    for (std::size_t i = done; i < end; ++i)
+      positions[i] = positions[i - done] + static_cast<std::size_t>(strides[axis]);
     done = end;
   }
   return positions;

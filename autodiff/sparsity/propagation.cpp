@@ -65,7 +65,8 @@ void Propagation::run(Sketches& values) {
 
 void Propagation::take(const std::vector<Use>& uses, Sketches& taken) {
   taken.clear();
-  for (const Use& use : uses) use.is_last ? taken.push_back(std::move(slots_[use.slot])) : taken.push_back(slots_[use.slot]);
+  for (const Use& use : uses)
+    use.is_last ? taken.push_back(std::move(slots_[use.slot])) : taken.push_back(slots_[use.slot]);
 }
 
 bool Propagation::fold(Task& task, std::span<Sketch> results) {

@@ -19,8 +19,9 @@ std::size_t room_for(std::size_t item_bytes) { return static_cast<std::size_t>(m
 
 void require_room(std::size_t count, std::size_t item_bytes) {
   if (count > room_for(item_bytes))
-    fail<LimitError>("the graph is too large or too dense for the memory limit of {} bytes: finding its pattern takes {}",
-                     memory_limit(), count * item_bytes);
+    fail<LimitError>(
+        "the graph is too large or too dense for the memory limit of {} bytes: finding its pattern takes {}",
+        memory_limit(), count * item_bytes);
 }
 
 Sets::Sets(std::size_t variables) : first_union_(only(variables)) {

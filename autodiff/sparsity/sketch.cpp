@@ -73,7 +73,8 @@ Sketch::Reader Sketch::read(Sets& sets) const {
   if (Stored& stored = *stored_; stored.sets.size() < stored.count) {
     std::vector<SetId> all = filled(stored.count, zero);
     for (std::size_t i = 0; !stored.sets.empty() && i < all.size(); ++i) all[i] = stored.sets[i % stored.sets.size()];
-    for (const auto [position, set] : std::exchange(stored.entries, {})) all[position] = sets.either(all[position], set);
+    for (const auto [position, set] : std::exchange(stored.entries, {}))
+      all[position] = sets.either(all[position], set);
     stored.sets = std::move(all);
   }
   return {stored_->sets.data(), 1};

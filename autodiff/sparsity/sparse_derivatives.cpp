@@ -3,6 +3,7 @@
 #include <tenon/sparsity.hpp>
 
 #include "autodiff/sparsity/colouring.hpp"
+#include "autodiff/sparsity/diagonals.hpp"
 #include "autodiff/sparsity/propagation.hpp"
 #include "autodiff/transforms.hpp"
 #include "core/memory.hpp"
@@ -13,7 +14,7 @@
 namespace tenon {
 namespace {
 
-using sparsity::Colouring, sparsity::Compression, sparsity::Pattern;
+using sparsity::Colouring, sparsity::Compression, sparsity::Entries, sparsity::Pattern;
 
 // The elements of all the values, in one vector of floats.
 Var flattened(const Vars& values) {
@@ -27,8 +28,8 @@ Vars unflattened(const Var& flat, const Vars& like) {
   Dim start = 0;
   for (const Var& value : like) {
     const Dim count = product_of(value.shape());
-    parts.push_back(as_dtype(reshaped(like.size() == 1 ? flat : narrowed(flat, 0, start, count), value.shape()),
-                             value.dtype()));
+    parts.push_back(
+        as_dtype(reshaped(like.size() == 1 ? flat : narrowed(flat, 0, start, count), value.shape()), value.dtype()));
     start = start + count;
   }
   return parts;
@@ -36,6 +37,9 @@ Vars unflattened(const Var& flat, const Vars& like) {
 
 // A matrix, as its product with a vector. The body has that one parameter and one result, and is not closed.
 using Product = Body;
+
+// What is tried before the products: see diagonals.hpp.
+enum class Shortcut : std::uint8_t { none, diagonals, lower_diagonals };
 
 // The Jacobian of one vector, on the way from its graph to its entries.
 class Jacobian {
@@ -68,19 +72,18 @@ class Jacobian {
   // The same matrix if it is symmetric, whose forward products are this one's reverse products.
   void take_forward_from_reverse() { forward_ = reverse(); }
 
-  SparseDerivative entries(const Pattern& pattern, const Compression& compression) {
-    SparseDerivative made{{},
-                          spelled_out(pattern),
-                          static_cast<std::int64_t>(compression.of_columns.count),
-                          static_cast<std::int64_t>(compression.of_rows.count)};
-    require_room_for_products(made);
-    Vars products;
-    if (made.forward_products > 0) products.push_back(for_each_colour(forward(), compression.of_columns));
-    if (made.reverse_products > 0) products.push_back(for_each_colour(reverse(), compression.of_rows));
-    const Var positions = constant(Tensor::from(compression.positions, {std::ssize(compression.positions)}));
-    const Var all = products.empty() ? zeros({1}, f_.dtype()) : as_dtype(flattened(products), f_.dtype());
-    made.values = emit(Gather{}, {all, at_these_sizes(positions)});
-    return made;
+  SparseDerivative entries(const Pattern& pattern, Compression compression, Shortcut shortcut) {
+    const std::size_t forwards = compression.of_columns.count, reverses = compression.of_rows.count;
+    const auto trusted = [&](const Vars& values) { return for_any_point(values); };
+    std::optional<Entries> found;
+    if (shortcut != Shortcut::none && !pattern.columns.empty() && sizes_met_.empty())
+      found = sparsity::entries_from_diagonals(
+          {forward(), pattern, shortcut == Shortcut::lower_diagonals, forwards + reverses, trusted});
+    if (!found) found = from_products(std::move(compression));
+    const Var all = found->arrays.empty() ? zeros({1}, f_.dtype()) : as_dtype(flattened(found->arrays), f_.dtype());
+    const Var positions = constant(Tensor::from(found->positions, {std::ssize(found->positions)}));
+    return {emit(Gather{}, {all, at_these_sizes(positions)}), spelled_out(pattern), static_cast<std::int64_t>(forwards),
+            static_cast<std::int64_t>(reverses)};
   }
 
  private:
@@ -100,14 +103,19 @@ class Jacobian {
     return reverse_;
   }
 
-  // A `wrt` may be a constant, whose numbers must not shape the pattern.
-  Pattern pattern_of(Product product) {
+  // A `wrt` may be a constant, whose numbers must not shape the pattern. Other constants get the numbers of a call.
+  Vars for_any_point(const Vars& values) const {
     Vars computed = wrt_;
     std::erase_if(computed, [](const Var& value) { return op_of(value).is<Input, Shared>(); });
-    product.results = with_defaults_widened(substitute(product.results, computed, placeholders_for(computed)));
+    return with_defaults_widened(substitute(values, computed, placeholders_for(computed)));
+  }
+
+  Pattern pattern_of(Product product) {
+    product.results = for_any_point(product.results);
     if (!sizes_.empty())
       product = with_extents(product, [&](const Dim& extent) {
-        names_met_.merge(names_in(extent));
+        for (const std::string& name : names_in(extent))
+          if (const auto size = sizes_.find(name); size != sizes_.end()) sizes_met_.insert(*size);
         return substitute(extent, sizes_);
       });
     return sparsity::pattern_of(product);
@@ -115,19 +123,34 @@ class Jacobian {
 
   // The same positions, or an error in a call whose extents are not those of the pattern.
   Var at_these_sizes(Var positions) const {
-    for (const auto& [name, size] : sizes_) {
-      if (!names_met_.contains(name)) continue;
+    for (const auto& [name, size] : sizes_met_) {
       const std::string source = fmt::format(" of {0} - {1} (the pattern holds only for {0} = {1})", name, size);
       positions += emit(CheckIndex{1, false, source}, {full(Dim(name) - size, {i64, {}})});
     }
     return positions;
   }
 
+  Entries from_products(Compression compression) {
+    const Colouring &of_columns = compression.of_columns, &of_rows = compression.of_rows;
+    const std::size_t products = of_columns.count + of_rows.count;
+    const auto bytes = static_cast<std::size_t>(size_of(f_.dtype())) * products *
+                       std::max(of_columns.colours.size(), of_rows.colours.size());
+    if (std::cmp_greater(bytes, memory_limit()))
+      fail<LimitError>(
+          "the pattern is too dense for the memory limit of {} bytes: its densest rows or columns need {} products, "
+          "which take {} bytes",
+          memory_limit(), products, bytes);
+    Entries entries{{}, std::move(compression.positions)};
+    if (of_columns.count > 0) entries.arrays.push_back(for_each_colour(forward(), of_columns));
+    if (of_rows.count > 0) entries.arrays.push_back(for_each_colour(reverse(), of_rows));
+    return entries;
+  }
+
   Var for_each_colour(const Product& product, const Colouring& colouring) const {
     const Var &direction = product.parameters[0], &result = product.results[0];
-    const std::int64_t count = static_cast<std::int64_t>(colouring.count), length = std::ssize(colouring.colours);
+    const auto count = static_cast<std::int64_t>(colouring.count);
     const std::vector<std::int32_t> numbers(colouring.colours.begin(), colouring.colours.end());
-    Var colours = constant(Tensor::from(numbers, {length}));
+    Var colours = constant(Tensor::from(numbers, {std::ssize(numbers)}));
     if (!is_known(direction.shape())) colours = emit(Gather{}, {colours, at_these_sizes(arange(direction.dim(0)))});
     const Var seeds = as_dtype(colours == reshaped(arange(count, i32), {count, 1}), direction.dtype());
     const Var all = add_lanes({result}, {direction}, {seeds}, count)[0];
@@ -144,21 +167,10 @@ class Jacobian {
     return spelled;
   }
 
-  void require_room_for_products(const SparseDerivative& made) const {
-    const std::int64_t elements =
-        made.forward_products * made.pattern.row_count + made.reverse_products * made.pattern.column_count;
-    if (elements > memory_limit() / size_of(f_.dtype()))
-      fail<LimitError>(
-          "the pattern is too dense for the memory limit of {} bytes: its densest rows or columns need {} products, "
-          "which take {} bytes",
-          memory_limit(), made.forward_products + made.reverse_products, elements * size_of(f_.dtype()));
-  }
-
   Var f_;
   Vars wrt_;
-  Bindings sizes_;
+  Bindings sizes_, sizes_met_;
   Disconnected disconnected_;
-  std::set<std::string> names_met_;
   Product forward_, reverse_;  // Each is made when it is first needed.
 };
 
@@ -170,7 +182,8 @@ SparseDerivative sparse_jacobian(const Vars& fs, const Vars& wrt, const SparseJa
   Jacobian matrix(fs, wrt, options.sizes, disconnected);
   const SparseMode mode = matrix.usable(options.mode);
   const Pattern pattern = matrix.pattern(mode);
-  return matrix.entries(pattern, compressed(pattern, mode));
+  return matrix.entries(pattern, compressed(pattern, mode),
+                        mode == SparseMode::automatic ? Shortcut::diagonals : Shortcut::none);
 }
 
 SparseDerivative sparse_hessian(Operand cost, const Vars& wrt, const SparseHessianOptions& options,
@@ -180,7 +193,7 @@ SparseDerivative sparse_hessian(Operand cost, const Vars& wrt, const SparseHessi
   if (matrix.usable(SparseMode::automatic) == SparseMode::reverse) matrix.take_forward_from_reverse();
   const Pattern whole = matrix.pattern(SparseMode::forward).symmetrised();
   const Pattern wanted = options.lower_triangle ? whole.lower_triangle() : whole;
-  return matrix.entries(wanted, compressed_by_symmetry(whole, wanted));
+  return matrix.entries(wanted, compressed_by_symmetry(whole, wanted), Shortcut::lower_diagonals);
 }
 
 // The other spellings.

@@ -18,7 +18,8 @@ struct SparsityPattern {
 struct SparseDerivative {
   Var values;  ///< A vector, with an element for each entry of the pattern.
   SparsityPattern pattern;
-  std::int64_t forward_products = 0, reverse_products = 0;  ///< How many lanes of `rop` and of `lop` give the values.
+  /// The values cost at most a lane of `rop` for each colour of the columns, and one of `lop` for each of the rows.
+  std::int64_t column_colours = 0, row_colours = 0;
 };
 
 /// Which products may be used. Forward mode suits dense columns, and reverse mode dense rows.

@@ -33,9 +33,9 @@ TEST(SparsePatterns, HoldForTheConformanceSet) {
     if (wrt.empty()) continue;
     const Var y = in_one_vector({test.build(operands)}), v = in_one_vector(directions), cost = sum(sin(y));
     if (v.dim(0).known() > most_elements) continue;
-    const Tensors results =
-        values_of({times(sparse_jacobian(y, wrt, {}, or_zero), v), rop(y, wrt, directions, or_zero),
-                   times(sparse_hessian(cost, wrt, {}, or_zero), v), in_one_vector(hvp(cost, wrt, directions, or_zero))});
+    const Tensors results = values_of({times(sparse_jacobian(y, wrt, {}, or_zero), v), rop(y, wrt, directions, or_zero),
+                                       times(sparse_hessian(cost, wrt, {}, or_zero), v),
+                                       in_one_vector(hvp(cost, wrt, directions, or_zero))});
     expect_close(results[0], results[1], 1e-9);
     expect_close(results[2], results[3], 1e-9);
     ++checked;

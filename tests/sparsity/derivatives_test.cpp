@@ -15,16 +15,16 @@ Var rosenbrock(const Var& x) {
 }
 
 std::int64_t entries_in(const SparseDerivative& sparse) { return std::ssize(sparse.pattern.rows); }
-std::pair<std::int64_t, std::int64_t> products_of(const SparseDerivative& sparse) {
-  return {sparse.forward_products, sparse.reverse_products};
+std::pair<std::int64_t, std::int64_t> colours_of(const SparseDerivative& sparse) {
+  return {sparse.column_colours, sparse.row_colours};
 }
-std::pair<std::int64_t, std::int64_t> products(std::int64_t forward, std::int64_t reverse) { return {forward, reverse}; }
+std::pair<std::int64_t, std::int64_t> colours(std::int64_t forward, std::int64_t reverse) { return {forward, reverse}; }
 
 TEST(SparseHessian, ALongChainMatchesItsClosedForm) {
   constexpr std::size_t n = 10000;
   const Var x = noisy({n}, 1);
   const SparseDerivative sparse = sparse_hessian(rosenbrock(x), x, {.lower_triangle = true});
-  EXPECT_EQ(products_of(sparse), products(3, 0));
+  EXPECT_EQ(colours_of(sparse), colours(3, 0));
   const Numbers at = noise_values({n}, 1);
   SparsityPattern expected;
   Numbers values;
@@ -46,7 +46,7 @@ TEST(SparseHessian, DenseRowsCostAColourForEachLevel) {
   const Var top = noisy({}, 1), groups = noisy({20}, 2), leaves = noisy({20, 5}, 3);
   const auto cost_of = [](const Vars& in) { return sum(cos(in[1] - in[0])) + sum(cos(in[2] - expand_dims(in[1], 1))); };
   const SparseDerivative sparse = sparse_hessian(cost_of({top, groups, leaves}), {top, groups, leaves});
-  EXPECT_EQ(products_of(sparse), products(3, 0));
+  EXPECT_EQ(colours_of(sparse), colours(3, 0));
   const Var all = concatenate({reshape(top, {1}), groups, reshape(leaves, {-1})});
   const Var cost = cost_of({all[0], all[Slice{1, 21}], reshape(all[Slice{21}], {20, 5})});
   EXPECT_EQ(expect_matrix(sparse, hessian(cost, all)), 0);
@@ -55,13 +55,13 @@ TEST(SparseHessian, DenseRowsCostAColourForEachLevel) {
 TEST(SparseJacobian, TakesTheCheaperModeOrBoth) {
   const Var x = noisy({50}, 1), total = reshape(sum(sin(x)), {1});
   const Var tall = x * x[0], wide = concatenate({total, square(x)}), arrow = concatenate({total, tall});
-  for (const auto& [f, expected] : {std::pair(tall, products(2, 0)), {wide, products(0, 2)}, {arrow, products(2, 1)}}) {
+  for (const auto& [f, expected] : {std::pair(tall, colours(2, 0)), {wide, colours(0, 2)}, {arrow, colours(2, 1)}}) {
     const SparseDerivative sparse = sparse_jacobian(f, x);
-    EXPECT_EQ(products_of(sparse), expected);
+    EXPECT_EQ(colours_of(sparse), expected);
     EXPECT_EQ(expect_matrix(sparse, jacobian(f, x)), 0);
   }
-  EXPECT_EQ(products_of(sparse_jacobian(wide, x, {.mode = SparseMode::forward})), products(50, 0));
-  EXPECT_EQ(products_of(sparse_jacobian(tall, x, {.mode = SparseMode::reverse})), products(0, 50));
+  EXPECT_EQ(colours_of(sparse_jacobian(wide, x, {.mode = SparseMode::forward})), colours(50, 0));
+  EXPECT_EQ(colours_of(sparse_jacobian(tall, x, {.mode = SparseMode::reverse})), colours(0, 50));
 }
 
 // The densest need more than the 64 colours of one round.
@@ -87,7 +87,7 @@ TEST(SparseDerivatives, LargeSetsAlongTheWayAreNotListed) {
   EXPECT_EQ(entries_in(sparse_jacobian(x * sum(sin(p[0] * stop_gradient(x)) * p[1]), {p, x})), 3 * n);
   const SparseDerivative arrow = sparse_hessian(sum(sin(x * x[0])), x);
   EXPECT_EQ(entries_in(arrow), 3 * n - 2);
-  EXPECT_EQ(products_of(arrow), products(2, 0));
+  EXPECT_EQ(colours_of(arrow), colours(2, 0));
   const auto swing = [](const Vars& s, const Vars&) { return Step{{s[0] + sin(s[1]), s[1] - s[0]}, {s[0]}}; };
   EXPECT_EQ(entries_in(sparse_jacobian(scan(swing, {p[0], p[1]}, {}, {.length = n}).outputs[0], p)), 2 * n - 1);
 }
@@ -98,6 +98,34 @@ TEST(SparseDerivatives, ValuesHaveEveryDerivative) {
     return Vars{sparse_jacobian(residuals, x).values, sparse_hessian(sum(sin(x * roll(x, 1, 0) * in[1])), x).values};
   };
   check_derivatives(f, {noise({20}, 1, 1, f64), noise({}, 2, 1, f64)});
+}
+
+TEST(SparseDerivatives, StencilsNeedNoLanes) {
+  const auto stencil = [](const Var& u) { return sin(u * roll(u, 1, 0)) * roll(u, -1, 1); };
+  const Var u = noisy({5, 7}, 1), cost = sum(stencil(u));
+  const SparseDerivative sparse = sparse_hessian(cost, u);
+  EXPECT_EQ(expect_matrix(sparse, hessian(cost, u)), 0);
+  const std::string lanes = "[" + std::to_string(sparse.column_colours) + ", 5, 7]";
+  EXPECT_EQ(to_text({sparse.values}).find(lanes), std::string::npos);
+  const auto f = [&](const Vars& in) {
+    return Vars{sparse_jacobian(stencil(in[0]), in[0]).values, sparse_hessian(sum(stencil(in[0])), in[0]).values};
+  };
+  check_derivatives(f, {noise({4, 5}, 1, 1, f64)});
+}
+
+// Two diagonals cross in the middle, so neither has the whole of that entry.
+TEST(SparseDerivatives, CrossingDiagonalsAddUp) {
+  const Var x = doubles({2, 3, 5});
+  expect_values(sparse_jacobian(x * flip(x, 0), x).values, {5, 2, 6, 5, 2});
+}
+
+TEST(SparseDerivatives, WhatIsDroppedMayBeNaN) {
+  const Var x = doubles({-1, 4, 9, 0}), roots = where(x > 0, sqrt(x), 0),
+            cost = sum(sqrt(x)[Slice{1, 3}] * x[Slice{2}]);
+  for (const SparseMode mode : {SparseMode::automatic, SparseMode::forward, SparseMode::reverse})
+    expect_values(sparse_jacobian(roots[Slice{1}] + roots[Slice{0, 3}], x, {.mode = mode}).values,
+                  {0, 0.25, 0.25, 1.0 / 6, 1.0 / 6, 0}, 1e-15);
+  expect_values(sparse_hessian(cost, x, {.lower_triangle = true}).values, {-9.0 / 32, 0.25, 0, 1.0 / 6}, 1e-15);
 }
 
 TEST(SparseDerivatives, AKinkKeepsItsCurvature) {
@@ -122,7 +150,8 @@ TEST(SparseDerivatives, TheNumbersOfWrtDoNotShapeThePattern) {
 
 TEST(SparseDerivatives, ListsFollowOneAnother) {
   const Var a = floats({2, 3}), b = doubles({5}), unused = doubles({7});
-  const SparseDerivative sparse = sparse_jacobian({square(a), argmax(a, 0), a[1] * b}, {a, unused, b}, {}, Disconnected::zero);
+  const SparseDerivative sparse =
+      sparse_jacobian({square(a), argmax(a, 0), a[1] * b}, {a, unused, b}, {}, Disconnected::zero);
   EXPECT_EQ(sparse.pattern.row_count, 4);
   EXPECT_EQ(sparse.pattern.column_count, 4);
   EXPECT_EQ(sparse.pattern.rows, (Extents{0, 1, 3, 3}));
@@ -134,9 +163,10 @@ TEST(SparseDerivatives, ListsFollowOneAnother) {
 
 TEST(SparseDerivatives, MayHaveNoEntries) {
   const Var x = noisy({3}, 1), empty = noisy({0, 2}, 1);
-  for (const SparseDerivative& sparse : {sparse_hessian(sum(2 * x), x), sparse_jacobian(floor(x), x),
-                                         sparse_jacobian(sum(sin(empty), 0), empty), sparse_jacobian(x[Slice{0, 0}], x)}) {
-    EXPECT_EQ(products_of(sparse), products(0, 0));
+  for (const SparseDerivative& sparse :
+       {sparse_hessian(sum(2 * x), x), sparse_jacobian(floor(x), x), sparse_jacobian(sum(sin(empty), 0), empty),
+        sparse_jacobian(x[Slice{0, 0}], x)}) {
+    EXPECT_EQ(colours_of(sparse), colours(0, 0));
     expect_type(sparse.values, "f64[0]");
     expect_values(sparse.values, {});
   }

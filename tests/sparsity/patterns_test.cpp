@@ -11,16 +11,17 @@ constexpr auto or_zero = Disconnected::zero;
 void expect_tight(const Extents& shape, const Formula& f, Location where = Location::current()) {
   SCOPED_TRACE(where.line);
   const Var x = noisy(shape, 1), y = f(x), cost = sum(exp(0.25 * y)), dense = jacobian(y, x, or_zero);
-  for (const SparseMode mode : {SparseMode::automatic, SparseMode::reverse})
+  for (const SparseMode mode : {SparseMode::automatic, SparseMode::forward, SparseMode::reverse})
     EXPECT_EQ(expect_matrix(sparse_jacobian(y, x, {.mode = mode}, or_zero), dense), 0);
   EXPECT_EQ(expect_matrix(sparse_hessian(cost, x, {}, or_zero), hessian(cost, x, or_zero)), 0);
 }
 
 // Where the point decides which entries are zeros.
-void expect_entries(const Extents& shape, std::int64_t entries, const Formula& f, Location where = Location::current()) {
+void expect_entries(const Extents& shape, std::int64_t entries, const Formula& f,
+                    Location where = Location::current()) {
   SCOPED_TRACE(where.line);
   const Var x = noisy(shape, 1), y = f(x), cost = sum(exp(0.25 * y)), dense = jacobian(y, x);
-  for (const SparseMode mode : {SparseMode::automatic, SparseMode::reverse}) {
+  for (const SparseMode mode : {SparseMode::automatic, SparseMode::forward, SparseMode::reverse}) {
     const SparseDerivative sparse = sparse_jacobian(y, x, {.mode = mode});
     expect_matrix(sparse, dense);
     EXPECT_EQ(std::ssize(sparse.pattern.rows), entries);
@@ -87,8 +88,9 @@ TEST(SparsePatterns, Products) {
 TEST(SparsePatterns, Convolutions) {
   const Var star = numbers({0, 1, 0, 2, -4, 3, 0, 5, 0}, {1, 1, 3, 3}), filter = noisy({4, 1, 2, 2}, 2);
   expect_tight({2, 1, 4, 4}, [&](const Var& x) { return conv2d(sin(x), star, {.padding = 1}); });
-  expect_tight({1, 2, 5, 4},
-               [&](const Var& x) { return conv2d(x, filter, {.stride = 2, .padding = 1, .dilation = 2, .groups = 2}); });
+  expect_tight({1, 2, 5, 4}, [&](const Var& x) {
+    return conv2d(x, filter, {.stride = 2, .padding = 1, .dilation = 2, .groups = 2});
+  });
   expect_tight({1, 4, 2, 3}, [&](const Var& x) { return conv_transpose2d(x, filter, {.stride = 2}); });
   expect_tight({2, 1, 2, 2}, [](const Var& w) { return conv2d(noisy({1, 2, 3, 3}, 2), w, {.groups = 2}); });
   expect_tight({1, 2, 8}, [](const Var& x) { return avg_pool1d(x, 2); });
@@ -140,7 +142,8 @@ TEST(SparsePatterns, BranchesAndLanes) {
   };
   expect_entries({4}, 8, [&](const Var& x) { return either(sum(x) > 0, x); });
   expect_tight({4}, [&](const Var& x) { return either(sum(arange(3)) > 5, x); });
-  expect_tight({4}, [](const Var& x) { return recompute([](const Vars& in) { return Vars{head(in[0]) * in[0][3]}; }, {x})[0]; });
+  expect_tight(
+      {4}, [](const Var& x) { return recompute([](const Vars& in) { return Vars{head(in[0]) * in[0][3]}; }, {x})[0]; });
   expect_entries({5, 4}, 40, [&](const Var& x) {
     return vmap([&](const Vars& row) { return Vars{either(row[0][0] > 0, row[0])}; }, {x})[0];
   });
@@ -167,7 +170,8 @@ TEST(SparsePatterns, RulesOfTheUsers) {
                                         .kernel = reverse_into,
                                         .rop = [&](const Vars&, const Var&, const Vars& d) { return reversed(d); }});
   expect_entries({3}, 9, [&](const Var& x) { return reversed({x}); });
-  expect_entries({4, 3}, 4 * 9, [&](const Var& x) { return vmap([&](const Vars& row) { return Vars{reversed(row)}; }, {x})[0]; });
+  expect_entries({4, 3}, 4 * 9,
+                 [&](const Var& x) { return vmap([&](const Vars& row) { return Vars{reversed(row)}; }, {x})[0]; });
 }
 
 }  // namespace
