@@ -33,10 +33,6 @@ class Problem : public Ipopt::TNLP {
     hessian_ = compile({z, weight, multipliers}, {hessian.values});
   }
 
-  SparseDerivative jacobian, hessian;
-  double least_cost = NAN;
-
- private:
   bool get_nlp_info(int& n, int& m, int& in_jacobian, int& in_hessian, IndexStyleEnum& style) override {
     n = static_cast<int>(jacobian.pattern.column_count);
     m = static_cast<int>(jacobian.pattern.row_count);
@@ -74,6 +70,10 @@ class Problem : public Ipopt::TNLP {
     least_cost = cost;
   }
 
+  SparseDerivative jacobian, hessian;
+  double least_cost = NAN;
+
+ private:
   static Tensor vector(const double* elements, int count) { return Tensor::borrow(elements, {count}); }
   static bool give(const Tensor& values, double* out) {
     std::ranges::copy(values.to_vector<double>(), out);

@@ -1,5 +1,6 @@
 // The public sparse derivatives: find the pattern (propagation.hpp), colour it (colouring.hpp), take a product for each
 // colour, and gather the entries from those.
+#include <tenon/control.hpp>
 #include <tenon/sparsity.hpp>
 
 #include "autodiff/sparsity/colouring.hpp"
@@ -37,6 +38,16 @@ Vars unflattened(const Var& flat, const Vars& like) {
 
 // A matrix, as its product with a vector. The body has that one parameter and one result, and is not closed.
 using Product = Body;
+
+// Lanes of a long gather or scatter each get their own positions, and leave the cache. A loop over them is quicker.
+bool indexes_at_length(const Product& product) {
+  constexpr std::int64_t least_positions = 4096;
+  ValueMap<bool> is_linear = dependents(product.results, product.parameters);
+  return std::ranges::any_of(nodes_since(product.parameters, product.results), [&](const NodePtr& node) {
+    return is_linear[*node] && node->op->is<Gather, Scatter>() &&
+           product_of(node->operands.back().shape()).known() >= least_positions;
+  });
+}
 
 // What is tried before the products: see diagonals.hpp.
 enum class Shortcut : std::uint8_t { none, diagonals, lower_diagonals };
@@ -152,6 +163,12 @@ class Jacobian {
     const std::vector<std::int32_t> numbers(colouring.colours.begin(), colouring.colours.end());
     Var colours = constant(Tensor::from(numbers, {std::ssize(numbers)}));
     if (!is_known(direction.shape())) colours = emit(Gather{}, {colours, at_these_sizes(arange(direction.dim(0)))});
+    if (indexes_at_length(product)) {
+      const auto take_product = [&](const Vars&, const Vars& colour) {
+        return Step{{}, substitute({result}, {direction}, {as_dtype(colours == colour[0], direction.dtype())})};
+      };
+      return scan(take_product, {}, {arange(count, i32)}).outputs[0];
+    }
     const Var seeds = as_dtype(colours == reshaped(arange(count, i32), {count, 1}), direction.dtype());
     const Var all = add_lanes({result}, {direction}, {seeds}, count)[0];
     return with_lanes(all, all.rank() > result.rank(), count);

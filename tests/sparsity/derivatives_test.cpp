@@ -78,6 +78,16 @@ TEST(SparseDerivatives, RandomPatternsAreRecovered) {
   }
 }
 
+TEST(SparseDerivatives, ManyEdgesBetweenFewVariables) {
+  const Var x = noisy({40}, 1), edge = constant(labels({5000}, 60, 2)), from = constant(labels({60}, 40, 3))[edge];
+  const Var cost = mean(sin(x[from] * x[mod(from + 1 + mod(edge, 5), 40)]));
+  const SparseDerivative sparse = sparse_hessian(cost, x);
+  EXPECT_EQ(expect_matrix(sparse, hessian(cost, x)), 0);
+  const Var rows = constant(Tensor::from(sparse.pattern.rows, {entries_in(sparse)}));
+  const Var columns = constant(Tensor::from(sparse.pattern.columns, {entries_in(sparse)}));
+  expect_same(grad(sum(square(sparse.values)), x), grad(sum(square(hessian(cost, x)[{rows, columns}])), x));
+}
+
 // Each of these takes minutes, or more memory than there is, if any step is quadratic.
 TEST(SparseDerivatives, LargeSetsAlongTheWayAreNotListed) {
   constexpr std::int64_t n = 200000;

@@ -17,8 +17,7 @@ void expect_tight(const Extents& shape, const Formula& f, Location where = Locat
 }
 
 // Where the point decides which entries are zeros.
-void expect_entries(const Extents& shape, std::int64_t entries, const Formula& f,
-                    Location where = Location::current()) {
+void expect_entries(const Extents& shape, int entries, const Formula& f, Location where = Location::current()) {
   SCOPED_TRACE(where.line);
   const Var x = noisy(shape, 1), y = f(x), cost = sum(exp(0.25 * y)), dense = jacobian(y, x);
   for (const SparseMode mode : {SparseMode::automatic, SparseMode::forward, SparseMode::reverse}) {
