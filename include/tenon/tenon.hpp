@@ -23,6 +23,7 @@
 #include <tenon/random.hpp>
 #include <tenon/rewrite.hpp>
 #include <tenon/solvers.hpp>
+#include <tenon/sparsity.hpp>
 #include <tenon/store.hpp>
 #include <tenon/taylor.hpp>
 #include <tenon/train.hpp>
