@@ -16,6 +16,7 @@
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/norm.hpp"
+#include "ops/primitives/orthogonal/orthogonal.hpp"
 #include "ops/primitives/transfer.hpp"
 #include "ops/primitives/views.hpp"
 
@@ -48,6 +49,7 @@ std::vector<CatalogEntry> primitive_catalog() {
 
   for (const Solve::Part part : {Solve::Part::whole, Solve::Part::lower, Solve::Part::upper}) add(Solve{part});
   add(Cholesky{}, CholeskyDerivative{false}, CholeskyDerivative{true}, Lu{}, LogAbsDet{}, Eigh{}, Resolvent{});
+  add(Qr{}, Svd{}, SingularValues{}, GramResolvent{}, LeastSquares{});
 
   add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CustomRop{}, UserOp{"primitive", {}});
   add(CheckSteps{0});

@@ -1,4 +1,5 @@
 // The signed determinant, read from the factors of  A[rows] = L U.
+#include <tenon/control.hpp>
 #include <tenon/linalg.hpp>
 
 #include <cmath>
@@ -60,9 +61,53 @@ Var cofactors_by_inverse(const Var& a, const Var& det) {
   return scale * where(is_regular, 1, full(NAN, {a.dtype(), {}})) * matrix_transpose(inverse);
 }
 
+Var tangent_if_regular(const Vars& x, const Var& det, const Vars& dx) {
+  return sum(cofactors_by_inverse(x[0], det) * dx[0], {-2, -1});
+}
+
+// Zeros, whose derivatives are NaN.
+Var zeros_without_slope(const Var& a) {
+  const auto unknown = [](const Vars&, const Var& y, const Vars& dx) {
+    return expanded(sum(dx[0], {-2, -1}, keepdims) * NAN, y.shape());
+  };
+  return with_rop([](const Vars& x) { return zeros_like(x[0]); }, unknown, {a});
+}
+
+// Along a constant E of rank one, cofactors are linear. So those of A are the mean of those of A + E and A - E, and so
+// are all their derivatives. An E made of the null vectors makes both regular. If A lacks more than one rank, its
+// cofactors are 0.
+Var cofactors_if_singular(const Var& a) {
+  const auto scale_along = [](const Var& m, int axis) {
+    const Var total = sum(abs(m), axis, keepdims);
+    return where(total == 0, 1, total);
+  };
+  // Rows and columns are brought to one size, so that the SVD takes no small one for zero.
+  const Var fixed = emit(StopGradient{}, {a}), of_rows = scale_along(fixed, -1);
+  const Var of_columns = scale_along(fixed / of_rows, -2);
+  const auto [u, values, vt] = svd(fixed / of_rows / of_columns);
+  const Dim size = a.dim(-1);
+  const Var from_last = flip(arange(size), 0);
+  const auto last = [&](const Var& m, int back) { return sum(where(from_last == back, m, 0), -1, keepdims); };
+  const Var least_kept = expand_dims(last(values, 1), -1) + (full(size, {i64, {}}) == 1);
+  const Var lacks_one = least_kept > full(4 * size, {f64, {}}) * std::numeric_limits<double>::epsilon();
+  const Var step = least_kept * of_rows * last(u, 0) * (matrix_transpose(last(matrix_transpose(vt), 0)) * of_columns);
+
+  const Var middle = where(lacks_one, a, 0), both = stack({middle + step, middle - step});
+  const Var around = cofactors_by_inverse(both, with_rop(determinant, tangent_if_regular, {both}));
+  return where(lacks_one, mean(around, 0), zeros_without_slope(where(lacks_one, 0, a)));
+}
+
+Var large_cofactors(const Var& a, const Var& det) {
+  const Var is_singular = expand_dims(det == 0, {-2, -1});
+  const Vars of_singular = cond(
+      any_true(is_singular), [&] { return Vars{cofactors_if_singular(where(is_singular, a, 0))}; },
+      [&] { return Vars{zeros_like(a)}; });
+  return where(is_singular, of_singular[0], cofactors_by_inverse(a, det));
+}
+
 Var tangent_of_determinant(const Vars& x, const Var& det, const Vars& dx) {
   const Var& a = x[0];
-  return sum((has_at_most(3, a) ? small_cofactors(a) : cofactors_by_inverse(a, det)) * dx[0], {-2, -1});
+  return sum((has_at_most(3, a) ? small_cofactors(a) : large_cofactors(a, det)) * dx[0], {-2, -1});
 }
 
 }  // namespace

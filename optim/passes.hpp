@@ -24,6 +24,8 @@ Body with_histories_that_fit(const Body& body);
 double bytes_held_by_loops(const Vars& outputs);
 Vars narrow_products(const Vars& outputs, const RewriteContext& context);
 const Rewrites& narrowing_rules();
+Vars drop_unused_vectors(const Vars& outputs, const RewriteContext& context);
+const Rewrites& unused_vector_rules();
 Vars order_contractions(const Vars& outputs, const RewriteContext& context);
 const Rewrites& ordering_rules();
 Vars choose_by_measuring(const Vars& outputs, const RewriteContext& context);

@@ -43,6 +43,10 @@ Vars tidy_loops(const Vars& outputs, const RewriteContext& context) {
   return merge_loops(bypass_unchanged(outputs, context), context);
 }
 
+Vars narrow(const Vars& outputs, const RewriteContext& context) {
+  return drop_unused_vectors(narrow_products(outputs, context), context);
+}
+
 // The memory that passes may add to a plan: a fixed allowance, and more for loops that hold much anyway.
 double memory_budget(const Body& body, bool has_bodies) {
   constexpr double allowance = 64 << 20, per_byte_held = 2;
@@ -113,7 +117,7 @@ std::vector<Pipeline::Stage> Pipeline::sized_stages(bool for_bodies, bool simpli
   if (for_bodies || simplifies_first) first.push_back(simplifying_stage());
   const std::vector<Stage> last{
       {"contractions", all_of({&contraction_rules(), &view_rules()})},
-      {"narrow", all_of({&narrowing_rules()}), narrow_products},
+      {"narrow", all_of({&narrowing_rules(), &unused_vector_rules()}), narrow},
       {"order", all_of({&ordering_rules()}), order_contractions},
       {"masks", all_of({&label_rules(), &folding_rules()})},
       {"gathers", all_of({&grouping_rules(), &sparse_rules(), &folding_rules()})},

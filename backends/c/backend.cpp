@@ -17,6 +17,7 @@
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/norm.hpp"
+#include "ops/primitives/orthogonal/orthogonal.hpp"
 #include "ops/primitives/transfer.hpp"
 #include "ops/primitives/views.hpp"
 #include "runtime/plan/layout.hpp"
@@ -75,6 +76,9 @@ constexpr std::array entries{
     Entry{is<Lu>, write_lu},
     Entry{is<LogAbsDet>, write_log_abs_det},
     Entry{is<Eigh>, write_eigh},
+    Entry{is<Qr>, write_qr},
+    Entry{is<Svd, SingularValues>, write_svd},
+    Entry{is<LeastSquares>, write_least_squares},
 
     Entry{is<Loop>, write_loop, all_but_carries},
     Entry{is<Branch>, write_branch, all},

@@ -16,6 +16,7 @@
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/loop.hpp"
+#include "ops/primitives/orthogonal/orthogonal.hpp"
 #include "ops/primitives/views.hpp"
 #include "runtime/plan/control.hpp"
 
@@ -176,6 +177,10 @@ std::vector<Entry> tuned_kernels() {
       entry<Lu>(lu_kernel, all),
       entry<LogAbsDet>(log_abs_det_kernel, all),
       entry<Eigh>(eigh_kernel, all),
+      entry<Qr>(qr_kernel, all),
+      entry<Svd>(svd_kernel, all),
+      entry<SingularValues>(svd_kernel, all),
+      entry<LeastSquares>(least_squares_kernel, all),
 
       entry<Loop>([](const PlannedNode& p, Execution execution) { return loop_maker(p, execution); },
                   [](const Op& op, std::size_t i) { return std::cmp_greater(i, op.as<Loop>()->carries); }),

@@ -44,5 +44,8 @@ Kernel cholesky_derivative_kernel(const KernelRequest& request);
 Kernel lu_kernel(const KernelRequest& request);
 Kernel log_abs_det_kernel(const KernelRequest& request);
 Kernel eigh_kernel(const KernelRequest& request);
+Kernel qr_kernel(const KernelRequest& request);
+Kernel svd_kernel(const KernelRequest& request);
+Kernel least_squares_kernel(const KernelRequest& request);
 
 }  // namespace tenon::cpu

@@ -41,5 +41,35 @@ struct Eigensystem {
 /// Of (a + a^T) / 2. An eigenvector whose value is repeated has no derivative, and gives NaN for it.
 Eigensystem eigh(Operand);
 
+// ---- Matrices of any shape: m by n, with k = min(m, n). One that is not finite gives NaN, and no error ----
+
+/// What `qr` gives.
+struct QrFactors {
+  Var q;  ///< m by k, with orthonormal columns.
+  Var r;  ///< k by n and upper triangular, with no negative on its diagonal.
+};
+/// a = q r. From the first column of `a` that depends on those before it, the factors' derivatives are NaN.
+QrFactors qr(Operand);
+
+/// What `svd` gives.
+struct SingularSystem {
+  Var u;       ///< m by k, with orthonormal columns.
+  Var values;  ///< Descending, and never negative.
+  Var vt;      ///< k by n, with orthonormal rows. The largest entry of each is positive.
+};
+/// a = u diag(values) vt. A vector whose value is repeated has no derivative, and gives NaN for it.
+SingularSystem svd(Operand);
+/// The values of `svd`. Their first derivative needs no gaps between them.
+Var svdvals(Operand);
+
+/// Options of `lstsq`.
+struct LstsqOptions {
+  ByName _ = {};
+  /// Singular values up to this fraction of the largest count as zero. By default, those that are only rounding do.
+  std::optional<double> rcond = {};
+};
+/// The shortest x among those that bring a x nearest to b, at any rank. b is a vector if its rank is 1.
+Var lstsq(Operand a, Operand b, LstsqOptions = {});
+
 }  // namespace tenon::linalg
 #pragma GCC visibility pop

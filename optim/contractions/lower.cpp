@@ -2,6 +2,7 @@
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/norm.hpp"
+#include "ops/primitives/orthogonal/orthogonal.hpp"
 #include "ops/products.hpp"
 #include "optim/rules/rules.hpp"
 
@@ -54,6 +55,7 @@ Var lower_norm(const Var& value, Lens) {
 }
 
 Var lower_resolvent(const Var& value, Lens) { return Resolvent::lowered(value.operands()); }
+Var lower_gram_resolvent(const Var& value, Lens) { return GramResolvent::lowered(value.operands()); }
 
 }  // namespace
 
@@ -64,6 +66,8 @@ const Rewrites& lowering_rules() {
       {"lower-norm", Accuracy::rounding, "", lower_norm, "a norm is the root of a sum of scaled squares"},
       {"lower-resolvent", Accuracy::rounding, "resolvent", lower_resolvent,
        "the motion of eigenvectors is two matmuls, weighted by the gaps between their values"},
+      {"lower-gram-resolvent", Accuracy::rounding, "gram_resolvent", lower_gram_resolvent,
+       "the motion of singular vectors is matmuls, weighted by the gaps between their values"},
       {"split-reduction", Accuracy::rounding, "", split_reduction,
        "a reduction over axes that are not neighbours is several"},
   };

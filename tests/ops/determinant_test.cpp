@@ -57,9 +57,27 @@ TEST(Determinant, AtASingularMatrixItsDerivativeIsRightOrNan) {
   const Var diagonals = doubles({1, 0, 3, 4, 1, 2, 3, 4}, {{2, 1, 4}}), a = eye(4, f64) * diagonals;
   const Var cost = sum(linalg::det(a));
   expect_values(linalg::det(a), {0, 24});
-  expect_values(grad(cost, diagonals), {nan, nan, nan, nan, 24, 12, 8, 6}, 1e-14);
-  expect_values(hvp(cost, diagonals, ones_like(diagonals)), {nan, nan, nan, nan, 26, 19, 14, 11}, 1e-14);
+  expect_values(grad(cost, diagonals), {0, 12, 0, 0, 24, 12, 8, 6}, 1e-14);
+  expect_values(hvp(cost, diagonals, ones_like(diagonals)), {12, 19, 4, 3, 26, 19, 14, 11}, 1e-14);
   expect_values(linalg::det(doubles({0, 1, 1, 0, 1, 1, 0, 1, nan}, {{3, 3}})), {nan});
+}
+
+TEST(Determinant, AMatrixThatLacksOneRankHasEveryDerivative) {
+  const auto f = [](const Vars& v) { return Vars{linalg::det(v[0])}; };
+  const Var rows = doubles({1, 2, 3, 4, 2, -1, 0, 5, 3, 1, 3, 9, 0, 1, -2, 1}, {{4, 4}});  // The third is a sum.
+  expect_values(linalg::det(rows), {0});
+  check_derivatives(f, {value_of(rows)}, {.order = 3});
+
+  const Var diagonal = doubles({1e150, 0, 1e-150, 2}), a = eye(4, f64) * diagonal;
+  expect_values(grad(linalg::det(a), diagonal), {0, 2, 0, 0}, 1e-14);
+  const Var named = fed(Tensor::zeros({2, 1, 1}, f64), {"lanes", "n", "n"});
+  expect_values(grad(sum(vmap(f, {named})[0]), named), {1, 1}, 1e-14);
+}
+
+TEST(Determinant, OneThatLacksMoreHasTheSlopeZero) {
+  const Var a = outer(doubles({1, 2, 3, 4}), doubles({2, -1, 1, 3})) + outer(doubles({1, 0, 1, 1}), ones({4}));
+  expect_same(grad(linalg::det(a), a), zeros_like(a), 0);
+  expect_values(all_true(isnan(hvp(linalg::det(a), a, eye(4, f64)))), {1});
 }
 
 }  // namespace

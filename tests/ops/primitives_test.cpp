@@ -20,6 +20,7 @@
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/norm.hpp"
+#include "ops/primitives/orthogonal/orthogonal.hpp"
 #include "ops/primitives/transfer.hpp"
 #include "ops/primitives/views.hpp"
 #include "support/check.hpp"
@@ -78,6 +79,7 @@ class Cases {
     add_along_axes();
     add_products();
     add_linear_algebra();
+    add_orthogonal_factorisations();
     add_bodies();
     add_made_by_passes();
     add_composites();
@@ -255,6 +257,18 @@ class Cases {
     }
   }
 
+  void add_orthogonal_factorisations() {
+    for (const Extents& shape : {Extents{4, 3}, Extents{2, 2, 3}}) {
+      for (const OpPtr& op : {make_op(Qr{}), make_op(Svd{}), make_op(SingularValues{})})
+        add(op, float_dtypes(), {{shape}});
+      add(make_op(LeastSquares{}), float_dtypes(), {{shape}, {shape}});
+      add("gram_resolvent", float_dtypes(), {{shape}, {shape}}, [](const Vars& x) {
+        const Vars factors = emit_all(Svd{}, {x[0]});
+        return Vars{emit(GramResolvent{}, {x[0], factors[1], factors[2], matmul(matrix_transpose(x[1]), factors[0])})};
+      });
+    }
+  }
+
   void add_bodies() {
     for (const bool reverse : {false, true})
       add("loop", all_dtypes(), {{{3}}, {{4, 3}}, {{3}}}, [=](const Vars& x) {
@@ -355,7 +369,8 @@ TEST(Catalog, ListsEveryPrimitiveOnceForEachName) {
   std::set<std::string> declared, listed, names;
   collect_primitives(sources / "graph/leaves.hpp", declared);
   for (const char* folder : {"ops/primitives", "ops/composites"})
-    for (const auto& file : std::filesystem::directory_iterator(sources / folder)) collect_primitives(file, declared);
+    for (const auto& file : std::filesystem::recursive_directory_iterator(sources / folder))
+      collect_primitives(file, declared);
   for (const CatalogEntry& entry : primitive_catalog()) {
     listed.insert(struct_behind(*entry.prototype));
     EXPECT_TRUE(names.emplace(entry.prototype->name()).second) << entry.prototype->name();

@@ -156,6 +156,8 @@ std::vector<Example> examples() {
        grad(sum(linalg::eigh(square_x).vectors), square_x),
        {},
        grad(sum(linalg::eigh(square_x).values), square_x)},
+      {"lower-gram-resolvent", grad(sum(linalg::svd(x).vt), x), {}, grad(sum(linalg::svdvals(x)), x)},
+      {"values-alone", linalg::svdvals(x), {}, grad(sum(linalg::svdvals(x)), x)},
       {"solve-by-factors", linalg::solve(wide, wide[0]), {}, linalg::solve(square_x, row)},
       {"logabsdet-by-factors", linalg::logabsdet(wide), {}, linalg::logabsdet(square_x)},
       {"split-reduction", sum(cube, {0, 2}, keepdims), sum(sum(cube, 0, keepdims), 2, keepdims), sum(cube, {1, 2})},

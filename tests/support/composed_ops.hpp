@@ -38,6 +38,14 @@ inline std::vector<ComposedOp> composed_ops() {
   add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
   add("det", linalg::det(x), {x});
   add("slogdet", linalg::slogdet(x).logabsdet, {x});
+  for (const Var& a : {values, transpose(values)}) {
+    const auto [q, r] = linalg::qr(a);
+    const auto [u, s, vt] = linalg::svd(a);
+    add("qr", concatenate({q, transpose(r)}), {values});
+    add("svd", concatenate({u, expand_dims(s, 0), transpose(vt)}), {values});
+    add("lstsq", linalg::lstsq(a, cos(a[{Slice{}, Slice{2}}])), {values});
+  }
+  all.push_back({"svdvals", {linalg::svdvals(x)}});
   return all;
 }
 

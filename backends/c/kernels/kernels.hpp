@@ -105,6 +105,12 @@ void write_lu(KernelWriter& kernel);
 void write_log_abs_det(KernelWriter& kernel);
 void write_eigh(KernelWriter& kernel);
 
+// ---- orthogonal.cpp ----
+
+void write_qr(KernelWriter& kernel);
+void write_svd(KernelWriter& kernel);
+void write_least_squares(KernelWriter& kernel);
+
 // ---- control.cpp ----
 
 void write_loop(KernelWriter& kernel);

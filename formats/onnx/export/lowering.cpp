@@ -40,7 +40,8 @@ OpRule rule_for(const Op& op) {
       own_rule_among<Apply, Where, Cast, Transpose, Window, Embed, Concatenate, Iota, CheckIndex, Gather, Scatter,
                      ScatterExtremes, Reduce, ArgReduce, Softmax, Cumulative, Recurrence, ArgSort, Norm, Contract,
                      MatMul, GroupedMatMul, Convolve, WindowArgmax, Loop, Branch, CheckSteps, Solve, Cholesky,
-                     CholeskyDerivative, Lu, LogAbsDet, Eigh, Resolvent, LayerNormalisation>(op);
+                     CholeskyDerivative, Lu, LogAbsDet, Eigh, Resolvent, Qr, Svd, SingularValues, GramResolvent,
+                     LeastSquares, LayerNormalisation>(op);
   return own == nullptr && op.definition() != nullptr ? by_definition : own;
 }
 

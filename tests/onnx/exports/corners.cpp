@@ -233,6 +233,20 @@ void matrices(const TakeCase& take, DType dtype) {
   });
 }
 
+void rectangles(const TakeCase& take, DType dtype) {
+  std::vector<Tensors> calls{{matrix(dtype, {1, 2, 3, 4, 0, 1, NAN, 1, 1, infinity, 0, 1}, 2).reshape({3, 2, 2})}};
+  for (const Extents& shape : {Extents{2, 7, 4}, {2, 3, 6}, {1, 1, 1}, {0, 3, 2}, {2, 0, 3}, {2, 3, 0}})
+    calls.push_back({noise(shape, 3, 1, dtype)});
+  take_built(take, "qr and svd", {{"count", "m", "n"}}, calls, [](const Vars& in) {
+    const auto [q, r] = linalg::qr(in[0]);
+    const auto [u, values, vt] = linalg::svd(in[0]);
+    return Vars{q, r, u, values, vt};
+  });
+  calls.push_back({matrix(dtype, {1, 2, 3, 4, 5, 6, 7, 8, 9, 0, 0, 0, 0, 0, 0, 0, 0, 0}, 3).reshape({2, 3, 3})});
+  take_built(take, "lstsq", {{"count", "m", "n"}}, calls,
+             [](const Vars& in) { return Vars{linalg::lstsq(in[0], cos(in[0])), linalg::svdvals(in[0])}; });
+}
+
 }  // namespace
 
 void corner_cases(const TakeCase& take) {
@@ -246,6 +260,7 @@ void corner_cases(const TakeCase& take) {
     masks(take, dtype);
     loops(take, dtype);
     matrices(take, dtype);
+    rectangles(take, dtype);
   }
   odd_interfaces(take);
   names_in_expressions(take);

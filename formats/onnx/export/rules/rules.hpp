@@ -14,6 +14,7 @@
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/norm.hpp"
+#include "ops/primitives/orthogonal/orthogonal.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon::onnx::exporting {
@@ -83,5 +84,12 @@ Vars lower(const Lu& op, const Given& given);
 Var lower(const LogAbsDet& op, const Given& given);
 Vars lower(const Eigh& op, const Given& given);
 inline Var lower(const Resolvent&, const Given& given) { return Resolvent::lowered(given.x); }
+
+// orthogonal.cpp
+Vars lower(const Qr& op, const Given& given);
+Vars lower(const Svd& op, const Given& given);
+Var lower(const SingularValues& op, const Given& given);
+Var lower(const LeastSquares& op, const Given& given);
+inline Var lower(const GramResolvent&, const Given& given) { return GramResolvent::lowered(given.x); }
 
 }  // namespace tenon::onnx::exporting
