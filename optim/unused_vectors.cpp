@@ -26,7 +26,8 @@ Vars drop_unused_vectors(const Vars& outputs, const RewriteContext& context) {
       return remake_if_changed(node, std::move(operands));
     const Site site(node->origin);
     const Var values = emit(SingularValues{}, operands);
-    if (!context.accepts("values-alone", output_of(node, 1), values)) return remake_if_changed(node, std::move(operands));
+    if (!context.accepts("values-alone", output_of(node, 1), values))
+      return remake_if_changed(node, std::move(operands));
     return with_item(outputs_of(node), 1, values);
   });
 }

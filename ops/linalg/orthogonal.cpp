@@ -38,7 +38,7 @@ Var lstsq(Operand matrix, Operand right_side, LstsqOptions options) {
   const Site site("lstsq", {{"matrix", matrix}, {"right side", right_side}});
   if (right_side->rank() == 0) fail<ShapeError>("the right side must be a vector or a matrix");
   if (options.rcond && !(*options.rcond >= 0 && *options.rcond < 1))
-    fail<ShapeError>("rcond is {}, but must be at least 0 and below 1", *options.rcond);
+    fail<Error>("rcond must be in [0, 1), but is {}", *options.rcond);
   const bool is_vector = right_side->rank() == 1;
   const Vars x = hardened(promoted({*matrix, is_vector ? expand_dims(right_side, 1) : *right_side}, true));
   const Var a = checked_matrix(x[0]), &b = x[1];

@@ -25,7 +25,7 @@ Var noisy_in(DType dtype, const Extents& shape, int seed) {
 
 TEST(CKernels, EveryPrimitiveHasOneOrNeverReachesThePlan) {
   // Passes that always run remove the first three and the last. The passes that make the others never run for C.
-  const std::set<std::string_view> absent{"contract",   "resolvent",   "vanishing",   "fused_sums",
+  const std::set<std::string_view> absent{"contract",   "resolvent",   "vanishing",    "fused_sums",
                                           "fused_rows", "fused_lanes", "fused_blocks", "gram_resolvent"};
   const std::set<std::string_view> composites{"attention", "layer_norm", "batch_norm"};
   for (const auto& [op, differentiated] : primitive_catalog()) {

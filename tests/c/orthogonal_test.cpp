@@ -14,7 +14,8 @@ TEST(CKernels, OrthogonalFactorisations) {
       const auto [u, s, vt] = linalg::svd(a);
       in_c.add({q, r, u, s, vt, linalg::svdvals(-a), linalg::lstsq(a, cos(a))}, tolerance);
     };
-    for (const Extents& shape : {Extents{2, 9, 4}, {3, 7}, {1, 1}, {0, 3}, {3, 0}}) add_factors(fed(noise(shape, 1, 1, dtype)));
+    for (const Extents& shape : {Extents{2, 9, 4}, {3, 7}, {1, 1}, {0, 3}, {3, 0}})
+      add_factors(fed(noise(shape, 1, 1, dtype)));
     add_factors(typed(dtype, {2, 1, 1, 2, 0, 1, nan, 1, 1, inf, 0, 1}, Extents{3, 2, 2}));
 
     // The vectors of a zero value are not unique, but what they make is.

@@ -49,8 +49,8 @@ Tensor tabulated(std::int64_t count, std::int64_t rows, std::int64_t columns, co
 }
 
 TEST(OrthogonalKernels, AgreeWithTheReferenceAtEveryKindOfSize) {
-  const std::vector<Extents> shapes{{1, 1},    {5, 1},     {1, 5},      {3, 3},   {37, 3, 3}, {9, 7, 4}, {9, 4, 7},
-                                    {8, 8},    {5, 12, 12}, {3, 17, 13}, {33, 33}, {130, 21},  {21, 130}};
+  const std::vector<Extents> shapes{{1, 1}, {5, 1},      {1, 5},      {3, 3},   {37, 3, 3}, {9, 7, 4}, {9, 4, 7},
+                                    {8, 8}, {5, 12, 12}, {3, 17, 13}, {33, 33}, {130, 21},  {21, 130}};
   for (const Extents& shape : shapes)
     for (const DType dtype : {f32, f64}) {
       SCOPED_TRACE(::testing::PrintToString(shape));
@@ -63,7 +63,8 @@ TEST(OrthogonalKernels, AgreeWithTheReferenceAtEveryKindOfSize) {
 }
 
 TEST(OrthogonalKernels, LargeFactorsAreExact) {
-  for (const Extents& shape : {Extents{1, 300, 300}, {1, 700, 130}, {2, 140, 190}}) expect_exact_factors(noise(shape, 1, 1, f64));
+  for (const Extents& shape : {Extents{1, 300, 300}, {1, 700, 130}, {2, 140, 190}})
+    expect_exact_factors(noise(shape, 1, 1, f64));
 }
 
 TEST(OrthogonalKernels, SoAreThoseOfMatricesWithStructure) {
@@ -75,9 +76,15 @@ TEST(OrthogonalKernels, SoAreThoseOfMatricesWithStructure) {
       {"nearly the identity", [](double i, double j, double x) { return (i == j ? 1 : 0) + 1e-15 * x; }},
       {"diagonal", [](double i, double j, double x) { return i == j ? std::round(2 * x) : 0; }},
       {"shift", [](double i, double j, double) { return i + 1 == j ? 1.0 : 0; }},
-      {"differences", [](double i, double j, double) { return i == j ? 1.0 : i + 1 == j ? -1 : 0; }},
-      {"glued", [](double i, double j, double) { return i == j ? 1 : i + 1 != j ? 0 : std::fmod(j, 5) == 0 ? 1e-13 : 1; }},
-      {"bidiagonal with holes", [](double i, double j, double x) { return (i == j || i + 1 == j) && x > -0.6 ? x : 0; }},
+      {"differences", [](double i, double j, double) { return i == j       ? 1.0
+                                                              : i + 1 == j ? -1
+                                                                           : 0; }},
+      {"glued",
+       [](double i, double j, double) {
+         return i == j ? 1 : i + 1 != j ? 0 : std::fmod(j, 5) == 0 ? 1e-13 : 1;
+       }},
+      {"bidiagonal with holes",
+       [](double i, double j, double x) { return (i == j || i + 1 == j) && x > -0.6 ? x : 0; }},
       {"rank two", [](double i, double j, double) { return std::sin(i + 2 * j); }},
       {"Hilbert's", [](double i, double j, double) { return 1 / (1 + i + j); }},
       {"graded", [](double i, double j, double x) { return x * std::pow(0.01, i + j); }},
@@ -116,8 +123,9 @@ TEST(OrthogonalKernels, ExtremeScalesLoseNothing) {
       const Var a = noisy(shape, 1), b = noisy({shape[1]}, 2), scaled = fed(value_of(a * scale));
       const Var by_column = where(mod(arange(shape[2]), 2) == 0, scalar(scale, f64), 1 / scale);
       const auto [q, r] = linalg::qr(a * by_column);
-      expect_all_same({q, r / by_column, linalg::svd(scaled).u, linalg::svdvals(scaled) / scale, linalg::lstsq(scaled, b) * scale},
-                      {linalg::qr(a).q, linalg::qr(a).r, linalg::svd(a).u, linalg::svdvals(a), linalg::lstsq(a, b)});
+      expect_all_same(
+          {q, r / by_column, linalg::svd(scaled).u, linalg::svdvals(scaled) / scale, linalg::lstsq(scaled, b) * scale},
+          {linalg::qr(a).q, linalg::qr(a).r, linalg::svd(a).u, linalg::svdvals(a), linalg::lstsq(a, b)});
     }
 }
 

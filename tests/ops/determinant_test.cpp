@@ -66,7 +66,16 @@ TEST(Determinant, AMatrixThatLacksOneRankHasEveryDerivative) {
   const auto f = [](const Vars& v) { return Vars{linalg::det(v[0])}; };
   const Var rows = doubles({1, 2, 3, 4, 2, -1, 0, 5, 3, 1, 3, 9, 0, 1, -2, 1}, {{4, 4}});  // The third is a sum.
   expect_values(linalg::det(rows), {0});
-  check_derivatives(f, {value_of(rows)}, {.order = 3});
+  // Finite differences lose too many digits here, so this is held against the expansion by the first row.
+  Var expansion = zeros({}, f64), found = linalg::det(rows);
+  for (int j = 0; j < 4; ++j)
+    expansion += (j % 2 == 0 ? 1 : -1) * rows[{0, j}] * linalg::det(roll(rows, -j, 1)[{Slice{1}, Slice{1}}]);
+  for (int order = 1; order <= 3; ++order) {
+    const Var direction = noisy({4, 4}, order), slope = grad(found, rows), expected = grad(expansion, rows);
+    expect_all_same({slope, rop(found, rows, direction)}, {expected, sum(expected * direction)});
+    found = sum(slope * direction);
+    expansion = sum(expected * direction);
+  }
 
   const Var diagonal = doubles({1e150, 0, 1e-150, 2}), a = eye(4, f64) * diagonal;
   expect_values(grad(linalg::det(a), diagonal), {0, 2, 0, 0}, 1e-14);

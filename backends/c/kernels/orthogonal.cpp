@@ -148,8 +148,8 @@ std::string spelled_out(const Writer& writer, std::string_view pattern, const Fi
   return filled(pattern, [&](std::string_view word) {
     const auto* method = std::ranges::find(methods, word, &Method::name);
     if (method == methods.end()) return filled("$" + std::string(word), writer.dtype, all);
-    const std::string signature = fmt::format("{} $name({})", filled(method->result, writer.dtype),
-                                              filled(method->parameters, writer.dtype));
+    const std::string signature =
+        fmt::format("{} $name({})", filled(method->result, writer.dtype), filled(method->parameters, writer.dtype));
     return writer.module.helper(fmt::format("{}_{}", word, name_of(writer.dtype)), signature,
                                 spelled_out(writer, method->body));
   });

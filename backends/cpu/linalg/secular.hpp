@@ -62,7 +62,8 @@ struct SecularEquation {
     parallel_ranges(workers, count, 2 * count, [&](std::int64_t first, std::int64_t last, std::byte*) {
       for (std::int64_t i = first; i < last; ++i) exact[i] = -roots[i].distance_of(poles[i]);
       for (std::int64_t r = 0; r < count; ++r) {
-        const auto multiply = [exact, all = poles, root = roots[r], own = poles[r]](std::int64_t from, std::int64_t to) {
+        const auto multiply = [exact, all = poles, root = roots[r], own = poles[r]](std::int64_t from,
+                                                                                    std::int64_t to) {
           for (std::int64_t i = from; i < to; ++i) exact[i] *= root.distance_of(all[i]) / (all[i] - own);
         };
         multiply(first, std::min(r, last));

@@ -175,14 +175,16 @@ void GramResolvent::guard(Guarding& given) { guard_columns(given, Hazard::singul
 
 Type LeastSquares::infer(const Vars& x) { return stacked_like(x[0], {x[0].dim(-1), x[1].dim(-1)}); }
 
-void LeastSquares::check(const Form& form) {
+void LeastSquares::check(const Form& form) const {
   check_matrices(form, 2);
+  form.require(rcond < 1, "an rcond below 1");
   const Var &a = form.x[0], &b = form.x[1];
   form.require(b.rank() == a.rank() && with_item(b.shape(), b.rank() - 1, a.dim(-1)) == a.shape(),
                "a right side that fits");
 }
 
-// NumPy's, which allows for arithmetic in f64. An f32 was rounded before that, by an amount that hardly grows with size.
+// NumPy's, which allows for arithmetic in f64. An f32 was rounded before that, by an amount that hardly grows with
+// size.
 double LeastSquares::cutoff(DType dtype, std::int64_t longer_side) const {
   return rcond >= 0 ? rcond : (dtype == f32 ? 4 * f32_epsilon : 0) + static_cast<double>(longer_side) * f64_epsilon;
 }

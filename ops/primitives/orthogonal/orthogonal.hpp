@@ -6,7 +6,8 @@
 
 namespace tenon {
 
-// A = Q R. Q is m by k with orthonormal columns, and R is k by n and upper triangular, with no negative on its diagonal.
+// A = Q R. Q is m by k with orthonormal columns, and R is k by n and upper triangular, with no negative on its
+// diagonal.
 struct Qr {
   static std::string_view name() { return "qr"; }
   static Traits traits() { return {.has_poles = true}; }
@@ -77,7 +78,7 @@ struct LeastSquares {
   Var jvp(const Jvp& given) const;
   Vars transpose(const Transposing& given) const;
   Var batch(const Batching& given) const;
-  static void check(const Form& form);
+  void check(const Form& form) const;
   static void guard(Guarding& given);
   static double flops(const Node& node);
 

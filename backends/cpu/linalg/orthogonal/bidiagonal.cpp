@@ -210,7 +210,8 @@ void divide_and_conquer(const Blocks<double>& blocks, const Problem& problem, Ar
 // The last column is zero, so its own axis stays the spare vector, and no other has a part along it.
 void bidiagonal_svd(const Blocks<double>& blocks, double* diagonal, const double* above, std::int64_t size,
                     const SingularVectors* vectors, Arena arena) {
-  if (vectors != nullptr) return divide_and_conquer(blocks, {diagonal, above, size, vectors->left, vectors->right}, arena);
+  if (vectors != nullptr)
+    return divide_and_conquer(blocks, {diagonal, above, size, vectors->left, vectors->right}, arena);
   const Vectors ends = arena.vectors(size + 1, 2);
   divide_and_conquer(blocks, {diagonal, above, size, {}, ends}, arena);
 }

@@ -49,7 +49,8 @@ class Arena {
 
 // ---- reflectors.cpp. A reflector v stands for I - v v'. Its length is root 2, or else 0 ----
 
-// Turns x into the reflector that takes it to its first axis, and gives where it lands. Its entries are not far above 1.
+// Turns x into the reflector that takes it to its first axis, and gives where it lands. Its entries are not far
+// above 1.
 double make_reflector(double* x, std::int64_t count);
 
 enum class Order : std::uint8_t {
@@ -102,7 +103,8 @@ struct Rectangle {
   Rectangle made_tall() const { return is_wide() ? Rectangle{entries.transposed(), columns, rows} : *this; }
 };
 
-void qr(const Blocks<double>& blocks, const Rectangle& a, const Matrix<double>& q, const Matrix<double>& r, Arena arena);
+void qr(const Blocks<double>& blocks, const Rectangle& a, const Matrix<double>& q, const Matrix<double>& r,
+        Arena arena);
 std::int64_t qr_scratch_elements(std::int64_t rows, std::int64_t columns);
 
 // If `u` is null, only the values are found.

@@ -144,7 +144,8 @@ Kernel svd_kernel(const KernelRequest& request) { return linalg::kernel_by(reque
 
 Kernel least_squares_kernel(const KernelRequest& request) {
   const LeastSquares& op = *request.node.op->as<LeastSquares>();
-  return linalg::kernel_by(request, [&](const linalg::Stacks& stacks) { return linalg::least_squares_method(stacks, op); });
+  return linalg::kernel_by(request,
+                           [&](const linalg::Stacks& stacks) { return linalg::least_squares_method(stacks, op); });
 }
 
 }  // namespace tenon::cpu

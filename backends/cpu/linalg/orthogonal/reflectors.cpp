@@ -90,7 +90,8 @@ double make_reflector(double* x, std::int64_t count) {
 void reflect(const Blocks<double>& blocks, const Vectors& reflectors, std::int64_t first, const Vectors& z, Order order,
              Arena arena) {
   // G costs as much as reflecting as many vectors as the block has reflectors.
-  const std::int64_t most = z.count < 4 * tuned::reflectors_at_once ? tuned::reflectors_at_once / 2 : tuned::reflectors_at_once;
+  const std::int64_t most =
+      z.count < 4 * tuned::reflectors_at_once ? tuned::reflectors_at_once / 2 : tuned::reflectors_at_once;
   const std::int64_t steps = ceil_div(reflectors.count, most);
   for (std::int64_t step = 0; step < steps; ++step) {
     const std::int64_t i = (order == Order::forward ? step : steps - 1 - step) * most;
@@ -138,7 +139,8 @@ void qr(const Blocks<double>& blocks, const Rectangle& a, const Matrix<double>& 
   triangularise(blocks, columns, triangle, arena);
 
   blocks.copy(readable(triangle).transposed(), r, count, count);
-  if (a.is_wide()) blocks.copy(readable(columns.from(count, 0)).transposed(), r.from(0, count), count, a.columns - count);
+  if (a.is_wide())
+    blocks.copy(readable(columns.from(count, 0)).transposed(), r.from(0, count), count, a.columns - count);
   for (std::int64_t i = 0; i < count; ++i) {
     basis(i, i) = r(i, i) < 0 ? -1 : 1;
     if (r(i, i) < 0) blocks.routines.negate(&r(i, i), a.columns - i);

@@ -115,12 +115,9 @@ struct LongLoops : Unblocked<hn::ScalableTag<double>> {
 };
 
 const linalg::OrthogonalRoutines* orthogonal_table() {
-  static constexpr linalg::OrthogonalRoutines table{LongLoops::dot,
-                                                    LongLoops::greatest,
-                                                    LongLoops::scale,
-                                                    LongLoops::reflect_rows,
-                                                    LongLoops::bidiagonal_columns,
-                                                    {InLanes::qr, InLanes::svd, InLanes::least_squares}};
+  static constexpr linalg::OrthogonalRoutines table{
+      LongLoops::dot,          LongLoops::greatest,           LongLoops::scale,
+      LongLoops::reflect_rows, LongLoops::bidiagonal_columns, {InLanes::qr, InLanes::svd, InLanes::least_squares}};
   return &table;
 }
 

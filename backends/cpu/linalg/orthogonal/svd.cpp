@@ -58,7 +58,8 @@ void bidiagonalise(const Blocks<double>& blocks, const Vectors& a, const Vectors
     const double of_column = v[next] == 0 ? 0 : 1 / v[next], of_image = v[next] == 0 ? 0 : -of_column / above[k];
     const double overlap = orthogonal_routines().dot(y + next, v + next, size - next);
     const double *const image = images.data, *const next_column = &a(next, 0);
-    for (std::int64_t i = start; i < size; ++i) x[i] = of_image * image[i] + of_column * next_column[i] - overlap * u[i];
+    for (std::int64_t i = start; i < size; ++i)
+      x[i] = of_image * image[i] + of_column * next_column[i] - overlap * u[i];
   }
   above[size - 1] = 0;
 }
@@ -127,7 +128,8 @@ void svd(const Blocks<double>& blocks, const Rectangle& a, const Matrix<double>&
   if (!is_square) reflect(blocks, columns, 0, found.left, Order::backward, arena);
 
   std::iota(order, order + count, 0);
-  std::sort(order, order + count, [&](auto i, auto j) { return std::pair(-unsorted[i], i) < std::pair(-unsorted[j], j); });
+  std::sort(order, order + count,
+            [&](auto i, auto j) { return std::pair(-unsorted[i], i) < std::pair(-unsorted[j], j); });
   const Vectors short_ones{found.right, count, count};
   const Vectors &of_u = a.is_wide() ? short_ones : found.left, &of_v = a.is_wide() ? found.left : short_ones;
   for (std::int64_t j = 0; j < count; ++j) {

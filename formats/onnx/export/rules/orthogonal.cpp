@@ -84,7 +84,8 @@ Decomposition decomposed(const Var& a) {
   const auto sorted = [&](const Var& x) {
     return gathered_along(x, expanded(order, with_item(x.shape(), down, count)), down);
   };
-  const Var poison = 0 * scale, basis = householder(sorted(last[0]), count)[0] + poison, turns = sorted(last[1]) + poison;
+  const Var poison = 0 * scale, basis = householder(sorted(last[0]), count)[0] + poison,
+            turns = sorted(last[1]) + poison;
   return {is_wide ? turns : basis, sorted(lengths) * scale, is_wide ? basis : turns};
 }
 
