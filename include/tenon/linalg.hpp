@@ -23,7 +23,7 @@ Var solve_triangular(Operand a, Operand b, TriangularOptions = {});
 Var cholesky(Operand);
 /// log |det a|; -inf for a singular matrix.
 Var logabsdet(Operand);
-/// The determinant. Where it is 0, its derivatives are right for an extent of 1, 2 or 3, and otherwise NaN.
+/// The determinant. Above an extent of 3, derivatives beyond the first are NaN if the rank falls short by 2 or more.
 Var det(Operand);
 /// What `slogdet` gives.
 struct SignedLog {

@@ -3,11 +3,14 @@
 
 #include <cmath>
 
+#include "cpu/harness.hpp"
 #include "support/check.hpp"
 #include "support/noise.hpp"
 
 namespace tenon::testing {
 namespace {
+
+TENON_TEST_ON_EVERY_TARGET(OrthogonalKernels);
 
 Var transposed(const Var& a) { return swapaxes(a, -1, -2); }
 
@@ -30,9 +33,12 @@ Vars errors_of_factors(const Var& a) {
   return errors;
 }
 
-void expect_exact_factors(const Tensor& a) {
-  static const Var any = input("a", f64, {"count", "m", "n"});
-  static const Function errors = compile({any}, {stack(errors_of_factors(any))});
+Function compiled_errors() {
+  const Var a = input("a", f64, {"count", "m", "n"});
+  return compile({a}, {stack(errors_of_factors(a))});
+}
+
+void expect_exact_factors(const Function& errors, const Tensor& a) {
   const double side = static_cast<double>(std::max(a.shape()[1], a.shape()[2]));
   const Tensor found = errors({a})[0];
   expect_close(found, Tensor::zeros(found.shape(), f64), 2e-15 * (side + 4));
@@ -48,7 +54,7 @@ Tensor tabulated(std::int64_t count, std::int64_t rows, std::int64_t columns, co
   return Tensor::from(entries, {count, rows, columns});
 }
 
-TEST(OrthogonalKernels, AgreeWithTheReferenceAtEveryKindOfSize) {
+TEST_P(OrthogonalKernels, AgreeWithTheReferenceAtEveryKindOfSize) {
   const std::vector<Extents> shapes{{1, 1}, {5, 1},      {1, 5},      {3, 3},   {37, 3, 3}, {9, 7, 4}, {9, 4, 7},
                                     {8, 8}, {5, 12, 12}, {3, 17, 13}, {33, 33}, {130, 21},  {21, 130}};
   for (const Extents& shape : shapes)
@@ -62,12 +68,26 @@ TEST(OrthogonalKernels, AgreeWithTheReferenceAtEveryKindOfSize) {
     }
 }
 
-TEST(OrthogonalKernels, LargeFactorsAreExact) {
-  for (const Extents& shape : {Extents{1, 300, 300}, {1, 700, 130}, {2, 140, 190}})
-    expect_exact_factors(noise(shape, 1, 1, f64));
+TEST_P(OrthogonalKernels, TakeOperandsAtAnyStrides) {
+  for (const std::int64_t side : {4, 40})
+    for (const DType dtype : {f32, f64}) {
+      const Var whole = fed(noise({5, side, 2 * side}, 1, 1, dtype));
+      for (const Var& a : {flip(whole, 1), transposed(flip(whole, 1)), whole[{ellipsis, Slice{{}, {}, -3}}],
+                           broadcast_to(whole[0], whole.shape())}) {
+        const Var b = broadcast_to(a[{ellipsis, Slice{0, 1}}], {5, a.dim(1), 3});
+        const Vars results{linalg::qr(a).q, linalg::svd(a).u, linalg::lstsq(a, b)};
+        expect_all_same(results, results, dtype == f32 ? 2e-7 : 1e-11);
+      }
+    }
 }
 
-TEST(OrthogonalKernels, SoAreThoseOfMatricesWithStructure) {
+TEST_P(OrthogonalKernels, LargeFactorsAreExact) {
+  const Function errors = compiled_errors();
+  for (const Extents& shape : {Extents{1, 300, 300}, {1, 700, 130}, {2, 140, 190}})
+    expect_exact_factors(errors, noise(shape, 1, 1, f64));
+}
+
+TEST_P(OrthogonalKernels, SoAreThoseOfMatricesWithStructure) {
   using Entry = double (*)(double i, double j, double random);
   const std::map<std::string, Entry> kinds{
       {"zeros", [](double, double, double) { return 0.0; }},
@@ -91,14 +111,15 @@ TEST(OrthogonalKernels, SoAreThoseOfMatricesWithStructure) {
       {"graded columns", [](double, double j, double x) { return x * std::pow(1e-9, std::fmod(7 * j, 30)); }},
       {"zero rows", [](double i, double, double x) { return std::fmod(i, 2) == 0 ? 0 : x; }},
       {"triangular", [](double i, double j, double x) { return i <= j ? x : 0; }}};
+  const Function errors = compiled_errors();
   for (const auto& [name, entry] : kinds)
     for (const Extents& shape : {Extents{8, 3, 3}, {8, 5, 9}, {1, 9, 9}, {1, 100, 100}, {1, 90, 40}}) {
       SCOPED_TRACE(name + ::testing::PrintToString(shape));
-      expect_exact_factors(tabulated(shape[0], shape[1], shape[2], entry));
+      expect_exact_factors(errors, tabulated(shape[0], shape[1], shape[2], entry));
     }
 }
 
-TEST(OrthogonalKernels, LeastSquaresFindsTheShortestSolutionAtAnyRank) {
+TEST_P(OrthogonalKernels, LeastSquaresFindsTheShortestSolutionAtAnyRank) {
   for (const auto& [count, rows, columns, rank] : std::vector<std::array<std::int64_t, 4>>{
            {9, 5, 4, 2}, {9, 4, 5, 3}, {1, 150, 110, 110}, {1, 110, 150, 110}, {1, 120, 100, 37}, {2, 30, 100, 11}}) {
     // The solution lies in the span of the rows, and the rest of the right side outside that of the columns.
@@ -111,13 +132,13 @@ TEST(OrthogonalKernels, LeastSquaresFindsTheShortestSolutionAtAnyRank) {
 }
 
 // Kahan's matrix has no small pivot, and yet is singular but for rounding.
-TEST(OrthogonalKernels, LeastSquaresIsNotFooledByTheDiagonal) {
+TEST_P(OrthogonalKernels, LeastSquaresIsNotFooledByTheDiagonal) {
   const auto entry = [](double i, double j, double) { return std::pow(0.8, i) * (i == j ? 1 : i < j ? -0.6 : 0); };
   const Var x = linalg::lstsq(fed(tabulated(1, 60, 60, entry)), noisy({60}, 1));
   expect_same(x, x, 1e-7);
 }
 
-TEST(OrthogonalKernels, ExtremeScalesLoseNothing) {
+TEST_P(OrthogonalKernels, ExtremeScalesLoseNothing) {
   for (const Extents& shape : {Extents{6, 4, 3}, Extents{1, 40, 20}})
     for (const double scale : {1e-290, 1e290}) {
       const Var a = noisy(shape, 1), b = noisy({shape[1]}, 2), scaled = fed(value_of(a * scale));
@@ -129,7 +150,7 @@ TEST(OrthogonalKernels, ExtremeScalesLoseNothing) {
     }
 }
 
-TEST(OrthogonalKernels, AMatrixThatIsNotFiniteSpoilsOnlyItself) {
+TEST_P(OrthogonalKernels, AMatrixThatIsNotFiniteSpoilsOnlyItself) {
   for (const std::int64_t side : {3, 20})
     for (const double bad : {nan, inf}) {
       const Var good = noisy({5, side, side + 1}, 1), a = set_at(good, {2, 1, side}, bad), b = noisy({side}, 2);
@@ -144,7 +165,7 @@ TEST(OrthogonalKernels, AMatrixThatIsNotFiniteSpoilsOnlyItself) {
     }
 }
 
-TEST(OrthogonalKernels, ThreadsChangeNoBit) {
+TEST_P(OrthogonalKernels, ThreadsChangeNoBit) {
   const Var a = noisy({330, 300}, 1);
   const Vars results{linalg::qr(a).q, linalg::svd(a).u, linalg::lstsq(a, a[{Slice{}, Slice{200}}] + 1)};
   set_num_threads(1);

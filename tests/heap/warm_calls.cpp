@@ -89,7 +89,7 @@ TEST(WarmCall, OfOrthogonalFactorisationsAtAnyRank) {
   const Var a = input("a", f32, {"batch", "m", "n"});
   const Var cost = sum(linalg::qr(a).q) + sum(linalg::svd(a).u) + sum(linalg::lstsq(a, sum(a, -1, keepdims)));
   expect_warm_calls_allocate_nothing(
-      compile({a}, {sum(grad(cost, a)), linalg::svdvals(a + 1)}),
+      compile({a}, {sum(grad(cost, a)), sum(linalg::svdvals(a + 1))}),
       {{noise({50, 3, 3}, 1)}, {noise({1, 200, 140}, 2)}, {noise({2, 20, 90}, 3)}, {Tensor::full({1, 40, 40}, 1)}});
 }
 
