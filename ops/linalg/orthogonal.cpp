@@ -34,24 +34,24 @@ Var svdvals(Operand a) {
   return emit_all(Svd{}, {checked_matrix(*a)})[1];
 }
 
-Var lstsq(Operand matrix, Operand right_side, LstsqOptions options) {
-  const Site site("lstsq", {{"matrix", matrix}, {"right side", right_side}});
-  if (right_side->rank() == 0) fail<ShapeError>("the right side must be a vector or a matrix");
+Var lstsq(Operand a, Operand b, LstsqOptions options) {
+  const Site site("lstsq", {{"matrix", a}, {"right side", b}});
+  if (b->rank() == 0) fail<ShapeError>("the right side must be a vector or a matrix");
   if (options.rcond && !(*options.rcond >= 0 && *options.rcond < 1))
     fail<Error>("rcond must be in [0, 1), but is {}", *options.rcond);
-  const bool is_vector = right_side->rank() == 1;
-  const Vars x = hardened(promoted({*matrix, is_vector ? expand_dims(right_side, 1) : *right_side}, true));
-  const Var a = checked_matrix(x[0]), &b = x[1];
-  if (a.dim(-2) != b.dim(-2))
-    fail<ShapeError>("the matrix has {} rows but the right side has {}", str(a.dim(-2)), str(b.dim(-2)));
+  const bool is_vector = b->rank() == 1;
+  const Vars x = hardened(promoted({*a, is_vector ? expand_dims(b, 1) : *b}, true));
+  const Var matrix = checked_matrix(x[0]), &sides = x[1];
+  if (matrix.dim(-2) != sides.dim(-2))
+    fail<ShapeError>("the matrix has {} rows but the right side has {}", str(matrix.dim(-2)), str(sides.dim(-2)));
 
   // Leading axes along which the matrix is broadcast share one factorisation.
-  const Shape batch = broadcast_shapes(batch_of(a), batch_of(b));
-  const Shape shape = batch_of(a);
+  const Shape batch = broadcast_shapes(batch_of(matrix), batch_of(sides));
+  const Shape shape = batch_of(matrix);
   const Shape own(std::ranges::find_if(shape, [](const Dim& extent) { return extent != 1; }), shape.end());
-  const Var matrices =
-      stretched_to(part_of(batch, batch.size() - own.size()), reshaped(a, joined(own, {a.dim(-2), a.dim(-1)})));
-  const Var solution = LeastSquares{options.rcond.value_or(-1)}.on_shared_matrix(matrices, stretched_to(batch, b));
+  const Var matrices = stretched_to(part_of(batch, batch.size() - own.size()),
+                                    reshaped(matrix, joined(own, {matrix.dim(-2), matrix.dim(-1)})));
+  const Var solution = LeastSquares{options.rcond.value_or(-1)}.on_shared_matrix(matrices, stretched_to(batch, sides));
   return is_vector ? squeeze(solution, -1) : solution;
 }
 

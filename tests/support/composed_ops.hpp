@@ -37,6 +37,8 @@ inline std::vector<ComposedOp> composed_ops() {
   }
   add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
   add("det", linalg::det(x), {x});
+  const Var singular = take(x, integers({0, 1, 2, 1}), 0);
+  add("singular det", linalg::det(singular), {singular});
   add("slogdet", linalg::slogdet(x).logabsdet, {x});
   for (const Var& a : {values, transpose(values)}) {
     const auto [q, r] = linalg::qr(a);
