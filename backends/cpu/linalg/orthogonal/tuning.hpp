@@ -1,4 +1,4 @@
-// The numbers that steer the orthogonal factorisations. They were compared on two cores of an AMD EPYC with AVX2.
+// The numbers that steer the orthogonal factorisations. They were chosen for an AMD EPYC with AVX2.
 #pragma once
 
 #include <cstdint>
