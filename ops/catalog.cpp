@@ -21,6 +21,7 @@
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/markers.hpp"
 #include "ops/primitives/norm.hpp"
+#include "ops/primitives/orthogonal/orthogonal.hpp"
 #include "ops/primitives/transfer.hpp"
 #include "ops/primitives/views.hpp"
 
@@ -57,6 +58,7 @@ std::vector<CatalogEntry> primitive_catalog() {
     add(SpectralDerivative{function});
   add(Cholesky{OnFailure::gives_nan});
   add(Cholesky{}, CholeskyDerivative{false}, CholeskyDerivative{true}, Lu{}, LogAbsDet{}, Eigh{}, Resolvent{});
+  add(Qr{}, Svd{}, SingularValues{}, GramResolvent{}, LeastSquares{});
 
   add(Loop{{}, 0, 0, 0, false}, Branch{{Body{}}}, Branch{{Body{}, Body{}}}, CheckSteps{0});
   add(CustomRop{{}, 0, false}, CustomRop{{}, 0, true}, Transposed{}, UserOp{"primitive", {}});

@@ -42,6 +42,8 @@ inline std::vector<ComposedOp> composed_ops() {
   all.push_back({"searchsorted", {searchsorted(knots, queries), searchsorted(sort(x), x, {.right = true})}});
   add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
   add("det", linalg::det(x), {x});
+  const Var singular = take(x, integers({0, 1, 2, 1}), 0);
+  add("singular det", linalg::det(singular), {singular});
   add("slogdet", linalg::slogdet(x).logabsdet, {x});
   const auto contraction = [&](const Vars& z) { return Vars{tanh(0.2 * matmul(x, z[0]) + values[0])}; };
   const auto rest_of = [&](const Vars& z) { return Vars{contraction(z)[0] - z[0]}; };
@@ -65,6 +67,14 @@ inline std::vector<ComposedOp> composed_ops() {
   add("logm_symmetric or NaN", linalg::or_nan::logm_symmetric(second_fails), {pair});
   add("diag", linalg::diag(linalg::diag(x, 1), -2), {x});
   add("cross", linalg::cross(pair, positive[0][0]), {pair});
+  for (const Var& a : {values, transpose(values)}) {
+    const auto [q, r] = linalg::qr(a);
+    const auto [u, s, vt] = linalg::svd(a);
+    add("qr", concatenate({q, transpose(r)}), {values});
+    add("svd", concatenate({u, expand_dims(s, 0), transpose(vt)}), {values});
+    add("lstsq", linalg::lstsq(a, cos(a[{Slice{}, Slice{2}}])), {values});
+  }
+  all.push_back({"svdvals", {linalg::svdvals(x)}});
   return all;
 }
 

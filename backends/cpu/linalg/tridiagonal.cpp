@@ -13,6 +13,7 @@
 #include <numeric>
 
 #include "backends/cpu/linalg/factorisations.hpp"
+#include "backends/cpu/linalg/secular.hpp"
 #include "backends/cpu/linalg/tuning.hpp"
 
 namespace tenon::cpu::linalg {
@@ -69,49 +70,6 @@ bool iterate_ql(const EigenRoutines& routines, double* d, double* e, std::int64_
   }
   return true;
 }
-
-// The equation above, for poles that ascend.
-struct SecularEquation {
-  const EigenRoutines& routines;
-  const double *poles, *weights;
-  std::int64_t count;
-  double rho;
-
-  // A root is held as its offset from the nearer pole, so that its distance from that keeps every digit.
-  struct Root {
-    double origin, offset;
-    double distance_of(double pole) const { return (pole - origin) - offset; }
-  };
-
-  // Each step fits a constant and the two neighbouring poles to the value and the slopes. One that leaves the bracket
-  // is replaced by bisection.
-  Root root_after(std::int64_t i) const {
-    constexpr int most_steps = 256;
-    const std::int64_t next = i + 1;
-    const bool is_last = next == count;
-    double low = 0, high = is_last ? 2 * rho : poles[next] - poles[i];
-    Root x{poles[i], high / 2};
-    for (int step = 0; step < most_steps; ++step) {
-      const PoleSum left = routines.pole_sum(poles, weights, next, x.origin, x.offset);
-      const PoleSum right = routines.pole_sum(poles + next, weights + next, count - next, x.origin, x.offset);
-      const double value = 1 / rho + left.value + right.value, slope = left.slope + right.slope;
-      if (step == 0 && value < 0 && !is_last) x = {poles[next], -x.offset}, high = 0;
-      if (std::abs(value) <= epsilon * (1 / rho + 2 * (right.value - left.value) + std::abs(x.offset) * slope)) break;
-      (value < 0 ? low : high) = x.offset;
-
-      const double before = x.distance_of(poles[i]), after = is_last ? 0 : x.distance_of(poles[next]);
-      // The move solves  c m^2 - a m + b = 0.
-      const double c = value - before * left.slope - after * right.slope;
-      const double a = (before + after) * value - before * after * slope, b = before * after * value;
-      const double root = std::sqrt(std::abs(a * a - 4 * b * c));
-      double moved = x.offset + (is_last ? a / c : a <= 0 ? (a - root) / (2 * c) : 2 * b / (a + root));
-      if (!(low < moved && moved < high)) moved = (low + high) / 2;
-      if (moved == low || moved == high) break;
-      x.offset = moved;
-    }
-    return x;
-  }
-};
 
 // Joins the eigensystems of two halves, which lie on the diagonal of `vectors`, with zeros beside them.
 class Merge {
@@ -184,22 +142,8 @@ class Merge {
   // Also replaces z, up to a common factor.
   void find_roots(double rho) {
     for (std::int64_t i = 0; i < count_; ++i) poles_[i] = values_[kept_[i]], weights_[i] = z_[kept_[i]] * z_[kept_[i]];
-    const SecularEquation equation{eigen_, poles_, weights_, count_, rho};
-    parallel_ranges(blocks_.workers, count_, 8 * count_, [&](std::int64_t first, std::int64_t last, std::byte*) {
-      for (std::int64_t i = first; i < last; ++i) roots_[i] = equation.root_after(i);
-    });
-    parallel_ranges(blocks_.workers, count_, 2 * count_, [&](std::int64_t first, std::int64_t last, std::byte*) {
-      for (std::int64_t i = first; i < last; ++i) weights_[i] = roots_[i].distance_of(poles_[i]);
-      for (std::int64_t r = 0; r < count_; ++r) {
-        const auto multiply = [products = weights_, poles = poles_, root = roots_[r], own = poles_[r]](
-                                  std::int64_t from, std::int64_t to) {
-          for (std::int64_t i = from; i < to; ++i) products[i] *= root.distance_of(poles[i]) / (poles[i] - own);
-        };
-        multiply(first, std::min(r, last));
-        multiply(std::max(r + 1, first), last);
-      }
-    });
-    for (std::int64_t i = 0; i < count_; ++i) z_[kept_[i]] = std::copysign(std::sqrt(-weights_[i]), z_[kept_[i]]);
+    SecularEquation{eigen_, poles_, weights_, count_, rho}.solve(blocks_.workers, roots_, weights_);
+    for (std::int64_t i = 0; i < count_; ++i) z_[kept_[i]] = std::copysign(std::sqrt(weights_[i]), z_[kept_[i]]);
   }
 
   // The old vectors are sorted by span, so that the product for each half of the columns skips those that are zero.
