@@ -129,6 +129,18 @@ Var negate_last(const Var& total, Lens) {
   return is_function(op_of(terms), Fn::negative) ? -same_op(total, terms.operands()) : Var();
 }
 
+// The gradient of a term that a long sum repeats is such a sum. The reduction would need the copies written out.
+Var sum_of_number(const Var& total, Lens) {
+  constexpr double least_elements = 1024;
+  const Var& terms = operands_of(total)[0];
+  const std::optional<double> number = uniform_value(terms);
+  if (!number || !is_float(total.dtype()) || !is_nonempty(terms.shape()) ||
+      element_count(terms.shape()) < least_elements)
+    return {};
+  const Dim count = product_of(picked(terms.shape(), op_of(total).reduced_axes()));
+  return expanded(full(*number, {total.dtype(), {}}) * full(count, {total.dtype(), {}}), total.shape());
+}
+
 // A random draw numbers its elements. As a sum of two broadcasts, those numbers need never be stored.
 Var split_count(const Var& value, Lens) {
   constexpr double least_elements = 1 << 16;
@@ -183,6 +195,7 @@ const Rewrites& view_sinking_rules() {
       {"reshape-last", Accuracy::exact, "", reshape_last,
        "f(reshape(x)) -> reshape(f(x)), towards work that could fuse"},
       {"negate-last", Accuracy::rounding, "sum", negate_last, "sum(-x) -> -sum(x)"},
+      {"sum-of-number", Accuracy::rounding, "sum", sum_of_number, "a long sum of one number is a product"},
   };
   return rules;
 }

@@ -187,6 +187,7 @@ std::vector<Example> examples() {
       {"measure-grouping", einsum("kij,kj->ki", {stack_of[labels], y}), {}, matmul(x, transpose(y))},
       {"split-count", reshape(arange(300 * 256), {300, 256}) + noisy({256}, 22), {}, reshape(arange(12), {3, 4}) + x},
       {"negate-last", sum(-y, 1, keepdims), -sum(y, 1, keepdims), amax(-y, 1)},
+      {"sum-of-number", sum(ones({2, 2000}, f64), 1), {}, amax(ones({2, 2000}, f64), 1)},
       {"fuse-gather", add_at(y, {many}, 2 * y[2 - many]), {}, add_at(y, {many}, sin(y[2 - many]))},
       {"split-components", sum(square(apart), 2), {}, cumsum(square(apart), 2)},
       {"align-shapes",

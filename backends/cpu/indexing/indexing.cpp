@@ -1,6 +1,7 @@
 // Kernels that take positions from tensors.
 #include "ops/primitives/indexing.hpp"
 
+#include "backends/cpu/indexing/listed_elements.hpp"
 #include "backends/cpu/indexing/row_sums.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/parallel.hpp"
@@ -25,6 +26,11 @@ class Places {
   std::int64_t room() const { return count_of(extents_); }
   std::int64_t count() const { return room() == 0 ? 0 : count_of(walk_.extents); }
   std::size_t axes() const { return array_strides_.size(); }
+
+  // Whether the positions are one dense array, and the places one element apart.
+  bool is_plain_list() const {
+    return axes() == 1 && array_strides_[0] == 1 && walk_.extents.size() == 1 && walk_.strides[0][0] == 1;
+  }
 
   // Into how many equal runs the places fall that share none. Those of pooling and take_along_axis have one for each
   // row.
@@ -176,6 +182,7 @@ Kernel check_index_kernel(const KernelRequest& request) {
            count = count_of(request.shape(0))](const Launch& launch) {
     const std::int64_t extent = extent_of(check.extent), lowest = check.wraps ? -extent : 0;
     const std::int64_t* given = launch.operand<std::int64_t>(0);
+    if (copy_if_in_range(given, count, extent, launch.operand<std::int64_t>(1), launch.workers)) return;
     std::transform(given, given + count, launch.operand<std::int64_t>(1), [&](std::int64_t position) {
       if (position >= lowest && position < extent) return position < 0 ? position + extent : position;
       const Site site(origin);
@@ -194,6 +201,8 @@ Kernel gather_kernel(const KernelRequest& request) {
       const T* x = launch.operand<T>(0);
       T* y = launch.operand<T>(1 + places.axes());
       parallel_ranges(launch.workers, count, size + 4, [&](std::int64_t first, std::int64_t last, std::byte*) {
+        if (size == 1 && places.is_plain_list())
+          return gather_listed(x, places.room(), launch.operand<std::int64_t>(1) + first, last - first, y + first);
         if (size == 1)
           return places.for_each(launch, first, last, [&](std::int64_t i, std::int64_t from) { y[i] = x[from]; });
         places.for_each(launch, first, last, [&](std::int64_t i, std::int64_t from) {
@@ -212,8 +221,23 @@ Kernel scatter_kernel(const KernelRequest& request) {
   const std::int64_t size = count_of(part_of(shape, places.axes())), room = places.room();
 
   Kernel write;
-  if (meeting == Combine::sum && is_float(dtype) &&
-      (uniform_value(request.node.operands[0]) != 0 || places.count() > room)) {
+  const bool needs_totals = meeting == Combine::sum && is_float(dtype) &&
+                            (uniform_value(request.node.operands[0]) != 0 || places.count() > room);
+  if (needs_totals && size == 1 && places.is_plain_list() && ListedSums::suits(places.count(), room, dtype)) {
+    const ListedSums sums(places.count(), room);
+    write.scratch_bytes = sums.scratch_bytes(dtype);
+    with_float_type(dtype, [&]<class T>(T) {
+      write.run = [=](const Launch& launch) {
+        sums.add(launch.operand<std::int64_t>(2), launch.operand<T>(1), launch.operand<T>(3), launch.scratch,
+                 launch.workers);
+      };
+    });
+  } else if (meeting == Combine::sum && dtype == boolean && size == 1 && places.is_plain_list()) {
+    write.run = [room, count = places.count()](const Launch& launch) {
+      mark_listed(launch.operand<std::int64_t>(2), launch.operand<bool>(1), count, launch.operand<bool>(3), room,
+                  launch.workers);
+    };
+  } else if (needs_totals) {
     const RowSums sums(places.count(), room, size);
     const Places rows(request, 2, dense_strides(part_of(shape, 0, places.axes())));
     write.scratch_bytes = places.count() * size_of(i64) + sums.scratch_bytes();
