@@ -78,8 +78,9 @@ Guards::Linear Guards::visit_function(const NodePtr& node) {
   const VarSpan x = node->operands;
   const Apply* function = node->op->as<Apply>();
   if (function == nullptr ? is_float(node->types[0].dtype) : function->fn == Fn::negative) {
-    const Linear operand = linear_[x[0]];
-    return {remake_if_changed(node, {operand.value})[0], operand.support, operand.pending, operand.gate};
+    Linear result = linear_[x[0]];
+    result.value = remake_if_changed(node, {result.value})[0];
+    return result;
   }
   const Algebra algebra = function != nullptr ? info_of(function->fn).algebra : Algebra::plain;
   if ((algebra == Algebra::product || algebra == Algebra::quotient) && !is_linear(x[1])) return visit_scaling(node, 0);
@@ -90,10 +91,12 @@ Guards::Linear Guards::visit_function(const NodePtr& node) {
       mapped_support(supports_of(x), direction_, [](const Vars& terms) { return masks::either(terms[0], terms[1]); });
   const Linear &a = linear_[x[0]], &b = linear_[x[1]];
   const Var gate = masks::either(gate_of(x[0]), gate_of(x[1]));
+  const bool has_local_gate = a.has_local_gate || b.has_local_gate;
   // Terms with one mask share one guard.
   if (is_linear(x[0]) && is_linear(x[1]) && a.support.read.is(b.support.read) && a.support.active.is(b.support.active))
-    return {remake_if_changed(node, {a.value, b.value})[0], support, std::max(a.pending, b.pending), gate};
-  return {remake_if_changed(node, settled(x))[0], support, Guard::none, gate};
+    return {remake_if_changed(node, {a.value, b.value})[0], support, std::max(a.pending, b.pending), gate,
+            has_local_gate};
+  return {remake_if_changed(node, settled(x))[0], support, Guard::none, gate, has_local_gate};
 }
 
 Guards::Linear Guards::visit_scaling(const NodePtr& node, std::size_t operand) {
@@ -101,7 +104,7 @@ Guards::Linear Guards::visit_scaling(const NodePtr& node, std::size_t operand) {
   Linear result = linear_[scaled];
   Vars operands = with_item(node->operands, static_cast<int>(operand), result.value);
   Var open_gate;
-  if (!result.support.is_everywhere() && !is_function(*node->op, Fn::absorbing_multiply)) {
+  if ((!result.support.is_everywhere() || result.has_local_gate) && !is_function(*node->op, Fn::absorbing_multiply)) {
     const bool divides = is_function(*node->op, Fn::divide);
     const Hazard hazard = divides ? hazard_of_divisor(factor) : hazard_of_factor(factor);
     const Guard guard = guard_for(hazard, Hazard::argument, result.support);
@@ -116,7 +119,7 @@ Guards::Linear Guards::visit_scaling(const NodePtr& node, std::size_t operand) {
       if (is_set(used)) operands[1 - operand] = expanded(masks::applied(used, aligned), factor.shape());
     } else {
       result.pending = std::max(result.pending, guard);
-      if (hazard != Hazard::none && result.pending != Guard::active) open_gate = result.gate;
+      if (hazard != Hazard::none && (result.pending != Guard::active || result.has_local_gate)) open_gate = result.gate;
     }
   }
   result.value = masks::applied(open_gate, remake_if_changed(node, operands)[0]);
@@ -131,9 +134,15 @@ Guards::Linear Guards::visit_where(const NodePtr& node) {
   const auto of_chosen_side = [&](const Vars& of_sides) {
     return masks::either(masks::both(of_sides[0], chosen), masks::both(of_sides[1], other));
   };
-  Linear result{remake_if_changed(node, operands)[0], mapped_support(supports_of(sides), direction_, of_chosen_side)};
+  const Var condition = under_views(operands[0]);
+  const bool is_gate = made_by<Gate>(condition) != nullptr;
+  const bool is_local = is_gate && made_by<Gate>(operands_of(condition)[0]) != nullptr;
+  const auto of_result = [&](const Vars& of_sides) {
+    return is_local ? masks::either(of_sides[0], of_sides[1]) : of_chosen_side(of_sides);
+  };
+  Linear result{remake_if_changed(node, operands)[0], mapped_support(supports_of(sides), direction_, of_result)};
+  result.has_local_gate = is_local || linear_[sides[0]].has_local_gate || linear_[sides[1]].has_local_gate;
   const Vars gates{gate_of(sides[0]), gate_of(sides[1])};
-  const bool is_gate = made_by<Gate>(under_views(operands[0])) != nullptr;
   if (is_gate) result.support.read = masks::either(support_of(sides[0]).read, support_of(sides[1]).read);
   result.gate = is_gate ? of_chosen_side(gates) : masks::either(gates[0], gates[1]);
   return result;

@@ -45,6 +45,7 @@ class Guards {
     Support support;
     Guard pending = Guard::none;
     Var gate = {};  // The gates within this chain. That mask takes no reduction, so every factor is guarded by it.
+    bool has_local_gate = false;  // Whether `gate` holds one that the support does not.
   };
 
   bool is_linear(const Var& value) { return is_set(linear_[value].value); }

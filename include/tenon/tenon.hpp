@@ -8,6 +8,7 @@
 #include <tenon/control.hpp>
 #include <tenon/curvature.hpp>
 #include <tenon/debug.hpp>
+#include <tenon/distributions.hpp>
 #include <tenon/error.hpp>
 #include <tenon/function.hpp>
 #include <tenon/graph.hpp>

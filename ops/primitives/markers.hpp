@@ -18,6 +18,9 @@ struct Gate {
   static void check(const Form& form);
 };
 inline Var gate(const Var& condition) { return emit(Gate{}, {condition}); }
+// Two gates in a row make a local one. It guards only the elementwise ops that lead up to it, or follow it, and so
+// costs the rest of a model nothing. It is for formulas that see to their own singularities.
+inline Var local_gate(const Var& condition) { return gate(gate(condition)); }
 // Dropout: x where it is kept, scaled so that its expected value is unchanged.
 Var dropped_out(const Var& x, const Var& kept, double probability);
 

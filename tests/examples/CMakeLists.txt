@@ -22,6 +22,7 @@ tenon_add_example(transformer transformer "${below_three}" --epochs 1 --text ${P
 tenon_add_example(pinn pinn "relative error 0\\.00" --steps 300)
 tenon_add_example(hessian_free hessian_free "Hessian-free  loss [0-9.]+e-0[3-9].*Adam" --steps 60)
 tenon_add_example(spectrum spectrum "\ntrained: top eigenvalues [0-9., ]+; trace.*wrote" --generated --epochs 1)
+tenon_add_example(eight_schools eight_schools "\nmu +4\\.[2-6][0-9] +3\\.[1-4].*\ntau +3\\.[4-7][0-9] +3\\.[0-4].*accepted 9")
 if(TARGET newton)
   tenon_add_example(newton newton "\nstep [2-6]: angles 0\\.[89][0-9]+ 1\\.[01][0-9]+, distance [-+.e0-9]+\n$")
 endif()

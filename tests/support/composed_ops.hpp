@@ -38,6 +38,12 @@ inline std::vector<ComposedOp> composed_ops() {
   add("small det", linalg::det(x[{Slice{1}, Slice{1}}]), {x});
   add("det", linalg::det(x), {x});
   add("slogdet", linalg::slogdet(x).logabsdet, {x});
+  const Var counts = integers({0, 3, 12, 1}), shapes = exp(3 * x[0]);
+  add("log-densities",
+      distributions::negative_binomial_logpmf(counts, shapes, distributions::LogMean(x[1])) +
+          distributions::categorical_logpmf(rows[1], distributions::Logit(x)) +
+          distributions::multivariate_normal_logpdf(x, 0, distributions::CholeskyFactor(x + 2 * eye(4))),
+      {x});
   return all;
 }
 
