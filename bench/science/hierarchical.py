@@ -8,7 +8,7 @@ from noise import labels, noise
 
 
 def hierarchical(B, rows, groups, by_hand=False):
-    """With `by_hand`, one gather fetches both effects, trusting its positions, and the likelihood is a sum of squares."""
+    """With `by_hand`, one unchecked gather fetches both effects, and the likelihood is a sum of squares."""
     from jax.scipy.stats import cauchy, norm
 
     def likelihood(y, x, group, intercepts, slopes, scale):

@@ -189,6 +189,15 @@ TEST(Composed, OpsAndTheirGradients) {
   }
 }
 
+TEST(Composed, Draws) {
+  Rng rng(1);
+  const Var shapes = doubles({0.4, 6, 2000}), gamma = rng.gamma(shapes, {3});
+  const Vars all{gamma, grad(sum(gamma), shapes), rng.integer(-5, 5, {9}), rng.permutation(9),
+                 rng.categorical(noisy({2, 5}, 1), {4, 2})};
+  const Tensors expected = reference_values_of(all), found = values_of(all, {.device = Device::cuda()});
+  for (std::size_t i = 0; i < all.size(); ++i) expect_close(found[i], expected[i], 1e-11);
+}
+
 TEST(Calls, ABadIndexIsAnErrorThatLeavesTheStateWhole) {
   const Var w = shared(Tensor::zeros({3})), count = shared(Tensor::zeros({}, i64)), i = input("i", i64, {2});
   const Function step =

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <set>
 
+#include "c/in_c.hpp"
 #include "ops/statistics/gamma_slope.hpp"
 #include "support/check.hpp"
 
@@ -152,7 +153,7 @@ std::vector<Draw> every_draw() {
   return {[](Rng& rng, const Dim& n) { return rng.integer(0, 1000, {n}); },
           [](Rng& rng, const Dim& n) { return rng.permutation(n); },
           [](Rng& rng, const Dim& n) { return rng.categorical(zeros({n}), {n}); },
-          [](Rng& rng, const Dim& n) { return rng.gamma(0.7, {n}); }};
+          [](Rng& rng, const Dim& n) { return rng.gamma(0.7, {n}, f64); }};
 }
 
 TEST(Draws, AreNewAtEveryCallStepAndLaneAndRepeatInAReversedLoop) {
@@ -178,6 +179,22 @@ TEST(Draws, AreNewAtEveryCallStepAndLaneAndRepeatInAReversedLoop) {
     }
     EXPECT_EQ(seen.size(), 12U);
   }
+}
+
+TEST(Draws, AreTheSameInGraphTextAndInC) {
+  Rng rng(12);
+  const Var shapes = doubles({0.4, 6, 2000});
+  Vars all{grad(sum(rng.gamma(shapes, {3})), shapes),
+           rng.integer(std::numeric_limits<std::int64_t>::min(), 5, {9}) & 1023};
+  for (const Draw& draw : every_draw()) all.push_back(draw(rng, 9));
+
+  const Feed feed = feed_for(all);
+  const Graph again = parse_graph(to_text(Graph{feed.inputs, all}, {.state = true}));
+  const Tensors found = compile(again.inputs, again.outputs)(feed.arguments), expected = reference_values_of(all);
+  for (std::size_t i = 0; i < all.size(); ++i) expect_close(found[i], expected[i], 1e-12);
+  InC in_c;
+  in_c.add(all, 1e-12);
+  in_c.expect_reference_values();
 }
 
 TEST(Draws, OfGammaHaveOneDerivativeInBothModesThroughLoopsAndLanes) {

@@ -48,19 +48,26 @@ bool copy_if_in_range(const std::int64_t* given, std::int64_t count, std::int64_
   return all_in_range;
 }
 
-// Threads may meet at a place. Reading it first keeps them from taking its cache line from each other.
 void mark_listed(const std::int64_t* positions, const bool* values, std::int64_t count, bool* result, std::int64_t room,
                  const Workers& workers) {
-  const auto is_marked = [](bool& place) { return std::atomic_ref(place).load(std::memory_order_relaxed); };
-  parallel_ranges(workers, count, 2, [=](std::int64_t first, std::int64_t last, std::byte*) {
-    if (room < last - first && std::all_of(result, result + room, is_marked)) return;
+  // Threads may meet at a place. Reading it first keeps them from taking its cache line from each other.
+  const auto mark = [=](std::int64_t first, std::int64_t last) {
 #pragma GCC unroll 4
     for (std::int64_t i = first; i < last; ++i) {
-      bool& place = result[clamped_position(positions[i], room)];
-      if (!is_marked(place)) [[unlikely]]
-        if (values[i]) std::atomic_ref(place).store(true, std::memory_order_relaxed);
+      const std::atomic_ref place(result[clamped_position(positions[i], room)]);
+      if (!place.load(std::memory_order_relaxed)) [[unlikely]]
+        if (values[i]) place.store(true, std::memory_order_relaxed);
     }
-  });
+  };
+  // Shuffled positions reach every place within about room * log(room) of them, and the rest then change nothing. Until
+  // then most of them are new, so a branch on that would often be mispredicted.
+  const auto log_room = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(room)));
+  const std::int64_t probed = std::min(count, room * (log_room + 1));
+#pragma GCC unroll 4
+  for (std::int64_t i = 0; i < probed; ++i) result[clamped_position(positions[i], room)] |= values[i];
+  if (probed == count || std::find(result, result + room, false) == result + room) return;
+  parallel_ranges(workers, count - probed, 2,
+                  [&](std::int64_t first, std::int64_t last, std::byte*) { mark(probed + first, probed + last); });
 }
 
 ListedSums::ListedSums(std::int64_t count, std::int64_t room)
