@@ -6,7 +6,8 @@ foreach(name workloads sweeps compiling growth curvature orthogonal)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE tenon::tenon)
 endforeach()
-target_sources(workloads PRIVATE in_c.cpp models.cpp more_models.cpp)
+target_sources(workloads PRIVATE in_c.cpp models.cpp more_models.cpp science/equilibrium.cpp
+                                 science/hierarchical.cpp science/sparse_hessian.cpp)
 target_link_libraries(workloads PRIVATE ${CMAKE_DL_LIBS})
 
 if(TARGET tenon::onnx)

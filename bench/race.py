@@ -62,13 +62,16 @@ MORE_MODELS = MODELS._replace(title="more_models", targets={
     "unet:8,16,64": 1, "experts:2048,128,256,8": 1, "kalman:200,8,4": 1, "kmeans:20000,32,64": 1,
     "counts:100000,16": 1, "nbody:2000": 1,
 })  # fmt: skip
+SCIENCE = MODELS._replace(title="science", peers=["jax"], targets={
+    "sparse_hessian:10000": 2, "equilibrium:32,64": 2, "hierarchical:10000,100": 2,
+})  # fmt: skip
 # JAX compiles whole loops and vmaps.
 SMALL_WORK = Table(
     "small_work", ["jax"], {"rollout": 1.5, "nested_descent": 1.2, "leapfrog": 1.2, "camera_jacobians": 2}
 )
 # JAX would compile each of hundreds of sizes. A time covers a whole series of calls.
 MANY_SIZES = Table("many_sizes", PEERS[:2], {"lstm_lengths": 2, "gnn_sizes": 2, "decode_cache": 2})
-TABLES = [WORKLOADS, MODELS, MORE_MODELS, SMALL_WORK, MANY_SIZES]
+TABLES = [WORKLOADS, MODELS, MORE_MODELS, SCIENCE, SMALL_WORK, MANY_SIZES]
 
 PEERS_SCRIPT = str(Path(__file__).with_name("peers.py"))
 

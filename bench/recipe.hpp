@@ -103,6 +103,8 @@ std::vector<Model> models();
 std::vector<Model> more_models();
 
 // In science/.
+Recipe sparse_hessian_of_chain(const Extents& sizes);
 Recipe equilibrium(const Extents& sizes);
+Recipe hierarchical(const Extents& sizes);
 
 }  // namespace bench

@@ -40,3 +40,6 @@ def equilibrium(B, batch, width):
 
     data = [noise((batch, width), 1), noise((batch, width), 2)]
     return B.function(loss_and_gradient, data + weights([(width, width), (width, width), (width,)]))
+
+
+MODELS = {"equilibrium": equilibrium}

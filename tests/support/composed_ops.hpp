@@ -75,6 +75,12 @@ inline std::vector<ComposedOp> composed_ops() {
     add("lstsq", linalg::lstsq(a, cos(a[{Slice{}, Slice{2}}])), {values});
   }
   all.push_back({"svdvals", {linalg::svdvals(x)}});
+  const Var counts = integers({0, 3, 12, 1}), shapes = exp(3 * x[0]);
+  add("log-densities",
+      distributions::negative_binomial_logpmf(counts, shapes, distributions::LogMean(x[1])) +
+          distributions::categorical_logpmf(rows[1], distributions::Logit(x)) +
+          distributions::multivariate_normal_logpdf(x, 0, distributions::CholeskyFactor(x + 2 * eye(4))),
+      {x});
   return all;
 }
 
