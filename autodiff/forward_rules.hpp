@@ -5,8 +5,8 @@
 
 namespace tenon {
 
-// The outputs of a derivative, linear in `seeds`, with each `Transposed` that would run spelled out. A MissingRule if one
-// cannot be. This must wait until nothing more will be transposed. Empty Vars are zero.
+// The outputs of a derivative, linear in `seeds`, with each `Transposed` that would run spelled out. A MissingRule if
+// one cannot be. This must wait until nothing more will be transposed. Empty Vars are zero.
 Vars with_forward_rules(const Vars& outputs, const Vars& seeds);
 
 }  // namespace tenon

@@ -1,8 +1,8 @@
 // The benchmark workloads in Tenon, written as a user would write them. peers.py is the same work.
 // usage: workloads [--profile | --plan | --c] [WORKLOAD | MODEL:SIZE,SIZE... ...]
 //
-// The workloads here have fixed sizes, and are the default. The models of models.cpp and more_models.cpp take theirs
-// from the command line, as in attention:2,4,1024,64.
+// The workloads here have fixed sizes, and are the default. The models of models.cpp, more_models.cpp and science/
+// take theirs from the command line, as in attention:2,4,1024,64.
 //
 // Prints a line for each: its name, median microseconds per call, milliseconds from building the function to its
 // first result, and the norm and a projection of the results. A series of calls at many sizes counts as one call.
@@ -143,7 +143,9 @@ Recipe recipe_for(std::string_view row) {
     return workload->prepare();
 
   const std::string_view name = row.substr(0, row.find(':'));
-  const std::vector<Model> science{{"sparse_hessian", "variables", sparse_hessian_of_chain}, {"equilibrium", "batch,width", equilibrium}, {"hierarchical", "rows,groups", hierarchical}};
+  const std::vector<Model> science{{"sparse_hessian", "variables", sparse_hessian_of_chain},
+                                   {"equilibrium", "batch,width", equilibrium},
+                                   {"hierarchical", "rows,groups", hierarchical}};
   const std::vector<Model> all = joined(joined(models(), more_models()), science);
   const auto model = std::ranges::find(all, name, &Model::name);
   if (model == all.end()) throw Error("there is no such workload");

@@ -71,7 +71,9 @@ class Matcher {
 
  private:
   static bool is_like(const Var& part, const Var& value) {
-    if (part.op_name() != value.op_name() || root_name(part) != root_name(value) || operands_of(part).size() != operands_of(value).size()) return false;
+    if (part.op_name() != value.op_name() || root_name(part) != root_name(value) ||
+        operands_of(part).size() != operands_of(value).size())
+      return false;
     // Most numbers differ, and this finds that early.
     const std::optional<double> wanted = uniform_value(part), found = uniform_value(value);
     return Access::index(part) == Access::index(value) &&

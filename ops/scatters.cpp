@@ -5,8 +5,8 @@
 #include <bit>
 
 #include "ops/primitives/indexing.hpp"
-#include "ops/tracing.hpp"
 #include "ops/primitives/views.hpp"
+#include "ops/tracing.hpp"
 
 namespace tenon {
 namespace {
@@ -34,8 +34,8 @@ Var multiplied_rows(const Var& base, const Var& values, const Var& places) {
     return Vars{2 * distance, where(expand_dims(earlier_in_run >= distance, 1), with_earlier, totals)};
   };
   const auto most_doublings = std::bit_width(static_cast<std::uint64_t>(most_of(places.dim(0))));
-  const Var totals = while_loop(at_this_site(is_unfinished), at_this_site(doubled), {ones({}, i64), rows_at(values, order)},
-                                static_cast<std::int64_t>(most_doublings))[1];
+  const Var totals = while_loop(at_this_site(is_unfinished), at_this_site(doubled),
+                                {ones({}, i64), rows_at(values, order)}, static_cast<std::int64_t>(most_doublings))[1];
   return emit(Scatter{false}, {base, rows_at(base, sorted) * totals, sorted});
 }
 

@@ -83,7 +83,8 @@ Var emit_solve(const Var& vector, const Var& image, const Var& forward, const Va
   const InControlFlow in_control_flow;
   const Trace trace;
   const Vars results{solved_at_any_scale(method, map, vector), applying(map, method.is_fixed_point)(vector),
-                     solved_at_any_scale(transposed_method, transposed, vector), applying(transposed, method.is_fixed_point)(vector)};
+                     solved_at_any_scale(transposed_method, transposed, vector),
+                     applying(transposed, method.is_fixed_point)(vector)};
   const Vars captured = trace.captured_by(results, {vector});
   const auto body = [&](std::size_t i) { return closed_over({results[i]}, joined(Vars{vector}, captured)); };
   return emit(LinearSolve{{body(0), body(1)}, {body(2), body(3)}}, joined(Vars{b}, captured));
@@ -161,9 +162,8 @@ Vars fixed_point(const Map& step, const Vars& initial, const Options& options, L
     const Var x = problem.by_users_solver();
     return Attempt{x, largest_of(problem.f(x) - x), scale_of(x, problem.initial), problem.demands.accepted};
   };
-  const Method method = options.solver || options.linear_solver
-                                   ? checking(problem.linear, problem.linear_demands, true)
-                                   : repeating(problem.linear_demands);
+  const Method method = options.solver || options.linear_solver ? checking(problem.linear, problem.linear_demands, true)
+                                                                : repeating(problem.linear_demands);
   return problem.unknowns.unflattened(as_solution(judged(attempt(), problem.demands), problem.f, method));
 }
 
@@ -174,7 +174,7 @@ Vars find_root(const Map& residual, const Vars& initial, const Options& options,
                                : by_newton(problem.f, problem.initial, problem.demands.goal, problem.linear,
                                            options.max_linear_steps);
   return problem.unknowns.unflattened(as_solution(judged(attempt_at_root(problem, x), problem.demands), problem.f,
-                                              checking(problem.linear, problem.linear_demands)));
+                                                  checking(problem.linear, problem.linear_demands)));
 }
 
 }  // namespace tenon::solvers

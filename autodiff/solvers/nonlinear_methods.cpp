@@ -18,7 +18,7 @@ Var line_search(const VectorMap& residual, const Var& x, const Var& size, const 
     return Vars{half, l2_norm(residual(x + half * step)) < (1 - least_fall * half) * size};
   };
   const Vars found = repeat_while([](const Vars& state) { return !state[has_fallen]; }, try_half,
-                                {full(2.0, {x.dtype(), {}}), zeros({}, boolean)}, most_halvings);
+                                  {full(2.0, {x.dtype(), {}}), zeros({}, boolean)}, most_halvings);
   return where(found[has_fallen], x + found[share] * step, x);
 }
 
@@ -32,8 +32,8 @@ Attempt by_repeating(const VectorMap& step, const Var& initial, const Goal& goal
   enum : std::uint8_t { solution, change, scale, taken, stride };
   const auto advance = [&](const Vars& state) {
     const auto unmeasured = [&](const Vars& run) { return Vars{step(run[0]), run[1] - 1}; };
-    const Var x =
-        repeat_while([](const Vars& run) { return run[1] > 1; }, unmeasured, {state[solution], state[stride]}, goal.max_steps)[0];
+    const Var x = repeat_while([](const Vars& run) { return run[1] > 1; }, unmeasured, {state[solution], state[stride]},
+                               goal.max_steps)[0];
     const Var next = step(x), size = scale_of(next, initial), moved = largest_of(next - x);
     const Var decay = log(state[change] / moved) / state[stride], count = state[taken] + state[stride];
     const Var left = where(decay > 0, cast(ceil(log(moved / (goal.tolerance * size)) / decay), i64), count);
@@ -61,7 +61,7 @@ Var by_newton(const VectorMap& residual, const Var& initial, const Goal& goal, c
     return Vars{next, any_true(next != x) & (largest_of(step) > goal.tolerance * scale_of(next, initial))};
   };
   return repeat_while([](const Vars& state) { return state[goes_on]; }, advance, {initial, all_true(isfinite(initial))},
-                    goal.max_steps)[solution];
+                      goal.max_steps)[solution];
 }
 
 }  // namespace tenon::solvers

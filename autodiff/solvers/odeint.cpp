@@ -77,7 +77,8 @@ class Integrator {
   Var solve(const Vars& initial, const Var& times) const {
     const auto interval = [&](const Vars& carry, const Vars& ends) {
       // Reverse mode then keeps the steps of one interval at a time.
-      const Vars next = recompute(at_this_site([&](const Vars& state) { return across(ends[0], ends[1], state); }), carry);
+      const Vars next =
+          recompute(at_this_site([&](const Vars& state) { return across(ends[0], ends[1], state); }), carry);
       return Step{next, {next[2]}};
     };
     const Vars start = joined(joined(Vars{zeros({}, i64), zeros({}, f64)}, initial), slopes_(times[0], initial));
@@ -135,12 +136,12 @@ class Integrator {
     const Var &fault = state[0], &length = state[1];
     // After a fault, nothing more runs.
     const Var step = where(fault != 0, 0, where(width == 0, 1, where(length > 0, length / width, first_share)));
-    const Vars last = repeat_while(goes_on, advance, joined(Vars{zeros({}, f64), step}, part_of(state, 2)),
-                                 options_.max_steps);
+    const Vars last =
+        repeat_while(goes_on, advance, joined(Vars{zeros({}, f64), step}, part_of(state, 2)), options_.max_steps);
 
     const Progress end(last);
-    const Var found = fault_if(goes_on(last), SolverFault::too_many_steps,
-                               fault_if(end.reached != 1, SolverFault::step_too_small));
+    const Var found =
+        fault_if(goes_on(last), SolverFault::too_many_steps, fault_if(end.reached != 1, SolverFault::step_too_small));
     Vars next = with_item(last, 0, where(fault != 0, fault, found));
     next[1] = where(width == 0, length, end.step * width);
     next[2] = unless_faulty(next[2], next[0], options_.on_failure, {relative_, options_.max_steps});

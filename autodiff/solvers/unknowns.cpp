@@ -14,8 +14,10 @@ namespace tenon::solvers {
 Unknowns::Unknowns(const Vars& like) : types_(types_of(hardened(like))), vector_type_{f32, {0}} {
   if (like.empty()) fail<ShapeError>("there must be an unknown to solve for");
   for (std::size_t i = 0; i < types_.size(); ++i) {
-    if (!is_float(types_[i].dtype)) fail<TypeError>("unknown {} is {}, but must be a float", i, name_of(types_[i].dtype));
-    vector_type_ = {std::max(vector_type_.dtype, types_[i].dtype), {vector_type_.shape[0] + product_of(types_[i].shape)}};
+    if (!is_float(types_[i].dtype))
+      fail<TypeError>("unknown {} is {}, but must be a float", i, name_of(types_[i].dtype));
+    vector_type_ = {std::max(vector_type_.dtype, types_[i].dtype),
+                    {vector_type_.shape[0] + product_of(types_[i].shape)}};
   }
 }
 
@@ -48,7 +50,8 @@ Vars Unknowns::unflattened(const Var& vector) const {
 }
 
 VectorMap Unknowns::on_vector(const Map& f) const {
-  return [*this, f](const Var& vector) { return flattened(call_back(f, unflattened(vector)), "the function's result"); };
+  return
+      [*this, f](const Var& vector) { return flattened(call_back(f, unflattened(vector)), "the function's result"); };
 }
 
 Map Unknowns::on_values(const VectorMap& f) const {

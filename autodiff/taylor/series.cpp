@@ -38,7 +38,8 @@ Vars forward_only(const Op& op, const Jvp& given) {
 Vars plain_rop(const NodePtr& node, const Vars& dx) {
   const Vars x = to_vars(node->operands);
   const Body* definition = node->op->definition();
-  if (definition == nullptr) return forward_only<Linearisation::own_rule>(*node->op, {x, outputs_of(node), dx, transforms});
+  if (definition == nullptr)
+    return forward_only<Linearisation::own_rule>(*node->op, {x, outputs_of(node), dx, transforms});
   return jvp_of(*definition, x, dx, transforms);
 }
 

@@ -109,7 +109,7 @@ class FileWriter {
     const std::string bytes_macro = module_.macro("WORKSPACE_BYTES"), as_named = name_ + "_WORKSPACE_BYTES";
     std::string bytes = fmt::format("#define {} {}\n", bytes_macro, workspace_bytes()), faults, arrays;
     if (as_named != bytes_macro) bytes += fmt::format("#define {} {}\n", as_named, bytes_macro);
-    for (const Fault fault : {Fault::bad_index, Fault::failed_factorisation, Fault::too_many_steps})
+    for (const Fault fault : {Fault::bad_index, Fault::numeric_failure, Fault::too_many_steps})
       faults += fmt::format("#define {} {}\n", module_.macro(fault), static_cast<int>(fault));
     for (const Port& port : joined(inputs_, outputs_))
       arrays += fmt::format(" *   {:<24} {}\n", port.name, port.description());

@@ -39,7 +39,7 @@ std::string Module::macro(std::string_view word) const { return fmt::format("{}_
 std::string Module::macro(Fault fault) const {
   switch (fault) {
     case Fault::bad_index: return macro("BAD_INDEX");
-    case Fault::failed_factorisation: return macro("FAILED_FACTORISATION");
+    case Fault::numeric_failure: return macro("NUMERIC_FAILURE");
     case Fault::too_many_steps: break;
   }
   return macro("TOO_MANY_STEPS");

@@ -10,7 +10,7 @@
 namespace tenon::c99 {
 
 // Why a call fails. It returns the number.
-enum class Fault : std::uint8_t { bad_index = 1, failed_factorisation, too_many_steps };
+enum class Fault : std::uint8_t { bad_index = 1, numeric_failure, too_many_steps };
 
 class Module {
  public:

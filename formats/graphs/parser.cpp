@@ -192,7 +192,8 @@ class Parser {
     Statement statement = read_statement(scope);
     if (statement.op == "shared" && !statement.is_users && depth > 0)
       statement.at_op.fail("a body cannot hold a shared variable");
-    const Vars outputs = checked_node(statement.is_users ? users_op(statement) : op_of_statement(statement, depth), statement);
+    const Vars outputs =
+        checked_node(statement.is_users ? users_op(statement) : op_of_statement(statement, depth), statement);
     if (types_of(outputs) != statement.types || statement.names.size() != outputs.size()) {
       std::string types;
       for (const Var& output : outputs) types += (types.empty() ? "" : ", ") + str(type_of(output));

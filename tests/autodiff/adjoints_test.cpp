@@ -74,7 +74,8 @@ TEST(CustomLop, SaysWhichCotangentIsWrong) {
   const auto with = [&](const Builder& rule) {
     return custom_lop(identity, [&](const Vars&, const Var&, const Var& u) { return rule({u}); }, {x, y});
   };
-  EXPECT_ERROR(ShapeError, "for operand 1, the result of the reverse rule", with([](auto& u) { return Vars{u[0], u[0]}; }));
+  EXPECT_ERROR(ShapeError, "for operand 1, the result of the reverse rule",
+               with([](auto& u) { return Vars{u[0], u[0]}; }));
   EXPECT_ERROR(ShapeError, "one for each operand: 2", with([](auto& u) { return u; }));
   EXPECT_ERROR(TypeError, "operand 0", with([](auto& u) { return Vars{cast(u[0], f64), Var()}; }));
   expect_values(grad(sum(with([](auto& u) { return Vars{u[0], Var()}; })), y), {0, 0, 0});
@@ -102,7 +103,9 @@ TEST(NestedRules, PassReverseModeThrough) {
   const Builder with_inner_rop = [](const Vars& x) {
     const auto product = [](const Vars& v) { return v[0] * v[1]; };
     const auto leibniz = [](const Vars& v, const Var&, const Vars& dv) { return dv[0] * v[1] + v[0] * dv[1]; };
-    const auto rule = [&](const Vars&, const Var& y, const Vars& dx) { return custom_rop(product, leibniz, {y, dx[0]}); };
+    const auto rule = [&](const Vars&, const Var& y, const Vars& dx) {
+      return custom_rop(product, leibniz, {y, dx[0]});
+    };
     return Vars{custom_rop([](const Vars& v) { return exp(v[0]); }, rule, x)};
   };
   const Builder with_inner_solver = [](const Vars& x) {
@@ -125,7 +128,8 @@ template <class T>
 PrimitiveRules running_squares(T slope = 2) {
   const auto kernel = [](const Tensors& x, const Tensor& y) {
     const auto terms = x[0].data<T>();
-    std::transform_inclusive_scan(terms.begin(), terms.end(), y.data<T>().begin(), std::plus(), [](T a) { return a * a; });
+    std::transform_inclusive_scan(terms.begin(), terms.end(), y.data<T>().begin(), std::plus(),
+                                  [](T a) { return a * a; });
   };
   const auto adjoint = [slope](const Tensors& x, const Tensor&, const Tensor& of_y, const Tensors& of_x) {
     for (std::size_t i = 0; i < of_y.data<T>().size(); ++i)

@@ -26,8 +26,9 @@ Var noisy_in(DType dtype, const Extents& shape, int seed) {
 
 TEST(CKernels, EveryPrimitiveHasOneOrNeverReachesThePlan) {
   // The passes that make the fused ones never run for C. Passes that always run remove the others.
-  const std::set<std::string_view> absent{"contract",   "resolvent", "gram_resolvent",   "vanishing", "custom_rops", "transposed", "linear_solve",   "fused_sums",
-                                          "fused_rows", "fused_lanes", "fused_blocks"};
+  const std::set<std::string_view> absent{"contract",    "resolvent",   "gram_resolvent", "vanishing",
+                                          "custom_rops", "transposed",  "linear_solve",   "fused_sums",
+                                          "fused_rows",  "fused_lanes", "fused_blocks"};
   const std::set<std::string_view> composites{"attention", "layer_norm", "batch_norm"};
   for (const auto& [op, differentiated] : primitive_catalog()) {
     const bool needs_none = op->traits().view || op->is<Input, Shared, Constant, Full, SpectralDerivative>() ||

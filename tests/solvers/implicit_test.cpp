@@ -114,11 +114,12 @@ TEST(Implicit, TheSolverMayBeAKernelAndTheEquationMayHaveOnlyAnAdjoint) {
     };
   };
   const auto adjoint = [](const Tensors&, const Tensors& y, const Tensors& of_y, const Tensors& of_x) {
-    std::ranges::transform(y[0].data<double>(), of_y[0].data<double>(), of_x[0].data<double>().begin(), std::multiplies());
+    std::ranges::transform(y[0].data<double>(), of_y[0].data<double>(), of_x[0].data<double>().begin(),
+                           std::multiplies());
   };
   const MultiPrimitive logarithm("logarithm", {infer, each([](double a) { return std::log(a); })});
-  const MultiPrimitive exponential("exponential",
-                                   {.infer = infer, .kernel = each([](double a) { return std::exp(a); }), .adjoint = adjoint});
+  const MultiPrimitive exponential(
+      "exponential", {.infer = infer, .kernel = each([](double a) { return std::exp(a); }), .adjoint = adjoint});
   const Var a = doubles({2, 4});
   const Var x = find_root([&](const Vars& z) { return Vars{exponential(z)[0] - a}; }, {a},
                           {.solver = [&](const Map&, const Vars&, const Goal&) { return logarithm({a}); }})[0];
@@ -202,14 +203,17 @@ TEST(SolverFailure, IsAnErrorThatNamesTheCause) {
   };
   EXPECT_ERROR(NumericError, "diverged", solved(fixed_point, [](auto& x) { return Vars{3 * x[0]}; }));
   EXPECT_ERROR(NumericError, "did not converge", solved(fixed_point, [](auto& x) { return Vars{-x[0]}; }));
-  EXPECT_ERROR(NumericError, "max_steps = 3", solved(fixed_point, [](auto& x) { return Vars{cos(x[0])}; }, {.max_steps = 3}));
+  EXPECT_ERROR(NumericError, "max_steps = 3",
+               solved(fixed_point, [](auto& x) { return Vars{cos(x[0])}; }, {.max_steps = 3}));
   EXPECT_ERROR(NumericError, "find_root", solved(find_root, [](auto& x) { return Vars{square(x[0]) + 1}; }));
   EXPECT_ERROR(NumericError, "find_root", solved(find_root, [](auto& x) { return Vars{nan * x[0]}; }));
   const Solver lazy = [](const Map&, const Vars& start, const Goal&) { return start; };
-  EXPECT_ERROR(NumericError, "did not converge", solved(find_root, [](auto& x) { return Vars{x[0] - 1.001}; }, {.solver = lazy}));
+  EXPECT_ERROR(NumericError, "did not converge",
+               solved(find_root, [](auto& x) { return Vars{x[0] - 1.001}; }, {.solver = lazy}));
   const Map singular = [](const Vars& x) { return Vars{x[0] - flip(x[0], 0)}; };
   for (const Solver& solver : {Solver(direct), Solver(conjugate_gradients), Solver(minimal_residual)})
-    EXPECT_ERROR(NumericError, "linear_solve", value_of(linear_solve(singular, {doubles({1, 2})}, {.solver = solver})[0]));
+    EXPECT_ERROR(NumericError, "linear_solve",
+                 value_of(linear_solve(singular, {doubles({1, 2})}, {.solver = solver})[0]));
 
   // Every x is a fixed point, so none has a derivative.
   const Var zero = scalar(0, f64), x = fixed_point([&](const Vars& z) { return Vars{z[0] + zero}; }, {one})[0];
@@ -233,7 +237,8 @@ TEST(SolverFailure, MayBeNaNInItsOwnLaneOrIgnored) {
 TEST(SolverFailure, BadArgumentsAreRefused) {
   const Var x = doubles({1, 2});
   const Map same = [](const Vars& v) { return v; };
-  EXPECT_ERROR(ShapeError, "value 0 of the function's result", fixed_point([](auto& v) { return Vars{sum(v[0])}; }, {x}));
+  EXPECT_ERROR(ShapeError, "value 0 of the function's result",
+               fixed_point([](auto& v) { return Vars{sum(v[0])}; }, {x}));
   EXPECT_ERROR(ShapeError, "has 2 values", find_root([](auto& v) { return Vars{v[0], v[0]}; }, {x}));
   EXPECT_ERROR(TypeError, "must be a float", fixed_point(same, {integers({1})}));
   EXPECT_ERROR(ShapeError, "an unknown", fixed_point(same, {}));

@@ -37,13 +37,15 @@ TEST(Odeint, MatchesSciPyOnVanDerPol) {
   };
   const Vars y = odeint(slope, {scalar(2, f64), scalar(0, f64)}, doubles({0, 20}));
   // solve_ivp(method="DOP853", rtol=1e-13, atol=1e-13), with the sensitivities' equations.
-  expect_values(stack({y[0][1], y[1][1], grad(y[0][1], damping)}), {-1.71881906694, 0.256355499318, -0.2813652244}, 1e-7);
+  expect_values(stack({y[0][1], y[1][1], grad(y[0][1], damping)}), {-1.71881906694, 0.256355499318, -0.2813652244},
+                1e-7);
 }
 
 TEST(Odeint, DerivativesAreRightWhereTheSolutionStandsStill) {
   const Var zero = doubles({0}), rate = scalar(3, f64), times = doubles({0, 2});
   expect_values(grad(sum(decayed(zero, rate, times)[1]), zero), {std::exp(-6.0)}, 1e-8);
-  const Var forced = odeint([&](const Var& t, const Vars&) { return Vars{zero * cos(20 * t)}; }, {zeros({1}, f64)}, times)[0];
+  const Var forced =
+      odeint([&](const Var& t, const Vars&) { return Vars{zero * cos(20 * t)}; }, {zeros({1}, f64)}, times)[0];
   expect_values(grad(sum(forced), zero), {std::sin(40.0) / 20}, 1e-8);
 }
 
@@ -72,7 +74,8 @@ TEST(Odeint, WorksInF32AndRecoversFromStepsThatOverflow) {
 
 TEST(Odeint, ReportsWhatStopsIt) {
   const auto blowing_up = [](const Var& start, const OdeOptions& options) {
-    return odeint([](const Var&, const Vars& y) { return Vars{square(y[0])}; }, {start}, doubles({0, 0.5, 2}), options)[0];
+    return odeint([](const Var&, const Vars& y) { return Vars{square(y[0])}; }, {start}, doubles({0, 0.5, 2}),
+                  options)[0];
   };
   EXPECT_ERROR(NumericError, "diverged", value_of(blowing_up(scalar(1, f64), {})));
   EXPECT_ERROR(NumericError, "diverged", value_of(blowing_up(scalar(nan, f64), {})));

@@ -50,7 +50,8 @@ inline std::vector<ComposedOp> composed_ops() {
   const auto shifted = [&](const Vars& z) { return Vars{matmul(x, z[0]) + 4 * z[0]}; };
   add("fixed_point", solvers::fixed_point(contraction, {values[1]})[0], {x, values});
   add("find_root", solvers::find_root(rest_of, {values[1]})[0], {x, values});
-  add("linear_solve", solvers::linear_solve(shifted, {values[1]}, {.solver = solvers::minimal_residual})[0], {x, values});
+  add("linear_solve", solvers::linear_solve(shifted, {values[1]}, {.solver = solvers::minimal_residual})[0],
+      {x, values});
   const auto slope = [&](const Var&, const Vars& y) { return rest_of(y); };
   add("odeint", solvers::odeint(slope, {values[1]}, doubles({0, 0.1, 0.3}), {.max_steps = 30})[0], {x, values});
   const Var pair = noisy({2, 3, 3}, 3), positive = matmul(pair, swapaxes(pair, 1, 2)) + eye(3),

@@ -188,7 +188,7 @@ void write_check_solver(KernelWriter& kernel) {
         if (in0[i] != 0) $fail
         out0[i] = 0;
       })",
-               {{"count", kernel.out[0].count()}, {"fail", kernel.failure(Fault::failed_factorisation)}});
+               {{"count", kernel.out[0].count()}, {"fail", kernel.failure(Fault::numeric_failure)}});
 }
 
 }  // namespace tenon::c99

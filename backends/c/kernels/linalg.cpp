@@ -171,7 +171,7 @@ void for_each_matrix(KernelWriter& kernel, std::string_view pattern, OnFailure o
                       {"y", part(kernel.out.front())}, {"z", part(kernel.out.back())},
                       {"n", side_of(kernel)},          {"columns", kernel.in.back().shape.back()}};
     const std::string text = filled(pattern, [&](std::string_view word) {
-      if (word == "fail" && on_failure == OnFailure::throws) return kernel.failure(Fault::failed_factorisation);
+      if (word == "fail" && on_failure == OnFailure::throws) return kernel.failure(Fault::numeric_failure);
       if (word == "fail")
         return function_for(kernel, fill_with_nan) + filled("($y, $n * $columns);", kernel.dtype, fills);
       for (const Method& method : {factorise, substitute, symmetrise, cholesky, cholesky_tangent, cholesky_adjoint,

@@ -16,7 +16,7 @@ Fault fault_of(const ir::Refusal& refusal) {
   try {
     refusal(0, {});
   } catch (const NumericError&) {
-    return Fault::failed_factorisation;
+    return Fault::numeric_failure;
   } catch (const LimitError&) {
     return Fault::too_many_steps;
   } catch (const IndexError&) {

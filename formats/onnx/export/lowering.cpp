@@ -42,8 +42,9 @@ OpRule rule_for(const Op& op) {
   const OpRule own =
       own_rule_among<Apply, Where, Cast, Transpose, Window, Embed, Concatenate, Iota, CheckIndex, Gather, Scatter,
                      ScatterExtremes, Reduce, ArgReduce, Softmax, Cumulative, Recurrence, ArgSort, Norm, Contract,
-                     MatMul, GroupedMatMul, Convolve, WindowArgmax, Loop, Branch, CheckSteps, CheckSolver, Solve, Cholesky,
-                     CholeskyDerivative, Lu, LogAbsDet, Eigh, Resolvent, SpectralDerivative, Qr, Svd, SingularValues, GramResolvent, LeastSquares, LayerNormalisation>(op);
+                     MatMul, GroupedMatMul, Convolve, WindowArgmax, Loop, Branch, CheckSteps, CheckSolver, Solve,
+                     Cholesky, CholeskyDerivative, Lu, LogAbsDet, Eigh, Resolvent, SpectralDerivative, Qr, Svd,
+                     SingularValues, GramResolvent, LeastSquares, LayerNormalisation>(op);
   return own == nullptr && op.definition() != nullptr ? by_definition : own;
 }
 

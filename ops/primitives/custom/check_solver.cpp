@@ -8,15 +8,17 @@ namespace tenon {
 void CheckSolver::refuse(std::int64_t fault) const {
   const auto is = [fault](SolverFault kind) { return fault == static_cast<std::int64_t>(kind); };
   if (is(SolverFault::not_finite))
-    fail<NumericError>("the solver diverged: its values are no longer finite. Either the problem is singular or has a "
-                       "NaN in it, or it needs another start or another solver");
+    fail<NumericError>(
+        "the solver diverged: its values are no longer finite. Either the problem is singular or has a "
+        "NaN in it, or it needs another start or another solver");
   if (is(SolverFault::too_many_steps))
     fail<NumericError>("the solver needs over max_steps = {} steps between two times; the equation may be stiff",
                        str(max_steps));
   if (is(SolverFault::step_too_small))
-    fail<NumericError>("the solver diverged: its step has shrunk to nothing, so the solution or its slope is no longer "
-                       "finite, or the tolerance of {:.2g} is below the rounding error",
-                       tolerance);
+    fail<NumericError>(
+        "the solver diverged: its step has shrunk to nothing, so the solution or its slope is no longer "
+        "finite, or the tolerance of {:.2g} is below the rounding error",
+        tolerance);
   fail<NumericError>("the solver did not converge: its relative residual is still over {:.2g}, with max_steps = {}",
                      tolerance, str(max_steps));
 }

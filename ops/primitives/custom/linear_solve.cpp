@@ -39,7 +39,8 @@ void LinearSolve::check(const Form& form) const {
   form.floats();
   for (const Body* body : {&forward.solve, &forward.apply, &transposed.solve, &transposed.apply}) {
     form.takes(*body);
-    form.require(types_of(body->results) == Types{type_of(form.x[0])}, "bodies that give a value like its first operand");
+    form.require(types_of(body->results) == Types{type_of(form.x[0])},
+                 "bodies that give a value like its first operand");
   }
 }
 

@@ -52,9 +52,10 @@ Vars Transposed::batch(const Batching& given) const {
 void Transposed::check(const Form& form) const {
   form.at_least(adjoint.results.size());
   const std::size_t known = known_count(form.x);
-  form.require(known < adjoint.parameters.size() &&
-                   types_of(joined(part_of(adjoint.parameters, 0, known), adjoint.results)) == types_of(form.x),
-               "a body that takes the known operands and some cotangents, and gives a cotangent for each other operand");
+  form.require(
+      known < adjoint.parameters.size() &&
+          types_of(joined(part_of(adjoint.parameters, 0, known), adjoint.results)) == types_of(form.x),
+      "a body that takes the known operands and some cotangents, and gives a cotangent for each other operand");
 }
 
 }  // namespace tenon

@@ -220,8 +220,8 @@ Var pooled_regions(const Call& call) {
   const Var blank = zeros_of({image.dtype(), {call[1].dim(0), down.starts.dim(1), across.starts.dim(2), image.dim(1)}});
   const Dim ratio = call.integer("sampling_ratio", 0);
   const std::int64_t bound = extent_of(ratio) > 0 ? extent_of(ratio * ratio) : call.importer.options.max_loop_steps;
-  Var pooled = while_loop([&](const Vars& carry) { return carry[0] < steps; }, at_this_site(take_sample), {zeros({}, i64), blank},
-                          bound, {.must_finish = true})[1];
+  Var pooled = while_loop([&](const Vars& carry) { return carry[0] < steps; }, at_this_site(take_sample),
+                          {zeros({}, i64), blank}, bound, {.must_finish = true})[1];
   if (averages) pooled /= expand_dims(maximum(down.samples * across.samples, 1), -1);
   return moved_axis(pooled, 3, 1);
 }
