@@ -1,17 +1,18 @@
 """The work of sparse_hessian.cpp in JAX, which is given the pattern and the three colours."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from frameworks import Jax
 from noise import noise
 
 
-def rosenbrock(x):
+def rosenbrock(x: Any) -> Any:
     return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
 
 
-def sparse_hessian(B, n, lanes=True):
+def sparse_hessian(B: Any, n: int, lanes: bool = True) -> Any:
     """The products are the lanes of a vmap, or else three calls in one compiled function."""
     if not isinstance(B, Jax):
         raise NotImplementedError("only JAX's is coloured by hand")
@@ -20,8 +21,8 @@ def sparse_hessian(B, n, lanes=True):
     rows, columns = (entries + 1) // 2, entries // 2
     positions = (columns % 3 * n + rows).astype(np.int32)
 
-    def f(x):
-        def product(seed):
+    def f(x: Any) -> Any:
+        def product(seed: Any) -> Any:
             return B.jvp(B.grad(rosenbrock), (x,), (seed,))[1]
 
         products = B.vmap(product)(seeds) if lanes else B.np.stack([product(seed) for seed in seeds])
