@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "autodiff/sparsity/bands.hpp"
 #include "autodiff/sparsity/propagation.hpp"
 #include "graph/traverse.hpp"
 #include "ops/primitives/elementwise.hpp"
@@ -22,7 +23,7 @@ class Separation {
  public:
   explicit Separation(const DiagonalSearch& search) : search_(search), width_(search.wanted.width), sets_(width_) {}
 
-  std::optional<Entries> run() {
+  std::optional<Var> run() {
     const Var &seed = search_.linear.parameters[0], &result = search_.linear.results[0];
     is_linear_ = dependents({result}, {seed});
     const Nodes order =
@@ -116,12 +117,15 @@ class Separation {
   }
 
   // Each must lie on exactly one diagonal. Only the diagonals that are read are computed.
-  std::optional<Entries> entries_in(const Diagonals& diagonals) {
+  std::optional<Var> entries_in(const Diagonals& diagonals) {
     const Pattern& wanted = search_.wanted;
     std::vector<Sketch::Reader> variables;
-    for (const Diagonal& diagonal : diagonals) variables.push_back(diagonal.variables.read(sets_));
-    std::vector<std::int64_t> starts(diagonals.size(), -1);
-    Entries entries;
+    Vars coefficients;
+    for (const Diagonal& diagonal : diagonals) {
+      variables.push_back(diagonal.variables.read(sets_));
+      coefficients.push_back(diagonal.coefficients);
+    }
+    std::vector<Place> places;
     for (Index own_row = 0; own_row < wanted.height(); ++own_row)
       for (Index column : wanted[own_row]) {
         Index row = own_row;
@@ -129,13 +133,9 @@ class Separation {
         const auto holds_it = [&](const Sketch::Reader& reader) { return reader[row] == Sets::only(column); };
         if (std::ranges::count_if(variables, holds_it) != 1) return std::nullopt;
         const auto which = static_cast<std::size_t>(std::ranges::find_if(variables, holds_it) - variables.begin());
-        if (starts[which] < 0) {
-          starts[which] = static_cast<std::int64_t>(entries.arrays.size() * wanted.height());
-          entries.arrays.push_back(diagonals[which].coefficients);
-        }
-        entries.positions.push_back(starts[which] + row);
+        places.push_back({which, row});
       }
-    return entries;
+    return entries_at(coefficients, places, wanted.length(wanted.height() / 2));
   }
 
   const DiagonalSearch& search_;
@@ -150,6 +150,6 @@ class Separation {
 
 }  // namespace
 
-std::optional<Entries> entries_from_diagonals(const DiagonalSearch& search) { return Separation(search).run(); }
+std::optional<Var> entries_from_diagonals(const DiagonalSearch& search) { return Separation(search).run(); }
 
 }  // namespace tenon::sparsity

@@ -17,12 +17,6 @@
 
 namespace tenon::sparsity {
 
-// The entries are at these positions, once the arrays are flattened and joined.
-struct Entries {
-  Vars arrays;
-  std::vector<std::int64_t> positions;
-};
-
 struct DiagonalSearch {
   const Body& linear;
   const Pattern& wanted;
@@ -32,6 +26,6 @@ struct DiagonalSearch {
   FunctionRef<Vars(const Vars&)> for_any_point;
 };
 // Nothing if an op adds up different variables of one diagonal, or if the products would be less work.
-std::optional<Entries> entries_from_diagonals(const DiagonalSearch& search);
+std::optional<Var> entries_from_diagonals(const DiagonalSearch& search);
 
 }  // namespace tenon::sparsity

@@ -15,7 +15,7 @@
 namespace tenon {
 namespace {
 
-using sparsity::Colouring, sparsity::Compression, sparsity::Entries, sparsity::Pattern;
+using sparsity::Colouring, sparsity::Compression, sparsity::Pattern;
 
 // The elements of all the values, in one vector of floats.
 Var flattened(const Vars& values) {
@@ -83,18 +83,15 @@ class Jacobian {
   // The same matrix if it is symmetric, whose forward products are this one's reverse products.
   void take_forward_from_reverse() { forward_ = reverse(); }
 
-  SparseDerivative entries(const Pattern& pattern, Compression compression, Shortcut shortcut) {
+  SparseDerivative entries(const Pattern& pattern, const Compression& compression, Shortcut shortcut) {
     const std::size_t forwards = compression.of_columns.count, reverses = compression.of_rows.count;
     const auto trusted = [&](const Vars& values) { return for_any_point(values); };
-    std::optional<Entries> found;
+    std::optional<Var> values;
     if (shortcut != Shortcut::none && !pattern.columns.empty() && sizes_met_.empty())
-      found = sparsity::entries_from_diagonals(
+      values = sparsity::entries_from_diagonals(
           {forward(), pattern, shortcut == Shortcut::lower_diagonals, forwards + reverses, trusted});
-    if (!found) found = from_products(std::move(compression));
-    const Var all = found->arrays.empty() ? zeros({1}, f_.dtype()) : as_dtype(flattened(found->arrays), f_.dtype());
-    const Var positions = constant(Tensor::from(found->positions, {std::ssize(found->positions)}));
-    return {emit(Gather{}, {all, at_these_sizes(positions)}), spelled_out(pattern), static_cast<std::int64_t>(forwards),
-            static_cast<std::int64_t>(reverses)};
+    return {as_dtype(values ? *values : from_products(compression), f_.dtype()), spelled_out(pattern),
+            static_cast<std::int64_t>(forwards), static_cast<std::int64_t>(reverses)};
   }
 
  private:
@@ -141,7 +138,7 @@ class Jacobian {
     return positions;
   }
 
-  Entries from_products(Compression compression) {
+  Var from_products(const Compression& compression) {
     const Colouring &of_columns = compression.of_columns, &of_rows = compression.of_rows;
     const std::size_t products = of_columns.count + of_rows.count;
     const auto bytes = static_cast<std::size_t>(size_of(f_.dtype())) * products *
@@ -151,10 +148,11 @@ class Jacobian {
           "the pattern is too dense for the memory limit of {} bytes: its densest rows or columns need {} products, "
           "which take {} bytes",
           memory_limit(), products, bytes);
-    Entries entries{{}, std::move(compression.positions)};
-    if (of_columns.count > 0) entries.arrays.push_back(for_each_colour(forward(), of_columns));
-    if (of_rows.count > 0) entries.arrays.push_back(for_each_colour(reverse(), of_rows));
-    return entries;
+    Vars arrays;
+    if (of_columns.count > 0) arrays.push_back(for_each_colour(forward(), of_columns));
+    if (of_rows.count > 0) arrays.push_back(for_each_colour(reverse(), of_rows));
+    const Var positions = constant(Tensor::from(compression.positions, {std::ssize(compression.positions)}));
+    return emit(Gather{}, {arrays.empty() ? zeros({1}, f_.dtype()) : flattened(arrays), at_these_sizes(positions)});
   }
 
   Var for_each_colour(const Product& product, const Colouring& colouring) const {

@@ -123,6 +123,19 @@ TEST(SparseDerivatives, StencilsNeedNoLanes) {
   check_derivatives(f, {noise({4, 5}, 1, 1, f64)});
 }
 
+TEST(SparseDerivatives, BandsOfEachWidth) {
+  constexpr std::int64_t n = 120;
+  const Var x = noisy({n}, 1);
+  for (const std::int64_t reach : {0, 1, 2, 5}) {
+    const Var f = sin(x[Slice{reach}] * x[Slice{0, n - reach}]) * x[Slice{reach / 2, n - reach + reach / 2}];
+    const Var cost = sum(f) + sum(exp(x[Slice{30, 40}])), around = f * roll(f, 1, 0);
+    EXPECT_EQ(expect_matrix(sparse_jacobian(f, x), jacobian(f, x)), 0);
+    EXPECT_EQ(expect_matrix(sparse_jacobian(around, x), jacobian(around, x)), 0);
+    EXPECT_EQ(expect_matrix(sparse_hessian(cost, x), hessian(cost, x)), 0);
+    EXPECT_EQ(expect_matrix(sparse_hessian(cost, x, {.lower_triangle = true}), tril(hessian(cost, x))), 0);
+  }
+}
+
 // Two diagonals cross in the middle, so neither has the whole of that entry.
 TEST(SparseDerivatives, CrossingDiagonalsAddUp) {
   const Var x = doubles({2, 3, 5});
