@@ -25,6 +25,7 @@ void copy_plane_of(std::byte* to, PlaneStrides to_strides, const std::byte* from
       std::memcpy(&element, in, Bytes);
       for (std::int64_t column = 0; column < columns; ++column) std::memcpy(out + column * Bytes, &element, Bytes);
     } else {
+#pragma GCC unroll 8
       for (std::int64_t column = 0; column < columns; ++column)
         std::memcpy(out + column * to_strides.column * Bytes, in + column * from_strides.column * Bytes, Bytes);
     }
