@@ -14,10 +14,8 @@
 namespace tenon {
 namespace {
 
-constexpr double f32_epsilon = std::numeric_limits<float>::epsilon(),
-                 f64_epsilon = std::numeric_limits<double>::epsilon();
+                 epsilon_of(f64) = std::numeric_limits<double>::epsilon();
 
-double epsilon_of(DType dtype) { return dtype == f32 ? f32_epsilon : f64_epsilon; }
 Dim shorter_side(const Var& a) { return min_of(a.dim(-2), a.dim(-1)); }
 Dim longer_side(const Var& a) { return max_of(a.dim(-2), a.dim(-1)); }
 
@@ -34,7 +32,7 @@ Var one_or_nan(const Var& exists, DType dtype) { return where(exists, 1, full(NA
 
 // The error that storing and factorising `a` leave in its factors, as a fraction of their size.
 Var rounding_of(const Var& a) {
-  return 2 * epsilon_of(a.dtype()) + full(4 * longer_side(a), {a.dtype(), {}}) * f64_epsilon;
+  return 2 * epsilon_of(a.dtype()) + full(4 * longer_side(a), {a.dtype(), {}}) * epsilon_of(f64);
 }
 
 // A row with the singular values of `a`, and NaN for those that are zero but for rounding.
@@ -186,11 +184,11 @@ void LeastSquares::check(const Form& form) const {
 // NumPy's, which allows for arithmetic in f64. An f32 was rounded before that, by an amount that hardly grows with
 // size.
 double LeastSquares::cutoff(DType dtype, std::int64_t longer_side) const {
-  return rcond >= 0 ? rcond : (dtype == f32 ? 4 * f32_epsilon : 0) + static_cast<double>(longer_side) * f64_epsilon;
+  return rcond >= 0 ? rcond : (dtype == f32 ? 4 * epsilon_of(f32) : 0) + static_cast<double>(longer_side) * epsilon_of(f64);
 }
 
 Var LeastSquares::cutoff(const Var& a) const {
-  return cutoff(a.dtype(), 0) + full(rcond >= 0 ? Dim(0) : longer_side(a), {f64, {}}) * f64_epsilon;
+  return cutoff(a.dtype(), 0) + full(rcond >= 0 ? Dim(0) : longer_side(a), {f64, {}}) * epsilon_of(f64);
 }
 
 // Golub and Pereyra's formula, which needs no singular vector and holds along any path that keeps the rank:
