@@ -14,8 +14,6 @@
 namespace tenon {
 namespace {
 
-                 epsilon_of(f64) = std::numeric_limits<double>::epsilon();
-
 Dim shorter_side(const Var& a) { return min_of(a.dim(-2), a.dim(-1)); }
 Dim longer_side(const Var& a) { return max_of(a.dim(-2), a.dim(-1)); }
 
@@ -184,7 +182,8 @@ void LeastSquares::check(const Form& form) const {
 // NumPy's, which allows for arithmetic in f64. An f32 was rounded before that, by an amount that hardly grows with
 // size.
 double LeastSquares::cutoff(DType dtype, std::int64_t longer_side) const {
-  return rcond >= 0 ? rcond : (dtype == f32 ? 4 * epsilon_of(f32) : 0) + static_cast<double>(longer_side) * epsilon_of(f64);
+  return rcond >= 0 ? rcond
+                    : (dtype == f32 ? 4 * epsilon_of(f32) : 0) + static_cast<double>(longer_side) * epsilon_of(f64);
 }
 
 Var LeastSquares::cutoff(const Var& a) const {
