@@ -63,7 +63,7 @@ MORE_MODELS = MODELS._replace(title="more_models", targets={
     "counts:100000,16": 1, "nbody:2000": 1,
 })  # fmt: skip
 SCIENCE = MODELS._replace(title="science", peers=["jax"], targets={
-    "sparse_hessian:10000": 2, "equilibrium:32,64": 2, "hierarchical:100000,1000": 2,
+    "sparse_hessian:10000": 2, "equilibrium:64,128": 2, "hierarchical:919,85": 2, "hierarchical:100000,1000": 2,
 })  # fmt: skip
 # JAX compiles whole loops and vmaps.
 SMALL_WORK = Table(
