@@ -46,11 +46,11 @@ std::vector<Example> examples() {
   const Var causal = where(expand_dims(arange(1024), 1) >= arange(1024), scores, -HUGE_VAL);
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
-  const auto twice = [](const Vars& in) { return Vars(2, in[0]); };
+  const auto two_copies = [](const Vars& in) { return Vars(2, in[0]); };
   const auto doubled_twice = [](const Vars&, const Vars&, const Vars& dx) { return Vars(2, 2 * dx[0]); };
   return {
       {"inline-composites", nn::layer_norm(x), {}, x / stddev(x, 1, keepdims)},
-      {"drop-derivative-rules", custom_rop(twice, doubled_twice, {x})[0], x, custom_rop(same, doubled, {x})},
+      {"drop-derivative-rules", custom_rop(two_copies, doubled_twice, {x})[0], x, custom_rop(same, doubled, {x})},
       {"merge", exp(x) * exp(x), e * e, exp(x) * exp(y)},
       {"drop-stop-gradient", stop_gradient(x), x, x},
       {"drop-custom-rop", custom_rop(same, doubled, {x}), x, x},
