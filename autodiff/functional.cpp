@@ -3,25 +3,18 @@
 // an outer derivative passes through it as through any other. The optimiser drops it.
 #include <tenon/functional.hpp>
 
-#include "graph/value_map.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon {
 
 Vars detail::varying(const Vars& x, const char* function, Location where) {
   const Site site(function, where, x);
-  const auto view_of = [](const Var& value) { return emit(Reshape{value.shape()}, {value}); };
-  // A value that is given again lies a view deeper each time, since kinks take the same op on one value to be one
-  // value.
-  ValueMap<Var> deepest;
   Vars views;
   for (const Var& value : x) {
     if (!is_float(value.dtype()))
       fail<TypeError>("{} is {}; derivatives are taken with respect to floats", describe(value),
                       name_of(value.dtype()));
-    Var& source = deepest[value];
-    source = is_set(source) ? view_of(source) : hardened(value);
-    views.push_back(view_of(source).named(value.name()));
+    views.push_back(emit(Reshape{value.shape()}, {hardened(value)}).named(value.name()));
   }
   return views;
 }

@@ -31,6 +31,15 @@ Var Kinks::visit(const Node& node, const Var& result, const Vars& tangents) {
   return is_set(term) ? emit(Vanishing{true}, {term}) : term;
 }
 
+// A formula that is written twice has one kink.
+bool Kinks::is_one_kink(const Var& a, const Var& b) { return are_equivalent(a, b) && move_together(a, b); }
+
+// For equivalent values. A `wrt` moves by itself, however it was computed.
+bool Kinks::move_together(const Var& a, const Var& b) {
+  const auto together = [this](const Var& x, const Var& y) { return move_together(x, y); };
+  return a.is(b) || (!is_wrt_[a] && !is_wrt_[b] && std::ranges::equal(operands_of(a), operands_of(b), together));
+}
+
 // The operand x may itself be at a kink, whose share of x * x this one then takes over.
 void Kinks::add_kink(const Node& node, const Var& result, const Var& dx) {
   Var x_dx = node.operands[0] * emit(Vanishing{false}, {dx});
@@ -70,7 +79,7 @@ Var Kinks::visit_contraction(const Node& node) {
   Var terms;
   for (const Near& left : near_[node.operands[0]])
     for (const Near& right : near_[node.operands[1]]) {
-      if (op.left != op.right || !are_equivalent(left.y, right.y)) continue;
+      if (op.left != op.right || !is_one_kink(left.y, right.y)) continue;
       const Var curvature = 2 * left.slope * right.slope;
       terms =
           sum_of(terms, where((left.y == 0) & (curvature != 0), curvature * as_dtype(left.x_dx, curvature.dtype()), 0));
@@ -82,7 +91,7 @@ Var Kinks::visit_elementwise(const Node& node, const Var& result) {
   std::vector<Near> kinks;
   for (const Var& operand : node.operands)
     for (const Near& near : near_[operand]) {
-      const auto is_same = [&](const Near& other) { return are_equivalent(near.y, other.y); };
+      const auto is_same = [&](const Near& other) { return is_one_kink(near.y, other.y); };
       if (near.distance < furthest && std::ranges::none_of(kinks, is_same)) kinks.push_back(near);
     }
   std::ranges::stable_sort(kinks, {}, &Near::distance);
@@ -94,7 +103,7 @@ Var Kinks::visit_elementwise(const Node& node, const Var& result) {
     int distance = 0;
     for (Var& operand : operands) {
       const std::vector<Near>& nears = near_[operand];
-      const auto near = std::ranges::find_if(nears, [&](const Near& own) { return are_equivalent(own.y, kink.y); });
+      const auto near = std::ranges::find_if(nears, [&](const Near& own) { return is_one_kink(own.y, kink.y); });
       if (near == nears.end()) continue;
       operand = stand_ins.emplace_back(placeholder(type_of(operand)));
       values.push_back(near->value);

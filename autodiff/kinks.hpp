@@ -15,6 +15,8 @@ namespace tenon {
 
 class Kinks {
  public:
+  explicit Kinks(const Vars& wrt) { is_wrt_.fill(wrt, true); }
+
   // To be called for each node that has a tangent, operands first. Returns the term that its tangent gains, if any.
   Var visit(const Node& node, const Var& result, const Vars& tangents);
   // Where a stable form or a definition supplied the derivative of a value.
@@ -29,12 +31,15 @@ class Kinks {
     int distance = 0;  // In ops, views aside.
   };
 
+  bool is_one_kink(const Var& a, const Var& b);
+  bool move_together(const Var& a, const Var& b);
   void add_kink(const Node& node, const Var& result, const Var& dx);
   Var visit_elementwise(const Node& node, const Var& result);
   Var visit_contraction(const Node& node);
   void visit_movement(const Node& node, const Var& result);
 
   ValueMap<std::vector<Near>> near_;
+  ValueMap<bool> is_wrt_;
   bool has_any_ = false;
 };
 

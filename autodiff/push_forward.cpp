@@ -36,7 +36,7 @@ Nodes nodes_that_may_move(const Vars& wrt, const Vars& outputs) {
 }  // namespace
 
 Linearisation::Linearisation(const Vars& wrt, const Vars& tangents, Nodes order, RuleFor rule)
-    : order_(std::move(order)), rule_(rule) {
+    : order_(std::move(order)), rule_(rule), kinks_(wrt) {
   for (std::size_t i = 0; i < wrt.size(); ++i) {
     is_wrt_[wrt[i]] = true;
     tangent_[wrt[i]] = sum_of(tangent_[wrt[i]], tangents[i]);

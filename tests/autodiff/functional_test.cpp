@@ -51,6 +51,12 @@ TEST(Functional, OneValueGivenTwiceHasTwoKinks) {
   expect_values(stack({blocks[0][0], blocks[0][1], blocks[1][0], blocks[1][1]}), {-1, 0, 0, -1});
 }
 
+TEST(Functional, TwoValuesWithOneFormulaHaveTwoKinks) {
+  const Var zero = scalar(0, f64), one = scalar(1, f64), a = 2 * zero, b = 2 * zero;
+  expect_values(stack(hvp(cos(abs(a)) + abs(a) * abs(b), {a, b}, {one, zero})), {-1, 0});
+  expect_values(hvp(abs(a) * abs(b), zero, one), {8});
+}
+
 TEST(Functional, AConstantFunctionHasZeroDerivative) {
   const Var x = doubles({1, 2});
   Var other = scalar(5, f64);
