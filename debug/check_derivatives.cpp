@@ -61,8 +61,9 @@ class Checker {
           options_.tolerance * (l2_norm(difference) + l2_norm(is_set(forward) ? forward : difference)) + noise;
       const std::string by = fmt::format("{} with respect to argument {}", what, i);
       if (is_set(forward)) require_within(l2_norm(forward - difference), allowed, "the R-op of " + by);
+      // u is random, so its product with an error is hardly ever over 3 times that error's length, however long u is.
       if (is_set(reverse))
-        require_within(abs(sum(cast(reverse, f64) * v) - sum(u * difference)), allowed * l2_norm(u),
+        require_within(abs(sum(cast(reverse, f64) * v) - sum(u * difference)), allowed * minimum(l2_norm(u), 3),
                        "the gradient of " + by);
       if (is_set(forward)) check(forward, "the R-op of " + what, order - 1);
       if (is_set(reverse)) check(reverse, "the gradient of " + what, order - 1);

@@ -188,6 +188,19 @@ TEST(CheckDerivatives, ChecksAnAdjointInEitherPrecision) {
   EXPECT_ERROR(TypeError, "f64", check(running_squares<float>(), f64));
 }
 
+TEST(CheckDerivatives, IsAsStrictOnALongResult) {
+  const auto check = [](double slope) {
+    const auto rule = [&](const Vars& v, const Var&, const Var& u) {
+      return Vars{cast(slope * clip(u, -9, 9) * cos(v[0]), v[0].dtype())};
+    };
+    const auto sine = [](const Vars& v) { return cast(sin(v[0]), f32); };
+    check_derivatives([&](const Vars& x) { return Vars{custom_lop(sine, rule, x)}; }, {noise({10'000}, 1, 1, f32)},
+                      {.order = 1});
+  };
+  check(1);
+  EXPECT_ERROR(NumericError, "the gradient of result 0", check(1.05));
+}
+
 // The total of a vector, and twice the vector.
 MultiPrimitiveRules total_and_double() {
   return {.infer = [](const Vars& x) { return std::vector<TensorType>{{f64, {}}, like_first(x)}; },
