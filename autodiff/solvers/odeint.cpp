@@ -6,10 +6,15 @@
 // Steps that suit the solution may be far too long for its derivatives: at an equilibrium any step is exact. So a
 // derivative chooses its steps for a probe as well, which is the solution's tangent in an arbitrary direction of the
 // initial values and the parameters.
+//
+// Where the slope has a kink, as relu does, the probe's slope jumps, and finding a jump takes dozens of rejected steps.
+// So once the probe has caused too many, it is held only to the square root of the tolerance. That is about the length
+// of the solution's own step across a kink.
 #include <tenon/autodiff.hpp>
 #include <tenon/control.hpp>
 
 #include <array>
+#include <cmath>
 
 #include "autodiff/solvers/verdict.hpp"
 #include "ops/custom_rules.hpp"
@@ -47,7 +52,7 @@ Var weighted_sum(const Weights& weights, const std::vector<Vars>& slopes, std::s
 
 struct Trial {
   Vars paths, slopes;
-  Var error;  // In f64, as a multiple of what is allowed.
+  Var error, probes_error;  // In f64, as multiples of what is allowed.
 };
 
 // What a loop carries.
@@ -55,10 +60,13 @@ struct Progress {
   explicit Progress(const Vars& carry)
       : reached(carry[0]),
         step(carry[1]),
-        paths(part_of(carry, 2, carry.size() / 2 - 1)),
-        slopes(part_of(carry, 2 + paths.size())) {}
+        vetoes(carry[2]),
+        paths(part_of(carry, first_path, (carry.size() - first_path) / 2)),
+        slopes(part_of(carry, first_path + paths.size())) {}
 
+  static constexpr std::size_t first_path = 3;
   Var reached, step;  // As shares of the interval, in f64.
+  Var vetoes;         // How many steps only the probe has rejected.
   Vars paths, slopes;
 };
 
@@ -89,6 +97,7 @@ class Integrator {
  private:
   static constexpr double first_share = 1e-3, least_share = 1e-15;
   static constexpr double safety = 0.9, most_shrinking = 0.2, most_growth = 10;
+  static constexpr int steps_per_veto = 10;  // In `max_steps`, for each step that the probe may reject.
 
   Trial try_step(const Var& t, const Var& h, const Progress& from) const {
     const Var length = as_dtype(h, from.paths[0].dtype());
@@ -105,12 +114,9 @@ class Integrator {
       return as_dtype(stop_gradient(largest_of(where(error == 0, 0, error / allowed))), f64);
     };
     // Overflow would make any error look small.
-    Var error = where(all_true(isfinite(paths[0])), error_of(0), infinity);
-    if (paths.size() > 1) {
-      const Var of_probe = error_of(1);
-      error = maximum(error, where(isfinite(of_probe), of_probe, 0));
-    }
-    return {paths, slopes.back(), where(isnan(error), infinity, error)};
+    const Var error = where(all_true(isfinite(paths[0])), error_of(0), infinity);
+    const Var of_probe = paths.size() > 1 ? error_of(1) : zeros({}, f64);
+    return {paths, slopes.back(), where(isnan(error), infinity, error), where(isfinite(of_probe), of_probe, 0)};
   }
 
   // The state is the fault so far, the length of the next step or 0 if that is unknown, the paths and their slopes.
@@ -120,13 +126,18 @@ class Integrator {
       const Progress now(carry);
       const Var is_last = now.step >= 1 - now.reached, share = where(is_last, 1 - now.reached, now.step);
       const Trial trial = try_step(start + now.reached * span, share * span, now);
-      const Var is_good = trial.error <= 1;
-      const Var suggested = share * clip(safety * pow(trial.error, -0.2), most_shrinking, most_growth);
+      const Var is_relaxed = now.vetoes > options_.max_steps / steps_per_veto;
+      const double relaxation = std::sqrt(relative_ > 0 ? relative_ : absolute_);
+      const Var error = maximum(trial.error, where(is_relaxed, relaxation * trial.probes_error, trial.probes_error));
+      const Var is_good = error <= 1;
+      const Var suggested = share * clip(safety * pow(error, -0.2), most_shrinking, most_growth);
       // A step that was cut short says little about how long the next may be.
       Vars next{where(is_good, where(is_last, 1, now.reached + share), now.reached),
-                where(is_good & is_last, maximum(suggested, now.step), suggested)};
+                where(is_good & is_last, maximum(suggested, now.step), suggested),
+                now.vetoes + ((trial.error <= 1) & !is_good)};
       const Vars tried = joined(trial.paths, trial.slopes);
-      for (std::size_t i = 0; i < tried.size(); ++i) next.push_back(where(is_good, tried[i], carry[2 + i]));
+      for (std::size_t i = 0; i < tried.size(); ++i)
+        next.push_back(where(is_good, tried[i], carry[Progress::first_path + i]));
       return next;
     };
     const auto goes_on = [](const Vars& carry) {
@@ -136,14 +147,16 @@ class Integrator {
     const Var &fault = state[0], &length = state[1];
     // After a fault, nothing more runs.
     const Var step = where(fault != 0, 0, where(width == 0, 1, where(length > 0, length / width, first_share)));
-    const Vars last =
-        repeat_while(goes_on, advance, joined(Vars{zeros({}, f64), step}, part_of(state, 2)), options_.max_steps);
+    // Reverse mode then keeps each step's state, and not all that its six slopes computed.
+    const auto sparingly = [&](const Vars& carry) { return recompute(at_this_site(advance), carry); };
+    const Vars last = repeat_while(
+        goes_on, sparingly, joined(Vars{zeros({}, f64), step, zeros({}, i64)}, part_of(state, 2)), options_.max_steps);
 
     const Progress end(last);
     const Var found =
         fault_if(goes_on(last), SolverFault::too_many_steps, fault_if(end.reached != 1, SolverFault::step_too_small));
-    Vars next = with_item(last, 0, where(fault != 0, fault, found));
-    next[1] = where(width == 0, length, end.step * width);
+    Vars next{where(fault != 0, fault, found), where(width == 0, length, end.step * width)};
+    next = joined(next, joined(end.paths, end.slopes));
     next[2] = unless_faulty(next[2], next[0], options_.on_failure, {relative_, options_.max_steps});
     return next;
   }

@@ -72,6 +72,24 @@ TEST(Odeint, WorksInF32AndRecoversFromStepsThatOverflow) {
   }
 }
 
+TEST(Odeint, HasADerivativeAcrossManyKinks) {
+  // Each element falls at a rate of 1 + y until it is 0, and then at a rate of 1.
+  const Var start = scalar(1, f64) * linspace(0.1, 1.5, 100, f64);
+  const auto slope = [](const Var&, const Vars& y) { return Vars{-1 - relu(y[0])}; };
+  const Var end = odeint(slope, {start}, doubles({0, 1}), {.max_steps = 3000})[0][1];
+  expect_same(grad(sum(end), start), 1 / (1 + start), 1e-3);
+}
+
+TEST(Odeint, ReverseModeKeepsOnlyTheStateOfEachStep) {
+  const Var start = input("start", f64, {4}), w = input("w", f64, {1000, 4});
+  const auto slope = [&](const Var&, const Vars& y) { return Vars{matmul(tanh(matmul(w, y[0])), w)}; };
+  const auto workspace = [&](std::int64_t steps) {
+    const Var y = odeint(slope, {start}, linspace(0, 1, 2, f64), {.max_steps = steps})[0];
+    return compile({start, w}, {grad(sum(y), w)}).workspace_bytes({noise({4}, 1, 1, f64), noise({1000, 4}, 1, 1, f64)});
+  };
+  EXPECT_LT((workspace(2000) - workspace(1000)) / 1000, 1000);  // One hidden layer has 8,000 bytes.
+}
+
 TEST(Odeint, ReportsWhatStopsIt) {
   const auto blowing_up = [](const Var& start, const OdeOptions& options) {
     return odeint([](const Var&, const Vars& y) { return Vars{square(y[0])}; }, {start}, doubles({0, 0.5, 2}),
