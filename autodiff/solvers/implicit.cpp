@@ -36,7 +36,10 @@ Method checking(const LinearMethod& method, const Demands& demands, bool is_fixe
   const auto solve = [=](const VectorMap& map, const Var& b) {
     const VectorMap apply = applying(map, is_fixed_point);
     const Var x = method(apply, b, demands.goal);
-    return judged({x, largest_of(apply(x) - b), largest_of(b), demands.accepted}, demands);
+    // A large x leaves a residual however exact it is. But a singular system has a huge x, so that excuse has a limit.
+    const double epsilon = epsilon_of(demands.precision);
+    const Var rounding = minimum(rounding_units * epsilon * reach_of(apply, abs(x)), std::pow(epsilon, 0.25));
+    return judged({x, largest_of(maximum(abs(apply(x) - b) - rounding, 0)), largest_of(b), demands.accepted}, demands);
   };
   return {solve, is_fixed_point};
 }
@@ -129,16 +132,6 @@ struct Problem {
   Traced f;
 };
 
-// A residual has no scale of its own. So it is measured against how much it changes when x moves by its own size.
-Attempt attempt_at_root(const Problem& problem, const Var& x) {
-  const double nudge = std::cbrt(epsilon_of(problem.demands.precision));
-  const Var value = problem.f(x), move = nudge * scale_of(x, problem.initial) * irregular(type_of(x), 0);
-  const Var up = largest_of(problem.f(x + move) - value), down = largest_of(problem.f(x - move) - value);
-  // The root may lie at the edge of the function's domain.
-  const Var change = where(isfinite(up), up, where(isfinite(down), down, 0));
-  return {x, largest_of(value) + 0 * largest_of(x), change / nudge, problem.demands.accepted};
-}
-
 }  // namespace
 
 Vars linear_solve(const Map& apply, const Vars& b, const LinearOptions& options, Location where) {
@@ -170,11 +163,11 @@ Vars fixed_point(const Map& step, const Vars& initial, const Options& options, L
 Vars find_root(const Map& residual, const Vars& initial, const Options& options, Location where) {
   const Site site("find_root", where, initial);
   const Problem problem(residual, initial, options);
-  const Var x = options.solver ? problem.by_users_solver()
-                               : by_newton(problem.f, problem.initial, problem.demands.goal, problem.linear,
-                                           options.max_linear_steps);
-  return problem.unknowns.unflattened(as_solution(judged(attempt_at_root(problem, x), problem.demands), problem.f,
-                                                  checking(problem.linear, problem.linear_demands)));
+  const Root root =
+      options.solver ? Root{problem.by_users_solver()}
+                     : by_newton(problem.f, problem.initial, problem.demands, problem.linear, options.max_linear_steps);
+  const Var x = judged(attempt_at_root(problem.f, root, problem.initial, problem.demands), problem.demands);
+  return problem.unknowns.unflattened(as_solution(x, problem.f, checking(problem.linear, problem.linear_demands)));
 }
 
 }  // namespace tenon::solvers

@@ -78,7 +78,10 @@ Var by_minimal_residual(const VectorMap& apply, const Var& b, const Goal& goal) 
     const Var size = largest_of(state[residual]);
     return (size > enough) & (2 * size < state[size_before]);
   };
-  const Vars start{zeros_like(b), zeros({}, i64), b, full(infinity, {b.dtype(), {}})};
+  // Separate equations in one tensor make a diagonal map, which a division solves.
+  const Var quotient = b / apply(ones_like(b)), left = b - apply(quotient), is_diagonal = largest_of(left) <= enough;
+  const Vars start{where(is_diagonal, quotient, 0), zeros({}, i64), where(is_diagonal, left, b),
+                   full(infinity, {b.dtype(), {}})};
   return repeat_while(can_improve, refine, start, goal.max_steps)[solution];
 }
 

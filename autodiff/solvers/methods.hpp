@@ -11,12 +11,20 @@ using LinearMethod = std::function<Var(const VectorMap& apply, const Var& b, con
 // The user's solver. If that is empty, the one that suits the size.
 LinearMethod linear_method(const Solver& solver, const Unknowns& unknowns);
 
-// ---- Nonlinear: nonlinear_methods.cpp ----
+// ---- Fixed points: repeating.cpp ----
 
 // What a change in x is measured against. Its start counts too, since x itself may tend to zero.
 Var scale_of(const Var& x, const Var& initial);
 Attempt by_repeating(const VectorMap& step, const Var& initial, const Goal& goal);
-Var by_newton(const VectorMap& residual, const Var& initial, const Goal& goal, const LinearMethod& solve,
-              std::int64_t max_linear_steps);
+
+// ---- Roots: roots.cpp ----
+
+struct Root {
+  Var x;
+  Var error = {};  // An estimate for each unknown, if the solver has one.
+};
+Root by_newton(const VectorMap& residual, const Var& initial, const Demands& demands, const LinearMethod& solve,
+               std::int64_t max_linear_steps);
+Attempt attempt_at_root(const VectorMap& residual, const Root& root, const Var& initial, const Demands& demands);
 
 }  // namespace tenon::solvers

@@ -99,4 +99,11 @@ Var irregular(const Type& type, int seed) {
   return reshaped(as_dtype(mod(square(position) * std::numbers::phi, 1) + 0.5, type.dtype), type.shape);
 }
 
+// A row's terms may cancel in one direction, but hardly in two.
+Var reach_of(const VectorMap& map, const Var& sizes) {
+  const auto along = [&](int seed) { return abs(map(sizes * irregular(type_of(sizes), seed))); };
+  const Var first = along(0);
+  return maximum(first, along(1));
+}
+
 }  // namespace tenon::solvers

@@ -53,5 +53,7 @@ Vars repeat_while(const std::function<Var(const Vars&)>& goes_on, const Map& ste
 Var largest_of(const Var& vector);
 // Numbers between 0.5 and 1.5 in no pattern that a problem would share, the same at every call.
 Var irregular(const Type& type, int seed);
+// For each row of a linear map, about how large it gets when each argument has its size.
+Var reach_of(const VectorMap& map, const Var& sizes);
 
 }  // namespace tenon::solvers

@@ -6,6 +6,9 @@
 
 namespace tenon::solvers {
 
+// A residual within so many epsilons of its terms' size is as small as rounding allows.
+inline constexpr double rounding_units = 16;
+
 struct Demands {
   // An Error if a setting is out of range.
   Demands(std::optional<double> tolerance, std::int64_t max_steps, OnFailure if_failed, DType narrowest);

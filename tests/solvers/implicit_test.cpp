@@ -161,6 +161,34 @@ TEST(Implicit, SolvesAtAnyScale) {
   expect_values(find_root([](const Vars& x) { return x; }, {doubles({})})[0], {});
 }
 
+Var root_of(const std::function<Var(const Var&)>& residual, const Var& initial, const Options& options = {}) {
+  return find_root([&](const Vars& x) { return Vars{residual(x[0])}; }, {initial}, options)[0];
+}
+
+TEST(FindRoot, GivesEachEquationAndUnknownItsOwnScale) {
+  const auto square_roots = [](const Var& a) {
+    return root_of([&](const Var& x) { return square(x) - a; }, ones_like(a));
+  };
+  for (const Var& a : {floats({1e-14}), floats({1e-6, 1, 1e6}), pow(scalar(10), linspace(-6, 6, 1000))}) {
+    const Var x = square_roots(a);
+    expect_all_same({x / sqrt(a), 2 * grad(sum(x), a) * sqrt(a)}, {ones_like(a), ones_like(a)}, 1e-5);
+  }
+  EXPECT_ERROR(NumericError, "did not converge", value_of(square_roots(doubles({1e8, -1}))));
+  const auto one_has_none = [](const Var& x) { return stack({1e10 * (x[0] - 1), square(x[1]) + 1}); };
+  EXPECT_ERROR(NumericError, "did not converge", value_of(root_of(one_has_none, doubles({1, 3}))));
+}
+
+TEST(FindRoot, PersistsWhileManyEquationsPassAFlatPointInTurn) {
+  const Var a = scalar(10, f64) * linspace(-1, 1, 5000, f64);
+  expect_same(pow(root_of([&](const Var& x) { return pow(x, 3) - a; }, ones_like(a)), 3), a);
+}
+
+TEST(FindRoot, FindsASmallCorrectionFromZero) {
+  const Var shift = scalar(1e-9, f64) * linspace(-1, 1, 20, f64), shares = softmax(shift);
+  const Var found = root_of([&](const Var& x) { return softmax(x) - shares + mean(x) / 20; }, zeros_like(shift));
+  expect_same(1e9 * found, 1e9 * shift, 1e-5);
+}
+
 // Diffusion and drift on a line, and a rotation of each pair, which has no symmetric part.
 Vars diffusing(const Vars& x, const Var& drift) {
   const Var padded = pad(x[0], {{1, 1}}), left = padded[Slice{{}, -2}], right = padded[Slice{2}];
@@ -181,6 +209,23 @@ TEST(LinearSolve, IteratesToTheDenseAnswer) {
     expect_same(x, dense, 1e-7);
     expect_all_same(gradients(x), gradients(dense), 1e-7);
   }
+}
+
+TEST(LinearSolve, AllowsForTheRoundingOfALargeSolution) {
+  const Var b = floats(Numbers(101, 0.3)), none = scalar(0);
+  const Var x =
+      linear_solve([&](const Vars& v) { return diffusing(v, none); }, {b}, {.solver = conjugate_gradients})[0];
+  expect_values(x[50], {0.3 * 51 * 51 / 2}, 1e-4);
+}
+
+// Bratu's equation, -u'' = k exp(u), has no solution beyond k = 3.51. Its peak at k = 1 is known in closed form.
+TEST(FindRoot, IsNotContentWithASmallResidualWhenIllConditioned) {
+  const auto peak = [](double k) {
+    const Var none = scalar(0), heat = scalar(k / (102 * 102));
+    return amax(root_of([&](const Var& u) { return diffusing({u}, none)[0] - heat * exp(u); }, zeros({101}, f32)));
+  };
+  expect_values(peak(1), {0.140539}, 1e-5);
+  EXPECT_ERROR(NumericError, "did not converge", value_of(peak(4)));
 }
 
 TEST(LinearSolve, ASolverThatIgnoresTheMapNeedsAnotherForTheTranspose) {

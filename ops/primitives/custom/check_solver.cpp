@@ -19,8 +19,10 @@ void CheckSolver::refuse(std::int64_t fault) const {
         "the solver diverged: its step has shrunk to nothing, so the solution or its slope is no longer "
         "finite, or the tolerance of {:.2g} is below the rounding error",
         tolerance);
-  fail<NumericError>("the solver did not converge: its relative residual is still over {:.2g}, with max_steps = {}",
-                     tolerance, str(max_steps));
+  fail<NumericError>(
+      "the solver did not converge: its relative residual is still over {:.2g}, with max_steps = {}. "
+      "The problem may have no solution, need more steps, or be too ill conditioned for its dtype",
+      tolerance, str(max_steps));
 }
 
 void CheckSolver::check(const Form& form) {
