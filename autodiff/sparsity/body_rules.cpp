@@ -1,8 +1,9 @@
-// The rules of loops, branches and composites, which run their bodies on sketches.
+// The rules of loops, branches, composites and solvers, which run their bodies on sketches.
 #include "autodiff/sparsity/constants.hpp"
 #include "autodiff/sparsity/propagation.hpp"
 #include "core/array.hpp"
 #include "graph/traverse.hpp"
+#include "ops/primitives/custom/linear_solve.hpp"
 #include "ops/primitives/loop.hpp"
 
 namespace tenon::sparsity {
@@ -24,6 +25,19 @@ Sketch stacked(const Sketches& rows, const Type& type, Sets& sets) {
     for (std::size_t j = 0; j < row_length; ++j) all[i * row_length + j] = row[j];
   }
   return Sketch(std::move(all));
+}
+
+// A value whose elements depend on those of `first`, and on whatever `close` adds.
+Sketch opened(const Sketch& first, std::size_t count, Sets& sets) {
+  const Sketch::Reader firsts = first.read(sets);
+  std::vector<SetId> open = filled(count, zero);
+  for (std::size_t i = 0; i < count; ++i) open[i] = sets.open(firsts[i]);
+  return Sketch(std::move(open));
+}
+
+void close(const Sketch& open, const Sketch& next, std::size_t count, Sets& sets) {
+  const Sketch::Reader opens = open.read(sets), nexts = next.read(sets);
+  for (std::size_t i = 0; i < count; ++i) sets.close(opens[i], nexts[i]);
 }
 
 // Operands, parameters, results and outputs are laid out as in ops/primitives/loop.hpp.
@@ -81,26 +95,18 @@ class LoopRule {
       is_settled = true;
       for (std::size_t i = 0; i < carries_; ++i) {
         if (counts_[i] == 0 || parameters[i].varies() || !(x[1 + i].varies() || results[1 + i].varies())) continue;
-        parameters[i] = opened(x[1 + i], counts_[i]);
+        parameters[i] = opened(x[1 + i], counts_[i], sets_);
         is_settled = false;
       }
     }
     y[0] = Sketch(fixed);
     for (std::size_t i = 0; i < carries_; ++i) {
-      const Sketch::Reader carry = parameters[i].read(sets_), next = results[1 + i].read(sets_);
-      for (std::size_t j = 0; parameters[i].varies() && j < counts_[i]; ++j) sets_.close(carry[j], next[j]);
+      if (parameters[i].varies()) close(parameters[i], results[1 + i], counts_[i], sets_);
       y[1 + i] = parameters[i];
     }
     for (std::size_t i = 1 + carries_; i < y.size(); ++i)
       y[i] = Sketch::repeating(results[i], sketched_count(loop_.body.results[i].shape()),
                                sketched_count(node_.types[i].shape), sets_);
-  }
-
-  Sketch opened(const Sketch& initial, std::size_t count) {
-    const Sketch::Reader first = initial.read(sets_);
-    std::vector<SetId> carry = filled(count, zero);
-    for (std::size_t i = 0; i < count; ++i) carry[i] = sets_.open(first[i]);
-    return Sketch(std::move(carry));
   }
 
   const Node& node_;
@@ -114,6 +120,20 @@ class LoopRule {
 }  // namespace
 
 SketchRule loop_rule(const Node& node, Sets& sets) { return LoopRule(node, sets); }
+
+// The inverse of A is a polynomial in A, so the solution reaches no further than b, A b, A A b and so on do.
+SketchRule linear_solve_rule(const Node& node, Sets& sets) {
+  return [apply = Propagation(node.op->as<LinearSolve>()->forward.apply, 1, sets),
+          count = sketched_count(node.types[0].shape), &sets](Sketches& x, std::span<Sketch> y) mutable {
+    y[0] = Sketch(fixed);
+    if (std::ranges::none_of(x, &Sketch::varies)) return;
+    y[0] = opened(x[0], count, sets);
+    Sketches image{y[0]};
+    apply.prepare(std::span(x).subspan(1));
+    apply.run(image);
+    close(y[0], image[0], count, sets);
+  };
+}
 
 SketchRule branch_rule(const Node& node, Sets& sets) {
   std::vector<Propagation> sides;

@@ -8,10 +8,13 @@
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/contraction.hpp"
 #include "ops/primitives/convolution.hpp"
+#include "ops/primitives/custom/custom_rop.hpp"
+#include "ops/primitives/custom/linear_solve.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/linalg.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/primitives/markers.hpp"
+#include "ops/primitives/orthogonal/orthogonal.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon::sparsity {
@@ -24,6 +27,8 @@ SketchRule own_rule(const Node& node, Sets& sets) {
                Sketches&, std::span<Sketch> y) { y[0] = Sketch(set); };
   // Its value is zero, but derivatives of the sparse values must find their entries in the pattern.
   if (op.is<Vanishing>()) return [](Sketches& x, std::span<Sketch> y) { y[0] = std::move(x[0]); };
+  if (op.is<CustomRop>())
+    return [](Sketches& x, std::span<Sketch> y) { std::ranges::move(std::span(x).first(y.size()), y.begin()); };
   if (op.traits().elementwise) return elementwise_rule(node, sets);
   if (op.traits().view) return view_rule(node, sets);
   if (op.is<Embed>()) return embed_rule(node, sets);
@@ -34,10 +39,12 @@ SketchRule own_rule(const Node& node, Sets& sets) {
   if (op.is<Cumulative>()) return cumulative_rule(node, sets);
   if (op.is<Recurrence>()) return recurrence_rule(node, sets);
   if (op.is<Solve>()) return solve_rule(node, sets);
+  if (op.is<LeastSquares>()) return least_squares_rule(node, sets);
   if (op.is<Contract>()) return contract_rule(node, sets);
   if (op.is<Convolve>()) return convolve_rule(node, sets);
   if (op.is<Branch>() || op.definition() != nullptr) return branch_rule(node, sets);
   if (op.is<Loop>()) return loop_rule(node, sets);
+  if (op.is<LinearSolve>()) return linear_solve_rule(node, sets);
   return {};
 }
 

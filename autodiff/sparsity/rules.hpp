@@ -29,11 +29,13 @@ SketchRule reduce_rule(const Node& node, Sets& sets);
 SketchRule cumulative_rule(const Node& node, Sets& sets);
 SketchRule recurrence_rule(const Node& node, Sets& sets);
 SketchRule solve_rule(const Node& node, Sets& sets);
+SketchRule least_squares_rule(const Node& node, Sets& sets);
 SketchRule contract_rule(const Node& node, Sets& sets);
 SketchRule convolve_rule(const Node& node, Sets& sets);
 // body_rules.cpp
 SketchRule branch_rule(const Node& node, Sets& sets);
 SketchRule loop_rule(const Node& node, Sets& sets);
+SketchRule linear_solve_rule(const Node& node, Sets& sets);
 
 // For an op with no rule of its own: each element depends on all the operands, but along axes that the op keeps apart.
 SketchRule mixing_rule(const Node& node, Sets& sets);

@@ -65,14 +65,13 @@ class Jacobian {
           fail<ShapeError>("a pattern needs a number for the extent {0}: pass {{.sizes = {{{{\"{0}\", ...}}}}}}", name);
   }
 
-  // A function that has only an adjoint is left with reverse mode.
-  SparseMode usable(SparseMode mode) {
-    if (mode != SparseMode::automatic) return mode;
+  // A user's rule may serve only one mode.
+  bool allows(SparseMode mode) {
     try {
-      forward();
-      return mode;
+      mode == SparseMode::reverse ? reverse() : forward();
+      return true;
     } catch (const GraphError&) {
-      return SparseMode::reverse;
+      return false;
     }
   }
 
@@ -195,17 +194,20 @@ SparseDerivative sparse_jacobian(const Vars& fs, const Vars& wrt, const SparseJa
                                  Disconnected disconnected, Location where) {
   const Site site("sparse_jacobian", where, joined(fs, wrt));
   Jacobian matrix(fs, wrt, options.sizes, disconnected);
-  const SparseMode mode = matrix.usable(options.mode);
+  const bool is_free = options.mode == SparseMode::automatic;
+  const SparseMode mode = is_free && !matrix.allows(SparseMode::forward) ? SparseMode::reverse : options.mode;
   const Pattern pattern = matrix.pattern(mode);
-  return matrix.entries(pattern, compressed(pattern, mode),
-                        mode == SparseMode::automatic ? Shortcut::diagonals : Shortcut::none);
+  Compression compression = compressed(pattern, mode);
+  if (mode == SparseMode::automatic && compression.of_rows.count > 0 && !matrix.allows(SparseMode::reverse))
+    compression = compressed(pattern, SparseMode::forward);
+  return matrix.entries(pattern, compression, mode == SparseMode::automatic ? Shortcut::diagonals : Shortcut::none);
 }
 
 SparseDerivative sparse_hessian(Operand cost, const Vars& wrt, const SparseHessianOptions& options,
                                 Disconnected disconnected) {
   const Site site("sparse_hessian", {{"cost", cost}});
   Jacobian matrix(grad(cost, wrt, disconnected), wrt, options.sizes, Disconnected::zero);
-  if (matrix.usable(SparseMode::automatic) == SparseMode::reverse) matrix.take_forward_from_reverse();
+  if (!matrix.allows(SparseMode::forward)) matrix.take_forward_from_reverse();
   const Pattern whole = matrix.pattern(SparseMode::forward).symmetrised();
   const Pattern wanted = options.lower_triangle ? whole.lower_triangle() : whole;
   return matrix.entries(wanted, compressed_by_symmetry(whole, wanted), Shortcut::lower_diagonals);

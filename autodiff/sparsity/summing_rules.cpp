@@ -175,6 +175,16 @@ SketchRule solve_rule(const Node& node, Sets& sets) {
   };
 }
 
+// Each column of the right side stands alone here too. Under vmap, a shared matrix has a column for each lane.
+SketchRule least_squares_rule(const Node& node, Sets& sets) {
+  const AxisList rows{node.operands[1].rank() - 2};
+  return [of_sides = Merging(node.operands[1].shape(), rows), of_result = Merging(node.types[0].shape, rows),
+          otherwise = mixing_rule(node, sets), &sets](Sketches& x, std::span<Sketch> y) {
+    if (x[0].varies()) return otherwise(x, y);
+    y[0] = picked_from(added_into(x[1], of_sides.positions(), of_sides.count, sets), of_result.positions(), sets);
+  };
+}
+
 SketchRule contract_rule(const Node& node, Sets& sets) {
   const Contract& op = *node.op->as<Contract>();
   Labels batch, rows, summed, columns;

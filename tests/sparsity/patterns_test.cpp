@@ -173,5 +173,64 @@ TEST(SparsePatterns, RulesOfTheUsers) {
                  [&](const Var& x) { return vmap([&](const Vars& row) { return Vars{reversed(row)}; }, {x})[0]; });
 }
 
+// z with z + sin(z) / 4 = b, by each solver.
+Var by_repeating(const Var& b) {
+  return solvers::fixed_point([&](const Vars& z) { return Vars{b - sin(z[0]) / 4}; }, {b})[0];
+}
+Var by_newton(const Var& b) {
+  return solvers::find_root([&](const Vars& z) { return Vars{z[0] + sin(z[0]) / 4 - b}; }, {b})[0];
+}
+Var for_each_row(const Var& x, const Formula& f) {
+  return vmap([&](const Vars& row) { return Vars{f(row[0])}; }, {x})[0];
+}
+
+TEST(SparsePatterns, SolversReachOnlyWhatTheirEquationsJoin) {
+  expect_tight({4}, [](const Var& x) { return by_repeating(head(x) * tail(x)); });
+  expect_tight({4}, [](const Var& x) {
+    const auto bidiagonal = [&](const Vars& v) { return Vars{(2 + x) * v[0] + pad(head(v[0]), {{1, 0}})}; };
+    return solvers::linear_solve(bidiagonal, {sin(x)})[0];
+  });
+  expect_tight({3, 2},
+               [](const Var& x) { return for_each_row(x, [](const Var& row) { return by_newton(sum(row)); }); });
+}
+
+TEST(SparsePatterns, MultipleShootingIsBlockBanded) {
+  const auto shoot = [](const Var& start) {
+    const auto pendulum = [](const Var&, const Vars& y) { return Vars{stack({y[0][1], -sin(y[0][0])})}; };
+    return solvers::odeint(pendulum, {start}, numbers({0, 0.2}, {2}))[0][1];
+  };
+  const Var x = noisy({4, 2}, 1), defects = for_each_row(head(x), shoot) - tail(x);
+  EXPECT_EQ(expect_matrix(sparse_jacobian(defects, x), jacobian(defects, x)), 0);
+}
+
+TEST(SparsePatterns, LeastSquaresKeepsColumnsAndLanesApart) {
+  const Var a = noisy({4, 2}, 2);
+  expect_tight({4, 3}, [&](const Var& x) { return linalg::lstsq(a, sin(x)); });
+  expect_tight({3, 4},
+               [&](const Var& x) { return for_each_row(x, [&](const Var& b) { return linalg::lstsq(a, b); }); });
+}
+
+TEST(SparsePatterns, ARuleMayApplyAFunctionWithSeveralResultsToATangent) {
+  const auto twice_and_thrice = [](const Var& x) {
+    return custom_lop([](const Vars& v) { return Vars{2 * v[0], 3 * v[0]}; },
+                      [](const Vars&, const Vars&, const Vars& c) { return Vars{2 * c[0] + 3 * c[1]}; }, {x});
+  };
+  expect_tight({4}, [&](const Var& x) {
+    return custom_rop([](const Vars& v) { return 3 * sin(v[0]); },
+                      [&](const Vars& v, const Var&, const Vars& d) { return twice_and_thrice(d[0] * cos(v[0]))[1]; },
+                      {x});
+  });
+}
+
+TEST(SparsePatterns, ADenseRowStaysInForwardModeIfARuleHasNoTranspose) {
+  const Var x = noisy({12}, 1);
+  const Var y = custom_rop([](const Vars& v) { return sin(v[0]); },
+                           [](const Vars& v, const Var&, const Vars& d) { return clip(d[0], -9, 9) * cos(v[0]); }, {x});
+  const Var all = concatenate({y, sum(y, 0, keepdims)});
+  const SparseDerivative sparse = sparse_jacobian(all, x);
+  EXPECT_EQ(sparse.row_colours, 0);
+  expect_same(sparse.values, concatenate({cos(x), cos(x)}));
+}
+
 }  // namespace
 }  // namespace tenon::testing
