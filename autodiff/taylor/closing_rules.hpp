@@ -12,4 +12,7 @@ namespace tenon::series {
 // The op's own R-op, unless it is one of those.
 Vars closing_rule(const Op& op, const Jvp& given);
 
+// The 3 of pow(x, 3). A `full` that the caller holds will not do, since a later derivative may be with respect to it.
+std::optional<double> literal_exponent(const Var& power);
+
 }  // namespace tenon::series

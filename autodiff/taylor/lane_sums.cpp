@@ -3,6 +3,7 @@
 #include "autodiff/taylor/layers.hpp"
 #include "autodiff/transforms.hpp"
 #include "ops/primitives/branch.hpp"
+#include "ops/primitives/custom/linear_solve.hpp"
 #include "ops/primitives/loop.hpp"
 
 namespace tenon::series {
@@ -14,6 +15,7 @@ constexpr std::array both_forms{each_lane, summed};
 
 // An op is linear in some of its operands if it is its own R-op in those. The user's rules are not asked.
 bool is_linear_in(const NodePtr& node, const std::vector<bool>& chosen) {
+  if (node->op->is<LinearSolve>()) return std::ranges::count(part_of(chosen, 1), true) == 0;
   if (node->types.size() != 1 || node->op->traits().opaque || holds_bodies(node)) return false;
   const Vars x = to_vars(node->operands);
   Vars dx(x.size()), moved = x;

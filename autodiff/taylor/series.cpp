@@ -6,6 +6,7 @@
 #include "autodiff/transforms.hpp"
 #include "ops/masks.hpp"
 #include "ops/primitives/branch.hpp"
+#include "ops/primitives/custom/custom_rop.hpp"
 #include "ops/primitives/custom/rules.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "ops/primitives/loop.hpp"
@@ -41,6 +42,19 @@ Vars plain_rop(const NodePtr& node, const Vars& dx) {
   if (definition == nullptr)
     return forward_only<Linearisation::own_rule>(*node->op, {x, outputs_of(node), dx, transforms});
   return jvp_of(*definition, x, dx, transforms);
+}
+
+// The formulas whose derivatives a node's results have, if its rule says no more than that. That of `odeint` does.
+Vars stand_in_formulas(const Node& node) {
+  const CustomRop* marker = node.op->as<CustomRop>();
+  if (marker == nullptr) return {};
+  const Body& rule = marker->rule;
+  const Vars operands = part_of(rule.parameters, 0, node.operands.size());
+  ValueMap<bool> reads_more =
+      dependents(rule.results, joined(joined(marker->values_among(operands), marker->inputs_among(operands)),
+                                      part_of(rule.parameters, operands.size())));
+  if (std::ranges::any_of(rule.results, [&](const Var& result) { return reads_more[result]; })) return {};
+  return substitute(marker->formulas(), operands, to_vars(node.operands));
 }
 
 }  // namespace
@@ -139,9 +153,37 @@ void Series::visit(const NodePtr& node) {
   if (std::ranges::all_of(outputs, [&](const Var& value) { return is_known(value); })) return;
   const Site site(Origin{node->origin.function, node->origin.where, true}, node->operands);
   if (node->op->is<Loop, Branch>()) return visit_body(node);
-  if (terms_.order_of(outputs[0]) > 1) return visit_derivative(node);
-  linearisation_.visit(node);
-  for (const Var& output : outputs) take_tangent(output);
+  if (is_set(doubts_[*node].kink)) return visit_doubt(outputs[0]);
+  if (is_given(outputs[0]))
+    if (const Vars formulas = stand_in_formulas(*node); !formulas.empty()) return visit_formulas(node, formulas);
+  if (terms_.order_of(outputs[0]) > 1) {
+    visit_derivative(node);
+  } else {
+    const bool is_wrt = is_set(linearisation_.tangent_of(outputs[0]));
+    linearisation_.visit(node);
+    if (!is_wrt) visit_near_kinks(node);
+    for (const Var& output : outputs) take_tangent(output);
+  }
+  note_curvature_terms(outputs[0]);
+}
+
+// They count as the caller's own, so that each of their loops gives all the orders at once.
+void Series::visit_formulas(const NodePtr& node, const Vars& formulas) {
+  const auto is_operand = [&](const Var& value) {
+    return std::ranges::any_of(node->operands, [&](const Var& operand) { return operand.is(value); });
+  };
+  for (const NodePtr& part : topological_order(formulas, is_operand))
+    for (const Var& value : outputs_of(part)) {
+      terms_.adopt(value, 0);
+      is_in_formula_[value] = true;
+    }
+  derivatives_of(formulas);
+  for (std::size_t i = 0; i < formulas.size(); ++i) {
+    const Var of_formula = linearisation_.tangent_of(formulas[i]);
+    Var& tangent = linearisation_.tangent_of(output_of(node, i));
+    tangent = sum_of(tangent, of_formula);
+    take_tangent(output_of(node, i));
+  }
 }
 
 // Guards the tangent that forward mode found, and leaves a stand-in in its place for the value's users.
@@ -151,6 +193,8 @@ void Series::take_tangent(const Var& value) {
   if (!is_set(tangent)) return;
   const Var guarded = guards_.walk({tangent}, terms_.unread_nodes(tangent))[0];
   derivative_[value].terms = terms_.read(guarded, terms_.order_of(value) + 1);
+  if (multiples_[value].base.is(value) && op_of(value).kink_role(*node_of(value)) == KinkRole::kink)
+    derivative_[value].terms.push_back({1, first_doubt(value)});
   const Var stand_in = terms_.stand_in_for(addends_for(value));
   guards_.resume_at(stand_in, std::exchange(tangent, stand_in));
 }
@@ -208,7 +252,7 @@ void Series::visit_body(const NodePtr& node) {
     for (const Var& value : values) take_tangent(value);
     return;
   }
-  const int orders = !series && terms_.is_callers(values[0]) ? order_ : 0;
+  const int orders = !series && is_given(values[0]) ? order_ : 0;
   if (!series) series = std::make_shared<BodySeries>(node, orders);
   const BodySeries::Made made = series->extend(*this, std::max(orders, 1));
   for (const Vars& derivatives : made.orders) {

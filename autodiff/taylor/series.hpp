@@ -52,6 +52,18 @@ class Series {
     Term factor = {};  // The same, once it has been asked for as one.
   };
 
+  // A value that is a kink, or one whose elements were moved, times factors that stand still.
+  struct Multiple {
+    Var base;
+    int factors = 0;
+  };
+  // The term of a kink's derivative of this order that is NaN where that is not known.
+  struct Doubt {
+    Var kink;
+    Var motion;  // The highest derivative of the kink's operand that it has looked at.
+    int order = 0;
+  };
+
   Vars stand_ins_for(const std::vector<Motion>& motions);
   Var stand_in_for(const Motion& motion, int order);
   bool is_known(const Var& value);
@@ -66,6 +78,15 @@ class Series {
   Sum product_rule(const Node& node, int order);
   Sum quotient_rule(const NodePtr& node, int order);
   void visit_body(const NodePtr& node);
+  void visit_formulas(const NodePtr& node, const Vars& formulas);
+  bool is_given(const Var& value) { return terms_.is_callers(value) || is_in_formula_[value]; }
+
+  // In series_kinks.cpp.
+  void visit_near_kinks(const NodePtr& node);
+  void hide_doubt(const Var& square, const Vars& factors);
+  Var first_doubt(const Var& kink);
+  void visit_doubt(const Var& doubt);
+  void note_curvature_terms(const Var& value);
 
   int order_;
   std::uint64_t oldest_;  // No earlier value moves.
@@ -74,6 +95,11 @@ class Series {
   Linearisation linearisation_;
   ValueMap<Derivative> derivative_;
   ValueMap<std::shared_ptr<BodySeries>> unfinished_;  // Of each loop or branch that this has made.
+  ValueMap<bool> is_in_formula_;                      // Of the values that `visit_formulas` has spelled out.
+  ValueMap<Multiple> multiples_;
+  ValueMap<Doubt> doubts_;
+  ValueMap<bool> is_curvature_term_;
+  bool may_hide_doubt_ = false;  // Whether any op so far may stop a doubt, but pass the curvature on.
 };
 
 }  // namespace tenon::series

@@ -47,7 +47,9 @@ bool Terms::is_own_negative(const Var& value) const {
 
 void Terms::adopt(const Var& value, int order) { facts_[value] = {order, true}; }
 
+// An R-op that differentiates a formula of its own makes some of the lower orders too, and they count as its order.
 NodePtr Terms::shared(NodePtr node, int order) {
+  for (const Var& operand : node->operands) order = std::max(order, order_of(operand));
   const auto [found, is_new] = nodes_.insert(std::move(node));
   if (is_new)
     for (const Var& output : outputs_of(*found)) adopt(output, order);

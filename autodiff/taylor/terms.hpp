@@ -21,6 +21,7 @@ class Terms {
  public:
   bool is_callers(const Var& value) const { return id_of(value) <= newest_of_caller_; }
   // How many times the caller's graph was differentiated to reach this value. It is 0 for a slope, as cos(x) is.
+  // It may be counted too high, but is never below that of an operand: forward mode sees only the first two orders.
   int order_of(const Var& value) { return facts_[value].order; }
   // Takes a value that was made elsewhere as it is.
   void adopt(const Var& value, int order);

@@ -155,9 +155,10 @@ TEST(Taylor, PowersAreRightAtZero) {
 TEST(Taylor, AgreesWithNestedRopsOnScalarFunctions) {
   std::vector<Case> cases;
   using Unary = Var (*)(Operand);
-  for (const Unary f : std::initializer_list<Unary>{abs,  floor, square, sqrt,   rsqrt,   exp,      expm1, log,  log1p,
-                                                    log2, sin,   cos,    tan,    asin,    acos,     atan,  sinh, cosh,
-                                                    tanh, erf,   erfc,   lgamma, sigmoid, softplus, relu,  gelu, silu})
+  for (const Unary f : std::initializer_list<Unary>{
+           abs,  floor, square, sqrt, rsqrt,    exp,   expm1,  log,     log1p, log2,   sin,     cos,
+           tan,  asin,  acos,   atan, sinh,     cosh,  tanh,   erf,     erfc,  lgamma, sigmoid, softplus,
+           relu, gelu,  silu,   ndtr, log_ndtr, ndtri, erfinv, digamma, asinh, atanh})
     cases.push_back({std::string(f(scalar(1)).op_name()), [f](const Var& x) { return f(0.5 + sin(x) / 3); }});
   using Binary = Var (*)(Operand, Operand);
   for (const Binary f : std::initializer_list<Binary>{operator*, operator/, pow, atan2, logaddexp, maximum, mod})
@@ -239,6 +240,7 @@ TEST(Taylor, UsesStableForms) {
   expect_values(series_at([](const Var& x) { return 1 / (1 + exp(-x)); }, 50, 4)[4] * std::exp(50), {-1}, 1e-12);
   expect_values(rest(series_at([](const Var& x) { return log(softmax(stack({x, -x})))[1]; }, 900, 3)), {-2, 0, 0});
   expect_values(rest(series_at([](const Var& x) { return silu(x); }, inf, 4)), {1, 0, 0, 0});
+  expect_values(rest(series_at([](const Var& x) { return gelu(x) + ndtr(-x); }, inf, 4)), {1, 0, 0, 0});
 }
 
 TEST(Taylor, SmoothFormulasOfANormAreRightAtItsKink) {
@@ -247,6 +249,67 @@ TEST(Taylor, SmoothFormulasOfANormAreRightAtItsKink) {
   expect_values(series_at([](const Var& x) { return x * abs(x) * abs(x); }, 0, 3), {0, 0, 0, 6});
   expect_values(series_at([](const Var& x) { return sin(x + abs(x)) + sin(x - abs(x)); }, 0, 3), {0, 2, 0, -8});
   expect_values(series_at([](const Var& x) { return abs(x); }, 0, 3), {0, 0, 0, 0});
+}
+
+TEST(Taylor, FromTheFourthOrderAKinkIsRightOrNan) {
+  const auto norm_of = [](const Var& x) { return l2_norm(stack({x, sin(x)})); };
+  const auto same = [](const Map& a, const Map& b) { expect_same(series_at(a, 0, 8), series_at(b, 0, 8)); };
+  const auto sum_of_squares = [](const Var& x) { return x * x + square(sin(x)); };
+  for (const Map& squared : std::vector<Map>{[&](const Var& x) { return 4 * square(norm_of(x) / 2); },
+                                             [&](const Var& x) { return -norm_of(x) * -norm_of(x); },
+                                             [&](const Var& x) { return pow(norm_of(x), 2); },
+                                             [](const Var& x) {
+                                               const Var sizes = abs(stack({x, sin(x)}));
+                                               return dot(sizes, sizes);
+                                             }})
+    same([&](const Var& x) { return exp(squared(x)); }, [&](const Var& x) { return exp(sum_of_squares(x)); });
+  same([](const Var& x) { return square(relu(abs(x))); }, [](const Var& x) { return x * x; });
+  // A distance that stays 0, as that of a point from itself does.
+  same([&](const Var& x) { return exp(x - norm_of(x - x)); }, [](const Var& x) { return exp(x); });
+
+  expect_values(series_at([](const Var& x) { return cos(abs(x)); }, 0, 6), {1, 0, -1, 0, nan, nan, nan});
+  expect_values(series_at([](const Var& x) { return cos(abs(x * x)); }, 0, 6), {1, 0, 0, 0, -12, nan, nan});
+  expect_values(series_at([&](const Var& x) { return pow(norm_of(x), 4); }, 0, 4), {0, 0, 0, 0, nan});
+  expect_values(series_at([](const Var& x) { return square(exp(x) * abs(x)); }, 0, 4), {0, 0, 2, 12, nan});
+  const auto in_branch = [](const Var& x) {
+    return recompute([](const Vars& v) { return Vars{cos(abs(v[0]))}; }, {x})[0];
+  };
+  expect_values(series_at(in_branch, 0, 4), {1, 0, -1, 0, nan});
+  const Var x = doubles({0, 0.5});
+  expect_values(taylor_derivatives(cos(abs(x)), x, ones_like(x), 4)[4], {nan, std::cos(0.5)}, 1e-14);
+}
+
+TEST(Taylor, PassesThroughSolvers) {
+  using solvers::fixed_point, solvers::find_root, solvers::linear_solve;
+  const auto same = [](const Map& a, const Map& b) { expect_same(series_at(a, 0.4, 7), series_at(b, 0.4, 7), 1e-7); };
+  same([](const Var& x) { return find_root([&](const Vars& y) { return Vars{sinh(y[0]) - x}; }, {x})[0]; },
+       [](const Var& x) { return asinh(x); });
+  same([](const Var& x) { return fixed_point([&](const Vars& y) { return Vars{1 + x * y[0]}; }, {x})[0]; },
+       [](const Var& x) { return 1 / (1 - x); });
+  same([](const Var& x) { return linear_solve([&](const Vars& y) { return Vars{cos(x) * y[0]}; }, {sin(x)})[0]; },
+       [](const Var& x) { return tan(x); });
+  const auto flow = [](const Var& x) {
+    return solvers::odeint([](const Var&, const Vars& y) { return Vars{sin(y[0])}; }, {x}, arange(2, f64),
+                           {.relative_tolerance = 1e-12})[0][1];
+  };
+  same(flow, [](const Var& x) { return 2 * atan(std::exp(1) * tan(x / 2)); });
+  const auto size_at = [&](int order) {
+    const Var x = input("x", f64, {});
+    return std::ranges::count(to_text(taylor_derivatives(flow(x), x, x, order)), '\n');
+  };
+  EXPECT_LT(size_at(6), 4 * size_at(3));
+  const auto root = [](const Var& x) {
+    return find_root([&](const Vars& y) { return Vars{pow(y[0], 3) + dot(matrix_of(x), y[0]) - x}; }, {0 * x})[0];
+  };
+  expect_as_nested(root, doubles({0.6, -0.3, 0.8}), 3);
+}
+
+// The R-ops of these differentiate `expm`, and so make values that Taylor mode comes to by another way too.
+TEST(Taylor, PassesThroughFunctionsOfASymmetricMatrix) {
+  const auto alone = [](const Var& x) { return reshape(x, {1, 1}); };
+  const auto same = [](const Map& a, const Map& b) { expect_same(series_at(a, 2, 4), series_at(b, 2, 4)); };
+  same([&](const Var& x) { return sum(linalg::expm_symmetric(alone(x))); }, [](const Var& x) { return exp(x); });
+  same([&](const Var& x) { return sum(linalg::powm_symmetric(alone(x), x)); }, [](const Var& x) { return pow(x, x); });
 }
 
 TEST(Taylor, FollowsACurve) {
@@ -272,6 +335,7 @@ TEST(Taylor, ResultsHaveDerivativesOfTheirOwn) {
   std::vector<Case> cases = with_bodies();
   cases.resize(4);
   cases.push_back({"formula", [](const Var& x) { return softplus(x) / pow(2 + x, 1.5) * l2_norm(x); }});
+  cases.push_back({"gelu", [](const Var& x) { return gelu(sin(x)); }});
   for (const Case& test : cases) {
     const auto f = [&](const Vars& v) {
       const Var y = test.f(v[0]);
