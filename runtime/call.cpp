@@ -125,9 +125,8 @@ void Compiled::run(std::span<const Tensor> arguments, Tensors& results) {
   const std::size_t count = plan->results.size();
   for (std::size_t i = 0; i < std::max(count, results.size()); ++i) {
     const bool is_given = i < results.size();
-    // In run(list, list), a borrowed argument that cannot take its result was only meant as an argument.
-    if (is_given && is_borrowed(results[i]) &&
-        (!is_among(results[i], arguments) || (i < count && can_fill(results[i], plan->results[i])))) {
+    // In run(list, list), borrowed memory was given as an argument, and so is not written.
+    if (is_given && is_borrowed(results[i]) && !is_among(results[i], arguments)) {
       if (i >= count) fail<GraphError>("the function has {} results, but is given memory for result {}", count, i);
       require_fillable(results[i], plan->results[i], i, graph_.outputs[i]);
       frame.results.push_back(results[i]);

@@ -15,6 +15,12 @@ constexpr std::int64_t gpu_alignment = 256;
 bool is_dense(const Array& array) { return tenon::is_dense(array.shape, array.strides); }
 std::int64_t dense_bytes(const Array& array) { return count_of(array.shape) * size_of(array.dtype); }
 
+bool can_fill(const Tensor& given, const Array& wanted) {
+  const auto& array = Access::array(given);
+  return array && array->dtype == wanted.dtype && array->shape == wanted.shape && !array->is_read_only &&
+         !overlaps_itself(*array);
+}
+
 bool kernels_can_write(const Tensor& tensor, Device device) {
   const Array& array = array_of(tensor);
   return tensor.device() == device && is_dense(array) &&
@@ -54,12 +60,6 @@ void reserve(std::unique_ptr<Buffer>& buffer, std::int64_t bytes, Device device)
   if (buffer && device == Device::cpu()) bytes = std::max(bytes, std::min(buffer->size() * 3 / 2, memory_limit() / 2));
   buffer.reset();
   buffer = std::make_unique<Buffer>(bytes, device);
-}
-
-bool can_fill(const Tensor& given, const Array& wanted) {
-  const auto& array = Access::array(given);
-  return array && array->dtype == wanted.dtype && array->shape == wanted.shape && !array->is_read_only &&
-         !overlaps_itself(*array);
 }
 
 void require_fillable(const Tensor& given, const Array& wanted, std::size_t position, const Var& output) {

@@ -14,9 +14,7 @@ namespace tenon {
 // call, as in decoding, and memory that is not touched costs the host nothing.
 void reserve(std::unique_ptr<Buffer>& buffer, std::int64_t bytes, Device device);
 
-// Whether the tensor's elements can take a result of the wanted dtype and shape.
-bool can_fill(const Tensor& given, const Array& wanted);
-// An error that gives the cause, if not. The result has this position among the outputs.
+// An error that gives the cause, unless the tensor's elements can take the result at this position among the outputs.
 void require_fillable(const Tensor& given, const Array& wanted, std::size_t position, const Var& output);
 
 class Destinations {

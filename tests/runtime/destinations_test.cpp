@@ -64,22 +64,22 @@ TEST(Destinations, AResultMayOverlapAnArgument) {
   }
 }
 
-TEST(Destinations, OneListMayBeBothArgumentsAndResults) {
+TEST(Destinations, OneListForArgumentsAndResultsLeavesBorrowedMemoryAlone) {
   const Var x = input("x", f64, {"n"});
   const Function twice = compile({x}, {2 * x});
-  Numbers memory{1, 2};
-  Tensors both{Tensor::borrow(memory.data(), {2})};
-  for (int call = 0; call < 2; ++call) twice.run(both, both);
-  EXPECT_THAT(memory, ElementsAre(4, 8));
-
-  // What cannot take the result was only an argument.
-  both = {Tensor::borrow(std::as_const(memory).data(), {2})};
-  twice.run(both, both);
-  EXPECT_THAT(both[0].to_vector<int>(), ElementsAre(8, 16));
-  both = {Tensor::borrow(memory.data(), {2})};
-  compile({x}, {sum(x)}).run(both, both);
-  EXPECT_EQ(both[0].item<int>(), 12);
-  EXPECT_THAT(memory, ElementsAre(4, 8));
+  Numbers start{1, 2};
+  for (const Tensor& lent : {Tensor::borrow(start.data(), {2}), Tensor::borrow(std::as_const(start).data(), {2})}) {
+    Tensors state{lent};
+    for (int call = 0; call < 2; ++call) twice.run(state, state);
+    EXPECT_THAT(state[0].to_vector<int>(), ElementsAre(4, 8));
+    state = {lent};
+    compile({x}, {sum(x)}).run(state, state);
+    EXPECT_EQ(state[0].item<int>(), 3);
+    EXPECT_THAT(start, ElementsAre(1, 2));
+  }
+  const Tensors in_place{Tensor::borrow(start.data(), {2})};
+  twice.run_into(in_place, in_place);
+  EXPECT_THAT(start, ElementsAre(2, 4));
 }
 
 TEST(Destinations, MemoryThatDoesNotFitIsRefusedBeforeAnythingChanges) {
