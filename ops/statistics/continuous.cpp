@@ -14,10 +14,10 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::pi;
 
-// log(1 + z^2), even where z^2 would overflow.
+// log(1 + z^2), even where z^2 would overflow, or the z^4 in its second derivative. Far out, the 1 is lost anyway.
 Var log1p_of_square(const Var& z) {
-  const Var is_far = abs(z) > 1e17;
-  const Var logarithm = log1p(choose(is_far, choose(z < 0, -z, z), square(z)));
+  const Var is_far = abs(z) > 1e8;
+  const Var logarithm = log1p(choose(is_far, choose(z < 0, -z, z) - 1, square(z)));
   return choose(is_far, 2 * logarithm, logarithm);
 }
 

@@ -16,6 +16,12 @@ Var peak_of_large(const Var& count) {
   return -0.5 * (log(count) + std::log(2 * std::numbers::pi)) - stirling_remainder(count);
 }
 
+// The rate, less the count if that is large. Near the mode it must round as `ratio`, which is rate / count, has. Far
+// above, that form's slope in the count would cancel.
+Var reduced_rate(const Var& rate, const Var& count, const Var& ratio) {
+  return choose(is_large(count) & (ratio < 2), count * (ratio - 1), rate - choose(is_large(count), count, 0));
+}
+
 // The part of a Poisson term that the rate has no share in.
 Var normaliser(const Var& count) { return choose(is_large(count), peak_of_large(unit_for(count)), -lgamma(count + 1)); }
 
@@ -30,8 +36,8 @@ Var stirling_remainder(const Var& x) {
 }
 
 Var poisson_term(const Var& count, const Var& rate) {
-  const Var unit = unit_for(count), ratio = rate / unit;
-  return log_of_power(ratio, count) - unit * choose(is_large(count), ratio - 1, ratio) + normaliser(count);
+  const Var ratio = rate / unit_for(count);
+  return log_of_power(ratio, count) - reduced_rate(rate, count, ratio) + normaliser(count);
 }
 
 Var poisson_term_of_log(const Var& count, const Var& log_rate, const Var& exposure) {
@@ -51,7 +57,7 @@ Var gamma_term(const Var& x, const Var& shape, const Var& rate) {
   const Var power = shape - 1, large = is_large(power), unit = unit_for(power);
   const Var ratio = x * choose(large, rate / unit, 1);
   const Var constant = choose(large, log(rate) + peak_of_large(unit), shape * log(rate) - lgamma(shape));
-  return log_of_power(ratio, power) - choose(large, unit * (ratio - 1), rate * x) + constant;
+  return log_of_power(ratio, power) - reduced_rate(rate * x, power, ratio) + constant;
 }
 
 }  // namespace tenon::distributions

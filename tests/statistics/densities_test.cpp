@@ -123,6 +123,18 @@ TEST(Densities, KeepTheirDigitsAtExtremeParameters) {
   expect_values(grad(sum(normal_logpdf(floats({2e-25, 0}), 0, scale)), scale) * scale, {2}, 1e-6);
 }
 
+TEST(Densities, KeepTheirSlopesFarInTheTails) {
+  // Both slopes are log(1e10) - digamma(11).
+  const Var shape = scalar(11);
+  expect_values(grad(gamma_logpdf(scalar(1e6), shape, Rate(1e4)), shape), {20.67409834}, 1e-6);
+  expect_values(grad(inverse_gamma_logpdf(scalar(1e-6), shape, Scale(1e4)), shape), {20.67409834}, 1e-6);
+  // There Cauchy's density is scale / (pi x^2).
+  const Var scale = scalar(1e-3), far = cauchy_logpdf(scalar(1e8), 0, scale);
+  expect_values(grad(grad(far, scale), scale), {-1e6}, 1e-5);
+  expect_values(cauchy_logpdf(doubles({0.99e8, -1.01e8}), 0, 1),
+                {-std::log(M_PI * 0.99e8 * 0.99e8), -std::log(M_PI * 1.01e8 * 1.01e8)}, 1e-15);
+}
+
 TEST(Densities, OfCertainOutcomesAreZeroWithTheOneSidedSlope) {
   const Var p = doubles({0, 1}), rate = doubles({0}), x = doubles({0});
   const auto expect = [](const Var& density, const Var& wrt, const Numbers& slopes, Location at = Location::current()) {
