@@ -29,14 +29,6 @@ Var rounded(const char* name, Fn fn, const Operand& x) {
   return is_float(x->dtype()) ? apply_function(fn, {*x}) : emit(Cast{x->dtype()}, {*x});
 }
 
-// The product is 0 where x is, yet its slope in x stays the logarithm.
-Var times_logarithm(const char* name, Fn logarithm, const Operand& x, const Operand& y) {
-  const Site site(name, x, y);
-  const Vars reals = promoted({*x, *y}, true);
-  const Var &factor = reals[0], &argument = reals[1], logs = apply_function(logarithm, {argument});
-  return where((factor == 0) & !isnan(argument), absorbing_multiply(factor, logs), factor * logs);
-}
-
 // The line is the right operand's: the left is a plain Var&.
 Var& rebind(const char* name, Fn fn, Var& a, const Operand& b) { return a = binary(name, fn, {a, b.where()}, b); }
 
@@ -64,9 +56,6 @@ Var digamma(Operand x) {
   const Site site("digamma", x);
   return apply_function(Fn::polygamma, {*Operand(0), *x});
 }
-
-Var xlogy(Operand x, Operand y) { return times_logarithm("xlogy", Fn::log, x, y); }
-Var xlog1py(Operand x, Operand y) { return times_logarithm("xlog1py", Fn::log1p, x, y); }
 
 Var operator+(Operand a, Operand b) { return binary("add", Fn::add, a, b); }
 Var operator-(Operand a, Operand b) { return binary("subtract", Fn::subtract, a, b); }

@@ -161,6 +161,7 @@ const Rewrites& stabilising_rules() {
       stabilising("log-sigmoid",         log(sigmoid(x)),       -softplus(-x)),
       stabilising("log-sigmoid-negated", log1p(-sigmoid(x)),    -softplus(x)),
       stabilising("log-ndtr",            log(ndtr(x)),          log_ndtr(x)),
+      stabilising("log-ndtr-negated",    log1p(-ndtr(x)),       log_ndtr(-x)),
       {"softmax", Accuracy::stabilising, "divide", softmax_of_quotient,
        "exp(x) / sum(exp(x)) -> softmax(x)"},
       {"softmax-of-product", Accuracy::stabilising, "multiply", softmax_of_product,

@@ -157,6 +157,25 @@ TEST(Xlogy, KeepsItsSlopesWhereXIsZero) {
   expect_values(grad(sum(xlog1py(count, -p)), p), {0, -4});
 }
 
+TEST(Xlogy, GivesAnEntropyItsDerivativesWhereAProbabilityIsZero) {
+  const auto entropy = [](const Var& p) { return -sum(xlogy(p, p)); };
+  const Var logits = fed(Tensor::from<double>({0, 1, -inf, -2000, 0.5, -1, -inf, -inf}, {2, 4}), {"n", 4});
+  const Var p = softmax(logits), kept = softmax(logits[{Slice{}, Slice{0, 2}}]);
+  for (const auto& [found, wanted] : {std::pair{entropy(p), entropy(kept)},
+                                      {entropy(exp(log_softmax(logits))), entropy(kept)},
+                                      {entropy(mean(p, 0)), entropy(mean(kept, 0))}}) {
+    const Var along = fed(value_of(noisy({2, 4}, 1)), {"n", 4});
+    expect_all_same({grad(found, logits), rop(found, logits, along), hvp(found, logits, along)},
+                    {grad(wanted, logits), rop(wanted, logits, along), hvp(wanted, logits, along)});
+  }
+  // The slope of a coin's entropy is -z p (1 - p).
+  const Var z = floats({-200, 1, 30}), heads = sigmoid(z);
+  expect_values(grad(entropy(heads) + entropy(1 - heads), z), {0, -0.19661193, 0}, 1e-6);
+  const Var plain = doubles({0, 1});
+  expect_values(grad(entropy(plain), plain), {inf, -1});
+  expect_values(grad(sum(where(plain > 0, xlogy(plain, plain), 0)), plain), {0, 1});
+}
+
 TEST(Xlogy, PromotesBeforeItTakesTheLogarithm) {
   expect_values(xlogy(doubles({1}), floats({3})), {std::log(3)}, 1e-15);
   expect_values(xlogy(integers({0, 2}), doubles({0, 3}, Extents{2, 1})), {0, -inf, 0, std::log(9)}, 1e-15);

@@ -46,11 +46,11 @@ std::vector<Example> examples() {
   const Var causal = where(expand_dims(arange(1024), 1) >= arange(1024), scores, -HUGE_VAL);
   const auto same = [](const Vars& in) { return in[0]; };
   const auto doubled = [](const Vars&, const Var&, const Vars& dx) { return 2 * dx[0]; };
-  const auto twice = [](const Vars& in) { return Vars(2, in[0]); };
+  const auto two_copies = [](const Vars& in) { return Vars(2, in[0]); };
   const auto doubled_twice = [](const Vars&, const Vars&, const Vars& dx) { return Vars(2, 2 * dx[0]); };
   return {
       {"inline-composites", nn::layer_norm(x), {}, x / stddev(x, 1, keepdims)},
-      {"drop-derivative-rules", custom_rop(twice, doubled_twice, {x})[0], x, custom_rop(same, doubled, {x})},
+      {"drop-derivative-rules", custom_rop(two_copies, doubled_twice, {x})[0], x, custom_rop(same, doubled, {x})},
       {"merge", exp(x) * exp(x), e * e, exp(x) * exp(y)},
       {"drop-stop-gradient", stop_gradient(x), x, x},
       {"drop-custom-rop", custom_rop(same, doubled, {x}), x, x},
@@ -79,6 +79,7 @@ std::vector<Example> examples() {
       {"log-sigmoid", log(1 / (1 + exp(-x))), -softplus(-x), log(2 * sigmoid(x))},
       {"log-sigmoid-negated", log(1 - sigmoid(x)), -softplus(x), log(1 + sigmoid(x))},
       {"log-ndtr", log(ndtr(x)), log_ndtr(x), log(erfc(x))},
+      {"log-ndtr-negated", log(1 - ndtr(x)), log_ndtr(-x), log(1 + ndtr(x))},
       {"softmax", e / sum(e, 0), softmax(x, 0), exp(square_x) / sum(exp(square_x), 1)},
       {"softmax", shifted / sum(shifted, 1, keepdims), softmax(x, 1), shifted / sum(e, 1, keepdims)},
       {"softmax", e / sum(e), reshape(softmax(reshape(x, {12})), {3, 4}), e / sum(exp(y))},

@@ -72,6 +72,8 @@ std::vector<Formula> formulas() {
        [](Exact x, Exact) { return Truth{-log_sum(0, x), -logistic(x), 0}; }},
       {"log-ndtr", [](V x, V, Wall w) { return log(w(ndtr(x))); },
        [](Exact x, Exact) { return Truth{testing::exact_log_ndtr(x), testing::exact_log_ndtr_slope(x), 0}; }},
+      {"log-ndtr-negated", [](V x, V, Wall w) { return log1p(-w(ndtr(x))); },
+       [](Exact x, Exact) { return Truth{testing::exact_log_ndtr(-x), -testing::exact_log_ndtr_slope(-x), 0}; }},
       {"softmax", [](V x, V y, Wall w) { const Var e = exp(stack({x, y})); return (e / w(sum(e, 0)))[0]; },
        share_of_first},
       {"softmax-of-product", [](V x, V y, Wall w) { const Var e = exp(stack({x, y})); return (e * w(1 / sum(e, 0, keepdims)))[0]; },
