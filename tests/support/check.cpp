@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "graph/traverse.hpp"
 #include "ops/default_floats.hpp"
@@ -15,8 +16,12 @@ std::map<std::uint64_t, Tensor>& fed_values() {
   return by_input;
 }
 
+// Those that the running test has fed, so that its results do not depend on the tests before it.
 Vars& inputs_with_names() {
   static Vars newest_first;
+  static const ::testing::TestInfo* owner = nullptr;
+  const ::testing::TestInfo* running = ::testing::UnitTest::GetInstance()->current_test_info();
+  if (std::exchange(owner, running) != running) newest_first.clear();
   return newest_first;
 }
 
