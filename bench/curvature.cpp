@@ -72,8 +72,12 @@ int main(int argc, char** argv) try {
   const Solution helped = timed("preconditioned", [&] {
     return conjugate_gradients(a, gradient, {.tolerance = 1e-2, .preconditioner = inverse});
   });
-  std::printf("steps: %d, and %d preconditioned\n", plain.steps, helped.steps);
-  return plain.converged && helped.converged ? 0 : 1;
+  const Solution softer = timed("the same, damped by 0.1", [&] {
+    return conjugate_gradients(a, gradient, {.tolerance = 1e-2, .preconditioner = factors.inverse(0.1)});
+  });
+  std::printf("steps: %d, %d preconditioned, and %d with that damped by 0.1\n", plain.steps, helped.steps,
+              softer.steps);
+  return plain.converged && helped.converged && softer.converged ? 0 : 1;
 } catch (const std::exception& error) {
   std::printf("%s\n", error.what());
   return 1;
