@@ -6,7 +6,7 @@ namespace tenon::solvers {
 Var scale_of(const Var& x, const Var& initial) { return largest_of(x) + minimum(largest_of(initial), 1); }
 
 // Measuring the change can cost as much as a step. So it is measured only after as many steps as its rate of decay says
-// are left; or as many as have been taken, if that is fewer, since the decay may speed up.
+// are left; or three times as many as have been taken, if that is fewer, since the decay may speed up.
 Attempt by_repeating(const VectorMap& step, const Var& initial, const Goal& goal) {
   enum : std::uint8_t { solution, change, scale, taken, stride };
   const auto advance = [&](const Vars& state) {
@@ -16,7 +16,7 @@ Attempt by_repeating(const VectorMap& step, const Var& initial, const Goal& goal
     const Var next = step(x), size = scale_of(next, initial), moved = largest_of(next - x);
     const Var decay = log(state[change] / moved) / state[stride], count = state[taken] + state[stride];
     const Var left = where(decay > 0, cast(ceil(log(moved / (goal.tolerance * size)) / decay), i64), count);
-    return Vars{next, moved, size, count, minimum(clip(left, 1, count), goal.max_steps - count)};
+    return Vars{next, moved, size, count, minimum(clip(left, 1, 3 * count), goal.max_steps - count)};
   };
   const auto is_moving = [&](const Vars& state) {
     return (state[change] > goal.tolerance * state[scale]) & (state[stride] > 0);

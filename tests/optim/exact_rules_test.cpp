@@ -37,6 +37,7 @@ Vars targets(const Var& x, const Var& y) {
           custom_rop(same, tangent, {x}),
           clip(x, y, 2),
           emit(Vanishing{false}, {x}),
+          rop(linalg::expm_symmetric(x[{Slice{0, 4}, Slice{0, 4}}]), x, y),
           -(-x),
           x + -y,
           x - -y,
