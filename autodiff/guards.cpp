@@ -27,11 +27,7 @@ void Guards::resume_at(const Var& seed, const Var& output) {
   linear_[seed] = {seed, support_of(output), Guard::none, gate_of(output)};
 }
 
-Vars Guards::walk(const Vars& outputs) {
-  Vars roots = outputs;
-  std::erase_if(roots, std::not_fn(is_set));
-  return walk(outputs, nodes_since(seeds_, roots));
-}
+Vars Guards::walk(const Vars& outputs) { return walk(outputs, nodes_since(seeds_, only_set(outputs))); }
 
 Vars Guards::walk(const Vars& outputs, const Nodes& order) {
   for (const NodePtr& node : order) {

@@ -15,8 +15,7 @@ namespace {
 
 // A singular matrix that has been rounded may have eigenvalues just below zero.
 Var without_negative_rounding(const Var& values) {
-  const double epsilon =
-      values.dtype() == f32 ? double{std::numeric_limits<float>::epsilon()} : std::numeric_limits<double>::epsilon();
+  const double epsilon = epsilon_of(values.dtype());
   return where((values < 0) & (values > -16 * epsilon * l2_norm(values, -1, keepdims)), 0, values);
 }
 

@@ -189,7 +189,7 @@ Var Resolvent::lowered(const Vars& x) {
   const Var &values = x[1], &vectors = x[2], &b = x[3];
   if (product_of(b.shape()) == 0) return b;
   constexpr double f64_epsilon = std::numeric_limits<double>::epsilon();
-  const double epsilon = b.dtype() == f32 ? double{std::numeric_limits<float>::epsilon()} : f64_epsilon;
+  const double epsilon = epsilon_of(b.dtype());
   const Var of_factorising = full(4 * b.dim(-1), {b.dtype(), {}}) * f64_epsilon;
   const Var sizes = expand_dims(abs(values), -2), largest = amax(sizes, -1, keepdims);
   const Var rounding = 16 * epsilon * sizes + (2 * epsilon + of_factorising) * largest;
