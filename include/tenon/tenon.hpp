@@ -7,7 +7,9 @@
 #include <tenon/checkpoint.hpp>
 #include <tenon/control.hpp>
 #include <tenon/curvature.hpp>
+#include <tenon/datasets.hpp>
 #include <tenon/debug.hpp>
+#include <tenon/distributed.hpp>
 #include <tenon/distributions.hpp>
 #include <tenon/error.hpp>
 #include <tenon/function.hpp>
