@@ -1,6 +1,8 @@
 // The training loop.
 #pragma once
 
+#include <tenon/datasets.hpp>
+#include <tenon/distributed.hpp>
 #include <tenon/layers.hpp>
 #include <tenon/train.hpp>
 
@@ -27,6 +29,15 @@ struct History {
 /// Plots the training and validation losses as SVG.
 void save_loss_curve(const std::filesystem::path&, const History&);
 
+/// When to end a run whose validation has stopped improving.
+struct EarlyStoppingOptions {
+  ByName _ = {};
+  std::int64_t patience = 3;  ///< Ends it after this many epochs in a row that are no better than the best.
+  std::string metric = "loss";
+  std::optional<bool> higher_is_better = {};  ///< Needed for any metric but "loss" and "accuracy".
+  double min_delta = 0;                       ///< A gain of no more than this is none.
+};
+
 /// Options of `Trainer`.
 struct TrainerOptions {
   ByName _ = {};
@@ -38,13 +49,31 @@ struct TrainerOptions {
   std::filesystem::path checkpoint = {};
   bool quiet = false;           ///< Otherwise `fit` shows its progress on standard output.
   CompileOptions compile = {};  ///< Its updates are added to those of a training step.
+
+  std::optional<datasets::Dataset> validation_set = {};  ///< In place of `validation`.
+  std::optional<int> workers = {};                       ///< As for `Batches`.
+  std::int64_t accumulate = 1;  ///< Each step takes this many batches, one at a time, as if they were one.
+  /// Keeps an average of the weights, in which each step counts this much of the next; 1 gives their plain mean.
+  /// Evaluation uses it, and a run that has come to its end leaves it in the weights.
+  std::optional<double> average = {};
+  /// A run that has come to its end, early or not, then leaves the weights of its best epoch.
+  std::optional<EarlyStoppingOptions> early_stopping = {};
+  std::vector<int> stop_signals = {};  ///< During `fit`, the first of these, such as SIGINT, acts as `request_stop`.
+  bool save_frozen = true;             ///< Otherwise checkpoints hold only a checksum of frozen weights.
+  std::filesystem::path log = {};      ///< A folder for steps.csv, epochs.csv and the events that TensorBoard reads.
+  /// The processes that share each batch. All start from rank 0's weights, and only it prints and writes files.
+  distributed::Group ranks = {};
 };
 
-/// A run of training on tensors whose axis 0 counts the examples. A handle, for one thread at a time.
+/// A run of training. A handle, for one thread at a time.
 class Trainer {
  public:
-  /// Calls the objective once for each mode and the rule once, and keeps neither.
+  /// Axis 0 of the tensors counts the examples. Calls the objective once for each mode and the rule once, and keeps
+  /// neither.
   Trainer(const Objective&, const UpdateRule&, const Tensors& data, TrainerOptions = {},
+          Location = Location::current());
+  /// The same, on a data set.
+  Trainer(const Objective&, const UpdateRule&, const datasets::Dataset&, TrainerOptions = {},
           Location = Location::current());
 
   /// Trains to the end of the run, or until `keep_going` says no after an epoch.
@@ -53,8 +82,18 @@ class Trainer {
   Metrics step();
   /// In evaluation mode, a batch at a time.
   Metrics evaluate(const Tensors& data) const;
+  /// The same, on a data set.
+  Metrics evaluate_on(const datasets::Dataset&) const;
   /// A copy of the measurements so far.
   History history() const;
+  /// With early stopping, the best epoch so far, as a position in the history.
+  std::optional<std::int64_t> best_epoch() const;
+
+  /// Has `fit` finish its step, save the checkpoint if it has one, and return. Any thread may call this, and so may a
+  /// signal handler.
+  void request_stop() const;
+  /// Whether the run has come to its end: its last epoch, or early stopping.
+  bool is_finished() const;
 
   /// Writes a checkpoint with every shared variable in use, the position in the data and the history. Like
   /// save_checkpoint, it throws a NumericError rather than replace a file with weights that are not finite.

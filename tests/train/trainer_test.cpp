@@ -74,8 +74,8 @@ TEST_F(Training, LearnsAndReportsEachEpoch) {
   ::testing::internal::CaptureStdout();
   const train::History history = run.trainer.fit();
   EXPECT_THAT(::testing::internal::GetCapturedStdout(),
-              ::testing::ContainsRegex("epoch 5/6  loss [0-9.]+  accuracy [0-9.]+  validation loss [0-9.]+  accuracy "
-                                       "[0-9.]+  [0-9]+ examples/s  0:[0-9]+ left\n"));
+              ::testing::ContainsRegex("epoch 5/6  loss [0-9.]+  accuracy [0-9.]+  [0-9]+ examples/s  0:[0-9]+ left\n"
+                                       "  validation loss [0-9.]+  accuracy [0-9.]+\n"));
   EXPECT_EQ(history.losses.size(), 42U);
   EXPECT_GT(history.validation.back().at("accuracy"), 0.9);
   EXPECT_EQ(TrainingRun({.quiet = true})

@@ -16,18 +16,21 @@ class Progress {
   // Clears the bar, so that an error starts on a clean line.
   ~Progress();
 
+  // Prints the parts on as many lines as they need.
+  static void say(const std::vector<std::string>& parts, std::string_view separator = " ");
+
   void count_step(std::int64_t examples);
   bool is_bar_due() const;
   void show_bar(const Metrics& so_far);
   void show_epoch(const Metrics& training, const Metrics& validation);
+  void clear_bar();
 
  private:
   using Time = std::chrono::steady_clock;
 
   std::string heading() const;
-  std::string listed(const Metrics& metrics) const;
-  std::string pace() const;
-  void clear_bar();
+  std::vector<std::string> listed(const Metrics& metrics) const;
+  std::vector<std::string> pace() const;
 
   std::vector<std::string> names_;
   std::int64_t epochs_, steps_per_epoch_, first_step_, step_, examples_ = 0;

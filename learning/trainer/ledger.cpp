@@ -1,4 +1,4 @@
-#include "learning/train/ledger.hpp"
+#include "learning/trainer/ledger.hpp"
 
 #include <tenon/plot.hpp>
 
@@ -84,7 +84,10 @@ NamedTensors Ledger::saved() const {
 }
 
 nn::NamedTypes Ledger::types_for(const NamedTensors& tensors) const {
-  const std::int64_t steps = tensors.contains(losses_key) ? tensors.at(losses_key).size() : 0;
+  return types_after(tensors.contains(losses_key) ? tensors.at(losses_key).size() : 0);
+}
+
+nn::NamedTypes Ledger::types_after(std::int64_t steps) const {
   const std::int64_t epochs = steps / history_.steps_per_epoch;
   return {{losses_key, {f64, {steps}}},
           {training_key, {f64, {epochs, names_.size()}}},

@@ -24,6 +24,7 @@ class Ledger {
   const History& history() const { return history_; }
   std::int64_t steps() const { return std::ssize(history_.losses); }
   bool is_between_epochs() const { return steps() % history_.steps_per_epoch == 0; }
+  std::int64_t epochs() const { return std::ssize(history_.training); }
   Metrics named(std::span<const double> values) const;
   Metrics epoch_so_far() const { return named(epoch_.means()); }
 
@@ -32,6 +33,8 @@ class Ledger {
   void add_validation(Metrics metrics) { history_.validation.back() = std::move(metrics); }
 
   NamedTensors saved() const;
+  // What `saved` gives after this many steps.
+  nn::NamedTypes types_after(std::int64_t steps) const;
   // What `restored` needs of these tensors. It depends on how many steps they hold.
   nn::NamedTypes types_for(const NamedTensors& tensors) const;
   Ledger restored(const NamedTensors& tensors) const;
