@@ -24,6 +24,7 @@ namespace {
 
 constexpr int max_threads = 1024;
 std::atomic<int> chosen_threads = 0;
+thread_local bool works_alone = false;
 
 // Beside the program or library that Tenon is linked into, or else wherever the dynamic linker looks. Linking Tenon
 // with CMake adds the plug-in's folder to those places.
@@ -109,7 +110,13 @@ void set_num_threads(int count) {
   chosen_threads = count;
 }
 
+void keep_to_this_thread() {
+  works_alone = true;
+  omp_set_num_threads(1);  // For the program's own parallel regions.
+}
+
 int thread_count() {
+  if (works_alone) return 1;
   static const int default_threads = omp_get_max_threads();
   const int chosen = chosen_threads;
   return chosen > 0 ? chosen : default_threads;

@@ -1,34 +1,19 @@
 #include "learning/train/batches.hpp"
 
-#include <tenon/function.hpp>
-
-#include <mutex>
-#include <numeric>
-#include <random>
-
+#include "learning/datasets/feed.hpp"
+#include "learning/datasets/prefetcher.hpp"
 #include "ops/build.hpp"
 
 namespace tenon::train {
 namespace {
 
-// Not std::shuffle, whose order differs between standard libraries.
-Tensor permutation(std::int64_t count, std::uint64_t seed, std::uint64_t epoch) {
-  std::seed_seq seeds{seed & 0xFFFFFFFFU, seed >> 32U, epoch & 0xFFFFFFFFU, epoch >> 32U};
-  std::mt19937_64 bits(seeds);
-  Tensor order = Tensor::zeros({count}, i64);
-  const auto rows = order.data<std::int64_t>();
-  std::iota(rows.begin(), rows.end(), 0);
-  for (std::size_t left = rows.size(); left > 1; --left) std::swap(rows[left - 1], rows[bits() % left]);
-  return order;
-}
+constexpr int most_workers = 1024;
 
-// From the data and then row numbers, to those rows.
-Function compile_gather(const Tensors& data) {
-  const Vars whole = inputs_for(data, "examples");
-  const Var rows = input("rows", i64, {"batch"});
-  Vars batch;
-  for (const Var& part : whole) batch.push_back(part[rows]);
-  return compile(joined(whole, {rows}), batch, {.device = data[0].device()});
+int workers_for(const datasets::Contents& data, int asked) {
+  if (asked < 0 || asked > most_workers)
+    fail<Error>("the number of workers must be from 0 to {}, but is {}", most_workers, asked);
+  // A second reader of a stream could overtake the first, which would then have to start again.
+  return data.is_in_memory ? 0 : data.is_stream ? std::min(asked, 1) : asked;
 }
 
 }  // namespace
@@ -54,33 +39,27 @@ Vars inputs_for(const Tensors& data, const Dim& count) {
 }
 
 struct Batches::Contents {
-  Tensors data;
-  BatchOptions options;
-  std::int64_t examples = 0;
-  Function gather;
+  Contents(const datasets::Dataset& data, const BatchOptions& options)
+      : feed(data, options, options.ranks.rank(), options.ranks.size()),
+        prefetcher(workers_for(datasets::contents_of(data), options.workers),
+                   [this](std::int64_t step) { return feed.load(step); }) {}
+
+  datasets::Feed feed;
+  datasets::Prefetcher prefetcher;
+  Tensors in_order;  // If there are any, a batch is a view of them.
   Var position = shared(Tensor::zeros({}, i64), "batches.position");
-
-  Tensor order_of(std::int64_t epoch) {
-    const std::scoped_lock lock(mutex_);
-    if (epoch != ordered_epoch_) order_ = permutation(examples, options.seed, static_cast<std::uint64_t>(epoch));
-    ordered_epoch_ = epoch;
-    return order_;
-  }
-
- private:
-  std::mutex mutex_;
-  std::int64_t ordered_epoch_ = -1;
-  Tensor order_;
 };
 
-Batches::Batches(Tensors data, BatchOptions options) : contents_(std::make_shared<Contents>()) {
+Batches::Batches(Tensors data, BatchOptions options) {
   const Site site("Batches", Location{});
-  if (options.size < 1) fail<ShapeError>("the batch size must be at least 1, but is {}", options.size);
-  contents_->examples = count_examples(data, "the data");
-  if (options.shuffle) contents_->gather = compile_gather(data);
-  contents_->data = std::move(data);
-  contents_->options = options;
-  contents_->options.size = std::min(options.size, contents_->examples);
+  const datasets::Dataset dataset = datasets::from_tensors(data);
+  contents_ = std::make_shared<Contents>(dataset, options);
+  if (!options.shuffle && datasets::contents_of(dataset).is_in_memory) contents_->in_order = std::move(data);
+}
+
+Batches::Batches(const datasets::Dataset& data, BatchOptions options) {
+  const Site site("Batches", Location{});
+  contents_ = std::make_shared<Contents>(data, options);
 }
 
 Batches::Contents& Batches::contents() const {
@@ -88,17 +67,31 @@ Batches::Contents& Batches::contents() const {
   return *contents_;
 }
 
-std::int64_t Batches::per_epoch() const { return ceil_div(contents().examples, contents().options.size); }
+std::int64_t Batches::per_epoch() const { return contents().feed.per_epoch(); }
 Var Batches::state() const { return contents().position; }
+std::map<std::string, std::string> Batches::settings() const { return contents().feed.settings(); }
+
+std::int64_t Batches::size_at(std::int64_t step) const {
+  const auto [start, stop] = contents().feed.whole_at(step);
+  return stop - start;
+}
+
+Vars Batches::inputs() const {
+  Vars inputs;
+  for (const TensorType& type : contents().feed.types(0))
+    inputs.push_back(input(fmt::format("data{}", inputs.size()), type.dtype, type.shape));
+  return inputs;
+}
 
 Tensors Batches::at(std::int64_t step) const {
-  if (step < 0) fail<IndexError>("Batches: there is no step {}", step);
   Contents& all = contents();
-  const std::int64_t start = step % per_epoch() * all.options.size, stop = start + all.options.size;
-  if (all.options.shuffle)
-    return all.gather(joined(all.data, {all.order_of(step / per_epoch()).slice(0, start, stop)}));
+  const auto [start, stop] = all.feed.share_at(step);
+  if (all.in_order.empty()) {
+    all.feed.types(step);  // Before the workers race to find them, each in a step of its own.
+    return all.prefetcher.take(step);
+  }
   Tensors batch;
-  for (const Tensor& part : all.data) batch.push_back(part.slice(0, start, stop));
+  for (const Tensor& part : all.in_order) batch.push_back(part.slice(0, start, stop));
   return batch;
 }
 
