@@ -3,12 +3,17 @@
 
 #include <tenon/var.hpp>
 
+#include <string_view>
+
 #pragma GCC visibility push(default)
+namespace tenon::detail {
+class Communicator;
+}
 namespace tenon::distributed {
 
-class Transport;
-
-/// A handle on some processes, each of which is a rank. All must call the same functions in the same order.
+/// A handle on some processes, each of which is a rank. All must build the same `all_reduce`s and `broadcast`s, and
+/// call the functions that hold them, in the same order and from one thread at a time. If they do not, that is an
+/// Error.
 class Group {
  public:
   /// This process alone.
@@ -25,9 +30,13 @@ class Group {
   /// Returns when every rank has got here.
   void barrier() const;
 
+  /// Gives up, for good, after an error on this rank. Each other rank throws an Error with the message and this rank's
+  /// number, as soon as it waits for this one. Only the first message counts, and a group of one takes no notice.
+  void abandon(std::string_view message) const noexcept;
+
  private:
   friend struct GroupAccess;
-  std::shared_ptr<Transport> transport_;
+  std::shared_ptr<detail::Communicator> communicator_;
 };
 
 /// How `all_reduce` combines the ranks' values.
@@ -35,7 +44,8 @@ enum class Reduction : std::uint8_t { sum, mean, max, min };
 
 // A derivative through these is that of the sum of all the ranks' results.
 
-/// Gives every rank the same combination of all their values, element by element.
+/// Gives every rank the same combination of all their values, element by element. As with `sum` and `mean`, a sum
+/// of integers is an i64, and their mean a float.
 Var all_reduce(Operand, const Group&, Reduction = Reduction::sum);
 /// Gives every rank the root's value.
 Var broadcast(Operand, const Group&, int root = 0);

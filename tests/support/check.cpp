@@ -11,15 +11,16 @@
 namespace tenon::testing {
 namespace {
 
+// Each thread has its own, so that it can stand for a rank.
 std::map<std::uint64_t, Tensor>& fed_values() {
-  static std::map<std::uint64_t, Tensor> by_input;
+  thread_local std::map<std::uint64_t, Tensor> by_input;
   return by_input;
 }
 
 // Those that the running test has fed, so that its results do not depend on the tests before it.
 Vars& inputs_with_names() {
-  static Vars newest_first;
-  static const ::testing::TestInfo* owner = nullptr;
+  thread_local Vars newest_first;
+  thread_local const ::testing::TestInfo* owner = nullptr;
   const ::testing::TestInfo* running = ::testing::UnitTest::GetInstance()->current_test_info();
   if (std::exchange(owner, running) != running) newest_first.clear();
   return newest_first;
