@@ -16,13 +16,13 @@ struct Settings {
   bool graph = false;
 
   void parse(int argc, char** argv, const std::string& about, std::vector<Option> options = {}) {
-    options.insert(options.end(),
-                   {{"--epochs", &epochs, "Passes over the data"},
-                    {"--seed", &seed, "Decides the first weights, the shuffling and the dropout"},
-                    {"--checkpoint", &checkpoint, "A file to save to after each epoch and on Ctrl-C, and to resume from"},
-                    {"--log", &log, "A folder for CSV files and for TensorBoard"},
-                    {"--plot", &plot, "An SVG file for the loss curve"},
-                    {"--graph", &graph, "Print the optimised graph of a training step, and stop"}});
+    options.insert(options.end(), {{"--epochs", &epochs, "Passes over the data"},
+                                   {"--seed", &seed, "Decides the first weights, the shuffling and the dropout"},
+                                   {"--checkpoint", &checkpoint,
+                                    "A file to save to after each epoch and on Ctrl-C, and to resume from"},
+                                   {"--log", &log, "A folder for CSV files and for TensorBoard"},
+                                   {"--plot", &plot, "An SVG file for the loss curve"},
+                                   {"--graph", &graph, "Print the optimised graph of a training step, and stop"}});
     parse_options(argc, argv, about, options);
   }
 

@@ -1,5 +1,5 @@
-// A record is a length and a message, each followed by its checksum. The message is TensorFlow's `Event`, in the encoding
-// of Protocol Buffers. The few fields needed are written here, since the main library does not link those.
+// A record is a length and a message, each followed by its checksum. The message is TensorFlow's `Event`, in the
+// encoding of Protocol Buffers. The few fields needed are written here, since the main library does not link those.
 #include "formats/logs/events.hpp"
 
 #include <fmt/core.h>

@@ -28,7 +28,8 @@ Updates averaging(const Vars& averages, const Vars& weights, const Updates& lear
   Updates updates;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     const Var& average = averages[i];
-    const Var next = conformed(next_values.emplace(&variable_of(weights[i]), weights[i]).first->second, type_of(average));
+    const Var next =
+        conformed(next_values.emplace(&variable_of(weights[i]), weights[i]).first->second, type_of(average));
     // The `where` keeps an infinity that a weight holds on purpose.
     const auto moved = [&] { return average + cast(share, average.dtype()) * (next - average); };
     updates.push_back({average, is_float(average.dtype()) ? where(next == average, next, moved()) : next});

@@ -62,7 +62,8 @@ Metrics Trainer::Run::take_step() {
     if (!ranks_are_alike) follow_leader();
     open_log();
     const Span span = next_batches();
-    values = step->take(ledger.steps(), span.count, [&](std::int64_t part) { return fetch(batches, span.first + part); });
+    values =
+        step->take(ledger.steps(), span.count, [&](std::int64_t part) { return fetch(batches, span.first + part); });
     ledger.add_step(values, examples_in(span));
     if (log) log->add_step(ledger, values);
   });
