@@ -55,7 +55,7 @@ endfunction()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/tests/onnx/")
-add_library(test_support STATIC support/check.cpp)
+add_library(test_support STATIC support/check.cpp support/shares.cpp)
 tenon_configure(test_support)
 target_compile_options(test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(test_support PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR})

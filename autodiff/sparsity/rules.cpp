@@ -1,9 +1,8 @@
 // The choice of a rule, and the rule for ops that have none.
 #include "autodiff/sparsity/rules.hpp"
 
+#include "autodiff/batch_axes.hpp"
 #include "autodiff/sparsity/positions.hpp"
-#include "autodiff/transforms.hpp"
-#include "graph/traverse.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/contraction.hpp"
@@ -46,31 +45,6 @@ SketchRule own_rule(const Node& node, Sets& sets) {
   if (op.is<Loop>()) return loop_rule(node, sets);
   if (op.is<LinearSolve>()) return linear_solve_rule(node, sets);
   return {};
-}
-
-// How many leading axes only count separate problems, as those of a stack of matrices do. An axis does if the op is
-// valid without it, and its batching rule then gives the op as it is.
-int count_batch_axes(const Node& node) {
-  const Op& op = *node.op;
-  if (node.operands.empty() || op.traits().opaque || !bodies_of(op).empty()) return 0;
-  Vars stacks = placeholders_for(to_vars(node.operands));
-  const std::vector<bool> all_batched(stacks.size(), true);
-  for (int axes = 0;; ++axes) {
-    Vars rows;
-    for (const Var& stack : stacks) {
-      if (stack.rank() == 0 || stack.dim(0) != stacks[0].dim(0)) return axes;
-      rows.push_back(placeholder({stack.dtype(), part_of(stack.shape(), 1)}));
-    }
-    try {
-      require_well_formed(op, rows);
-      op.infer(rows);
-      for (const Var& result : op.batch({stacks, all_batched, stacks[0].dim(0), transforms}))
-        if (!op_of(result).equals(op) || !same_values(operands_of(result), stacks)) return axes;
-    } catch (const Error&) {
-      return axes;
-    }
-    stacks = rows;
-  }
 }
 
 // Which elements of one operand meet in each element of one result.
