@@ -3,6 +3,7 @@
 
 #include <tenon/tenon.hpp>
 
+#include <csignal>
 #include <iostream>
 
 using namespace tenon;
