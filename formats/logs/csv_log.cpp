@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 
 // A spreadsheet would run a cell that starts like a formula, quoted or not, unless an apostrophe comes first.
 std::string cell_for(const std::string& text) {
-  const std::string guarded = text.find_first_of("=+-@\t\r\n") == 0 ? '\'' + text : text;
+  std::string guarded = text.find_first_of("=+-@\t\r\n") == 0 ? '\'' + text : text;
   if (guarded.find_first_of(",;\"\t\r\n") == std::string::npos) return guarded;
   std::string cell = "\"";
   for (const char c : guarded) cell.append(c == '"' ? 2 : 1, c);

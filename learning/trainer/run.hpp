@@ -14,7 +14,7 @@
 namespace tenon::train {
 
 struct Trainer::Run {
-  Run(const Objective& objective, const UpdateRule& rule, Batches batches, TrainerOptions options);
+  Run(const Objective& objective, const UpdateRule& rule, Batches training_batches, TrainerOptions given);
 
   TrainerOptions options;
   Batches batches;
