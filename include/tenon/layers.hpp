@@ -199,8 +199,9 @@ struct MultiheadAttentionOptions {
   ByName _ = {};
   double dropout = 0;  ///< Of the attention weights.
   bool bias = true;
+  int key_value_heads = 0;  ///< If fewer than the heads, each serves several of those in a row. 0 means as many.
 };
-/// On [batch, length, width]. The options' `visible` is broadcast to [batch, heads, queries, keys].
+/// On [batch, length, width]. The options' `visible` and `bias` are broadcast to [batch, heads, queries, keys].
 class MultiheadAttention {
  public:
   MultiheadAttention(const Store&, std::int64_t width, int heads, MultiheadAttentionOptions = {},

@@ -1,7 +1,7 @@
 // The parts of neural networks, with PyTorch's meanings and layouts.
 #pragma once
 
-#include <tenon/var.hpp>
+#include <tenon/update.hpp>
 
 #pragma GCC visibility push(default)
 namespace tenon {
@@ -147,14 +147,69 @@ Var resize(Operand image, Shape size, ResizeOptions = {});
 /// On the last axis, with no scale or shift.
 Var layer_norm(Operand, double epsilon = 1e-5);
 
-/// Which keys each query may see.
+/// Options of `rotary_embedding`.
+struct RotaryOptions {
+  ByName _ = {};
+  double base = 10000;       ///< Pair i turns by base^(-2 i / width) radians for each position.
+  bool interleaved = false;  ///< Pairs neighbouring features, and not those of the first half with those of the second.
+  std::int64_t width = 0;    ///< How many features turn, from the first. 0 means all.
+  /// [length], [batch, length], or with every axis of the operand but its last. The default is 0, 1, 2 and so on.
+  std::optional<Var> positions = {};
+  Operand offset = 0;                   ///< Added to the positions. A scalar, or [batch].
+  std::optional<Var> frequencies = {};  ///< [width / 2] radians for each position, in place of those from `base`.
+};
+/// Turns pairs of the features of [..., length, features] by angles that grow with the position.
+Var rotary_embedding(Operand, const RotaryOptions& = {});
+
+/// The keys and values of earlier calls, so that attention can take a prompt and then one token at a time. One cache
+/// serves a whole model, and each attention in that takes a part of its own. Copies and parts see the same state.
+class AttentionCache {
+ public:
+  /// With room for this many positions. A part takes its dtype and its other extents from its first use.
+  explicit AttentionCache(std::int64_t capacity, Location = Location::current());
+
+  /// A part: `cache[layer]`.
+  AttentionCache operator[](const std::string& name) const;
+  template <Integer T>
+  AttentionCache operator[](T number) const {
+    return (*this)[std::to_string(number)];
+  }
+
+  /// How many positions it has room for.
+  std::int64_t capacity() const;
+  /// How many are filled, and so the position of a call's first token: a shared i64 scalar.
+  Var length() const;
+  /// What adds the keys and values behind these outputs to the cache. Compile the outputs with these. A call for which
+  /// there is no room throws an IndexError, and changes nothing.
+  Updates updates(const Vars& outputs, Location = Location::current()) const;
+  /// Empties every part.
+  void reset() const;
+
+ private:
+  friend struct CacheAccess;
+  struct Contents;
+  Contents& contents() const;
+
+  std::shared_ptr<Contents> contents_;
+  std::string name_;
+};
+
+/// Which keys each query may see, and how it weighs them.
 struct AttentionOptions {
   ByName _ = {};
-  bool causal = false;  ///< Query i sees keys 0 to i.
+  bool causal = false;  ///< Query i sees keys 0 to i, and all that were in the cache.
   /// Booleans, broadcast to [..., queries, keys]: true where a query may see a key. One that sees none gives zeros.
   std::optional<Var> visible = {};
+  std::optional<Var> bias = {};      ///< Floats, broadcast likewise and added to the scaled scores. -inf hides a key.
+  std::optional<double> scale = {};  ///< Of the scores. The default is 1 / sqrt(width).
+  /// Lets keys and values have fewer heads, on axis -3, than the queries. Each serves several query heads in a row.
+  bool enable_gqa = false;
+  /// Turns the queries and keys first. Positions that are not given start at the cache's length.
+  std::optional<RotaryOptions> rotary = {};
+  /// Earlier keys and values, which the given ones follow. The last axis of `visible` and `bias` is then its capacity.
+  std::optional<AttentionCache> cache = {};
 };
-/// softmax(query key^T / sqrt(width)) value, on the last two axes.
+/// softmax(scale query key^T + bias) value, on the last two axes.
 Var attention(Operand query, Operand key, Operand value, AttentionOptions = {});
 
 /// The mean over examples. Classes lie on axis 1, or on the only axis. `target` holds class indices or probabilities.

@@ -1,4 +1,4 @@
-// Normalisation, attention and losses.
+// Normalisation and losses.
 #include <tenon/nn.hpp>
 
 #include "learning/nn/parts.hpp"
@@ -24,16 +24,6 @@ int class_axis(const Var& logits) {
 Var layer_norm(Operand x, double epsilon) {
   const Site site("layer_norm", x);
   return layer_normalised(as_float(*x), epsilon);
-}
-
-AttentionMasks masks_of(const AttentionOptions& options) {
-  if (options.visible && !is_set(*options.visible)) fail_empty_var();
-  return {options.causal, options.visible.value_or(Var())};
-}
-
-Var attention(Operand query, Operand key, Operand value, AttentionOptions options) {
-  const Site site("attention", {{"query", query}, {"key", key}, {"value", value}});
-  return attended(*query, *key, *value, masks_of(options));
 }
 
 Var cross_entropy(Operand logits, Operand target) {

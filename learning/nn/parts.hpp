@@ -3,7 +3,7 @@
 
 #include <tenon/layers.hpp>
 
-#include "ops/composites/attention.hpp"
+#include "ops/build.hpp"
 
 namespace tenon::nn {
 
@@ -24,6 +24,5 @@ Var drawn_bias(const Store& store, std::int64_t count, const Var& weight);
 
 // x weight^T + bias
 Var affine(const Var& x, const Var& weight, const std::optional<Var>& bias);
-AttentionMasks masks_of(const AttentionOptions& options);
 
 }  // namespace tenon::nn
