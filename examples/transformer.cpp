@@ -26,22 +26,23 @@ int main(int argc, char** argv) try {
                          settings.applied_to({.batch_size = 16, .validation = {text.validation}}));
   settings.fit(trainer);
 
-  // Each call reads one character, adds its keys and values to the caches, and draws the next.
-  const Var character = input("character", i32, {}), position = input("position", i32, {});
-  Updates caches;
-  const Var next = sample(model.after(character, position, caches), temperature, Rng(settings.seed));
-  const Function step = compile({character, position}, {next}, {.updates = caches});
+  // Each call reads some characters, adds their keys and values to the cache, and draws the next.
+  const nn::AttentionCache cache(context);
+  const Var characters = input("characters", i32, {1, "length"});
+  const Var logits = model(characters, nn::Mode::evaluation(), &cache)[{Slice{}, Slice{-1}}];
+  const Var next = sample(logits, temperature, Rng(settings.seed));
+  const Function step = compile({characters}, {next}, {.updates = cache.updates({next})});
 
-  // The model knows no position beyond its context, so each round starts again at 0 on the passage's last half.
+  // The model has seen no more than its context, so each round starts again on the half that the last one wrote.
   std::vector<int> passage = text.validation.slice(0, 0, 1).slice(1, 0, context / 2).to_vector<int>();
   for (int round = 0; round < 12; ++round) {
-    for (std::size_t i = 0; i < context; ++i) {
-      const Tensor drawn = step(passage[i], i)[0];
-      if (i + 1 < passage.size()) continue;
-      std::cout << text.alphabet[drawn.item<std::size_t>()];
-      passage.push_back(drawn.item<int>());
+    cache.reset();
+    Tensor unread = Tensor::from(passage, {1, context / 2});
+    for (int& character : passage) {
+      unread = step(unread)[0];
+      character = unread.item<int>();
+      std::cout << text.alphabet[unread.item<std::size_t>()];
     }
-    passage.erase(passage.begin(), passage.end() - context / 2);
   }
   std::cout << '\n';
 } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
 #include "ops/products.hpp"
+#include "optim/fusion/blocks/tuning.hpp"
 #include "optim/rules/rules.hpp"
 
 namespace tenon {
@@ -25,6 +26,14 @@ Var term_by_term(const Var& value, FunctionRef<Var(const Product&)> convert) {
   return total;
 }
 
+// Whether a factor is so large that it had best be made in blocks, as the weights of attention are. Blocks can cut its
+// axes only while they are apart, and one contraction would merge those that it sums.
+bool is_best_in_blocks(const Labelled& factor, const Labelled& other, const Var& product) {
+  const double elements = element_count(factor.value.shape());
+  const double rest = std::max(element_count(other.value.shape()), element_count(product.shape()));
+  return elements >= blocks::tuning::least_blown_up && elements >= blocks::tuning::reduction * rest;
+}
+
 // sum(a * b), where a broadcast makes the product larger than an operand.
 Var sum_of_products(const Var& total, Lens) {
   return term_by_term(operands_of(total)[0], [&](const Product& product) {
@@ -38,6 +47,8 @@ Var sum_of_products(const Var& total, Lens) {
     if (!is_shared) return declined("a summed axis belongs to only one factor");
     if (could_fuse(product.left) || could_fuse(product.right))
       return declined("a factor is elementwise work that can fuse with the sum");
+    if (const Var& whole = operands_of(total)[0]; is_best_in_blocks(a, b, whole) || is_best_in_blocks(b, a, whole))
+      return declined("a factor is larger than the product, and merging its axes would keep it from being made in blocks");
     return reshaped(contracted(a, b, kept), total.shape());
   });
 }

@@ -105,6 +105,17 @@ TEST_F(SaveC, ATrainingStepFollowsTenonsAndSkipsABadBatch) {
   expect_same_calls(training_step(adam), {{x, good}, {x, good}, {x, bad}, {x, good}, {x, good}}, 1e-5);
 }
 
+// Three calls fill its two pages, and the fourth finds no room.
+TEST_F(SaveC, AnAttentionCacheIsState) {
+  const nn::AttentionCache cache(150);
+  const Var x = input("x", f32, {4, 50, 2}), keys = x[Slice{2}];
+  const Var y = nn::attention(
+      x, keys, keys, {.causal = true, .enable_gqa = true, .rotary = nn::RotaryOptions{}, .cache = cache});
+  std::vector<Tensors> calls;
+  for (const int seed : {1, 2, 3, 4}) calls.push_back({noise({4, 50, 2}, seed)});
+  expect_same_calls(compile({x}, {y}, {.updates = cache.updates({y})}), calls, 1e-5);
+}
+
 TEST_F(SaveC, AFailureAfterAWriteLeavesTheStateUnchanged) {
   const Var written = input("written", i64, {}), read = input("read", i64, {});
   const auto position = [](std::int64_t i) { return Tensor::scalar<std::int64_t>(i); };

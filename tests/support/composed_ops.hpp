@@ -35,6 +35,12 @@ inline std::vector<ComposedOp> composed_ops() {
     const Var places = integers({0, 1, 2, 2, 2, 3, 0, 4});
     all.push_back({"extremes of edges", {max_at(base, {places}, edges), min_at(base, {places}, edges)}});
   }
+  const Var heads = noisy({4, 3, 4}, 4), shared_heads = noisy({2, 3, 4}, 5), bias = noisy({4, 1, 3}, 6);
+  add("rotary_embedding", nn::rotary_embedding(heads, {.interleaved = true, .width = 2, .offset = rows[0]}), {heads});
+  add("grouped attention",
+      nn::attention(heads, shared_heads, shared_heads,
+                    {.causal = true, .bias = bias, .scale = 0.7, .enable_gqa = true, .rotary = nn::RotaryOptions{}}),
+      {heads, shared_heads, bias});
   add("xlogy", xlogy(relu(x), abs(x)) + xlog1py(x, x), {x});
   add("digamma", digamma(x + 2), {x});
   add("log_ndtr", log_ndtr(x * 6), {x});

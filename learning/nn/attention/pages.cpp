@@ -10,7 +10,7 @@ namespace tenon::nn {
 namespace {
 
 // Shorter pages start more kernels, and longer ones waste more work on the last, which is partly filled.
-const std::int64_t longest_page = getenv("PAGE") ? atoi(getenv("PAGE")) : 128;
+constexpr std::int64_t longest_page = 128;
 
 Var lowest_finite(DType dtype) {
   const double lowest = dtype == f32 ? std::numeric_limits<float>::lowest() : std::numeric_limits<double>::lowest();

@@ -30,7 +30,6 @@ class detail::TransformerLayer {
 
   Var memory_attention(const Var& x, const Var& memory, const nn::Mode& mode,
                        const nn::AttentionOptions& options) const {
-    if (options.cache) fail<GraphError>("the memory is given whole at each call, so its attention takes no cache");
     return residual(x, norms_[1], mode, [&](const Var& y) { return attentions_[1](y, memory, memory, mode, options); });
   }
 
