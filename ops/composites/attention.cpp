@@ -63,7 +63,8 @@ void check_attention(const Var& query, const Var& key, const Var& value, const A
 
 Var attended(const Var& query, const Var& key, const Var& value, const AttentionMasks& masks) {
   check_attention(query, key, value, masks);
-  const Attention op{{}, masks.causal, is_set(masks.visible), masks.dropout, is_set(masks.bias), masks.scale.has_value()};
+  const Attention op{
+      {}, masks.causal, is_set(masks.visible), masks.dropout, is_set(masks.bias), masks.scale.has_value()};
   Vars operands{masks.scale ? query * *masks.scale : query, key, value};
   if (op.masked) operands.push_back(masks.visible);
   if (op.biased) operands.push_back(masks.bias);

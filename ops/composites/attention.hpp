@@ -39,8 +39,9 @@ Var attended(const Var& query, const Var& key, const Var& value, const Attention
 
 // The errors that `attended` gives for operands that do not fit.
 void check_attention(const Var& query, const Var& key, const Var& value, const AttentionMasks& masks);
-// Keys or values with one head, on axis -3, as a view with a head for each of the query's. Without that, a product takes
-// the queries of all those heads as one long axis. That is best for a few queries, but blocks cannot cut it by position.
+// Keys or values with one head, on axis -3, as a view with a head for each of the query's. Without that, a product
+// takes the queries of all those heads as one long axis. That is best for a few queries, but blocks cannot cut it by
+// position.
 Var for_each_head(const Var& shared, const Var& query);
 // The scores with the bias added, and -inf where a key is hidden.
 Var masked_scores(Var scores, const AttentionMasks& masks);

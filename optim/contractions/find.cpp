@@ -48,7 +48,8 @@ Var sum_of_products(const Var& total, Lens) {
     if (could_fuse(product.left) || could_fuse(product.right))
       return declined("a factor is elementwise work that can fuse with the sum");
     if (const Var& whole = operands_of(total)[0]; is_best_in_blocks(a, b, whole) || is_best_in_blocks(b, a, whole))
-      return declined("a factor is larger than the product, and merging its axes would keep it from being made in blocks");
+      return declined(
+          "a factor is larger than the product, and merging its axes would keep it from being made in blocks");
     return reshaped(contracted(a, b, kept), total.shape());
   });
 }

@@ -109,8 +109,8 @@ TEST_F(SaveC, ATrainingStepFollowsTenonsAndSkipsABadBatch) {
 TEST_F(SaveC, AnAttentionCacheIsState) {
   const nn::AttentionCache cache(150);
   const Var x = input("x", f32, {4, 50, 2}), keys = x[Slice{2}];
-  const Var y = nn::attention(
-      x, keys, keys, {.causal = true, .enable_gqa = true, .rotary = nn::RotaryOptions{}, .cache = cache});
+  const Var y =
+      nn::attention(x, keys, keys, {.causal = true, .enable_gqa = true, .rotary = nn::RotaryOptions{}, .cache = cache});
   std::vector<Tensors> calls;
   for (const int seed : {1, 2, 3, 4}) calls.push_back({noise({4, 50, 2}, seed)});
   expect_same_calls(compile({x}, {y}, {.updates = cache.updates({y})}), calls, 1e-5);

@@ -41,13 +41,15 @@ TEST(AttentionCache, ServesLayersWithGroupedHeadsAndRotaryPositions) {
     const Var memory = constant(noise({2, 3, 8}, 2, 1, dtype));
     const Model model = [&](const Var& x, const std::optional<nn::AttentionCache>& cache) {
       const auto options = [&](int layer) {
-        return nn::AttentionOptions{.causal = true, .rotary = nn::RotaryOptions{},
+        return nn::AttentionOptions{.causal = true,
+                                    .rotary = nn::RotaryOptions{},
                                     .cache = cache ? std::optional((*cache)[layer]) : std::nullopt};
       };
       return second(first(x, nn::Mode::evaluation(), options(0)), memory, nn::Mode::evaluation(), options(1));
     };
     const Tensor x = noise({2, 301, 8}, 1, 1, dtype);
-    Decoder(model, 301, x).expect_in_pieces(x, value_of(model(fed(x), {})), {0, 100, 1, 1, 0, 130, 68, 1}, dtype == f32 ? 2e-5 : 1e-12);
+    Decoder(model, 301, x)
+        .expect_in_pieces(x, value_of(model(fed(x), {})), {0, 100, 1, 1, 0, 130, 68, 1}, dtype == f32 ? 2e-5 : 1e-12);
   }
 }
 
@@ -108,7 +110,8 @@ TEST(AttentionCache, ServesSeveralFunctions) {
   const Var x = noisy({1, 4, 2}, 1), last = x[{Slice{}, Slice{3}}];
   const Var prompt = causal(x[{Slice{}, Slice{0, 3}}], cache), token = causal(last, cache);
   values_of({prompt}, {.updates = cache.updates({prompt})});
-  expect_close(values_of({token}, {.updates = cache.updates({token})})[0], value_of(causal(x, {})).slice(1, 3, 4), 1e-13);
+  expect_close(values_of({token}, {.updates = cache.updates({token})})[0], value_of(causal(x, {})).slice(1, 3, 4),
+               1e-13);
 }
 
 TEST(AttentionCache, HoldsADecodersMemoryWhichIsThenGivenOnlyOnce) {
@@ -147,8 +150,10 @@ TEST(AttentionCache, RefusesMisuse) {
   EXPECT_ERROR(GraphError, "the same parts", cache.updates({y}));
   EXPECT_ERROR(ShapeError, "first used with another", causal(noisy({2, 3, 2}, 1), cache[0]));
   EXPECT_ERROR(ShapeError, "batch is none", causal(input("x", f64, {"batch", 1, 2}), cache[2]));
-  EXPECT_ERROR(ShapeError, "must be the capacity, 8", nn::attention(x, x, x, {.bias = zeros({3, 3}), .cache = cache[0]}));
-  EXPECT_ERROR(GraphError, "inside a loop", vmap([&](const Vars& lane) { return Vars{causal(lane[0], cache[3])}; }, {x}));
+  EXPECT_ERROR(ShapeError, "must be the capacity, 8",
+               nn::attention(x, x, x, {.bias = zeros({3, 3}), .cache = cache[0]}));
+  EXPECT_ERROR(GraphError, "inside a loop",
+               vmap([&](const Vars& lane) { return Vars{causal(lane[0], cache[3])}; }, {x}));
   const nn::TransformerDecoderLayer layer(nn::Store(1, f64), 2, 1, {.dim_feedforward = 2});
   EXPECT_ERROR(GraphError, "no dropout", layer(x, x, nn::Mode::training(Rng(1)), {.cache = cache[4]}));
 }

@@ -53,14 +53,14 @@ TEST_F(Transformers, LayersLoadPyTorchsWeightsAndGiveItsValues) {
     const Var encoded = encoder(x, evaluation(), {.visible = arange(4) < lengths});
     Vars wrt = store.parameters();
     wrt.insert(wrt.end(), {x, memory});
-    expect_as_pytorch(variant, decoder(encoded, memory, evaluation(), {.causal = true}, {.visible = arange(3) < lengths}),
-                      wrt);
+    expect_as_pytorch(variant,
+                      decoder(encoded, memory, evaluation(), {.causal = true}, {.visible = arange(3) < lengths}), wrt);
   }
 }
 
 TEST(TransformerLayer, DropsOutWhatEachPartAddsOnlyInTraining) {
-  const nn::TransformerDecoderLayer layer(nn::Store(1, f64), 4, 2,
-                                          {.dim_feedforward = 8, .dropout = 1, .norm_first = true, .key_value_heads = 1});
+  const nn::TransformerDecoderLayer layer(
+      nn::Store(1, f64), 4, 2, {.dim_feedforward = 8, .dropout = 1, .norm_first = true, .key_value_heads = 1});
   const Var x = noisy({2, 3, 4}, 1);
   expect_same(layer(x, x, nn::Mode::training(Rng(1))), x);
   EXPECT_GT(numbers_of(amax(abs(layer(x, x, evaluation()) - x)))[0], 0.01);
@@ -113,12 +113,16 @@ TEST(Attention, ReadsBackFromTextWithItsNewAttributes) {
 TEST(Attention, RefusesWhatDoesNotFit) {
   const Var query = noisy({6, 3, 2}, 1), key = noisy({2, 3, 2}, 2), four = noisy({4, 3, 2}, 3);
   EXPECT_ERROR(ShapeError, "attention", nn::attention(query, key, key));
-  EXPECT_ERROR(ShapeError, "6 heads of queries do not divide among 4", nn::attention(query, four, four, {.enable_gqa = true}));
-  EXPECT_ERROR(ShapeError, "keys have 2 heads but values have 4", nn::attention(query, key, four, {.enable_gqa = true}));
-  EXPECT_ERROR(ShapeError, "a mask has 2 heads", nn::attention(query, key, key, {.bias = zeros({2, 3, 3}), .enable_gqa = true}));
+  EXPECT_ERROR(ShapeError, "6 heads of queries do not divide among 4",
+               nn::attention(query, four, four, {.enable_gqa = true}));
+  EXPECT_ERROR(ShapeError, "keys have 2 heads but values have 4",
+               nn::attention(query, key, four, {.enable_gqa = true}));
+  EXPECT_ERROR(ShapeError, "a mask has 2 heads",
+               nn::attention(query, key, key, {.bias = zeros({2, 3, 3}), .enable_gqa = true}));
   EXPECT_ERROR(ShapeError, "[..., heads, length, width]", nn::attention(key[0], key, key, {.enable_gqa = true}));
   EXPECT_ERROR(TypeError, "a mask goes in `visible`", nn::attention(key, key, key, {.bias = ones({3, 3}, boolean)}));
-  EXPECT_ERROR(ShapeError, "4 heads do not divide among 3", nn::MultiheadAttention(nn::Store(), 8, 4, {.key_value_heads = 3}));
+  EXPECT_ERROR(ShapeError, "4 heads do not divide among 3",
+               nn::MultiheadAttention(nn::Store(), 8, 4, {.key_value_heads = 3}));
   EXPECT_ERROR(ShapeError, "takes 4 features", nn::TransformerEncoderLayer(nn::Store(), 4, 2)(key, evaluation()));
 }
 
@@ -141,7 +145,8 @@ TEST(RotaryEmbedding, TurnsEachPairAndKeepsItsDigitsAtLargePositions) {
       for (const int width : {8, 4})
         for (const int offset : {0, 20'000'001}) {
           const Var x = broadcast_to(typed(dtype, row), {2, 8});
-          const Var y = nn::rotary_embedding(x, {.base = 500, .interleaved = interleaved, .width = width, .offset = offset});
+          const Var y =
+              nn::rotary_embedding(x, {.base = 500, .interleaved = interleaved, .width = width, .offset = offset});
           EXPECT_EQ(y.dtype(), dtype);
           expect_values(y[1], turned_by_hand(row, offset + 1, static_cast<std::size_t>(width), 500, interleaved),
                         dtype == f32 ? 5e-7 : 1e-8);
@@ -154,17 +159,24 @@ TEST(RotaryEmbedding, TakesPositionsByBatchAndFrequencies) {
   expect_same(nn::rotary_embedding(x, {.positions = positions}), expected);
   expect_same(nn::rotary_embedding(x, {.offset = starts}), expected);
   expect_same(nn::rotary_embedding(x, {.positions = positions / 2, .frequencies = doubles({2, 0.02})}), expected);
-  expect_same(nn::rotary_embedding(swapaxes(x, 1, 2), {.positions = expand_dims(positions, 2)}), swapaxes(expected, 1, 2));
-  // Its transpose turns back.
-  const Var weights = noisy({2, 2, 3, 4}, 2);
-  expect_same(grad(sum(nn::rotary_embedding(x) * weights), x), nn::rotary_embedding(weights, {.positions = -arange(3)}));
-  for (const std::int64_t length : {0, 3}) {
-    const Tensor data = noise({length, 4}, 1, 1, f64);
-    expect_close(value_of(nn::rotary_embedding(fed(data, {"length", "width"}))), value_of(nn::rotary_embedding(fed(data))), 1e-14);
+  expect_same(nn::rotary_embedding(swapaxes(x, 1, 2), {.positions = expand_dims(positions, 2)}),
+              swapaxes(expected, 1, 2));
+  for (const bool interleaved : {false, true}) {
+    const auto turned = [&](const Var& y) { return nn::rotary_embedding(y, {.interleaved = interleaved}); };
+    // Its transpose turns back.
+    const Var weights = noisy({2, 2, 3, 4}, 2);
+    expect_same(grad(sum(turned(x) * weights), x),
+                nn::rotary_embedding(weights, {.interleaved = interleaved, .positions = -arange(3)}));
+    for (const std::int64_t length : {0, 3}) {
+      const Tensor data = noise({length, 4}, 1, 1, f64);
+      expect_close(value_of(turned(fed(data, {"length", "width"}))), value_of(turned(fed(data))), 1e-14);
+    }
+    EXPECT_ERROR(ShapeError, "", value_of(turned(fed(noise({2, 3}, 1), {"length", "width"}))));
   }
   EXPECT_ERROR(ShapeError, "in pairs", nn::rotary_embedding(x, {.width = 3}));
   EXPECT_ERROR(ShapeError, "6 of 4 features", nn::rotary_embedding(x, {.width = 6}));
-  EXPECT_ERROR(ShapeError, "do not fit", nn::rotary_embedding(x[{ellipsis, Slice{0, 1}, Slice{}}], {.positions = arange(3)}));
+  EXPECT_ERROR(ShapeError, "do not fit",
+               nn::rotary_embedding(x[{ellipsis, Slice{0, 1}, Slice{}}], {.positions = arange(3)}));
   EXPECT_ERROR(ShapeError, "2 frequencies", nn::rotary_embedding(x, {.frequencies = doubles({1})}));
   EXPECT_ERROR(Error, "base must be positive", nn::rotary_embedding(x, {.base = 0}));
 }

@@ -42,7 +42,8 @@ class HeadGroups {
   Var of_queries(const Var& x) const {
     if (!is_set(x) || x.rank() < 3) return x;
     if (x.dim(-3) == 1) return of_keys(x);
-    if (x.dim(-3) != heads_) fail<ShapeError>("a mask has {} heads, but the queries have {}", str(x.dim(-3)), str(heads_));
+    if (x.dim(-3) != heads_)
+      fail<ShapeError>("a mask has {} heads, but the queries have {}", str(x.dim(-3)), str(heads_));
     return with_heads(x, 1, {groups_, floor_quotient(heads_, groups_)});
   }
   Var merged(const Var& x) const { return with_heads(x, 2, {heads_}); }
@@ -71,8 +72,9 @@ Var attention_with(Var query, Var key, const Var& value, AttentionMasks masks, c
   const HeadGroups groups(query, key, value);
   for (Var* x : {&query, &masks.visible, &masks.bias, &masks.kept}) *x = groups.of_queries(*x);
   const Var keys = HeadGroups::of_keys(key), values = HeadGroups::of_keys(value);
-  return groups.merged(options.cache ? CacheAccess::attended(*options.cache, query, keys, values, masks)
-                                     : attended(query, for_each_head(keys, query), for_each_head(values, query), masks));
+  return groups.merged(options.cache
+                           ? CacheAccess::attended(*options.cache, query, keys, values, masks)
+                           : attended(query, for_each_head(keys, query), for_each_head(values, query), masks));
 }
 
 // An axis that holds `width` features of the queries, and then those of the keys and as many of the values.

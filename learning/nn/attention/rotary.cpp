@@ -4,6 +4,7 @@
 //
 // So the product of a query and a key depends on their positions only by how far apart those are.
 #include "learning/nn/parts.hpp"
+#include "ops/primitives/markers.hpp"
 
 namespace tenon::nn {
 namespace {
@@ -14,7 +15,8 @@ Var positions_for(const Var& x, const RotaryOptions& options) {
   const Var given = options.positions ? *options.positions : arange(rows.back());
   Shape shape = given.shape();
   if (given.rank() == 1) shape = with_item(flat, x.rank() - 2, given.dim(0));
-  if (given.rank() == 2 && x.rank() > 3) shape = with_item(with_item(flat, 0, given.dim(0)), x.rank() - 2, given.dim(1));
+  if (given.rank() == 2 && x.rank() > 3)
+    shape = with_item(with_item(flat, 0, given.dim(0)), x.rank() - 2, given.dim(1));
   if (given.rank() == 0 || shape.size() != rows.size())
     fail<ShapeError>("the positions must be [length], [batch, length] or of rank {}, but are {}", rows.size(),
                      str(given.shape()));
@@ -39,6 +41,23 @@ Var frequencies_for(const Dim& pairs, const RotaryOptions& options) {
   return cast(*options.frequencies, f64);
 }
 
+Var halves_turned(const Var& x, const Var& cosine, const Var& sine) {
+  const Var halves = reshape(x, joined(part_of(x.shape(), 0, x.shape().size() - 1), {2, cosine.dim(-1)}));
+  const Var a = halves[{ellipsis, 0, Slice{}}], b = halves[{ellipsis, 1, Slice{}}];
+  return reshape(stack({a * cosine - b * sine, b * cosine + a * sine}, -2), x.shape());
+}
+
+// Whole rows are shifted, since work on an axis of 2 is slow to plan and to run.
+Var neighbours_turned(const Var& x, const Var& cosine, const Var& sine) {
+  const int last = x.rank() - 1;
+  const auto for_both = [&](const Var& table) {
+    return reshape(repeat(table, 2, last), with_item(table.shape(), last, x.dim(last)));
+  };
+  const Var is_first = gate(mod(arange(x.dim(last)), 2) == 0);
+  const Var partner = where(is_first, -shifted(x, last, true, 0.0), shifted(x, last, false, 0.0));
+  return x * for_both(cosine) + partner * for_both(sine);
+}
+
 }  // namespace
 
 Var rotary_embedding(Operand input, const RotaryOptions& options) {
@@ -56,14 +75,9 @@ Var rotary_embedding(Operand input, const RotaryOptions& options) {
   const Var cosine = promoted_to(cos(angles), {x.dtype(), angles.shape()});
   const Var sine = promoted_to(sin(angles), {x.dtype(), angles.shape()});
 
-  const int last = x.rank() - 1, within_pair = options.interleaved ? last + 1 : last;
-  const Shape rows = part_of(x.shape(), 0, x.shape().size() - 1);
-  const Var paired =
-      reshape(narrowed(x, last, 0, width), joined(rows, options.interleaved ? Shape{pairs, 2} : Shape{2, pairs}));
-  const Var a = squeeze(narrowed(paired, within_pair, 0, 1), within_pair);
-  const Var b = squeeze(narrowed(paired, within_pair, 1, 1), within_pair);
+  const int last = x.rank() - 1;
   const Var turned =
-      reshape(stack({a * cosine - b * sine, b * cosine + a * sine}, within_pair), joined(rows, {width}));
+      (options.interleaved ? neighbours_turned : halves_turned)(narrowed(x, last, 0, width), cosine, sine);
   return width == features ? turned : concatenate({turned, narrowed(x, last, width, features - width)}, -1);
 }
 
