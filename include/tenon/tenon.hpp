@@ -31,3 +31,4 @@
 #include <tenon/taylor.hpp>
 #include <tenon/train.hpp>
 #include <tenon/trainer.hpp>
+#include <tenon/vision.hpp>

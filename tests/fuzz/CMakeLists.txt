@@ -1,5 +1,5 @@
 # Without TENON_FUZZ, each program only runs the files that it is given.
-set(names graph_text tensor_files)
+set(names graph_text tensor_files image_files)
 if(TARGET tenon_onnx)
   list(APPEND names onnx_model)
 endif()
