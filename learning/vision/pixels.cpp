@@ -64,36 +64,48 @@ struct Channels {
   int colours() const { return count < 3 ? 1 : 3; }
 };
 
+template <class To, class From, class Value>
+void fill_run(std::span<To> run, const From* pixels, std::int64_t step, Value value_of) {
+  const std::int64_t count = std::ssize(run);
+#pragma GCC unroll 8
+  for (std::int64_t x = 0; x < count; ++x) run.data()[x] = rescaled<To, From>(value_of(pixels + x * step));
+}
+
+// Takes runs of a raster's pixels apart, into the channels that are wanted.
+template <class To, class From>
+struct Unpacker {
+  Channels stored, wanted;
+  std::optional<double> background;
+
+  // The pixels are `step` samples apart.
+  void fill(std::span<To> run, int channel, const From* pixels, std::int64_t step) const {
+    const auto with = [&](const auto value_of) { fill_run<To>(run, pixels, step, value_of); };
+    const bool is_alpha = channel == wanted.colours(), mixes_colours = wanted.colours() < stored.colours();
+    const bool blends = background && stored.has_alpha() && !wanted.has_alpha();
+    const int alpha = stored.count - 1, source = is_alpha ? alpha : std::min(channel, stored.colours() - 1);
+    if (is_alpha && !stored.has_alpha()) return with([](const From*) { return full<From>; });
+    if (is_alpha || !(mixes_colours || blends)) return with([=](const From* pixel) { return pixel[source]; });
+    const float behind = static_cast<float>(background.value_or(0)) * full<From>;
+    with([=](const From* pixel) {
+      const float colour = mixes_colours ? grey_of(pixel) : static_cast<float>(pixel[source]);
+      return blends ? std::lerp(behind, colour, static_cast<float>(pixel[alpha]) / full<From>) : colour;
+    });
+  }
+};
+
 template <class To, class From>
 void unpack(const Tensor& image, const io::Raster& raster, const Traversal& walk, std::optional<double> background) {
-  const Channels stored{raster.channels()}, wanted{static_cast<int>(image.shape()[0])};
-  const bool mixes_colours = wanted.colours() < stored.colours();
-  const bool blends = background && stored.has_alpha() && !wanted.has_alpha();
-  const float behind = static_cast<float>(background.value_or(0)) * full<From>;
+  const Unpacker<To, From> unpacker{{raster.channels()}, {static_cast<int>(image.shape()[0])}, background};
   const auto* samples = reinterpret_cast<const From*>(array_of(raster.bytes).data) + walk.start;
   To* planes = image.data<To>().data();
-  const std::int64_t width = walk.width, across = walk.across;
-  const int alpha = stored.count - 1;
-
-  for (std::int64_t y = 0; y < walk.height; ++y) {
-    for (int c = 0; c < wanted.count; ++c) {
-      const auto fill_row = [to = planes + (c * walk.height + y) * width, from = samples + y * walk.down, width,
-                             across](const auto value_at) {
-        for (std::int64_t x = 0; x < width; ++x) to[x] = rescaled<To, From>(value_at(from + x * across));
-      };
-      const bool is_alpha = c == wanted.colours();
-      const int source = is_alpha ? alpha : std::min(c, stored.colours() - 1);
-      if (is_alpha && !stored.has_alpha()) {
-        fill_row([](const From*) { return full<From>; });
-      } else if (is_alpha || !(mixes_colours || blends)) {
-        fill_row([=](const From* pixel) { return pixel[source]; });
-      } else {
-        fill_row([=](const From* pixel) {
-          const float colour = mixes_colours ? grey_of(pixel) : static_cast<float>(pixel[source]);
-          return blends ? std::lerp(behind, colour, static_cast<float>(pixel[alpha]) / full<From>) : colour;
-        });
-      }
-    }
+  // A turned image is read down its columns, so it goes in bands whose rows stay in the cache.
+  const std::int64_t band = std::abs(walk.across) > raster.channels() ? 256 : walk.width;
+  for (std::int64_t x = 0; x < walk.width; x += band) {
+    const auto count = static_cast<std::size_t>(std::min(band, walk.width - x));
+    for (std::int64_t y = 0; y < walk.height; ++y)
+      for (int c = 0; c < unpacker.wanted.count; ++c)
+        unpacker.fill({planes + (c * walk.height + y) * walk.width + x, count}, c,
+                      samples + y * walk.down + x * walk.across, walk.across);
   }
 }
 
@@ -131,21 +143,19 @@ io::Raster raster_of(const Tensor& image, int bits) {
 }
 
 Tensor normalized(const Tensor& image, const std::vector<double>& mean, const std::vector<double>& deviation) {
-  Tensor result = image.astype(image.dtype() == u8 ? f32 : image.dtype());
+  Tensor result = allocate_tensor(image.shape(), image.dtype() == u8 ? f32 : image.dtype());
   const auto channels = static_cast<std::size_t>(image.shape()[0]);
-  const auto normalize = [&]<class T>(Elements<T> values) {
-    const T white = image.dtype() == u8 ? 255 : 1;
+  with_sample_type(image.dtype(), [&]<class From>(From) {
+    using To = std::conditional_t<std::same_as<From, double>, double, float>;
+    const Elements<From> values = as_dense(image).data<From>();
     const std::size_t pixels = values.size() / channels;
     for (std::size_t c = 0; c < channels; ++c) {
-      const auto centre = static_cast<T>(mean[c % mean.size()]), unit = static_cast<T>(deviation[c % deviation.size()]);
-      for (T& value : values.subspan(c * pixels, pixels)) value = (value / white - centre) / unit;
+      const auto centre = static_cast<To>(mean[c % mean.size()]),
+                 unit = static_cast<To>(deviation[c % deviation.size()]);
+      std::ranges::transform(values.subspan(c * pixels, pixels), result.data<To>().data() + c * pixels,
+                             [=](From value) { return (rescaled<To, From>(value) - centre) / unit; });
     }
-  };
-  if (result.dtype() == f32) {
-    normalize(result.data<float>());
-  } else {
-    normalize(result.data<double>());
-  }
+  });
   return result;
 }
 

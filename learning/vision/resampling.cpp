@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
+#include <cstring>
 
 #include "core/array.hpp"
 #include "learning/vision/pixels.hpp"
@@ -70,41 +70,95 @@ T stored(Real sum) {
     return sum;
   } else {
     // NOLINTNEXTLINE(bugprone-incorrect-roundings): what is negative is clamped, and lround would not vectorise.
-    return static_cast<T>(std::clamp(static_cast<std::int16_t>(sum + 0.5F), std::int16_t{0}, std::int16_t{255}));
+    const auto nearest = static_cast<std::int16_t>(sum + 0.5F);
+    return static_cast<T>(nearest < 0 ? 0 : nearest > 255 ? 255 : nearest);
   }
+}
+
+template <class T>
+using Column = std::array<T, strip_rows>;
+
+// Interleaving the two halves of a square rotates the bits of each position by one, so four rounds swap row and column.
+// Unlike a plain transposition, that vectorises.
+template <class T, class Real>
+void turn_square(Column<Real>* to, const T* from, std::int64_t down) {
+  constexpr std::size_t half = strip_rows * strip_rows / 2;
+  std::array<T, 2 * half> square, other;
+  const auto interleave = [](auto& out, const auto& in) {
+    for (std::size_t i = 0; i < half; ++i) {
+      out[2 * i] = in[i];
+      out[2 * i + 1] = in[half + i];
+    }
+  };
+  for (std::int64_t y = 0; y < strip_rows; ++y)
+    std::memcpy(square.data() + y * strip_rows, from + y * down, sizeof(Column<T>));
+  interleave(other, square);
+  interleave(square, other);
+  interleave(other, square);
+  interleave(square, other);
+  for (std::size_t x = 0; x < strip_rows; ++x) {
+#pragma omp simd
+    for (std::size_t y = 0; y < strip_rows; ++y) to[x][y] = square[x * strip_rows + y];
+  }
+}
+
+template <class T, class Real>
+void turn_strip(std::vector<Column<Real>>& strip, const T* from, std::int64_t rows, const Extents& strides) {
+  const std::int64_t columns = std::ssize(strip), down = strides[1], across = strides[2];
+  std::int64_t x = 0;
+  if (rows == strip_rows && across == 1)
+    for (; x + strip_rows <= columns; x += strip_rows) turn_square(strip.data() + x, from + x, down);
+  for (; x < columns; ++x)
+    for (std::int64_t y = 0; y < rows; ++y) strip.data()[x].data()[y] = from[y * down + x * across];
+}
+
+template <class T, class Real>
+Column<T> weighted_sum(const Column<Real>* columns, const Real* weights, std::int64_t count) {
+  using Vector [[gnu::vector_size(16)]] = Real;  // Compilers keep these in registers, but not a Column.
+  constexpr std::size_t length = sizeof(Vector) / sizeof(Real);
+  Vector sums[strip_rows / length] = {};
+  for (std::int64_t x = 0; x < count; ++x) {
+    for (std::size_t i = 0; i < std::size(sums); ++i) {
+      Vector part;
+      std::memcpy(&part, &columns[x][i * length], sizeof part);
+      sums[i] += weights[x] * part;
+    }
+  }
+  Column<Real> exact;
+  std::memcpy(exact.data(), sums, sizeof sums);
+  Column<T> result;
+#pragma omp simd
+  for (std::size_t y = 0; y < strip_rows; ++y) result[y] = stored<T>(exact[y]);
+  return result;
 }
 
 // From [channels, rows, columns] to [channels, size, rows].
 template <class T>
 Tensor resampled_and_turned(const Tensor& image, std::int64_t size, Interpolation mode) {
   using Real = std::conditional_t<std::same_as<T, double>, double, float>;
-  using Column = std::array<Real, strip_rows>;
   const Array& source = array_of(image);
   const std::int64_t channels = source.shape[0], rows = source.shape[1], columns = source.shape[2];
-  const std::int64_t down = source.strides[1], across = source.strides[2];
   Tensor result = allocate_tensor({channels, size, rows}, image.dtype());
   const Filter<Real> filter(columns, size, mode);
-  std::vector<Column> columns_of_strip(static_cast<std::size_t>(columns));
-  Column* strip = columns_of_strip.data();
+  std::vector<Column<Real>> strip(static_cast<std::size_t>(columns));
+  const auto* samples = reinterpret_cast<const T*>(source.data);
+  T* results = result.data<T>().data();
 
+  const std::int64_t count = std::min(strip_rows, rows);
   for (std::int64_t c = 0; c < channels; ++c) {
-    for (std::int64_t top = 0; top < rows; top += strip_rows) {
-      const auto count = static_cast<std::size_t>(std::min(strip_rows, rows - top));
-      const T* from = reinterpret_cast<const T*>(source.data) + c * source.strides[0] + top * down;
-      for (std::size_t y = 0; y < count; ++y, from += down)
-        for (std::int64_t x = 0; x < columns; ++x) strip[x][y] = from[x * across];
-
-      T* to = result.data<T>().data() + c * size * rows + top;
-      const Real* weight = filter.weights.data();
+    for (std::int64_t start = 0; start < rows; start += strip_rows) {
+      const std::int64_t top = std::min(start, rows - count);  // The last strip overlaps, so that it is whole.
+      turn_strip(strip, samples + c * source.strides[0] + top * source.strides[1], count, source.strides);
+      T* to = results + c * size * rows + top;
+      const Real* weights = filter.weights.data();
       for (const auto& window : filter.windows) {
-        Column sums = {};
-        for (std::int64_t x = window.first; x < window.first + window.count; ++x, ++weight) {
-#pragma omp simd
-          for (std::size_t y = 0; y < strip_rows; ++y) sums[y] += *weight * strip[x][y];
+        const Column<T> sums = weighted_sum<T>(strip.data() + window.first, weights, window.count);
+        if (count == strip_rows) {
+          std::memcpy(to, sums.data(), sizeof sums);
+        } else {
+          std::copy_n(sums.begin(), count, to);
         }
-        std::array<T, strip_rows> values;
-        std::ranges::transform(sums, values.begin(), stored<T, Real>);
-        std::copy_n(values.begin(), count, to);
+        weights += window.count;
         to += rows;
       }
     }

@@ -65,6 +65,18 @@ TEST_F(ImageFiles, AlphaCanBeLaidOverABackground) {
   expect_image(load_image(at("a.png"), {.background = 0}).slice(0, 2, 3), bytes_image({0, 20, 100}, {1, 1, 3}));
 }
 
+TEST_F(ImageFiles, ALargePngTurnsAsItsTagSays) {
+  const Var grey = fed(value_of((noisy({300, 270}, 1) + 1) * 128).astype(u8)), turned = transpose(grey);
+  save_image(at("a.png"), value_of(grey));
+  const Vars upright = {grey,   flip(grey, 1),   flip(flip(grey, 0), 1),   flip(grey, 0),
+                        turned, flip(turned, 1), flip(flip(turned, 0), 1), flip(turned, 0)};
+  for (std::uint64_t tag = 1; const Tensor& expected : values_of(upright)) {
+    const std::string exif = "MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01"s + big_endian(tag++, 2) + "\0\0"s;
+    const Tensor image = decode_image(contents_of(at("a.png")).insert(after_png_header, chunk("eXIf", exif)));
+    expect_image(image.slice(0, 2, 3).reshape({image.shape()[1], -1}), expected);
+  }
+}
+
 TEST_F(ImageFiles, OrientationCanBeIgnored) {
   EXPECT_EQ(load_image(image_fixture("turned6.jpg")).shape(), (Extents{3, 21, 19}));
   EXPECT_EQ(load_image(image_fixture("turned6.jpg"), {.upright = false}).shape(), (Extents{3, 19, 21}));
