@@ -49,7 +49,10 @@ std::vector<bool> held_out(const Listing& listing, double share, std::uint64_t s
   for (auto& members : lots) {
     std::ranges::sort(members);
     owed += share * static_cast<double>(members.size());
-    for (std::size_t i = 1; i < members.size() && owed >= 0.5; ++i, --owed) is_held_out[members[i].second] = true;
+    for (std::size_t i = 1; i < members.size() && owed >= 0.5; ++i) {
+      is_held_out[members[i].second] = true;
+      --owed;
+    }
     owed = std::min(owed, 1.0);  // What tiny classes could not give is not all taken from the next.
   }
   return is_held_out;

@@ -11,7 +11,9 @@ namespace {
 
 // The value of white.
 template <class T>
-constexpr float full = std::is_floating_point_v<T> ? 1 : static_cast<float>(std::numeric_limits<T>::max());
+constexpr float full = std::is_floating_point_v<T> ? 1
+                       : sizeof(T) == 1            ? 255
+                                                   : 65535;
 
 // From the scale of one type to that of another, rounded to the nearest.
 template <class To, class From, class Value>
