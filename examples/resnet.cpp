@@ -79,16 +79,20 @@ int main(int argc, char** argv) try {
     store.load(pretrained, {.rename = without_head});
   }
   if (freeze) store.freeze();
+  const Vars body = store.parameters();  // None, if it is frozen.
   const nn::Linear head(store["fc"], resnet::Backbone::features, std::ssize(all.classes()));
 
   const auto objective = [&](const Vars& batch, const nn::Mode& mode) -> Vars {
     const Var logits = head(backbone(batch[0], mode));
     return {nn::cross_entropy(logits, batch[1]), nn::accuracy(logits, batch[1])};
   };
-  // A head alone can learn at a rate that would make the backbone forget.
-  const auto update = [&, weights = store.parameters()](const Var& loss, const train::Clock& clock) {
-    const Var rate = (freeze ? 1e-2 : 5e-4) * train::cosine_decay(clock);
-    return train::adamw(weights, grad(loss, weights), {.lr = rate});
+  // The new head must learn at a rate that would make the backbone forget.
+  const auto update = [&](const Var& loss, const train::Clock& clock) {
+    const auto adamw = [&](const Vars& weights, double rate) {
+      return train::adamw(weights, grad(loss, weights), {.lr = rate * train::cosine_decay(clock)});
+    };
+    const Updates of_head = adamw(store["fc"].parameters(), 1e-2);
+    return body.empty() ? of_head : train::combine({of_head, adamw(body, 5e-4)});
   };
   const datasets::Dataset held_out = validation.dataset(resnet::for_evaluation(side));
   train::Trainer trainer(objective, update, training.dataset(resnet::for_training(side)),
