@@ -32,3 +32,4 @@
 #include <tenon/train.hpp>
 #include <tenon/trainer.hpp>
 #include <tenon/transformer.hpp>
+#include <tenon/vision.hpp>
