@@ -50,7 +50,7 @@ Tensor wrap_bytes(std::byte* data, Extents shape, DType dtype) {
 
 bool is_sole_owner(const Tensor& tensor) {
   const auto& array = Access::array(tensor);
-  const bool is_alone = array.use_count() == 1 && array->buffer.use_count() == 1;
+  const bool is_alone = array.use_count() == 1 && array->buffer && array->buffer.use_count() == 1;
   std::atomic_thread_fence(std::memory_order_acquire);  // use_count does not wait for a former owner's reads.
   return is_alone;
 }

@@ -116,7 +116,7 @@ ElementType element_type_from(std::string_view descr) {
 
 bool is_npy(Reader& reader) { return reader.peek(magic.size()) == magic; }
 
-Tensor read_npy(Reader& reader) {
+NpyLayout read_npy_header(Reader& reader) {
   if (!is_npy(reader)) fail("it is not a .npy file");
   reader.skip(magic.size());
   const std::uint64_t major = reader.read_unsigned(1, std::endian::little, "its version");
@@ -126,13 +126,18 @@ Tensor read_npy(Reader& reader) {
   const std::uint64_t length = reader.read_unsigned(major == 1 ? 2 : 4, std::endian::little, "its header's length");
   if (length > longest_header) fail("its header of {} bytes is over the limit of {}", length, longest_header);
 
-  Header header = header_from(reader.read(static_cast<std::int64_t>(length), "its header"));
+  const Header header = header_from(reader.read(static_cast<std::int64_t>(length), "its header"));
   const ElementType type = element_type_from(header.descr);
   const char mark = header.descr[0];
   const std::endian order = mark == '<' ? std::endian::little : mark == '>' ? std::endian::big : std::endian::native;
-  if (!header.fortran_order) return read_elements(reader, type, order, header.shape);
-  std::ranges::reverse(header.shape);
-  return read_elements(reader, type, order, header.shape).transpose().clone();
+  return {type, order, header.fortran_order, header.shape};
+}
+
+Tensor read_npy(Reader& reader) {
+  auto [type, order, is_fortran_order, shape] = read_npy_header(reader);
+  if (!is_fortran_order) return read_elements(reader, type, order, shape);
+  std::ranges::reverse(shape);
+  return read_elements(reader, type, order, shape).transpose().clone();
 }
 
 std::string npy_header(const Tensor& tensor) {

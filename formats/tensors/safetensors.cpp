@@ -41,12 +41,7 @@ constexpr std::array<NamedType, 13> types = {{{"BOOL", {Kind::truth, 1}},
                                               {"F32", {Kind::real, 4}},
                                               {"F64", {Kind::real, 8}}}};
 
-struct Entry {
-  std::string name;
-  ElementType type;
-  Extents shape;
-  std::int64_t begin, end;
-};
+using Entry = SafetensorsEntry;
 
 Json read_header(Reader& reader) {
   if (reader.peek(length_bytes + 1).size() > length_bytes && !is_safetensors(reader))
@@ -97,14 +92,20 @@ std::map<std::string, std::string> metadata_from(const Json& object) {
   return metadata;
 }
 
-// Puts the entries in the file's order, and checks that they tile it and fit in memory.
+// Puts the entries in the file's order, and checks that they tile it.
 void arrange(std::vector<Entry>& entries) {
   std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
-  std::int64_t position = 0, memory = 0;
+  std::int64_t position = 0;
   for (const Entry& entry : entries) {
     if (entry.begin != position)
       fail("{} starts at offset {}, but the tensors before it end at {}", excerpt(entry.name), entry.begin, position);
     position = entry.end;
+  }
+}
+
+void require_memory_for(const std::vector<Entry>& entries) {
+  std::int64_t memory = 0;
+  for (const Entry& entry : entries) {
     memory += count_of(entry.shape) * size_of(widened(entry.type));
     require_memory(memory, "its tensors");
   }
@@ -158,19 +159,26 @@ bool is_safetensors(Reader& reader) {
   return start.size() > length_bytes && start.back() == '{';
 }
 
-Archive read_archive(Reader& reader) {
-  Archive archive;
+SafetensorsHeader read_safetensors_header(Reader& reader, bool must_fit_memory) {
+  std::map<std::string, std::string> metadata;
   std::vector<Entry> entries;
   const Json header = read_header(reader);
   for (const auto& item : header.items()) {
     if (item.key() == metadata_key)
-      archive.metadata = metadata_from(item.value());
+      metadata = metadata_from(item.value());
     else
       about(excerpt(item.key()), [&] { entries.push_back(entry_from(item.key(), item.value())); });
   }
   arrange(entries);
+  if (must_fit_memory) require_memory_for(entries);
   if (!entries.empty() && reader.remaining()) reader.require(entries.back().end, "its tensors");
-  for (const Entry& entry : entries)
+  return {std::move(entries), std::move(metadata)};
+}
+
+Archive read_archive(Reader& reader) {
+  const SafetensorsHeader header = read_safetensors_header(reader);
+  Archive archive{.metadata = header.metadata};
+  for (const Entry& entry : header.entries)
     about(excerpt(entry.name),
           [&] { archive.tensors[entry.name] = read_elements(reader, entry.type, order, entry.shape); });
   reader.expect_end();

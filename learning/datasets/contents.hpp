@@ -50,6 +50,8 @@ using Contents = detail::DatasetContents;
 inline const Contents& contents_of(const Dataset& dataset) { return detail::DatasetAccess::contents(dataset); }
 inline Dataset dataset_of(Contents contents) { return detail::DatasetAccess::handle(std::move(contents)); }
 
+// For a loader that keeps no place, and so serves every reading.
+std::function<Loader(const Reading&)> opening(Loader load);
 // Loads by `open`. Unless the types are declared, they are those of the sample.
 Contents contents_with(std::int64_t size, std::function<Loader(const Reading&)> open, ExampleTypes declared);
 ExampleTypes example_types(const Tensors& batch);

@@ -28,6 +28,22 @@ Tensors counted(Tensors batch, const Request& request, std::string_view giver) {
   return batch;
 }
 
+// With seeds, if it had none.
+Request checked(Request request, std::int64_t size) {
+  const std::int64_t count = std::ssize(request.indices);
+  if (count == 0) fail<ShapeError>("Dataset::batch: the request has no indices");
+  for (const std::int64_t index : request.indices)
+    if (index < 0 || index >= size) fail<IndexError>("Dataset::batch: there is no example {} among {}", index, size);
+  if (request.seeds.empty()) request.seeds.assign(request.indices.begin(), request.indices.end());
+  if (std::ssize(request.seeds) != count)
+    fail<ShapeError>("Dataset::batch: the request has {} indices, but {} seeds", count, request.seeds.size());
+  if (!request.whole) return request;
+  if (request.first < 0 || request.first > std::ssize(request.whole->indices) - count)
+    fail<IndexError>("Dataset::batch: the share does not lie within the whole");
+  request.whole = std::make_shared<const Request>(checked(*request.whole, size));
+  return request;
+}
+
 void require_like_first(const Tensors& example, std::int64_t index, const Tensors& first, std::int64_t first_index) {
   if (example.size() != first.size())
     fail<ShapeError>("example {} has {} tensors, but example {} has {}", index, example.size(), first_index,
@@ -66,6 +82,10 @@ ExampleTypes example_types(const Tensors& batch) {
   return types;
 }
 
+std::function<Loader(const Reading&)> opening(Loader load) {
+  return [load = std::move(load)](const Reading&) { return load; };
+}
+
 Contents contents_with(std::int64_t size, std::function<Loader(const Reading&)> open, ExampleTypes declared) {
   if (size < 0) fail<ShapeError>("a data set cannot have {} examples", size);
   const auto types = [open, declared = std::move(declared)](const Request& sample) {
@@ -98,27 +118,12 @@ Dataset::Dataset(std::int64_t size, std::function<Tensors(const Request&)> batch
   const Loader load = [batch = kept(std::move(batch))](const Request& request) {
     return counted(call_back(*batch, request), request, "the data set");
   };
-  *this = dataset_of(contents_with(size, [load](const Reading&) { return load; }, std::move(options.types)));
+  *this = dataset_of(contents_with(size, opening(load), std::move(options.types)));
 }
 
 std::int64_t Dataset::size() const { return contents_of(*this).size; }
 
-Tensors Dataset::batch(const Request& request) const {
-  const Contents& contents = contents_of(*this);
-  if (request.indices.empty()) fail<ShapeError>("Dataset::batch: the request has no indices");
-  for (const Request* asked : {&request, request.whole.get()}) {
-    if (asked == nullptr) continue;
-    for (const std::int64_t index : asked->indices)
-      if (index < 0 || index >= contents.size)
-        fail<IndexError>("Dataset::batch: there is no example {} among {}", index, contents.size);
-  }
-  Request seeded = request;
-  if (seeded.seeds.empty()) seeded.seeds.assign(request.indices.begin(), request.indices.end());
-  if (seeded.seeds.size() != request.indices.size())
-    fail<ShapeError>("Dataset::batch: the request has {} indices, but {} seeds", request.indices.size(),
-                     request.seeds.size());
-  return contents.open({})(seeded);
-}
+Tensors Dataset::batch(const Request& request) const { return contents_of(*this).open({})(checked(request, size())); }
 
 Dataset from_examples(std::int64_t size, std::function<Tensors(std::int64_t, std::uint64_t)> example,
                       DatasetOptions options) {

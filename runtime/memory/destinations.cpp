@@ -72,7 +72,8 @@ void require_fillable(const Tensor& given, const Array& wanted, std::size_t posi
                   str(Type{given.dtype(), given.shape()}));
   if (given.dtype() != wanted.dtype) fail<TypeError>("{}", misfit);
   if (given.shape() != wanted.shape) fail<ShapeError>("{}", misfit);
-  if (array_of(given).is_read_only) fail<Error>("{} is given read-only memory: it was borrowed as const", result);
+  if (array_of(given).is_read_only)
+    fail<Error>("{} is given read-only memory: it is mapped, or was borrowed as const", result);
   fail<ShapeError>("{} is given memory whose elements overlap: the shape {} has the strides {}", result,
                    str(given.shape()), str(given.strides()));
 }

@@ -5,6 +5,7 @@
 #include <set>
 #include <thread>
 
+#include "core/float_mode.hpp"
 #include "core/threads.hpp"
 #include "datasets/examples.hpp"
 #include "learning/datasets/feed.hpp"
@@ -147,6 +148,19 @@ TEST(Datasets, AForksChildLoadsForItselfAndExits) {
   EXPECT_EXIT(std::exit(epoch_of(batches, 0) == expected ? 7 : 1), ::testing::ExitedWithCode(7), "");
   EXPECT_EXIT(std::exit(epoch_of(Batches(numbered(9), {.size = 2}), 0) == expected ? 7 : 1),
               ::testing::ExitedWithCode(7), "");
+}
+
+TEST(Datasets, LoadersRunInTheCallersFloatMode) {
+  const Dataset data = datasets::from_examples(4, [](std::int64_t) { return Tensors{id(fegetexcept())}; });
+  for (const int workers : {0, 2}) {
+    feenableexcept(FE_DIVBYZERO);
+    const Ids traps = [&] {
+      const TrapsOff as_in_a_trainer;
+      return epoch_of(Batches(data, {.size = 2, .workers = workers}), 0);
+    }();
+    fedisableexcept(FE_DIVBYZERO);
+    EXPECT_EQ(traps, Ids(4, FE_DIVBYZERO));
+  }
 }
 
 TEST(Datasets, RanksShareEachBatchEvenlyAndLoadOnlyTheirOwn) {

@@ -65,6 +65,31 @@ TEST(Concurrency, AScatterWritesEachPlaceInOrderWhetherOrNotItsRowsRepeat) {
   }
 }
 
+TEST(Concurrency, BatchesServeSeveralThreadsThatJumpAboutAndMeetErrors) {
+  const Var x = input("x", i64, {"n"});
+  const auto example = [](std::int64_t index) {
+    if (index == 7) throw std::domain_error("no seven");
+    return Tensors{Tensor::scalar<std::int64_t>(index)};
+  };
+  const auto open = [](std::uint64_t) -> datasets::Stream {
+    return [index = 0]() mutable { return Tensors{Tensor::scalar<std::int64_t>(index++ % 10)}; };
+  };
+  const Function twice = compile({x}, {2 * x});
+  const train::BatchOptions options{.size = 2, .shuffle = false, .workers = 3};
+  const train::Batches indexed(datasets::map(datasets::from_examples(10, example), twice), options);
+  const train::Batches streamed(datasets::map(datasets::from_stream(open, {.size = 10}), twice), options);
+  on_four_threads([&](int n) {
+    for (int step = 0; step < 60; step += n) {
+      const std::vector<int> expected{step % 5 * 4, step % 5 * 4 + 2};
+      EXPECT_EQ(streamed.at(step)[0].to_vector<int>(), expected);
+      if (step % 5 == 3)
+        EXPECT_ERROR(std::domain_error, "no seven", indexed.at(step));
+      else
+        EXPECT_EQ(indexed.at(step)[0].to_vector<int>(), expected);
+    }
+  });
+}
+
 TEST(Concurrency, ASnapshotIsNeverHalfWritten) {
   const Var w = shared(Tensor::zeros({50'000}));
   const Function count = compile({}, {}, {.updates = {{w, w + 1}}});
