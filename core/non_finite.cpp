@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "core/array.hpp"
 #include "core/float_mode.hpp"
+#include "core/lazy_copy.hpp"
 
 namespace tenon {
 namespace {
@@ -27,7 +27,7 @@ NonFinite search(std::span<const T> elements, std::span<const T> earlier) {
 
 template <class T>
 Elements<T> elements_of(const Tensor& tensor) {
-  return as_dense(tensor.to(Device::cpu())).data<T>();
+  return as_dense(only_to_read(tensor).to(Device::cpu())).data<T>();
 }
 
 }  // namespace

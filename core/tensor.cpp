@@ -8,6 +8,7 @@
 #include "core/array.hpp"
 #include "core/float_mode.hpp"
 #include "core/gpu.hpp"
+#include "core/lazy_copy.hpp"
 #include "core/strided_copy.hpp"
 
 namespace tenon {
@@ -24,11 +25,17 @@ Tensor mirror_of(const Tensor& on_gpu) {
   return tensor_of(std::move(mirror));
 }
 
+// Not for its elements, which a lazy copy may not have yet.
+const Array& description_of(const Tensor& tensor) {
+  if (!Access::array(tensor)) throw Error("the Tensor is empty: it was default-constructed or moved from");
+  return *Access::array(tensor);
+}
+
 }  // namespace
 
 const Array& array_of(const Tensor& tensor) {
-  if (!Access::array(tensor)) throw Error("the Tensor is empty: it was default-constructed or moved from");
-  return *Access::array(tensor);
+  const Array& array = description_of(tensor);
+  return is_lazy(array) ? own_elements_of(array) : array;
 }
 
 Tensor tensor_of(Array array) {
@@ -65,6 +72,7 @@ Footprint footprint_of(const Array& array) {
 
 // A GPU copies only runs of bytes here, so strides are dealt with on the host.
 void copy_elements(const Tensor& to, const Tensor& from) {
+  if (is_lazy(description_of(from))) return copy_elements(to, only_to_read(from));
   const Array &target = array_of(to), &source = array_of(from);
   const bool to_host = to.device() == Device::cpu(), from_host = from.device() == Device::cpu();
   if (to_host && from_host)
@@ -127,13 +135,13 @@ Tensor Tensor::full(Extents shape, double value, DType dtype) {
   return tensor;
 }
 
-DType Tensor::dtype() const { return array_of(*this).dtype; }
-const Extents& Tensor::shape() const { return array_of(*this).shape; }
-const Extents& Tensor::strides() const { return array_of(*this).strides; }
+DType Tensor::dtype() const { return description_of(*this).dtype; }
+const Extents& Tensor::shape() const { return description_of(*this).shape; }
+const Extents& Tensor::strides() const { return description_of(*this).strides; }
 std::int64_t Tensor::size() const { return count_of(shape()); }
 
 Device Tensor::device() const {
-  const Array& array = array_of(*this);
+  const Array& array = description_of(*this);
   return array.buffer ? array.buffer->device() : Device::cpu();
 }
 
@@ -189,7 +197,7 @@ Tensor Tensor::astype(DType dtype) const {
   if (dtype == this->dtype()) return clone();
   if (device() != Device::cpu()) return to(Device::cpu()).astype(dtype).to(device());
   const TrapsOff traps_off;
-  const Tensor source = as_dense(*this);
+  const Tensor source = as_dense(only_to_read(*this));
   Tensor result = allocate_tensor(shape(), dtype);
   with_type(source.dtype(), [&]<class From>(From) {
     with_type(dtype, [&]<class To>(To) {

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "core/lazy_copy.hpp"
 #include "formats/errors.hpp"
 #include "formats/extensions.hpp"
 #include "formats/formats.hpp"
@@ -39,6 +40,8 @@ NpzContents read_named(const std::filesystem::path& path) {
       default: fail("it holds one tensor with no name; read it with load");
     }
   });
+  // So that a store which loads them can take their memory.
+  for (auto& [name, tensor] : contents.tensors) tensor = lazy_copy(as_dense(tensor));
   return contents;
 }
 

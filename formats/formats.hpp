@@ -4,6 +4,7 @@
 #include <tenon/io.hpp>
 
 #include "formats/reader.hpp"
+#include "formats/tensors/elements.hpp"
 #include "formats/tensors/safetensors.hpp"
 #include "formats/writer.hpp"
 
@@ -35,7 +36,19 @@ bool is_npz(Reader& reader);
 NpzContents read_npz(Reader& reader);
 void write_npz(Sink out, const NamedTensors& tensors);
 
+struct SafetensorsEntry {
+  std::string name;
+  ElementType type;
+  Extents shape;
+  std::int64_t begin, end;  // In bytes from the end of the header.
+};
+struct SafetensorsHeader {
+  std::vector<SafetensorsEntry> entries;  // In the file's order.
+  std::map<std::string, std::string> metadata;
+};
 bool is_safetensors(Reader& reader);
+// Stops before the first element.
+SafetensorsHeader read_safetensors_header(Reader& reader);
 Archive read_archive(Reader& reader);
 
 }  // namespace tenon::io

@@ -22,6 +22,16 @@ Scalar scalar_from(T value) {
   }
 }
 
+std::shared_ptr<Variable> new_variable(const Type& type, std::string name) {
+  static std::atomic<std::uint64_t> variables_made = 0;
+  const std::uint64_t number = variables_made++;
+  auto variable = std::make_shared<Variable>();
+  variable->label = std::move(name);
+  variable->type = type;
+  variable->seniority = {number, number};
+  return variable;
+}
+
 }  // namespace
 
 bool is_known(const Scalar& value) { return std::holds_alternative<double>(value) || std::get<Dim>(value).known(); }
@@ -78,15 +88,17 @@ bool is_number(const Var& var) {
 }
 
 Var make_shared_variable(const Tensor& initial, std::string name, bool generator) {
-  static std::atomic<std::uint64_t> variables_made = 0;
-  const std::uint64_t number = variables_made++;
-  auto variable = std::make_shared<Variable>();
-  variable->label = std::move(name);
-  variable->type = {initial.dtype(), initial.shape()};
+  auto variable = new_variable({initial.dtype(), initial.shape()}, std::move(name));
   variable->value = initial.clone();
   variable->generator = generator;
-  variable->seniority = {number, number};
   variable->expected = non_finite_in(variable->value);
+  return emit(Shared{std::move(variable)});
+}
+
+Var make_waiting_variable(const Type& type, std::string name, std::function<Tensor()> first_value) {
+  auto variable = new_variable(type, std::move(name));
+  variable->first_value = std::move(first_value);
+  variable->is_waiting = true;
   return emit(Shared{std::move(variable)});
 }
 

@@ -71,8 +71,8 @@ void Compiled::execute(const Plan& plan, Frame& frame, int threads) {
     if (state_.size() > updated().size()) {
       workers.kept_forms = &kept_forms_;
       workers.may_add_forms = !has_run;
+      kept_forms_.locate();
     }
-    if (workers.may_add_forms) kept_forms_.locate();
     try {
       backend_.execute_repeatedly([&] { plan.program.run(frame.externals.data(), workspace, workers); }, threads,
                                   frame.wants_team);

@@ -23,6 +23,9 @@ Updates checked(Updates updates) {
   for (auto& [target, value] : updates) {
     if (made_by<Shared>(target) == nullptr)
       fail<GraphError>("{} is not a shared variable, so it cannot be updated", describe(target));
+    if (variable_of(target).is_frozen)
+      fail<GraphError>("{} is frozen, so it cannot be updated; take the store's parameters() after freezing",
+                       describe(target));
     if (std::exchange(listed[target], true)) fail<GraphError>("{} is updated twice", describe(target));
     if (is_weak(value) && common_dtype({target, value}) == target.dtype()) value = as_dtype(value, target.dtype());
     require_type(value, type_of(target), "the update of " + describe(target));

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "core/array.hpp"
+#include "core/lazy_copy.hpp"
 #include "formats/errors.hpp"
 
 namespace tenon::io {
@@ -92,7 +92,7 @@ void write_elements(Sink out, const Tensor& tensor, std::endian order) {
   }
 }
 
-Tensor dense_on_cpu(const Tensor& tensor) { return as_dense(tensor.to(Device::cpu())); }
+Tensor dense_on_cpu(const Tensor& tensor) { return as_dense(only_to_read(tensor).to(Device::cpu())); }
 
 std::span<char> bytes_in(const Tensor& dense) {
   return {reinterpret_cast<char*>(array_of(dense).data),

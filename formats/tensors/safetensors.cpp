@@ -41,12 +41,7 @@ constexpr std::array<NamedType, 13> types = {{{"BOOL", {Kind::truth, 1}},
                                               {"F32", {Kind::real, 4}},
                                               {"F64", {Kind::real, 8}}}};
 
-struct Entry {
-  std::string name;
-  ElementType type;
-  Extents shape;
-  std::int64_t begin, end;
-};
+using Entry = SafetensorsEntry;
 
 Json read_header(Reader& reader) {
   if (reader.peek(length_bytes + 1).size() > length_bytes && !is_safetensors(reader))
@@ -158,19 +153,25 @@ bool is_safetensors(Reader& reader) {
   return start.size() > length_bytes && start.back() == '{';
 }
 
-Archive read_archive(Reader& reader) {
-  Archive archive;
+SafetensorsHeader read_safetensors_header(Reader& reader) {
+  std::map<std::string, std::string> metadata;
   std::vector<Entry> entries;
   const Json header = read_header(reader);
   for (const auto& item : header.items()) {
     if (item.key() == metadata_key)
-      archive.metadata = metadata_from(item.value());
+      metadata = metadata_from(item.value());
     else
       about(excerpt(item.key()), [&] { entries.push_back(entry_from(item.key(), item.value())); });
   }
   arrange(entries);
   if (!entries.empty() && reader.remaining()) reader.require(entries.back().end, "its tensors");
-  for (const Entry& entry : entries)
+  return {std::move(entries), std::move(metadata)};
+}
+
+Archive read_archive(Reader& reader) {
+  const SafetensorsHeader header = read_safetensors_header(reader);
+  Archive archive{.metadata = header.metadata};
+  for (const Entry& entry : header.entries)
     about(excerpt(entry.name),
           [&] { archive.tensors[entry.name] = read_elements(reader, entry.type, order, entry.shape); });
   reader.expect_end();

@@ -76,6 +76,7 @@ void Mode::update(const Var& target, const std::function<Var(const Var&)>& chang
 void Mode::collect(const Var& target, const std::function<Var(const Var&)>& change, const Var& in_output) const {
   CollectedUpdates& updates = *in_training().updates;
   if (InControlFlow::now()) fail<GraphError>("{} cannot be updated from inside a loop, cond or vmap", describe(target));
+  if (const auto* leaf = made_by<Shared>(target); leaf != nullptr && leaf->variable->is_frozen) return;
   const Var before = updates.next_value_of(target), after = change(before);
   if (!updates.next_value_of(target).is(before))
     fail<GraphError>("{} cannot be updated from inside its own update", describe(target));
@@ -148,7 +149,7 @@ Var BatchNorm::operator()(Operand input, const Mode& mode) const {
   const Site site("BatchNorm", {{"input", input}, {"weight", weight}});
   require_extent(*input, 1, weight.dim(0), "channels");
   const Var x = promoted({*input, weight})[0];
-  if (!mode.is_training()) {
+  if (!mode.is_training() || variable_of(running_mean).is_frozen) {
     const Var scale = weight * rsqrt(running_var + options.epsilon);
     return (x - along_channels(running_mean, x)) * along_channels(scale, x) + along_channels(bias, x);
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 #include <ostream>
+#include <set>
 
 #include "learning/nn/assign.hpp"
 #include "learning/nn/first_values.hpp"
@@ -13,9 +14,11 @@ namespace tenon::nn {
 namespace {
 
 struct Entry {
+  std::string name;
   Var variable;
   bool trained;
-  std::size_t position;  // In the order of adding.
+  std::size_t position;       // In the order of adding.
+  bool awaits_layer = false;  // It is tied, and no layer has asked for it yet.
 };
 // By full name, so that the entries of a part lie side by side.
 using Entries = std::map<std::string, Entry>;
@@ -31,19 +34,6 @@ std::vector<Entry> under(const std::string& prefix, const Entries& entries) {
     found.push_back(next->second);
   std::ranges::sort(found, {}, &Entry::position);
   return found;
-}
-
-NamedVariables named_after(const std::string& prefix, const Entries& entries) {
-  NamedVariables variables;
-  for (const Entry& entry : under(prefix, entries))
-    variables[entry.variable.name().substr(prefix.size())] = entry.variable;
-  return variables;
-}
-
-Vars listed(const NamedVariables& variables) {
-  Vars list;
-  for (const auto& [name, variable] : variables) list.push_back(variable);
-  return list;
 }
 
 std::string with_commas(std::int64_t count) {
@@ -65,41 +55,6 @@ double xavier_spread(const Shape& shape) { return std::sqrt(2 / (fans_of(shape).
 double kaiming_spread(const Shape& shape) { return std::sqrt(2 / fans_of(shape).in); }
 
 }  // namespace
-
-// ---- Assigning ----
-
-NamedTensors values_of(const NamedVariables& variables) {
-  const Tensors snapshot = snapshot_of(listed(variables));
-  NamedTensors values;
-  for (const auto& [name, variable] : variables) values.emplace(name, snapshot[values.size()]);
-  return values;
-}
-
-NamedTypes types_of(const NamedVariables& variables) {
-  NamedTypes types;
-  for (const auto& [name, variable] : variables) types.emplace(name, type_of(variable));
-  return types;
-}
-
-std::string misfits(const NamedTypes& wanted, const NamedTensors& values) {
-  std::string missing, extra, misshapen;
-  for (const auto& [name, type] : wanted) {
-    if (const auto found = values.find(name); found == values.end()) {
-      missing += fmt::format("\n  missing    {}", name);
-    } else if (const Type given{found->second.dtype(), found->second.shape()}; given != type) {
-      misshapen += fmt::format("\n  misshapen  {} is {}, but must be {}", name, str(given), str(type));
-    }
-  }
-  for (const auto& [name, value] : values)
-    if (!wanted.contains(name)) extra += fmt::format("\n  extra      {}", name);
-  return missing + extra + misshapen;
-}
-
-void assign(const NamedVariables& variables, const NamedTensors& values) {
-  Tensors in_order;
-  for (const auto& [name, variable] : variables) in_order.push_back(values.at(name));
-  set_together(listed(variables), in_order);
-}
 
 // ---- Store ----
 
@@ -133,14 +88,22 @@ Var Store::add(const std::string& name, const Var& initial, bool trained) const 
   require_name(name);
   Entries& entries = contents().entries;
   const std::string full_name = prefix_ + name;
-  if (entries.contains(full_name))
-    fail<GraphError>("the store has a \"{}\" already; give each layer a part of its own, as in store[\"name\"]",
-                     full_name);
   const Var value = trained || is_float(initial.dtype()) ? cast(initial, dtype()) : initial;
-  const Var variable = shared(contents().first_values.of(value), full_name);
+  if (const auto found = entries.find(full_name); found != entries.end()) {
+    Entry& entry = found->second;
+    if (!entry.awaits_layer)
+      fail<GraphError>("the store has a \"{}\" already; give each layer a part of its own, as in store[\"name\"]",
+                       full_name);
+    require_type(entry.variable, type_of(value), fmt::format("the variable that \"{}\" is tied to", full_name));
+    entry.awaits_layer = false;
+    entry.trained = trained;
+    return entry.variable;
+  }
+  // A buffer's first value says whether it is meant to hold a NaN, so it cannot wait.
+  const Var variable = contents().first_values.variable_from(value, full_name, /*may_wait=*/trained);
   variable_of(variable).is_weight = trained;
   if (!trained) variable_of(variable).expected.infinity = true;  // A buffer may be given a mask at any time.
-  entries.emplace(full_name, Entry{variable, trained, entries.size()});
+  entries.emplace(full_name, Entry{full_name, variable, trained, entries.size()});
   return variable;
 }
 
@@ -154,44 +117,73 @@ Var Store::buffer(const std::string& name, Operand initial) const {
   return add(name, *initial, false);
 }
 
+Store Store::tie(const std::string& name, const Var& variable) const {
+  require_name(name);
+  Entries& entries = contents().entries;
+  const std::string full_name = prefix_ + name;
+  if (!entries.emplace(full_name, Entry{full_name, variable, variable_of(variable).is_weight, entries.size(), true})
+           .second)
+    fail<GraphError>("the store has a \"{}\" already; tie it before its layer is made", full_name);
+  return *this;
+}
+
+void Store::set_frozen(bool frozen) const {
+  const Entries& entries = contents().entries;
+  const std::string name = prefix_.substr(0, prefix_.size() - 1);
+  std::vector<Entry> chosen = under(prefix_, entries);
+  if (const auto one = entries.find(name); one != entries.end()) chosen.push_back(one->second);
+  if (chosen.empty())
+    fail<GraphError>("there is nothing to {}: the store has no {}", frozen ? "freeze" : "unfreeze",
+                     name.empty() ? "variables yet" : fmt::format("\"{}\"", name));
+  for (const Entry& entry : chosen) variable_of(entry.variable).is_frozen = frozen;
+}
+
+void Store::freeze() const { set_frozen(true); }
+void Store::unfreeze() const { set_frozen(false); }
+
 Vars Store::parameters() const {
   Vars parameters;
-  for (const Entry& entry : under(prefix_, contents().entries))
-    if (entry.trained) parameters.push_back(entry.variable);
+  std::set<const Variable*> seen;
+  for (const Entry& entry : under(prefix_, contents().entries)) {
+    const Variable& variable = variable_of(entry.variable);
+    if (entry.trained && !variable.is_frozen && seen.insert(&variable).second) parameters.push_back(entry.variable);
+  }
   return parameters;
 }
 
-NamedTensors Store::state_dict() const { return values_of(named_after(prefix_, contents().entries)); }
-
-void Store::load_state_dict(const NamedTensors& given, LoadOptions options) const {
-  const NamedVariables variables = named_after(prefix_, contents().entries);
-  NamedTensors values;
-  for (const auto& [name, value] : given) {
-    const auto found = variables.find(name);
-    if (found == variables.end() && options.ignore_extra) continue;
-    const bool converts = found != variables.end() && is_float(found->second.dtype()) && is_float(value.dtype());
-    values[name] = converts && value.dtype() != dtype() ? value.astype(dtype()) : value;
-  }
-  if (const std::string faults = misfits(types_of(variables), values); !faults.empty())
-    fail<ShapeError>("load_state_dict: the tensors do not fit the store, so none was loaded{}", faults);
-  assign(variables, values);
+NamedVariables Store::variables() const {
+  NamedVariables variables;
+  for (const Entry& entry : under(prefix_, contents().entries))
+    variables[entry.name.substr(prefix_.size())] = entry.variable;
+  return variables;
 }
+
+NamedTensors Store::state_dict() const { return values_of(variables()); }
 
 std::ostream& operator<<(std::ostream& out, const Store& store) {
   const std::vector<Entry> entries = under(store.prefix_, store.contents().entries);
   std::size_t name_width = 0, type_width = 0;
-  std::int64_t in_parameters = 0, in_buffers = 0;
-  const auto size_of = [](const Var& variable) { return extent_of(product_of(variable.shape())); };
-  for (const auto& [variable, trained, position] : entries) {
-    name_width = std::max(name_width, variable.name().size());
-    type_width = std::max(type_width, str(type_of(variable)).size());
-    (trained ? in_parameters : in_buffers) += size_of(variable);
+  std::int64_t in_parameters = 0, in_frozen = 0, in_buffers = 0;
+  std::map<const Variable*, std::string> first_names;
+  std::map<std::string, std::string> notes;
+  const auto size_of = [](const Entry& entry) { return extent_of(product_of(entry.variable.shape())); };
+  for (const Entry& entry : entries) {
+    const Variable& variable = variable_of(entry.variable);
+    name_width = std::max(name_width, entry.name.size());
+    type_width = std::max(type_width, str(variable.type).size());
+    if (const auto [first, is_new] = first_names.emplace(&variable, entry.name); !is_new) {
+      notes[entry.name] = "  tied to " + first->second;
+      continue;
+    }
+    notes[entry.name] = std::string(variable.is_frozen ? "  frozen" : "") + (entry.trained ? "" : "  buffer");
+    (!entry.trained ? in_buffers : variable.is_frozen ? in_frozen : in_parameters) += size_of(entry);
   }
-  const std::size_t size_width = with_commas(in_parameters + in_buffers).size();
-  for (const auto& [variable, trained, position] : entries)
-    out << fmt::format("{:{}}  {:{}}  {:>{}}{}\n", variable.name(), name_width, str(type_of(variable)), type_width,
-                       with_commas(size_of(variable)), size_width, trained ? "" : "  buffer");
+  const std::size_t size_width = with_commas(in_parameters + in_frozen + in_buffers).size();
+  for (const Entry& entry : entries)
+    out << fmt::format("{:{}}  {:{}}  {:>{}}{}\n", entry.name, name_width, str(type_of(entry.variable)), type_width,
+                       with_commas(size_of(entry)), size_width, notes[entry.name]);
   out << with_commas(in_parameters) << " parameters";
+  if (in_frozen > 0) out << " to train, " << with_commas(in_frozen) << " frozen";
   if (in_buffers > 0) out << ", and " << with_commas(in_buffers) << " values in buffers";
   return out << '\n';
 }

@@ -183,24 +183,23 @@ void Trainer::save(const std::filesystem::path& path) const {
 }
 
 void Trainer::load(const std::filesystem::path& path) {
-  Archive archive = read_checkpoint(path);
+  OpenCheckpoint checkpoint(path, run().state());
+  Archive& archive = checkpoint.extras;
   std::string faults;
   for (const auto& [name, value] : run().settings())
     if (const std::string& saved = archive.metadata[name]; saved != value)
       faults += fmt::format("\n  changed    {} was {}, but is {}", name, saved.empty() ? "not saved" : saved, value);
 
-  const nn::NamedVariables variables = names_in(archive, run().state());
   // Under other settings the history's shapes differ too, which would only be noise.
   nn::NamedTypes wanted = run().ledger.types_for(archive.tensors);
   if (!faults.empty()) {
     for (const auto& [name, type] : wanted) archive.tensors.erase(name);
     wanted.clear();
   }
-  wanted.merge(nn::types_of(variables));
-  require_fit(path, faults + nn::misfits(wanted, archive.tensors));
+  checkpoint.require_fit(wanted, faults);
 
   Ledger restored = run().ledger.restored(archive.tensors);
-  nn::assign(variables, archive.tensors);
+  checkpoint.load();
   run().ledger = std::move(restored);
 }
 

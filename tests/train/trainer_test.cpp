@@ -121,8 +121,8 @@ TEST_F(Training, ACheckpointThatDoesNotFitLoadsNothing) {
                wider.trainer.load(at("run.safetensors")));
   expect_close(wider.last.bias.value_or(Var()).value(), before, 0);
   EXPECT_ERROR(FileError, "changed    seed was 0, but is 5", reseeded.trainer.load(at("run.safetensors")));
-  write_safetensors(at("later.safetensors"), {{}, {{"tenon.checkpoint", "3"}}});
-  EXPECT_ERROR(FileError, "of version 3", train::load_checkpoint(at("later.safetensors"), {}));
+  write_safetensors(at("later.safetensors"), {{}, {{"tenon.checkpoint", "4"}}});
+  EXPECT_ERROR(FileError, "of version 4", train::load_checkpoint(at("later.safetensors"), {}));
 }
 
 TEST_F(Training, ALoopOfOnesOwnResumesToo) {
