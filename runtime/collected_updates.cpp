@@ -46,6 +46,11 @@ Updates CollectedUpdates::read() {
   return updates_;
 }
 
+Updates CollectedUpdates::so_far() const {
+  const std::scoped_lock lock(open_lists().mutex);
+  return updates_;
+}
+
 Var CollectedUpdates::next_value_of(const Var& target) const {
   const std::scoped_lock lock(open_lists().mutex);
   const auto found = positions_.find(id_of(target));

@@ -21,6 +21,8 @@ class CollectedUpdates : public std::enable_shared_from_this<CollectedUpdates> {
  public:
   // The list so far, for the user to compile.
   Updates read();
+  // The same for the library, which does not count as reading it.
+  Updates so_far() const;
 
   // The target itself, if it has no update yet.
   Var next_value_of(const Var& target) const;

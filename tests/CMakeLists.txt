@@ -64,6 +64,8 @@ target_link_libraries(test_support PRIVATE tenon_static GTest::gmock fmt::fmt)
 # Each of these replaces the allocator, so it cannot share a program.
 tenon_add_googletest(warm_call_tests heap/warm_calls.cpp)
 tenon_add_googletest(pressure_tests heap/pressure.cpp)
+# This one measures the peak memory of a whole process.
+tenon_add_googletest(peak_tests heap/peaks.cpp)
 # This one is apart so that ThreadSanitizer's build is short.
 tenon_add_googletest(concurrency_tests runtime/concurrency.cpp)
 target_link_libraries(concurrency_tests PRIVATE test_support)

@@ -36,7 +36,10 @@ class Mode {
 
  private:
   friend struct BatchNorm;
+  friend class LoRA;
   Mode() = default;
+  // `updates`, but not for compiling.
+  Updates updates_so_far() const;
   // `update`, for graphs that use `in_output`.
   void collect(const Var& target, const std::function<Var(const Var& value)>& change, const Var& in_output) const;
   struct Training;

@@ -18,6 +18,7 @@
 #include <tenon/io.hpp>
 #include <tenon/layers.hpp>
 #include <tenon/linalg.hpp>
+#include <tenon/lora.hpp>
 #include <tenon/nn.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/ops.hpp>

@@ -68,6 +68,7 @@ Mode::Training& Mode::in_training() const {
 
 Rng& Mode::rng() const { return in_training().rng; }
 Updates Mode::updates() const { return training_ ? training_->updates->read() : Updates(); }
+Updates Mode::updates_so_far() const { return training_ ? training_->updates->so_far() : Updates(); }
 
 void Mode::update(const Var& target, const std::function<Var(const Var&)>& change) const {
   collect(target, change, {});
