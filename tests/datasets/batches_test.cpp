@@ -9,6 +9,7 @@
 #include "core/threads.hpp"
 #include "datasets/examples.hpp"
 #include "learning/datasets/feed.hpp"
+#include "support/ranks.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -186,6 +187,21 @@ TEST(Datasets, RanksShareEachBatchEvenlyAndLoadOnlyTheirOwn) {
     EXPECT_EQ(seeds, ids_in(alone.at(step)[1]));
     EXPECT_EQ(loaded, ids);
   }
+}
+
+TEST(Datasets, PlainTensorsAreSharedByTheRanksOfAGroup) {
+  const Tensor all = tensor_with(count_to(4));
+  on_ranks(3, [&](const distributed::Group& ranks) {
+    for (const bool shuffle : {false, true}) {
+      const Batches alone({all}, {.size = 3, .shuffle = shuffle});
+      const Batches share({all}, {.size = 3, .shuffle = shuffle, .ranks = ranks});
+      for (const int step : {0, 1}) {
+        EXPECT_EQ(ids_in(share.at(step)[0]), ids_in(alone.at(step)[0].slice(0, ranks.rank(), ranks.rank() + 1)));
+        EXPECT_EQ(share.size_at(step), alone.size_at(step));
+      }
+      EXPECT_EQ(share.settings(), alone.settings());
+    }
+  });
 }
 
 TEST(Datasets, AMapMayBeACompiledFunction) {
