@@ -17,14 +17,14 @@ namespace {
 using namespace tenon;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::int64_t examples = 32'768, features = 784, batch_size = 128, hidden = 1024;
+constexpr std::int64_t examples = 8192, features = 784, batch_size = 128, hidden = 1024;
 
 // Of an epoch of an autoencoder's steps, once they are warm.
 double milliseconds_per_step(const datasets::Dataset& data, int workers) {
   const train::Batches batches(data, {.size = batch_size, .workers = workers});
   const Var x = batches.inputs()[0];
   const std::int64_t width = x.shape()[1].known().value_or(0);
-  const Vars w{shared(testing::noise({width, hidden}, 1, 0.01)), shared(testing::noise({hidden, width}, 2, 0.01))};
+  const Vars w{shared(noise({width, hidden}, 1, 0.01)), shared(noise({hidden, width}, 2, 0.01))};
   const Var loss = mean(square(matmul(tanh(matmul(x, w[0])), w[1]) - x));
   const Function step = compile({x}, {}, {.updates = train::adam(w, grad(loss, w))});
   constexpr std::int64_t warm_up = 3;
@@ -62,7 +62,7 @@ int main(int argc, char** argv) try {
     std::cout << time << " ms a step, " << usage.ru_maxrss / 1024 << " MiB resident at most\n";
     return 0;
   }
-  const Tensor all = testing::noise({examples, features}, 3);
+  const Tensor all = noise({examples, features}, 3);
   const std::filesystem::path path = std::filesystem::temp_directory_path() / "tenon-loading.npy";
   save(path, all);
   const datasets::Dataset in_file = datasets::from_npy({path}), in_memory = datasets::from_tensors({all});
