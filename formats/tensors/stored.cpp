@@ -121,7 +121,7 @@ Tensor StoredTensor::rows(std::span<const std::int64_t> indices) const {
 }
 
 StoredTensor open_npy(const std::filesystem::path& path) {
-  NpyLayout layout{};
+  NpyLayout layout{element_type_of(u8), std::endian::native, false, {}};
   const Opened opened = open_with(path, [&](Reader& reader) {
     layout = read_npy_header(reader);
     return count_of(layout.shape) * layout.type.bytes;
