@@ -20,6 +20,14 @@ std::string changes_between(Settings saved, Settings present) {
   return changes;
 }
 
+// Each once, in an order that all ranks agree on.
+Vars oldest_first(Vars variables) {
+  const auto seniority = [](const Var& variable) { return variable_of(variable).seniority; };
+  std::ranges::sort(variables, {}, seniority);
+  variables.erase(std::ranges::unique(variables, {}, seniority).begin(), variables.end());
+  return variables;
+}
+
 }  // namespace
 
 void Trainer::save(const std::filesystem::path& path) const {
@@ -47,7 +55,10 @@ void Trainer::Run::save(const std::filesystem::path& path) const {
   const auto may_be_weight = [this](const Var& variable) {
     return variable_of(variable).is_weight || learnt.contains(&variable_of(variable));
   };
-  write_checkpoint(path, state(), {ledger.saved(), settings()}, may_be_weight);
+  const auto is_left_out = [this](const Var& variable) {
+    return !options.save_frozen && variable_of(variable).is_frozen;
+  };
+  write_checkpoint(path, state(), {ledger.saved(), settings()}, may_be_weight, is_left_out);
 }
 
 void Trainer::Run::load(const std::filesystem::path& path) {
@@ -60,21 +71,20 @@ void Trainer::Run::load(const std::filesystem::path& path) {
 }
 
 void Trainer::Run::load_here(const std::filesystem::path& path) {
-  Archive archive = read_checkpoint(path);
+  OpenCheckpoint checkpoint(path, state());
+  Archive& archive = checkpoint.extras;
   const std::string faults = changes_between(archive.metadata, settings());
 
-  const nn::NamedVariables variables = names_in(archive, state());
   // Under other settings the history's shapes differ too, which would only be noise.
   nn::NamedTypes wanted = ledger.types_for(archive.tensors);
   if (!faults.empty()) {
     for (const auto& [name, type] : wanted) archive.tensors.erase(name);
     wanted.clear();
   }
-  wanted.merge(nn::types_of(variables));
-  require_fit(path, faults + nn::misfits(wanted, archive.tensors));
+  checkpoint.require_fit(wanted, faults);
 
   Ledger restored = ledger.restored(archive.tensors);
-  nn::assign(variables, archive.tensors);
+  checkpoint.load();
   ledger = std::move(restored);
 }
 
@@ -84,7 +94,7 @@ void Trainer::Run::follow_leader() {
     std::map<std::string, std::string> own = settings();
     own["epochs"] = std::to_string(options.epochs);
     require_same_settings(ranks, own);
-    for (const auto& [name, variable] : names_in({}, state())) {
+    for (const Var& variable : oldest_first(state())) {
       const Tensor value = ranks.broadcast(variable.value());
       if (!is_leader()) variable.set_value(value);
     }

@@ -5,9 +5,11 @@
 #include <set>
 #include <thread>
 
+#include "core/float_mode.hpp"
 #include "core/threads.hpp"
 #include "datasets/examples.hpp"
 #include "learning/datasets/feed.hpp"
+#include "support/ranks.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -149,6 +151,19 @@ TEST(Datasets, AForksChildLoadsForItselfAndExits) {
               ::testing::ExitedWithCode(7), "");
 }
 
+TEST(Datasets, LoadersRunInTheCallersFloatMode) {
+  const Dataset data = datasets::from_examples(4, [](std::int64_t) { return Tensors{id(fegetexcept())}; });
+  for (const int workers : {0, 2}) {
+    feenableexcept(FE_DIVBYZERO);
+    const Ids traps = [&] {
+      const TrapsOff as_in_a_trainer;
+      return epoch_of(Batches(data, {.size = 2, .workers = workers}), 0);
+    }();
+    fedisableexcept(FE_DIVBYZERO);
+    EXPECT_EQ(traps, Ids(4, FE_DIVBYZERO));
+  }
+}
+
 TEST(Datasets, RanksShareEachBatchEvenlyAndLoadOnlyTheirOwn) {
   Ids loaded;
   const auto note = [&](const Tensors& batch, const Request& request) {
@@ -172,6 +187,21 @@ TEST(Datasets, RanksShareEachBatchEvenlyAndLoadOnlyTheirOwn) {
     EXPECT_EQ(seeds, ids_in(alone.at(step)[1]));
     EXPECT_EQ(loaded, ids);
   }
+}
+
+TEST(Datasets, PlainTensorsAreSharedByTheRanksOfAGroup) {
+  const Tensor all = tensor_with(count_to(4));
+  on_ranks(3, [&](const distributed::Group& ranks) {
+    for (const bool shuffle : {false, true}) {
+      const Batches alone({all}, {.size = 3, .shuffle = shuffle});
+      const Batches share({all}, {.size = 3, .shuffle = shuffle, .ranks = ranks});
+      for (const int step : {0, 1}) {
+        EXPECT_EQ(ids_in(share.at(step)[0]), ids_in(alone.at(step)[0].slice(0, ranks.rank(), ranks.rank() + 1)));
+        EXPECT_EQ(share.size_at(step), alone.size_at(step));
+      }
+      EXPECT_EQ(share.settings(), alone.settings());
+    }
+  });
 }
 
 TEST(Datasets, AMapMayBeACompiledFunction) {

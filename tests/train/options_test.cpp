@@ -137,6 +137,18 @@ TEST_F(TrainerOptions, ARunStoppedByASignalResumesBitForBit) {
   EXPECT_EQ(resumed.weights(), unbroken.weights());
 }
 
+TEST_F(TrainerOptions, ACheckpointCanLeaveOutFrozenWeights) {
+  const Classifier saved, resumed, other(false, 2);
+  for (const Classifier* model : {&saved, &resumed, &other}) model->store["first"].freeze();
+  const train::TrainerOptions options{.epochs = 2, .checkpoint = at("run.safetensors"), .save_frozen = false};
+  const train::History expected = saved.trainer(options).fit();
+  const NamedTensors tensors = load_named(options.checkpoint);
+  EXPECT_FALSE(tensors.contains("first.weight"));
+  EXPECT_TRUE(tensors.contains("last.weight"));
+  EXPECT_EQ(resumed.trainer(options).fit().losses, expected.losses);
+  EXPECT_ERROR(FileError, "first.weight was frozen and left out", other.trainer(options).fit());
+}
+
 TEST_F(TrainerOptions, ARequestToStopIsUsedOnce) {
   const Classifier model;
   train::Trainer trainer = model.trainer({.epochs = 2});
