@@ -40,6 +40,26 @@ struct Range {
   Var reach;  // The furthest that an element is from the offset.
 };
 
+// Units in which to square data of up to `reach`, and to add epsilon to the mean of the squares.
+// An ordinary epsilon outweighs any square that underflows. So only huge data are scaled, to a size at which it is
+// still lost in their variance. With a smaller one all data are scaled to 1, and it with them.
+struct Units {
+  Units(const Var& reach, double given) : epsilon(given) {
+    const auto power = [&](int exponent) { return power_of_two(reach.dtype(), exponent); };
+    unit = is_ordinary() ? maximum(reach * power(-30), 1)
+                         : minimum(maximum(reach, std::max(std::sqrt(std::abs(epsilon)), power(-125))), power(125));
+    scale = 1 / unit;
+  }
+
+  bool is_ordinary() const { return epsilon >= 0x1p-64 && epsilon <= 1; }
+  Var inverse_root(const Var& mean_square) const {
+    return rsqrt(is_ordinary() ? mean_square + epsilon : mean_square + epsilon * scale * scale);
+  }
+
+  double epsilon;
+  Var unit, scale;
+};
+
 Var norm_along(const Var& x, AxisList axes, bool averages) {
   std::ranges::sort(axes);
   return axes.empty() ? abs(x) : emit(Norm{std::move(axes), averages}, {x});
@@ -50,20 +70,19 @@ Var norm_along(const Var& x, AxisList axes, bool averages) {
 // The result depends on neither the offset nor the scale, so no derivative passes through them.
 Standardised::Standardised(const Var& x, const AxisList& axes, double epsilon) {
   const Range range(x, axes);
-  // An ordinary epsilon outweighs any square that underflows. So only huge data are scaled, to a size at which it is
-  // still lost in their variance. With a smaller one all data are scaled to 1, and it with them.
-  const auto power = [&](int exponent) { return power_of_two(x.dtype(), exponent); };
-  const bool is_ordinary = epsilon >= 0x1p-64 && epsilon <= 1;
-  const Var unit = is_ordinary
-                       ? maximum(range.reach * power(-30), 1)
-                       : minimum(maximum(range.reach, std::max(std::sqrt(std::abs(epsilon)), power(-125))), power(125));
-  const Var scale = 1 / unit;
-  const Var scaled = (x - range.offset) * scale, scaled_mean = tenon::mean(scaled, axes, keepdims);
+  const Units units(range.reach, epsilon);
+  const Var scaled = (x - range.offset) * units.scale, scaled_mean = tenon::mean(scaled, axes, keepdims);
   centred = scaled - scaled_mean;
   const Var scaled_variance = tenon::mean(square(centred), axes, keepdims);
-  inverse_deviation = rsqrt(is_ordinary ? scaled_variance + epsilon : scaled_variance + epsilon * scale * scale);
-  mean = range.offset + scaled_mean * unit;
-  variance = scaled_variance * unit * unit;
+  inverse_deviation = units.inverse_root(scaled_variance);
+  mean = range.offset + scaled_mean * units.unit;
+  variance = scaled_variance * units.unit * units.unit;
+}
+
+Var over_root_mean_square(const Var& x, const AxisList& axes, double epsilon) {
+  const Units units(extreme_of(Combine::max, abs(emit(StopGradient{}, {x})), axes), epsilon);
+  const Var scaled = x * units.scale;
+  return scaled * units.inverse_root(mean(square(scaled), axes, keepdims));
 }
 
 Var l2_norm(Operand x, Axes axes, KeepDims keep) {

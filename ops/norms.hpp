@@ -14,4 +14,7 @@ struct Standardised {
   Var mean, variance;              // In the units of x.
 };
 
+// x / sqrt(mean(square(x)) + epsilon), in which nothing overflows either.
+Var over_root_mean_square(const Var& x, const AxisList& axes, double epsilon);
+
 }  // namespace tenon

@@ -178,6 +178,36 @@ struct LayerNorm {
   LayerNormOptions options;
 };
 
+/// Options of `RMSNorm`.
+struct RMSNormOptions {
+  ByName _ = {};
+  std::optional<double> epsilon = {};  ///< The default is that of the input's dtype: 1.2e-7 for f32.
+};
+/// `rms_norm` on the last axis, with a scale.
+struct RMSNorm {
+  RMSNorm(const Store&, std::int64_t width, RMSNormOptions = {}, Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight;
+  RMSNormOptions options;
+};
+
+/// Options of `GroupNorm`.
+struct GroupNormOptions {
+  ByName _ = {};
+  double epsilon = 1e-5;
+};
+/// `group_norm` on [batch, channels, ...], with a scale and a shift for each channel.
+struct GroupNorm {
+  GroupNorm(const Store&, std::int64_t groups, std::int64_t channels, GroupNormOptions = {},
+            Location = Location::current());
+  Var operator()(Operand) const;
+
+  Var weight, bias;
+  std::int64_t groups;
+  GroupNormOptions options;
+};
+
 /// Options of `BatchNorm`.
 struct BatchNormOptions {
   ByName _ = {};

@@ -146,6 +146,10 @@ Var resize(Operand image, Shape size, ResizeOptions = {});
 
 /// On the last axis, with no scale or shift.
 Var layer_norm(Operand, double epsilon = 1e-5);
+/// The same on each example's groups of channels, for [batch, channels, ...].
+Var group_norm(Operand, std::int64_t groups, double epsilon = 1e-5);
+/// x / sqrt(mean(square(x)) + epsilon) on the last axis. The default epsilon is that of the dtype: 1.2e-7 for f32.
+Var rms_norm(Operand, std::optional<double> epsilon = {});
 
 /// Which keys each query may see.
 struct AttentionOptions {

@@ -7,13 +7,6 @@
 #include "runtime/collected_updates.hpp"
 
 namespace tenon::nn {
-namespace {
-
-void require_epsilon(double epsilon) {
-  if (!(epsilon >= 0)) fail<Error>("epsilon cannot be negative, but is {}", epsilon);
-}
-
-}  // namespace
 
 // ---- Parts ----
 
@@ -28,6 +21,10 @@ void require_positive(std::initializer_list<std::pair<const char*, std::int64_t>
 
 void require_probability(double probability, std::string_view what) {
   if (!(probability >= 0 && probability <= 1)) fail<Error>("the {} must be in [0, 1], but is {}", what, probability);
+}
+
+void require_epsilon(double epsilon) {
+  if (!(epsilon >= 0)) fail<Error>("epsilon cannot be negative, but is {}", epsilon);
 }
 
 void require_extent(const Var& x, int axis, const Dim& extent, std::string_view what) {

@@ -10,6 +10,7 @@ namespace tenon::nn {
 // Takes each number with its name.
 void require_positive(std::initializer_list<std::pair<const char*, std::int64_t>> sizes);
 void require_probability(double probability, std::string_view what);
+void require_epsilon(double epsilon);
 // A ShapeError unless `x` has this extent on this axis. `what` is the axis's plural: "channels".
 void require_extent(const Var& x, int axis, const Dim& extent, std::string_view what);
 void require_sequences(const Var& x);
