@@ -3,31 +3,12 @@
 // orthogonal.py runs it beside NumPy.
 #include <tenon/tenon.hpp>
 
-#include <chrono>
 #include <iostream>
 
+#include "best_time.hpp"
 #include "support/noise.hpp"
 
-namespace {
-
 using namespace tenon;
-
-// The best of the calls that fit in a tenth of a second, and at least three.
-double microseconds_of(const Function& function, const Tensors& arguments) {
-  using Clock = std::chrono::steady_clock;
-  Tensors results;
-  function.run(arguments, results);
-  Clock::duration best = Clock::duration::max();
-  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(100);
-  for (int calls = 0; calls < 3 || Clock::now() < end; ++calls) {
-    const Clock::time_point start = Clock::now();
-    function.run(arguments, results);
-    best = std::min(best, Clock::now() - start);
-  }
-  return std::chrono::duration<double, std::micro>(best).count();
-}
-
-}  // namespace
 
 int main(int argc, char** argv) try {
   if (argc != 4) throw Error("usage: orthogonal COUNT ROWS COLUMNS");

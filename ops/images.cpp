@@ -1,10 +1,9 @@
 // The public convolutions, pools and resizing. These read the options, and `spatial/` does the work.
 #include <tenon/nn.hpp>
 
-#include "ops/primitives/views.hpp"
 #include "ops/spatial/convolutions.hpp"
 #include "ops/spatial/pools.hpp"
-#include "ops/spatial/resampling.hpp"
+#include "ops/spatial/resizing.hpp"
 
 namespace tenon {
 namespace {
@@ -79,32 +78,6 @@ Var avg_pool(const char* name, const Operand& x, const auto& window, const auto&
                       options.count_include_pad);
 }
 
-void check_size(const Var& image, const Shape& size) {
-  if (size.empty()) fail<ShapeError>("the size must have an extent for each spatial axis, but is empty");
-  require_rank("image", image, size.size() + 2);
-  for (const Dim& extent : size)
-    if (is_negative(extent - 1)) fail<ShapeError>("the size must be at least 1 on each axis, but is {}", str(size));
-  if (product_of(spatial_shape(image)) == 0) fail<ShapeError>("the image is empty");
-}
-
-Var resized_axis(const Var& x, int axis, const Dim& count, const nn::ResizeOptions& options) {
-  using enum nn::Interpolation;
-  const Dim extent = x.dim(axis);
-  const Spacing spacing = options.align_corners ? corner_to_corner(extent, count) : Spacing{extent, count};
-  if (options.mode == nearest || options.mode == nearest_exact) {
-    if (const Dim copies = floor_quotient(count, extent); copies * extent == count) return repeat(x, copies, axis);
-    return picked_at(
-        x, axis,
-        floor(options.mode == nearest ? samples_from_first(count, spacing) : centred_samples(count, spacing) + 0.5));
-  }
-  // With antialiasing PyTorch follows Pillow: in the cubic, at the edges, and in always centring the samples.
-  Interpolant interpolant{.drops_outside = options.antialias};
-  if (options.mode == cubic) interpolant.cubic_slope = options.antialias ? -0.5 : -0.75;
-  if (options.antialias) return interpolated(x, axis, centred_samples(count, spacing), interpolant, spacing);
-  return interpolated(x, axis, (options.align_corners ? samples_from_first : centred_samples)(count, spacing),
-                      interpolant);
-}
-
 }  // namespace
 
 Var conv1d(Operand ncw, Operand oiw, Conv1dOptions options) {
@@ -167,15 +140,7 @@ Var nn::adaptive_max_pool(Operand image, Shape size) {
 
 Var nn::resize(Operand image, Shape size, ResizeOptions options) {
   const Site site("resize", {{"image", image}});
-  check_size(*image, size);
-  const bool blends = options.mode == Interpolation::linear || options.mode == Interpolation::cubic;
-  if (!blends && (options.align_corners || options.antialias))
-    fail<Error>("`align_corners` and `antialias` are only for linear and cubic interpolation");
-  const Shape shape = joined(part_of(image->shape(), 0, 2), size);
-  Var y = blends ? as_float(hardened(*image)) : hardened(*image);
-  for (const int axis : resizing_order(y, shape))
-    if (y.dim(axis) != at(shape, axis)) y = resized_axis(y, axis, at(shape, axis), options);
-  return emit(Reshape{shape}, {y});
+  return resized(*image, size, options);
 }
 
 }  // namespace tenon

@@ -13,7 +13,7 @@ set(headers_of_autodiff autodiff eigen_sparse functional solvers sparsity taylor
 set(headers_of_runtime function rewrite)
 set(headers_of_formats c graph io onnx)
 set(headers_of_debug debug)
-set(headers_of_learning batches checkpoint curvature datasets layers plot store train trainer)
+set(headers_of_learning batches checkpoint curvature datasets layers losses plot sequential store train trainer)
 # It includes all the others, so nothing in the library may include it.
 set(umbrella include/tenon/tenon.hpp)
 

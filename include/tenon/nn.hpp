@@ -144,6 +144,23 @@ struct ResizeOptions {
 /// PyTorch's `interpolate`: from [batch, channels, ...] to [batch, channels, size...].
 Var resize(Operand image, Shape size, ResizeOptions = {});
 
+/// x where it is positive, and `negative_slope` times x elsewhere. The default slope is 0.01.
+Var leaky_relu(Operand), leaky_relu(Operand, double negative_slope);
+/// x where it is positive, and alpha * (exp(x) - 1) elsewhere. The default alpha is 1.
+Var elu(Operand), elu(Operand, double alpha);
+/// PyTorch's `gelu` with `approximate="tanh"`, which GPT-2 uses.
+Var gelu_tanh(Operand);
+
+// A segment is the rows of `values` that have one id. `ids` are integers in [0, count), in any order, with the leading
+// extents of `values`. So values of [rows, ...] and ids of [rows] give [count, ...].
+
+/// An empty segment gives 0. Sums of booleans and integers are i64.
+Var segment_sum(Operand values, Operand ids, Dim count), segment_mean(Operand values, Operand ids, Dim count);
+/// Tied elements share the derivative. An empty segment gives -inf and inf, or the least and the greatest integer.
+Var segment_max(Operand values, Operand ids, Dim count), segment_min(Operand values, Operand ids, Dim count);
+/// A softmax over the rows of each segment, in the shape of `values`. A segment of -inf gives zeros.
+Var segment_softmax(Operand values, Operand ids, Dim count);
+
 /// On the last axis, with no scale or shift.
 Var layer_norm(Operand, double epsilon = 1e-5);
 /// The same on each example's groups of channels, for [batch, channels, ...].
@@ -162,6 +179,7 @@ struct AttentionOptions {
 Var attention(Operand query, Operand key, Operand value, AttentionOptions = {});
 
 /// The mean over examples. Classes lie on axis 1, or on the only axis. `target` holds class indices or probabilities.
+/// For options of this loss and the next two, see losses.hpp.
 Var cross_entropy(Operand logits, Operand target);
 /// Means over all elements. The target has the shape of the first operand, or is a scalar.
 Var binary_cross_entropy_with_logits(Operand logits, Operand target), mse(Operand prediction, Operand target);

@@ -18,6 +18,7 @@
 #include <tenon/io.hpp>
 #include <tenon/layers.hpp>
 #include <tenon/linalg.hpp>
+#include <tenon/losses.hpp>
 #include <tenon/nn.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/ops.hpp>
@@ -25,6 +26,7 @@
 #include <tenon/primitive.hpp>
 #include <tenon/random.hpp>
 #include <tenon/rewrite.hpp>
+#include <tenon/sequential.hpp>
 #include <tenon/solvers.hpp>
 #include <tenon/sparsity.hpp>
 #include <tenon/store.hpp>

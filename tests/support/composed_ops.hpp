@@ -35,6 +35,17 @@ inline std::vector<ComposedOp> composed_ops() {
     const Var places = integers({0, 1, 2, 2, 2, 3, 0, 4});
     all.push_back({"extremes of edges", {max_at(base, {places}, edges), min_at(base, {places}, edges)}});
   }
+  const Var ids = integers({2, 0, 2, 2, 1}), class_weights = exp(x[0]), image = noisy({2, 4, 3, 5}, 4);
+  add("activations", nn::leaky_relu(x) + nn::elu(x) + nn::gelu_tanh(x) + nn::gelu_tanh(60 * x), {x});
+  add("group and RMS norm", nn::group_norm(image, 2) + nn::rms_norm(image), {image});
+  add("Upsample", nn::Upsample({.scale_factor = 1.5, .mode = nn::Interpolation::linear})(image), {image});
+  add("segments", nn::segment_mean(values, ids, 3) + nn::segment_max(values, ids, 3), {values});
+  add("segment_softmax", nn::segment_softmax(values, ids, 4), {values});
+  add("CrossEntropyLoss",
+      nn::CrossEntropyLoss{.weight = class_weights, .ignore_index = -1}(values, rows) +
+          nn::CrossEntropyLoss{.ignore_index = -1, .label_smoothing = 0.1}(values, rows),
+      {values});
+  add("Huber and KL", nn::huber_loss(3 * x, x) + nn::kl_div(log_softmax(x), relu(x)), {x});
   add("xlogy", xlogy(relu(x), abs(x)) + xlog1py(x, x), {x});
   add("digamma", digamma(x + 2), {x});
   add("log_ndtr", log_ndtr(x * 6), {x});
