@@ -19,6 +19,7 @@
 #include <tenon/layers.hpp>
 #include <tenon/linalg.hpp>
 #include <tenon/lora.hpp>
+#include <tenon/losses.hpp>
 #include <tenon/nn.hpp>
 #include <tenon/onnx.hpp>
 #include <tenon/ops.hpp>
@@ -26,6 +27,7 @@
 #include <tenon/primitive.hpp>
 #include <tenon/random.hpp>
 #include <tenon/rewrite.hpp>
+#include <tenon/sequential.hpp>
 #include <tenon/solvers.hpp>
 #include <tenon/sparsity.hpp>
 #include <tenon/store.hpp>
