@@ -35,6 +35,7 @@ class Clusters {
     };
     std::vector<Visit> path;
     const auto enter = [&](const Var& value) {
+      if (path.size() > order_.size()) fail<Error>("fusion made a cycle, which is a bug in Tenon");
       if (!is_set(new_value_[value])) path.push_back({cluster_at(root_of(index_of(value)))});
     };
     for (const Var& output : outputs_)
@@ -79,23 +80,29 @@ class Clusters {
   }
 
   // A cluster joins the latest one that it waits for, if that is the only one of its stage and every edge from it
-  // fuses.
+  // fuses. It need not wait for a leaf or a view as such, but it must for one that is in a cluster, since the rest of
+  // that cluster may wait for anything.
   void pull_forward() {
     std::vector<std::vector<std::size_t>> clusters(order_.size());
     for (std::size_t i = 0; i < order_.size(); ++i) clusters[root_of(i)].push_back(i);
     std::erase_if(clusters, [](const auto& members) { return members.size() < 2; });
     std::ranges::stable_sort(clusters, std::greater(), [&](const auto& members) { return facts_[members[0]].stage; });
+    std::vector<bool> is_alone(order_.size(), true), stays_alone(order_.size(), false);
+    for (const std::vector<std::size_t>& members : clusters)
+      for (const std::size_t i : members) is_alone[i] = false;
     for (const std::vector<std::size_t>& members : clusters) {
       const std::size_t own = root_of(members[0]);
       std::optional<std::size_t> latest;
+      std::vector<std::size_t> passed_views;
       bool can_join = false;
       for (const std::size_t i : members)
         for (const Var& operand : order_[i]->operands) {
           const bool fuses = clustering_.fuses(*order_[i], *node_of(operand));
           Var source = operand;
-          while (!fuses && op_of(source).traits().view) source = operands_of(source)[0];
+          for (; !fuses && op_of(source).traits().view && is_alone[index_of(source)]; source = operands_of(source)[0])
+            passed_views.push_back(index_of(source));
           const std::size_t other = root_of(index_of(source));
-          if (other == own || operands_of(source).empty()) continue;
+          if (other == own || is_number(source) || (operands_of(source).empty() && is_alone[other])) continue;
           if (!latest || facts_[other].stage < facts_[*latest].stage) {
             latest = other;
             can_join = fuses;
@@ -103,7 +110,10 @@ class Clusters {
             can_join = can_join && fuses && other == latest;
           }
         }
-      if (latest && can_join) facts_[own].parent = *latest;
+      if (!latest || !can_join || stays_alone[*latest]) continue;
+      facts_[own].parent = *latest;
+      is_alone[*latest] = false;
+      for (const std::size_t view : passed_views) stays_alone[view] = true;
     }
   }
 
