@@ -27,7 +27,8 @@ std::pair<Tensor, Tensor> passages_of(std::vector<int> tokens, std::int64_t leng
 // The passage and what the model adds to it. Each token reads all before it again, which a short sample can afford.
 std::vector<int> continued(std::vector<int> passage, const gpt2::Model& model, double temperature, std::uint64_t seed) {
   const Var tokens = input("tokens", i32, {1, "length"});
-  const Function next = compile({tokens}, {sample(model.head(model.features(tokens)[{0, -1}]), temperature, Rng(seed))});
+  const Function next =
+      compile({tokens}, {sample(model.head(model.features(tokens)[{0, -1}]), temperature, Rng(seed))});
   for (int i = 0; i < sample_length; ++i) {
     const std::int64_t length = std::ssize(passage);
     const Tensor latest = Tensor::from(passage, {1, length}).slice(1, -model.config.context, length);
@@ -39,12 +40,12 @@ std::vector<int> continued(std::vector<int> passage, const gpt2::Model& model, d
 // A folder that PeftModel.from_pretrained reads.
 void save_for_peft(const std::filesystem::path& folder, const nn::LoRA& lora, const nn::LoRAOptions& options) {
   NamedTensors adapters;
-  for (const auto& [name, value] : lora.adapters().state_dict()) adapters["base_model.model.transformer." + name] = value;
+  for (const auto& [name, value] : lora.adapters().state_dict())
+    adapters["base_model.model.transformer." + name] = value;
   save(folder / "adapter_model.safetensors", adapters);
-  const nlohmann::json config{{"peft_type", "LORA"},          {"task_type", "CAUSAL_LM"},
-                              {"target_modules", {"c_attn"}}, {"fan_in_fan_out", true},
-                              {"r", options.rank},            {"lora_alpha", options.alpha},
-                              {"lora_dropout", options.dropout}};
+  const nlohmann::json config{
+      {"peft_type", "LORA"}, {"task_type", "CAUSAL_LM"},    {"target_modules", {"c_attn"}},   {"fan_in_fan_out", true},
+      {"r", options.rank},   {"lora_alpha", options.alpha}, {"lora_dropout", options.dropout}};
   const std::filesystem::path path = folder / "adapter_config.json";
   if (!(std::ofstream(path) << config.dump(2) << std::endl)) throw FileError(path.string() + ": it cannot be written");
 }

@@ -33,8 +33,8 @@ class LoRA {
   /// "fc.lora_B.weight".
   Store adapters() const;
 
-  /// Adds the adapters to the weights, so that the model alone gives what it gave with them. They keep their values, but
-  /// are switched off for good in the graphs that hold them.
+  /// Adds the adapters to the weights, so that the model alone gives what it gave with them. They keep their values,
+  /// but are switched off for good in the graphs that hold them.
   void merge(Location = Location::current()) const;
 
  private:

@@ -27,10 +27,12 @@ bool picks(const std::string& target, const std::string& name) {
 NamedVariables picked_weights(const Store& store, const std::vector<std::string>& targets) {
   if (targets.empty()) fail<GraphError>("no target is given");
   NamedVariables matrices = store.variables(), picked;
-  std::erase_if(matrices, [](const auto& named) { return named.second.rank() < 2 || !variable_of(named.second).is_weight; });
+  std::erase_if(matrices,
+                [](const auto& named) { return named.second.rank() < 2 || !variable_of(named.second).is_weight; });
   for (const std::string& target : targets)
     if (std::ranges::none_of(matrices, [&](const auto& named) { return picks(target, named.first); }))
-      fail<GraphError>("the target \"{}\" is not the end of the name of a matrix or a filter, nor of its layer", target);
+      fail<GraphError>("the target \"{}\" is not the end of the name of a matrix or a filter, nor of its layer",
+                       target);
   ValueMap<bool> seen;
   for (const auto& named : matrices) {
     const auto is_picked = [&](const std::string& target) { return picks(target, named.first); };

@@ -20,7 +20,7 @@ tenon_add_example(logistic logistic "hours\n.*${learned}" ${CMAKE_CURRENT_SOURCE
 tenon_add_example(lstm lstm "${below_three}" --epochs 1 --text ${PROJECT_SOURCE_DIR}/optim)
 tenon_add_example(transformer transformer "${below_three}" --epochs 1 --text ${PROJECT_SOURCE_DIR}/optim)
 if(TARGET lora)
-  tenon_add_example(lora lora "validation loss 5\\.[0-9]+ before, 5\\.[0-9]+ after\nwrote the adapters"
+  tenon_add_example(lora lora "validation loss (5\\.9|6\\.)[0-9]+ before, 5\\.[0-7][0-9]+ after\nwrote the adapters"
                     ${CMAKE_CURRENT_SOURCE_DIR}/tiny_gpt2 --text ${PROJECT_SOURCE_DIR}/optim --rate 0.02)
   find_package(Pcre2 REQUIRED)
   tenon_add_googletest(gpt2_tests gpt2_reference.cpp)

@@ -73,7 +73,8 @@ TEST_F(Peak, OfWideningAndTransposing) {
   constexpr std::int64_t bytes = Model::words * Model::width * 2;
   const std::string layout = R"(","shape":[1024,8192],"data_offsets":[)", middle = std::to_string(bytes);
   std::string header = R"({"embedding.weight":{"dtype":"F16)" + layout + "0," + middle +
-                       R"(]},"layer.weight":{"dtype":"BF16)" + layout + middle + "," + std::to_string(2 * bytes) + "]}}";
+                       R"(]},"layer.weight":{"dtype":"BF16)" + layout + middle + "," + std::to_string(2 * bytes) +
+                       "]}}";
   header.resize(256, ' ');
   resize_file(written("half.safetensors", std::string("\0\1\0\0\0\0\0\0", 8) + header), 8 + 256 + 2 * bytes);
   expect_small_peak([&](const Model& model) {

@@ -92,7 +92,8 @@ TEST(LoRA, TrainingFormsNothingOfAWeightsSize) {
   const nn::LoRA lora(store, {"fc"});
   const Var loss = sum(square(lora(layer(input("x", f32, {5, 31})), evaluation())));
   for (const NodePtr& node : topological_order(grad(loss, lora.adapters().parameters())))
-    EXPECT_TRUE(extent_of(product_of(node->types[0].shape)) < std::int64_t{31} * 37 || node->op->traits().view || node == node_of(layer.weight));
+    EXPECT_TRUE(extent_of(product_of(node->types[0].shape)) < std::int64_t{31} * 37 || node->op->traits().view ||
+                node == node_of(layer.weight));
 }
 
 TEST(LoRA, DropsOnlyTheAdaptersInputAndAnewAtEachStep) {
