@@ -13,7 +13,8 @@ set(headers_of_autodiff autodiff eigen_sparse functional solvers sparsity taylor
 set(headers_of_runtime function rewrite)
 set(headers_of_formats c graph io mapped onnx)
 set(headers_of_debug debug)
-set(headers_of_learning batches checkpoint curvature datasets layers lora plot store train trainer transformer vision)
+set(headers_of_learning batches checkpoint curvature datasets layers lora losses plot sequential store train trainer
+    transformer vision)
 # It includes all the others, so nothing in the library may include it.
 set(umbrella include/tenon/tenon.hpp)
 

@@ -19,6 +19,7 @@
 #include <tenon/layers.hpp>
 #include <tenon/linalg.hpp>
 #include <tenon/lora.hpp>
+#include <tenon/losses.hpp>
 #include <tenon/mapped.hpp>
 #include <tenon/nn.hpp>
 #include <tenon/onnx.hpp>
@@ -27,6 +28,7 @@
 #include <tenon/primitive.hpp>
 #include <tenon/random.hpp>
 #include <tenon/rewrite.hpp>
+#include <tenon/sequential.hpp>
 #include <tenon/solvers.hpp>
 #include <tenon/sparsity.hpp>
 #include <tenon/store.hpp>
