@@ -23,6 +23,7 @@ std::vector<Case> cases_on(const nn::Store& store) {
   constexpr std::int64_t words = 50257, nodes = 20000;
   const Extents image{16, 64, 32, 32}, tokens{2048, 768}, logits{256, words}, messages{200000, 32};
   const auto alone = [](const nn::Layer& layer) { return [=](const Var& x, const Var&) { return layer(x); }; };
+  const auto linear_by = [&](double factor) { return alone(nn::Upsample({.scale_factor = factor, .mode = nn::Interpolation::linear})); };
   const auto by_node = [](auto reduce) { return [=](const Var& x, const Var& ids) { return reduce(x, ids, +nodes); }; };
   const auto quarter_ignored = [](const nn::CrossEntropyLoss& criterion) {
     return [=](const Var& x, const Var& ids) { return criterion(x, where(ids < words / 4, -100, ids)); };
@@ -34,7 +35,8 @@ std::vector<Case> cases_on(const nn::Store& store) {
           {"RMSNorm", tokens, 1, alone(nn::RMSNorm(store["RMSNorm"], 768))},
           {"GroupNorm", image, 1, alone(nn::GroupNorm(store["GroupNorm"], 8, 64))},
           {"Upsample nearest 2", image, 1, alone(nn::Upsample({.scale_factor = 2}))},
-          {"Upsample linear 1.5", image, 1, alone(nn::Upsample({.scale_factor = 1.5, .mode = nn::Interpolation::linear}))},
+          {"Upsample linear 2", image, 1, linear_by(2)},
+{"Upsample linear 1.5", image, 1, linear_by(1.5)},
           {"segment_sum", messages, nodes, by_node(nn::segment_sum)},
           {"segment_max", messages, nodes, by_node(nn::segment_max)},
           {"segment_softmax", {800000, 4}, nodes, by_node(nn::segment_softmax)},

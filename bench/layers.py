@@ -45,6 +45,7 @@ def cases() -> dict[str, tuple[tuple[int, ...], Callable[[Any], Any]]]:
         "RMSNorm": (TOKENS, nn.RMSNorm(768)),
         "GroupNorm": (IMAGE, nn.GroupNorm(8, 64)),
         "Upsample nearest 2": (IMAGE, nn.Upsample(scale_factor=2)),
+        "Upsample linear 2": (IMAGE, nn.Upsample(scale_factor=2, mode="bilinear")),
         "Upsample linear 1.5": (IMAGE, nn.Upsample(scale_factor=1.5, mode="bilinear")),
         "segment_sum": (MESSAGES, lambda x: segment_sum(x, edges)),
         "segment_max": (MESSAGES, lambda x: segment_max(x, edges)),

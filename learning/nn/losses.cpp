@@ -1,6 +1,8 @@
 // Losses, and the accuracy.
 #include <tenon/losses.hpp>
 
+#include <tenon/autodiff.hpp>
+
 #include "learning/nn/parts.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/markers.hpp"
@@ -78,21 +80,26 @@ Var from_indices(const Var& logits, const Var& target, const CrossEntropyLoss& o
   const int axis = class_axis(logits);
   const Var indices = as_dtype(target, i64), counts = indices != options.ignore_index;
   const Var labels = checked_positions(where(counts, indices, 0).named(target.name()), logits.dim(axis), false);
-  const Var chosen = is_label(labels, logits), log_probabilities = log_softmax(logits, axis);
-  const Var weights =
-      options.weight ? promoted_to(emit(Gather{}, {*options.weight, labels}), {logits.dtype(), labels.shape()}) : Var();
-  Var losses;
+  const Type per_example{logits.dtype(), labels.shape()};
+  const Var weights = promoted_to(options.weight ? emit(Gather{}, {*options.weight, labels}) : counts, per_example);
+
+  // A plain `where` on the losses would put guards on every layer of the model. Local gates put none, so the
+  // derivatives of ignored examples, which may be NaN, are stopped here, at their logits.
+  const Var row_counts = local_gate(expand_dims(counts, axis));
+  const Var log_probabilities = log_softmax(where(row_counts, logits, stop_gradient(logits)), axis);
+  // All the weighing comes before the sums, which lets one pass over a block of logits give the loss and the gradient.
+  const Var chosen = is_label(where(counts, labels, -1), logits);
+  Var terms;
   if (options.label_smoothing == 0) {
-    losses = -sum(where(chosen, log_probabilities, 0), axis);
-    if (options.weight) losses = absorbing_multiply(weights, losses);
+    terms = options.weight ? absorbing_multiply(expand_dims(weights, axis), log_probabilities) : log_probabilities;
+    terms = where(local_gate(chosen), terms, 0);
   } else {
-    losses =
-        -sum(absorbing_multiply(class_shares(promoted_to(chosen, type_of(logits)), options), log_probabilities), axis);
+    const Var shares = class_shares(promoted_to(chosen, type_of(logits)), options);
+    terms = absorbing_multiply(where(row_counts, shares, 0), log_probabilities);
   }
-  losses = where(counts, losses, 0);
-  if (options.reduction != Reduction::mean) return reduced_losses(losses, options.reduction);
+  if (options.reduction != Reduction::mean) return reduced_losses(0 - sum(terms, axis), options.reduction);
   // Gradient accumulation looks for this quotient, to weigh each batch by its count.
-  return sum(losses) / sum(options.weight ? where(counts, weights, 0) : promoted_to(counts, type_of(losses)));
+  return -sum(sum(terms, axis, keepdims)) / sum(where(counts, weights, 0));
 }
 
 }  // namespace

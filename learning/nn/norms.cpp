@@ -2,7 +2,6 @@
 #include "ops/norms.hpp"
 
 #include "learning/nn/parts.hpp"
-#include "ops/composites/normalisation.hpp"
 
 namespace tenon::nn {
 namespace {
@@ -13,6 +12,17 @@ void require_groups(std::int64_t groups, const Dim& channels) {
     fail<ShapeError>("{} channels do not divide among {} groups", str(channels), groups);
 }
 
+// Weight and bias are for each channel, or empty. They are applied while the groups are still an axis, so that one kernel
+// does all the work on a group.
+Var group_normalised(const Var& x, std::int64_t groups, double epsilon, const Var& weight = {}, const Var& bias = {}) {
+  const Shape channels{groups, x.dim(1) / groups, 1};
+  const Var grouped = reshaped(x, {x.dim(0), groups, channels[1], product_of(part_of(x.shape(), 2))});
+  const Standardised parts(grouped, {2, 3}, epsilon);
+  if (!is_set(weight)) return reshaped(parts.centred * parts.inverse_deviation, x.shape());
+  const Var scale = parts.inverse_deviation * reshaped(weight, channels);
+  return reshaped(parts.centred * scale + reshaped(bias, channels), x.shape());
+}
+
 }  // namespace
 
 Var group_norm(Operand x, std::int64_t groups, double epsilon) {
@@ -20,8 +30,7 @@ Var group_norm(Operand x, std::int64_t groups, double epsilon) {
   if (x->rank() < 2) fail<ShapeError>("the input must be [batch, channels, ...], but is {}", str(x->shape()));
   require_groups(groups, x->dim(1));
   require_epsilon(epsilon);
-  const Shape rows{x->dim(0), groups, x->dim(1) / groups * product_of(part_of(x->shape(), 2))};
-  return reshaped(layer_normalised(reshaped(as_float(*x), rows), epsilon), x->shape());
+  return group_normalised(as_float(*x), groups, epsilon);
 }
 
 Var rms_norm(Operand x, std::optional<double> epsilon) {
@@ -45,7 +54,7 @@ GroupNorm::GroupNorm(const Store& store, std::int64_t group_count, std::int64_t 
 Var GroupNorm::operator()(Operand x) const {
   const Site site("GroupNorm", {{"input", x}, {"weight", weight}});
   require_extent(*x, 1, weight.dim(0), "channels");
-  return group_norm(x, groups, options.epsilon) * along_channels(weight, *x) + along_channels(bias, *x);
+  return group_normalised(promoted({*x, weight})[0], groups, options.epsilon, weight, bias);
 }
 
 RMSNorm::RMSNorm(const Store& store, std::int64_t width, RMSNormOptions given, Location where) : options(given) {

@@ -22,6 +22,11 @@ Var known_side(const Var& choice, Lens) {
   return condition ? x[*condition != 0 ? 1 : 2] : Var();
 }
 
+Var either_side(const Var& value, Lens) {
+  const VarSpan x = operands_of(value);
+  return x[1].is(x[2]) ? x[1] : Var();
+}
+
 Var other_than_false(const Var& either, Lens) {
   const VarSpan x = operands_of(either);
   return uniform_value(x[1]) == 0 ? x[0] : uniform_value(x[0]) == 0 ? x[1] : Var();
@@ -177,6 +182,8 @@ const Rewrites& algebra_rules() {
        "a sum over axes of extent 1 goes"},
       {"known-where", Accuracy::exact, "where", known_side,
        "a where with a known condition is that side"},
+      {"same-sides", Accuracy::exact, "where", either_side,
+       "where(c, x, x) -> x"},
       {"or-false", Accuracy::exact, "bitwise_or", other_than_false,
        "bitwise_or(x, 0) -> x"},
       {"plain-product", Accuracy::rounding, "absorbing_multiply", plain_product,

@@ -51,6 +51,8 @@ def layer_cases(ids: Any) -> Cases:
         "rms_norm": ("rows", lambda x: F.rms_norm(x * 1e-8, [4])),
         "padded_rms_norm": ("image", lambda x: F.rms_norm(x, [5], eps=0.1)),
         "doubled": ("image", nn.Upsample(scale_factor=2)),
+        "linear_by_integers": ("image", nn.Upsample(scale_factor=(3, 2), mode="bilinear")),
+        "cubic_by_integers": ("image", nn.Upsample(scale_factor=2, mode="bicubic", align_corners=True)),
         "sized": ("image", nn.Upsample(size=4, mode="bilinear")),
         "nearest_by_fraction": ("sequence", nn.Upsample(scale_factor=1.7)),
         "exact_by_fraction": ("sequence", nn.Upsample(scale_factor=0.6, mode="nearest-exact")),

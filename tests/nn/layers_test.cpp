@@ -153,6 +153,8 @@ TEST(Upsample, MatchesPyTorchWithNumbersOrNamesForExtents) {
       expect_as_in_pytorch(name, x, nn::Upsample(options));
     };
     check("doubled", image, {.scale_factor = 2});
+    check("linear_by_integers", image, {.scale_factor = {3, 2}, .mode = linear});
+    check("cubic_by_integers", image, {.scale_factor = 2, .mode = cubic, .align_corners = true});
     check("sized", image, {.size = {4}, .mode = linear});
     check("nearest_by_fraction", sequence, {.scale_factor = 1.7});
     check("exact_by_fraction", sequence, {.scale_factor = 0.6, .mode = nearest_exact});
@@ -161,6 +163,12 @@ TEST(Upsample, MatchesPyTorchWithNumbersOrNamesForExtents) {
     check("aligned", image, {.scale_factor = 1.5, .mode = linear, .align_corners = true});
     check("recomputed", image, {.scale_factor = 1.5, .mode = linear, .recompute_scale_factor = true});
   }
+}
+
+TEST(Upsample, SpreadsAnInfinityOnlyToTheSamplesThatReadIt) {
+  const nn::Upsample up({.scale_factor = 2, .mode = linear});
+  expect_values(up(floats({0, 4, inf}, {{1, 1, 3}})), {0, 1, 3, inf, inf, inf});
+  expect_values(up(floats({7}, {{1, 1, 1, 1}})), {7, 7, 7, 7});
 }
 
 TEST(Upsample, GivesExtentsThatMatchOthers) {

@@ -108,16 +108,19 @@ TEST(CrossEntropy, AMeanOverIndicesIsATotalOverACountThatIgnoresTheLogits) {
   }
 }
 
-TEST(CrossEntropy, StoresNoMoreLogitsForIgnoringLabels) {
-  const Var features = input("features", f32, {2048, 64}), table = input("table", f32, {50257, 64});
-  const Var labels = input("labels", i64, {2048}), logits = matmul(features, transpose(table));
-  const Tensors arguments{Tensor::zeros({2048, 64}), Tensor::zeros({50257, 64}), Tensor::zeros({2048}, i64)};
-  const auto bytes_for = [&](const Var& loss) {
-    const Vars slopes = grad(loss, {features, table});
-    return compile({features, table, labels}, {loss, slopes[0], slopes[1]}).workspace_bytes(arguments);
-  };
-  const std::int64_t plain = bytes_for(nn::cross_entropy(logits, labels));
-  EXPECT_LT(bytes_for(CrossEntropyLoss{}(logits, labels)), plain + plain / 20);
+TEST(CrossEntropy, IgnoringLabelsCostsTheModelNoMemoryAndNoGuards) {
+  const Var features = input("features", f32, {2048, 64}), labels = input("labels", i64, {2048});
+  const Tensors arguments{Tensor::zeros({2048, 64}), Tensor::zeros({2048}, i64)};
+  const nn::Store store;
+  nn::Sequential model;
+  for (int i = 0; i < 8; ++i) model.append(nn::Linear(store[model.size()], 64, 64)).append(nn::gelu_tanh);
+  const Var logits = model.append(nn::Linear(store[model.size()], 64, 50257))(features);
+  const auto step_for = [&](const Var& loss) { return compile({features, labels}, grad(loss, store.parameters())); };
+  const Function plain = step_for(nn::cross_entropy(logits, labels));
+  const Function ignoring = step_for(CrossEntropyLoss{}(logits, labels));
+  EXPECT_LT(ignoring.workspace_bytes(arguments), plain.workspace_bytes(arguments) * 21 / 20);
+  // The few more look at the labels.
+  EXPECT_LE(ignoring.kernel_count(arguments), plain.kernel_count(arguments) + 8);
 }
 
 TEST(Losses, HuberHasABoundedSlope) {

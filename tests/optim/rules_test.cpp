@@ -106,6 +106,7 @@ std::vector<Example> examples() {
       {"same-cast", cast(x, f64), x, cast(cast(x, i32), f64)},
       {"sum-of-one", sum(column, 1, keepdims), column, sum(column, 0, keepdims)},
       {"known-where", where(false, x, y), y, where(mask, x, y)},
+      {"same-sides", where(mask, x, x), x, where(mask, x, y)},
       {"or-false", mask | false, mask, mask & false},
       {"plain-product", grad(sum(pow(x, 5)), x), 5 * pow(x, 4), grad(sum(pow(e, y)), e) * 2},
       {"broadcast-last", exp(broadcast_to(row, {3, 4})), broadcast_to(exp(row), {3, 4}), row + x},

@@ -38,7 +38,8 @@ inline std::vector<ComposedOp> composed_ops() {
   const Var ids = integers({2, 0, 2, 2, 1}), class_weights = exp(x[0]), image = noisy({2, 4, 3, 5}, 4);
   add("activations", nn::leaky_relu(x) + nn::elu(x) + nn::gelu_tanh(x) + nn::gelu_tanh(60 * x), {x});
   add("group and RMS norm", nn::group_norm(image, 2) + nn::rms_norm(image), {image});
-  add("Upsample", nn::Upsample({.scale_factor = 1.5, .mode = nn::Interpolation::linear})(image), {image});
+  for (const double factor : {1.5, 2.0})
+    add("Upsample", nn::Upsample({.scale_factor = factor, .mode = nn::Interpolation::linear})(image), {image});
   add("segments", nn::segment_mean(values, ids, 3) + nn::segment_max(values, ids, 3), {values});
   add("segment_softmax", nn::segment_softmax(values, ids, 4), {values});
   add("CrossEntropyLoss",

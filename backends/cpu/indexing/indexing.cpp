@@ -194,8 +194,9 @@ Kernel check_index_kernel(const KernelRequest& request) {
 Kernel gather_kernel(const KernelRequest& request) {
   Places places(request, 1, request.strides[0]);
   const DType dtype = request.node.types[0].dtype;
-  const Extents row = part_of(request.shape(0), places.axes());
-  StridedCopy copy(row, dense_strides(row), part_of(request.strides[0], places.axes()), dtype);
+  const Extents row = part_of(request.shape(0), places.axes()), strides = part_of(request.strides[0], places.axes());
+  StridedCopy copy(row, dense_strides(row), strides, dtype);
+  const bool has_dense_rows = strides == dense_strides(row);
   return with_type(dtype, [&, count = places.count(), size = count_of(row)]<class T>(T) -> Kernel {
     return {[=, places = std::move(places), copy = std::move(copy)](const Launch& launch) {
       const T* x = launch.operand<T>(0);
@@ -205,6 +206,10 @@ Kernel gather_kernel(const KernelRequest& request) {
           return gather_listed(x, places.room(), launch.operand<std::int64_t>(1) + first, last - first, y + first);
         if (size == 1)
           return places.for_each(launch, first, last, [&](std::int64_t i, std::int64_t from) { y[i] = x[from]; });
+        // Starting a strided copy takes longer than moving a short row.
+        if (has_dense_rows)
+          return places.for_each(launch, first, last,
+                                 [&](std::int64_t i, std::int64_t from) { std::copy_n(x + from, size, y + i * size); });
         places.for_each(launch, first, last, [&](std::int64_t i, std::int64_t from) {
           copy.run(reinterpret_cast<std::byte*>(y + i * size), reinterpret_cast<const std::byte*>(x + from));
         });
