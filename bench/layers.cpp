@@ -1,6 +1,5 @@
-// Times layers and losses with their gradients, in f32. Prints a line for each: its name, microseconds and workspace bytes.
-// usage: layers [PART_OF_A_NAME]
-// layers.py runs it beside PyTorch.
+// Times layers and losses with their gradients, in f32. Prints a line for each: its name, microseconds and workspace
+// bytes. usage: layers [PART_OF_A_NAME] layers.py runs it beside PyTorch.
 #include <tenon/tenon.hpp>
 
 #include <iostream>
@@ -23,7 +22,9 @@ std::vector<Case> cases_on(const nn::Store& store) {
   constexpr std::int64_t words = 50257, nodes = 20000;
   const Extents image{16, 64, 32, 32}, tokens{2048, 768}, logits{256, words}, messages{200000, 32};
   const auto alone = [](const nn::Layer& layer) { return [=](const Var& x, const Var&) { return layer(x); }; };
-  const auto linear_by = [&](double factor) { return alone(nn::Upsample({.scale_factor = factor, .mode = nn::Interpolation::linear})); };
+  const auto linear_by = [&](double factor) {
+    return alone(nn::Upsample({.scale_factor = factor, .mode = nn::Interpolation::linear}));
+  };
   const auto by_node = [](auto reduce) { return [=](const Var& x, const Var& ids) { return reduce(x, ids, +nodes); }; };
   const auto quarter_ignored = [](const nn::CrossEntropyLoss& criterion) {
     return [=](const Var& x, const Var& ids) { return criterion(x, where(ids < words / 4, -100, ids)); };
@@ -36,13 +37,14 @@ std::vector<Case> cases_on(const nn::Store& store) {
           {"GroupNorm", image, 1, alone(nn::GroupNorm(store["GroupNorm"], 8, 64))},
           {"Upsample nearest 2", image, 1, alone(nn::Upsample({.scale_factor = 2}))},
           {"Upsample linear 2", image, 1, linear_by(2)},
-{"Upsample linear 1.5", image, 1, linear_by(1.5)},
+          {"Upsample linear 1.5", image, 1, linear_by(1.5)},
           {"segment_sum", messages, nodes, by_node(nn::segment_sum)},
           {"segment_max", messages, nodes, by_node(nn::segment_max)},
           {"segment_softmax", {800000, 4}, nodes, by_node(nn::segment_softmax)},
           {"cross_entropy", logits, words, nn::cross_entropy},
           {"cross_entropy ignored", logits, words, quarter_ignored({})},
-          {"cross_entropy smoothed", logits, words, quarter_ignored({.weight = 1 + cos(arange(words)), .label_smoothing = 0.1})},
+          {"cross_entropy smoothed", logits, words,
+           quarter_ignored({.weight = 1 + cos(arange(words)), .label_smoothing = 0.1})},
           {"huber_loss", tokens, 1, alone([](const Var& x) { return nn::huber_loss(x, 0.5); })},
           {"kl_div", tokens, 1, alone(kl)}};
 }
@@ -63,7 +65,8 @@ int main(int argc, char** argv) try {
     for (const Dim& extent : y.shape()) extents.push_back(extent.known().value_or(0));
     const Tensors arguments{noise(timed.shape, 1, 3), labels({timed.shape[0]}, timed.classes, 2), noise(extents, 3)};
     const Function step = compile({x, ids, cotangent}, outputs);
-    std::cout << timed.name << '\t' << microseconds_of(step, arguments) << '\t' << step.workspace_bytes(arguments) << '\n';
+    std::cout << timed.name << '\t' << microseconds_of(step, arguments) << '\t' << step.workspace_bytes(arguments)
+              << '\n';
   }
 } catch (const std::exception& error) {
   std::cerr << "layers: " << error.what() << '\n';

@@ -54,7 +54,10 @@ def cases() -> dict[str, tuple[tuple[int, ...], Callable[[Any], Any]]]:
         "cross_entropy ignored": (LOGITS, lambda x: F.cross_entropy(x, padded)),
         "cross_entropy smoothed": (LOGITS, lambda x: F.cross_entropy(x, padded, weight, label_smoothing=0.1)),
         "huber_loss": (TOKENS, lambda x: F.huber_loss(x, torch.tensor(0.5).expand_as(x))),
-        "kl_div": (TOKENS, lambda x: F.kl_div(x.log_softmax(1), (x.detach() / 2).softmax(1), reduction="sum") / x.numel()),
+        "kl_div": (
+            TOKENS,
+            lambda x: F.kl_div(x.log_softmax(1), (x.detach() / 2).softmax(1), reduction="sum") / x.numel(),
+        ),
     }
 
 

@@ -12,8 +12,8 @@ void require_groups(std::int64_t groups, const Dim& channels) {
     fail<ShapeError>("{} channels do not divide among {} groups", str(channels), groups);
 }
 
-// Weight and bias are for each channel, or empty. They are applied while the groups are still an axis, so that one kernel
-// does all the work on a group.
+// Weight and bias are for each channel, or empty. They are applied while the groups are still an axis, so that one
+// kernel does all the work on a group.
 Var group_normalised(const Var& x, std::int64_t groups, double epsilon, const Var& weight = {}, const Var& bias = {}) {
   const Shape channels{groups, x.dim(1) / groups, 1};
   const Var grouped = reshaped(x, {x.dim(0), groups, channels[1], product_of(part_of(x.shape(), 2))});

@@ -60,7 +60,8 @@ Var resized_axis(const Var& x, int axis, const Dim& count, Spacing spacing, cons
   if (options.mode == cubic) interpolant.cubic_slope = options.antialias ? -0.5 : -0.75;
   if (options.antialias) return interpolated(x, axis, centred_samples(count, spacing), interpolant, spacing);
   const Var coordinates = (options.align_corners ? samples_from_first : centred_samples)(count, spacing);
-  return is_whole ? enlarged(x, axis, copies, coordinates, interpolant) : interpolated(x, axis, coordinates, interpolant);
+  return is_whole ? enlarged(x, axis, copies, coordinates, interpolant)
+                  : interpolated(x, axis, coordinates, interpolant);
 }
 
 }  // namespace

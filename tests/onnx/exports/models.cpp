@@ -62,6 +62,18 @@ Var uneven_windows(const nn::Store& store, const Var& x) {
   return avg_pool1d(max_pool1d(nn::adaptive_avg_pool(y, {2, 4})[{ellipsis, 0, Slice{}}], 2, {.stride = 1}), 2);
 }
 
+Var decoder(const nn::Store& store, const Var& x) {
+  constexpr auto linear = nn::Interpolation::linear;
+  return nn::Sequential{nn::GroupNorm(store[0], 2, 4),
+                        nn::elu,
+                        nn::Upsample({.scale_factor = {2, 1.5}, .mode = linear}),
+                        nn::gelu_tanh,
+                        nn::Upsample({.scale_factor = 0.7}),
+                        nn::AdaptiveAvgPool({2, 1}),
+                        nn::Flatten(),
+                        nn::RMSNorm(store[7], 8)}(x);
+}
+
 Var volume_network(const nn::Store& store, const Var& x) {
   const Var y = nn::Conv3d(store, 2, 3, 2, {.padding = 1})(x);
   return avg_pool3d(y, 2) * max_pool3d(y, 2);
@@ -105,6 +117,7 @@ void model_cases(const TakeCase& take) {
     take_model(take, "an RNN", dtype, {"batch", "steps", 3}, {{2, 4, 3}, {1, 0, 3}}, recurrent_network);
     take_model(take, "a 1-D CNN", dtype, {"batch", 2, "length"}, {{2, 2, 7}, {1, 2, 8}}, sequence_network);
     take_model(take, "uneven windows", dtype, {"batch", 2, "height", 6}, {{2, 2, 5, 6}, {1, 2, 8, 6}}, uneven_windows);
+    take_model(take, "a decoder", dtype, {"batch", 4, "height", "width"}, {{2, 4, 3, 5}, {1, 4, 1, 4}}, decoder);
     take_model(take, "a 3-D CNN", dtype, {"batch", 2, "depth", 3, 4}, {{2, 2, 3, 3, 4}}, volume_network);
     take_model(take, "a layer on one point", dtype, {"n"}, {{3}}, [](const nn::Store& store, const Var& x) {
       return matmul(outer(x, x), tanh(x)) + sum(nn::Linear(store, 2, 3)(stack({x[0], x[-1]}))) * x;
