@@ -45,6 +45,7 @@ def cases() -> dict[str, tuple[tuple[int, ...], Callable[[Any], Any]]]:
         "RMSNorm": (TOKENS, nn.RMSNorm(768)),
         "GroupNorm": (IMAGE, nn.GroupNorm(8, 64)),
         "Upsample nearest 2": (IMAGE, nn.Upsample(scale_factor=2)),
+        "Upsample linear 2": (IMAGE, nn.Upsample(scale_factor=2, mode="bilinear")),
         "Upsample linear 1.5": (IMAGE, nn.Upsample(scale_factor=1.5, mode="bilinear")),
         "segment_sum": (MESSAGES, lambda x: segment_sum(x, edges)),
         "segment_max": (MESSAGES, lambda x: segment_max(x, edges)),
@@ -53,7 +54,10 @@ def cases() -> dict[str, tuple[tuple[int, ...], Callable[[Any], Any]]]:
         "cross_entropy ignored": (LOGITS, lambda x: F.cross_entropy(x, padded)),
         "cross_entropy smoothed": (LOGITS, lambda x: F.cross_entropy(x, padded, weight, label_smoothing=0.1)),
         "huber_loss": (TOKENS, lambda x: F.huber_loss(x, torch.tensor(0.5).expand_as(x))),
-        "kl_div": (TOKENS, lambda x: F.kl_div(x.log_softmax(1), (x.detach() / 2).softmax(1), reduction="sum") / x.numel()),
+        "kl_div": (
+            TOKENS,
+            lambda x: F.kl_div(x.log_softmax(1), (x.detach() / 2).softmax(1), reduction="sum") / x.numel(),
+        ),
     }
 
 
