@@ -35,6 +35,7 @@ find_package(spdlog REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Libzip REQUIRED)
+find_package(Utf8proc REQUIRED)
 find_package(utf8cpp REQUIRED)
 # Elsewhere the kernel IR is interpreted.
 string(REGEX MATCH "x86_64|AMD64" tenon_makes_machine_code "${CMAKE_SYSTEM_PROCESSOR}")

@@ -1,4 +1,4 @@
-foreach(name workloads sweeps compiling growth curvature orthogonal)
+foreach(name workloads sweeps compiling growth curvature orthogonal tables)
   add_executable(${name} ${name}.cpp)
   tenon_configure(${name})
   # What is timed is in the library, so more optimisation here would only cost build time.

@@ -2,7 +2,8 @@
 
 # Kernels need vectors of a fixed size, and SSSE3 is not worth its build time.
 set(tenon_simd_targets "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
-set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB Libzip::Libzip ${CMAKE_DL_LIBS})
+set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB::ZLIB Libzip::Libzip ${CMAKE_DL_LIBS}
+                       Utf8proc::Utf8proc)
 
 include(cmake/layers.cmake)
 list(TRANSFORM tenon_layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
@@ -33,7 +34,8 @@ set_source_files_properties(backends/cpu/interpreter/vector_loops.cpp backends/c
                             COMPILE_OPTIONS "-ffp-contract=off;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 # Outside the code that works on elements, more optimisation costs build time and gains little: see docs/installing.md.
 set(element_sources ${sources})
-list(FILTER element_sources INCLUDE REGEX "/(backends/cpu/|learning/curvature/|core/strided_copy)")
+set(cell_sources "formats/tables/(cells|dates|decimal_mark|labels|splitter|text|values)\\.cpp")
+list(FILTER element_sources INCLUDE REGEX "/(backends/cpu/|learning/curvature/|core/strided_copy|${cell_sources})")
 list(FILTER element_sources EXCLUDE REGEX "/backends/cpu/jit/")
 list(REMOVE_ITEM sources ${element_sources})
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:${TENON_GRAPH_CODE_FLAGS}>")

@@ -44,6 +44,10 @@ std::string as_utf8(std::string bytes) {
     return converted(bytes, "UTF-16", "it starts as UTF-16 does, but is not valid in that encoding");
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   if (is_utf8(bytes)) return bytes;
+  return from_windows_1252(bytes);
+}
+
+std::string from_windows_1252(std::string_view bytes) {
   return converted(bytes, "WINDOWS-1252", "it is not text in UTF-8, UTF-16 or Windows-1252");
 }
 

@@ -29,6 +29,13 @@ bool may_be_text(Reader& reader) {
   return start.find('\0') == std::string_view::npos || start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF");
 }
 
+Table table_in(const std::filesystem::path& path, Reader& reader, const TableOptions& options = {}) {
+  std::vector<std::string> notes;
+  Table table = read_table(reader, options, format_named(path) == Format::tsv, notes);
+  for (const std::string& note : notes) std::fputs(fmt::format("tenon: {}: {}\n", path.string(), note).c_str(), stderr);
+  return table;
+}
+
 NpzContents read_named(const std::filesystem::path& path) {
   NpzContents contents;
   read_file(path, [&](Reader& reader) {
@@ -53,8 +60,8 @@ Tensor load(const std::filesystem::path& path) {
       case Format::unknown:
         if (!may_be_text(reader)) fail("it is not a .npy or IDX file, nor a table");
         [[fallthrough]];
-      case Format::csv: tensor = read_table(reader, {}, false).values; return;
-      case Format::tsv: tensor = read_table(reader, {}, true).values; return;
+      case Format::csv:
+      case Format::tsv: tensor = table_in(path, reader).values; return;
       default: fail("it holds named tensors; read it with load_named");
     }
   });
@@ -63,7 +70,7 @@ Tensor load(const std::filesystem::path& path) {
 
 Table load_table(const std::filesystem::path& path, const TableOptions& options) {
   Table table;
-  read_file(path, [&](Reader& reader) { table = read_table(reader, options, format_named(path) == Format::tsv); });
+  read_file(path, [&](Reader& reader) { table = table_in(path, reader, options); });
   return table;
 }
 

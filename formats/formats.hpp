@@ -20,7 +20,8 @@ Tensor read_npy(Reader& reader);
 std::string npy_header(const Tensor& tensor);
 void write_npy(Sink out, const Tensor& tensor);
 
-Table read_table(Reader& reader, const TableOptions& options, bool is_named_tsv);
+// Adds to `notes` what the user should hear of, though it is no error.
+Table read_table(Reader& reader, const TableOptions& options, bool is_named_tsv, std::vector<std::string>& notes);
 void write_table(Sink out, const Tensor& tensor, char delimiter);
 
 struct UnreadableMember {

@@ -1,4 +1,4 @@
-// Delimited text, cut into rows of cells.
+// What the cells of a table hold.
 #pragma once
 
 #include <optional>
@@ -10,8 +10,8 @@
 namespace tenon::io {
 
 struct Row {
-  std::size_t line;
-  std::vector<std::string_view> cells;  // Without the spaces and quotes around them.
+  std::size_t line = 0;
+  std::vector<std::string_view> cells = {};  // Without the spaces and quotes around them.
   bool is_first_quoted = false, is_all_quoted = true;
   bool is_comment = false;  // Its line starts with "# ", which is no part of its cells.
 
@@ -22,27 +22,23 @@ struct Row {
 
 using Rows = std::span<const Row>;
 
-// A blank line has one cell.
-struct EmptyRow {
-  std::size_t line, cell_count;
-};
-
-struct Sheet {
-  std::vector<Row> rows;
-  std::vector<EmptyRow> empty_rows;  // Apart, since they count only within the data, which is found from the others.
-};
-
-// The comma, semicolon, tab or bar that stands between the cells of most lines, if one does.
-std::optional<char> likely_delimiter(std::string_view text);
-// For rows in which none of those stands: whether spaces do. Not if they could all be marks for thousands.
-bool are_cut_by_spaces(Rows lines);
-// A space as the delimiter stands for any run of spaces.
-Sheet sheet_of(std::string_view text, char delimiter);
+inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+// Removes the prefix if it is there.
+inline bool take(std::string_view& text, std::string_view prefix) {
+  const bool found = text.starts_with(prefix);
+  if (found) text.remove_prefix(prefix.size());
+  return found;
+}
+std::string_view trimmed(std::string_view text);
+// In either case.
+bool is_word(std::string_view cell, std::string_view lower);
 // A cell's text, with one quote for each two.
 std::string unescaped(std::string_view cell);
 
 // Under a decimal mark of '.' or ','. The other may group thousands, and so may a space or an apostrophe.
 std::optional<double> number_in(std::string_view cell, char decimal);
+// The same for nearly every number, and faster: one that has no plus sign and no marks for thousands.
+std::optional<double> plain_number_in(std::string_view cell, char decimal);
 // Empty, or NA and the like.
 bool is_missing(std::string_view cell);
 // Under either decimal mark.
@@ -54,6 +50,9 @@ bool is_text(std::string_view cell);
 // Such as NA, 10%, <5 or #DIV/0!, which are no numbers but stand for some.
 bool stands_for_value(std::string_view cell);
 
+bool has_number(const Row& row);
+// It starts with a word such as "Total".
+bool may_hold_totals(const Row& row);
 // The mark of a header: text in a column that has a number further down.
 bool has_name_above_number(const Row& row, const Row& below);
 

@@ -4,19 +4,10 @@
 #include <map>
 
 #include "formats/tables/row_index.hpp"
+#include "formats/tables/text_header.hpp"
 
 namespace tenon::io {
 namespace {
-
-bool has_number(const Row& row) { return std::ranges::any_of(row.cells, is_number); }
-
-std::size_t usual_width(Rows rows) {
-  std::map<std::size_t, std::size_t> counts;
-  for (const Row& row : rows) ++counts[std::max<std::size_t>(row.width(), 1)];
-  // Of equals the widest, since titles are narrow.
-  return std::ranges::max_element(counts, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); })
-      ->first;
-}
 
 // Two cells above may only be a title with a comma in it, and words in a comment may be any sentence. Then the units
 // must look the part.
@@ -130,6 +121,14 @@ Parts likely_parts(Rows rows, char delimiter) {
 
 }  // namespace
 
+std::size_t usual_width(Rows rows) {
+  std::map<std::size_t, std::size_t> counts;
+  for (const Row& row : rows) ++counts[std::max<std::size_t>(row.width(), 1)];
+  // Of equals the widest, since titles are narrow.
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); })
+      ->first;
+}
+
 Parts parts_of(std::vector<Row>& rows, const TableOptions& options, char delimiter) {
   remove_comments(rows, options, delimiter);
   if (rows.empty()) return {};
@@ -137,8 +136,11 @@ Parts parts_of(std::vector<Row>& rows, const TableOptions& options, char delimit
   if (options.header == false) return {.data = rows};
   if (leaves_out_row_index(rows[0], below, delimiter)) rows[0].cells.insert(rows[0].cells.begin(), "");
   if (options.header) return {.header = rows.data(), .data = below};
-  if (const std::optional<Parts> named = parts_around(rows, options.columns, delimiter)) return *named;
-  return likely_parts(rows, delimiter);
+  const bool has_text = may_have_text(options);
+  if (has_text && has_column_of_text(rows)) return parts_with_text(rows, options, delimiter);
+  const std::optional<Parts> named = parts_around(rows, options.columns, delimiter);
+  const Parts parts = named ? *named : likely_parts(rows, delimiter);
+  return has_text ? without_units(parts, options) : parts;
 }
 
 }  // namespace tenon::io

@@ -14,6 +14,9 @@ struct Parts {
   Rows data = {};
 };
 
+// That of most rows, without the empty cells at their ends.
+std::size_t usual_width(Rows rows);
+
 // It first removes the comments that are no part of the table, and gives a header that lacks it a cell for the index.
 Parts parts_of(std::vector<Row>& rows, const TableOptions& options, char delimiter);
 

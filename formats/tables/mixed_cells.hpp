@@ -1,0 +1,25 @@
+// Tells a column of text from one of numbers or dates that has a typo, a unit or an unknown mark for missing values.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+namespace tenon::io {
+
+struct CountedCell {
+  std::string_view text;
+  std::size_t count;
+};
+
+enum class Mixture {
+  text,
+  text_with_numbers,  // Such as 2, 4, "more", or 113803, "PC 17599". The user must hear of it.
+  damaged_numbers,
+  damaged_dates,
+};
+
+// Takes a column's different cells, or a fair sample of them, without the missing ones.
+Mixture mixture_of(std::span<const CountedCell> cells);
+
+}  // namespace tenon::io
