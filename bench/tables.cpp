@@ -1,4 +1,5 @@
 // Loads the table that it is given. Prints the seconds, the bytes of the result, and the process's peak of memory.
+#include <tenon/error.hpp>
 #include <tenon/io.hpp>
 
 #include <chrono>

@@ -1,6 +1,7 @@
 // Picks the label and the features of a table that was read with `encode`, and with NaN for missing values.
 #pragma once
 
+#include <tenon/error.hpp>
 #include <tenon/io.hpp>
 
 #include <algorithm>

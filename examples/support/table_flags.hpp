@@ -1,6 +1,7 @@
 // The options of `load_table` as flags. Columns count from 1 here, as they do in errors.
 #pragma once
 
+#include <tenon/error.hpp>
 #include <tenon/io.hpp>
 
 #include <algorithm>

@@ -5,6 +5,7 @@
 #include "formats/errors.hpp"
 #include "formats/tables/dates.hpp"
 #include "formats/tables/row_index.hpp"
+#include "formats/tables/text_header.hpp"
 
 namespace tenon::io {
 
@@ -32,6 +33,7 @@ bool Layout::accepts(Row& row) const {
   const bool fits = row.width() == last.width() || (delimiter_ != ' ' && row.cells.size() == last.cells.size());
   const bool has_labels = last.is_comment || is_text(last.cells[0]);
   if (!has_labels || !fits || !(has_number(row) || (width_ > 1 && !has_number(last)))) return false;
+  if (!may_have_text(options_)) return true;
   const char* hash = row.cells[0].data();
   while (*hash != '#') --hash;
   row.cells[0] = {hash, row.cells[0].data() + row.cells[0].size()};
@@ -119,7 +121,9 @@ void Layout::refuse_as_number(const Place& place, bool encodes) const {
 std::string Layout::advice_on(const Place& place, bool encodes) const {
   const std::size_t column = place.column;
   const Row& first = parts_.data[0];
-  const bool may_be_header = parts_.header == nullptr && place.line == first.line && !options_.header;
+  // Beside text, the first row has been weighed already.
+  const bool may_be_header = parts_.header == nullptr && place.line == first.line && !options_.header &&
+                             !(encodes && has_column_of_text(parts_.data));
   const char* give_header =
       parts_.titles.empty() ? "give the option `header`" : "remove the titles above it and give the option `header`";
   if (may_be_header && column == 0 && may_head_row_index(first, parts_.data.subspan(1)))
@@ -131,21 +135,21 @@ std::string Layout::advice_on(const Place& place, bool encodes) const {
     return "; the option `missing` can give it one";
   const auto has_number_here = [&](const Row& other) { return is_number(other.cells[column]); };
   if (!encodes && std::ranges::none_of(parts_.data, has_number_here)) {
-    const std::string encode = "; with `encode`, load_table reads text and dates as numbers";
     if (is_index(column) && options_.columns.empty())
       return "; it names the row, and the option `drop_row_index` leaves such names out";
-    if (stands_for_value(place.cell) && !looks_like_moment(place.cell) && names_.size() <= 1) return "";
-    return encode + (names_.size() > 1 ? ", and the option `columns` can leave this column out" : "");
+    const bool is_amount = stands_for_value(place.cell) && !looks_like_moment(place.cell);
+    return std::string(is_amount ? "" : "; with `encode`, load_table reads text and dates as numbers") +
+           (names_.size() > 1 ? "; the option `columns` can leave this column out" : "");
   }
   // Text among fractions is more likely a slip in the first row of data.
   const auto is_fraction = [](std::string_view other) { return is_number(other) && !is_whole_number(other); };
   if (may_be_header && !stands_for_value(place.cell) && (column == 0 || std::ranges::none_of(first.cells, is_fraction)))
     return fmt::format("; if this line is a header, {}", give_header);
   if (!encodes) return "";
-  if (std::ranges::any_of(place.cell, is_digit) && stands_for_value(place.cell))
-    return fmt::format("; correct it, and remove any unit or sign of a currency. Otherwise {}", column_advice);
-  return fmt::format("; if it stands for a missing value, give it as the option `missing_marks`. Otherwise {}",
-                     column_advice);
+  return fmt::format(
+      "; write it as a bare number, with no unit, or give it as the option `missing_marks` if it stands for a missing "
+      "value. Otherwise {}",
+      column_advice);
 }
 
 }  // namespace tenon::io

@@ -18,7 +18,9 @@
 namespace tenon::io {
 namespace {
 
-constexpr double word_above_numbers = 6, strong = 4, fair = 2, enough = 2;
+constexpr double word_above_numbers = 6, strong = 4, fair = 2;
+// Between these it asks. A header takes more, since a row that is taken for one is lost.
+constexpr double enough = 3, enough_for_data = -2;
 
 bool is_value(std::string_view cell) { return is_number(cell) || looks_like_moment(cell); }
 bool has_digit(std::string_view cell) { return std::ranges::any_of(cell, is_digit); }
@@ -171,6 +173,7 @@ Parts parts_with_text(Rows rows, const TableOptions& options, char delimiter) {
   const auto named = std::ranges::find_if(rows, [&](const Row& row) { return has_given_names(row, options); });
   if (named != rows.end()) return with_header(rows, named, options);
 
+  if (rows.size() == 1 && !has_number(rows[0]) && options.like.empty()) return {};
   const auto evidence_at = [&](Rows::iterator row) { return evidence_for(*row, {row + 1, rows.end()}, options); };
   const std::size_t width = usual_width(rows);
   const auto spans_table = [&](const Row& row) {
@@ -196,7 +199,7 @@ Parts parts_with_text(Rows rows, const TableOptions& options, char delimiter) {
         "line {}: this may be a title above columns between spaces, or the name of one column; give the option "
         "`delimiter`, as a space for several cells or as a comma for one",
         first[-1].line);
-  if (evidence_at(first) > -enough)
+  if (evidence_at(first) > enough_for_data)
     fail("line {}: it may be a header or a row of data; {}give the option `header` to say whether it is a header",
          first->line, first == rows.begin() ? "" : "remove the titles above it and ");
   return {{rows.begin(), first}, nullptr, {first, rows.end()}};
