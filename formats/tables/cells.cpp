@@ -48,6 +48,8 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
+bool has_digit(std::string_view text) { return std::ranges::any_of(text, is_digit); }
+
 bool is_word(std::string_view cell, std::string_view lower) {
   return std::ranges::equal(cell, lower, {},
                             [](char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; });
@@ -59,21 +61,20 @@ std::string unescaped(std::string_view cell) {
   return text;
 }
 
-std::optional<double> plain_number_in(std::string_view cell, char decimal) {
+bool read_plain_number(std::string_view cell, char decimal, double& number) {
   std::array<char, 32> with_point;
   if (decimal == ',') {
-    if (cell.size() > with_point.size() || cell.find('.') != none) return std::nullopt;
+    if (cell.size() > with_point.size() || cell.find('.') != none) return false;
     std::ranges::replace_copy(cell, with_point.begin(), ',', '.');
     cell = {with_point.data(), cell.size()};
   }
-  double value = 0;
   const char *first = cell.data(), *end = first + cell.size();
-  const auto [stop, error] = std::from_chars(first, end, value);
-  return stop == end && error == std::errc() ? std::optional(value) : std::nullopt;
+  const auto [stop, error] = std::from_chars(first, end, number);
+  return stop == end && error == std::errc();
 }
 
 std::optional<double> number_in(std::string_view cell, char decimal) {
-  if (const std::optional<double> plain = plain_number_in(cell, decimal)) return plain;
+  if (double plain = 0; read_plain_number(cell, decimal, plain)) return plain;
   if (is_word(cell, "true") || is_word(cell, "false")) return cell.size() == 4 ? 1 : 0;
   const bool is_negative = !take(cell, "+") && (take(cell, "-") || take(cell, "\u2212"));
   std::string plain = is_negative ? "-" : "";

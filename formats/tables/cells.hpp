@@ -23,6 +23,7 @@ struct Row {
 using Rows = std::span<const Row>;
 
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool has_digit(std::string_view text);
 // Removes the prefix if it is there.
 inline bool take(std::string_view& text, std::string_view prefix) {
   const bool found = text.starts_with(prefix);
@@ -38,7 +39,8 @@ std::string unescaped(std::string_view cell);
 // Under a decimal mark of '.' or ','. The other may group thousands, and so may a space or an apostrophe.
 std::optional<double> number_in(std::string_view cell, char decimal);
 // The same for nearly every number, and faster: one that has no plus sign and no marks for thousands.
-std::optional<double> plain_number_in(std::string_view cell, char decimal);
+// It gives no optional, whose return would take nearly as long as the reading.
+bool read_plain_number(std::string_view cell, char decimal, double& number);
 // Empty, or NA and the like.
 bool is_missing(std::string_view cell);
 // Under either decimal mark.

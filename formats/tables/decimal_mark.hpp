@@ -11,7 +11,8 @@ class DecimalMark {
   DecimalMark(std::optional<char> known, char delimiter)
       : mark_(known.value_or('.')), is_known_(known), delimiter_(delimiter) {}
 
-  std::optional<double> number_at(const Row& row, std::size_t column) {
+  // False if the cell is no number.
+  bool read(const Row& row, std::size_t column, double& number) {
     const std::string_view cell = row.cells[column];
     if (!is_known_)
       for (const char c : cell)
@@ -19,7 +20,10 @@ class DecimalMark {
           learn_from(row, column);
           break;
         }
-    return number_in(cell, mark_);
+    if (read_plain_number(cell, mark_, number)) return true;
+    const std::optional<double> dressed = number_in(cell, mark_);
+    number = dressed.value_or(0);
+    return dressed.has_value();
   }
 
   char mark() const { return mark_; }

@@ -44,7 +44,7 @@ std::optional<char> likely_delimiter(std::string_view text) {
     const std::string_view line(text.begin(), end);
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.empty() || starts_with_comment(line)) continue;
-    Tally& tally = std::ranges::any_of(line, is_digit) ? with_digits : without_digits;
+    Tally& tally = has_digit(line) ? with_digits : without_digits;
     tally.is_in_last = {};
     for (bool is_quoted = false; const char c : line) {
       is_quoted = is_quoted != (c == '"');

@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
 #include <memory>
@@ -12,6 +13,10 @@
 
 namespace tenon::io {
 namespace {
+
+constexpr std::size_t slots_in_cache = 1U << 15U;
+
+Labels::Id hash_of(std::string_view text) { return static_cast<Labels::Id>(std::hash<std::string_view>()(text)); }
 
 std::string mapped(std::string_view text, unsigned options) {
   utf8proc_uint8_t* bytes = nullptr;
@@ -24,27 +29,56 @@ std::string mapped(std::string_view text, unsigned options) {
 
 }  // namespace
 
-inline Labels::Id& Labels::slot_for(std::string_view text) {
-  const std::size_t mask = slots_.size() - 1;
-  for (std::size_t i = std::hash<std::string_view>()(text);; ++i)
-    if (Id& slot = slots_[i & mask]; slot == 0 || (*this)[slot - 1] == text) return slot;
+void Labels::grow() {
+  if (size() >= 1U << 30U) fail<LimitError>("a column has over {} labels", size());
+  require_memory(std::ssize(letters_) + std::ssize(starts_) * std::int64_t{sizeof(std::string)}, "its labels");
+  slots_ = std::vector<Id>();
+  slots_.resize(std::max<std::size_t>(64, std::bit_ceil(2 * starts_.size())));
+  const auto mask = static_cast<Id>(slots_.size() - 1);
+  // The hashes of a batch come first, so that its misses of the cache overlap.
+  std::array<Id, 256> hashes{};
+  for (Id first = 0; first < size(); first += Id{hashes.size()}) {
+    const Id count = std::min<Id>(hashes.size(), size() - first);
+    for (Id k = 0; k < count; ++k) {
+      hashes[k] = hash_of((*this)[first + k]);
+      __builtin_prefetch(&slots_[hashes[k] & mask]);
+    }
+    for (Id k = 0; k < count; ++k) {
+      Id i = hashes[k];
+      while (slots_[i & mask] != 0) ++i;
+      slots_[i & mask] = (hashes[k] & ~mask) | (first + k + 1);
+    }
+  }
 }
 
 Labels::Id Labels::id_of(std::string_view text) {
-  if (2 * starts_.size() > slots_.size()) {
-    if (starts_.size() > INT32_MAX) fail<LimitError>("a column has more than {} labels", INT32_MAX);
-    require_memory(std::ssize(letters_) + std::ssize(starts_) * std::int64_t{sizeof(std::string)}, "its labels");
-    slots_ = std::vector<Id>();
-    slots_.resize(std::max<std::size_t>(64, std::bit_ceil(2 * starts_.size())));
-    for (Id id = 0; id < size(); ++id) slot_for((*this)[id]) = id + 1;
+  if (2 * starts_.size() > slots_.size()) grow();
+  const Id hash = hash_of(text), mask = static_cast<Id>(slots_.size() - 1);
+  Id i = hash;
+  for (; slots_[i & mask] != 0; ++i)
+    if (const Id slot = slots_[i & mask]; (slot & ~mask) == (hash & ~mask) && (*this)[(slot & mask) - 1] == text)
+      return (slot & mask) - 1;
+  letters_ += text;
+  starts_.push_back(letters_.size());
+  slots_[i & mask] = (hash & ~mask) | size();
+  return size() - 1;
+}
+
+void Labels::expect(std::string_view text) const {
+  if (slots_.size() > slots_in_cache) __builtin_prefetch(&slots_[hash_of(text) & (slots_.size() - 1)]);
+}
+
+std::vector<std::string> Labels::texts_of(const std::vector<Id>& ids) const {
+  std::vector<std::string> texts;
+  texts.reserve(ids.size());
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    if (i + 16 < ids.size()) {
+      __builtin_prefetch(&starts_[ids[i + 16]]);
+      __builtin_prefetch(&letters_[starts_[ids[i + 8]]]);
+    }
+    texts.emplace_back((*this)[ids[i]]);
   }
-  Id& slot = slot_for(text);
-  if (slot == 0) {
-    letters_ += text;
-    starts_.push_back(letters_.size());
-    slot = size();
-  }
-  return slot - 1;
+  return texts;
 }
 
 // Comparing texts misses the cache, so each id carries the first bytes after those that all the texts share.

@@ -16,6 +16,9 @@ class Labels {
 
   // Adds the text if it is new, which ends the life of earlier views.
   Id id_of(std::string_view text);
+  // Starts to fetch what `id_of` will need from memory.
+  void expect(std::string_view text) const;
+  std::vector<std::string> texts_of(const std::vector<Id>& ids) const;
   std::string_view operator[](std::size_t id) const {
     return {letters_.data() + starts_[id], starts_[id + 1] - starts_[id]};
   }
@@ -24,11 +27,12 @@ class Labels {
   void sort(std::vector<Id>& ids);
 
  private:
-  Id& slot_for(std::string_view text);
+  void grow();
 
   std::string letters_;
   std::vector<std::size_t> starts_{0};
-  std::vector<Id> slots_;  // An id plus 1, or 0 if free.
+  // 0 if free, or else an id plus 1. The high bits that no id needs are the hash's, which spares most comparisons.
+  std::vector<Id> slots_;
 };
 
 bool is_ascii(std::string_view text);

@@ -16,8 +16,6 @@ constexpr std::size_t most_categories = 12;  // Of a column that mixes numbers w
 constexpr std::size_t most_units = 4;        // With more, "12A" is a seat and "12 Main St" an address.
 constexpr std::size_t many_words = 20;       // More different ones than slips would make.
 
-bool has_digit(std::string_view cell) { return std::ranges::any_of(cell, is_digit); }
-
 // Those that are not taken to be missing unasked, since each is also a fair label.
 bool may_mean_missing(std::string_view text) {
   constexpr std::array<std::string_view, 16> words{"unknown", "missing", "nil", "n.a",      "n.d",  "nd",
@@ -139,6 +137,12 @@ Mixture mixture_of(std::span<const CountedCell> cells) {
   if (c.units.size() > many_words && c.numbers.cells == 0) return Mixture::text_with_numbers;
   return !c.has_fraction && (are_categories(c) || are_identifiers(c)) ? Mixture::text_with_numbers
                                                                       : Mixture::damaged_numbers;
+}
+
+bool is_dressed_number(std::string_view cell) {
+  const std::string text = folded(cell);
+  const std::optional<Quantity> quantity = quantity_in(text, true);
+  return quantity && quantity->unit.empty();
 }
 
 }  // namespace tenon::io

@@ -21,5 +21,7 @@ enum class Mixture {
 
 // Takes a column's different cells, or a fair sample of them, without the missing ones.
 Mixture mixture_of(std::span<const CountedCell> cells);
+// Such as "$5", "about 5" or full-width digits, which are unlike the name of a column.
+bool is_dressed_number(std::string_view cell);
 
 }  // namespace tenon::io

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "formats/tables/mixed_cells.hpp"
 #include "formats/tables/row_index.hpp"
 #include "formats/tables/text_header.hpp"
 
@@ -93,6 +94,8 @@ Parts likely_parts(Rows rows, char delimiter) {
   };
   const auto is_header = [&](const Row& row) {
     const bool spans_table = row.filled() > 1 ? row.filled() + 1 >= width : row.width() == width;
+    // In a single column, nothing else shows that such a first cell is a value.
+    if (width == 1 && is_dressed_number(row.cells[0])) return false;
     return spans_table && !has_number(row) && std::ranges::any_of(row.cells, is_text);
   };
   const auto header_above = [&](Rows::iterator data) {
@@ -105,7 +108,10 @@ Parts likely_parts(Rows rows, char delimiter) {
   const auto first_data = std::ranges::find_if(rows, is_data);
   if (first_data == rows.end()) return {{}, rows.data(), rows.subspan(1)};
   auto header = header_above(first_data);
-  const auto is_title = [](const Row& row) { return !has_number(row) && row.filled() == 1 && is_text(row.cells[0]); };
+  const auto is_title = [&](const Row& row) {
+    return !has_number(row) && row.filled() == 1 && is_text(row.cells[0]) &&
+           !(width == 1 && is_dressed_number(row.cells[0]));
+  };
   const auto after_titles = std::ranges::find_if_not(rows, is_title);
   if (header == rows.rend() && heads_row_index(*after_titles, {after_titles + 1, rows.end()}))
     return {{rows.begin(), after_titles}, &*after_titles, {after_titles + 1, rows.end()}};

@@ -170,11 +170,8 @@ class TextColumn {
     used_.insert(used_.begin(), known_.begin(), known_.end());
     std::vector<Id> codes = std::move(counts_);
     column_.kind = Kind::text;
-    column_.labels.reserve(used_.size());
-    for (const Id id : used_) {
-      codes[id] = static_cast<Id>(column_.labels.size());
-      column_.labels.emplace_back(labels_[id]);
-    }
+    column_.labels = labels_.texts_of(used_);
+    for (Id code = 0; code < used_.size(); ++code) codes[used_[code]] = code;
     const double fill = options_.missing.value_or(NAN);
     if (fill >= 0 && fill < static_cast<double>(used_.size()) && fill == std::floor(fill) &&
         std::ranges::count(meanings_, missing) > 0)

@@ -13,6 +13,7 @@
 
 #include "formats/errors.hpp"
 #include "formats/tables/dates.hpp"
+#include "formats/tables/labels.hpp"
 #include "formats/tables/row_index.hpp"
 
 namespace tenon::io {
@@ -23,7 +24,6 @@ constexpr double word_above_numbers = 6, strong = 4, fair = 2;
 constexpr double enough = 3, enough_for_data = -2;
 
 bool is_value(std::string_view cell) { return is_number(cell) || looks_like_moment(cell); }
-bool has_digit(std::string_view cell) { return std::ranges::any_of(cell, is_digit); }
 double value_of(std::string_view cell) { return number_in(cell, '.').value_or(number_in(cell, ',').value_or(NAN)); }
 
 // The cells of one column that are not missing.
@@ -62,6 +62,9 @@ double evidence_of_word(std::string_view cell, const ColumnBelow& below) {
   if (below.counts.contains(cell)) return -strong;
   if (below.cells.empty()) return 0;
   if (below.is_mostly(is_value)) return stands_for_value(cell) ? 0 : word_above_numbers;
+  // It may be a slip, as "Red" above "red", or a name that happens to be a label too, as "A" above "a".
+  const std::string spelling = folded(cell);
+  if (std::ranges::any_of(below.counts, [&](const auto& entry) { return folded(entry.first) == spelling; })) return 0;
   const auto is_like_it = [&](std::string_view other) { return has_digit(other) == has_digit(cell); };
   if (below.cells.size() > 1 && !has_digit(cell) && std::ranges::none_of(below.cells, is_like_it)) return strong;
   // A row brings a new label about as often as a label occurs just once (Good and Turing's estimate).

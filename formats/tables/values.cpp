@@ -54,6 +54,7 @@ class Pass {
     for (const std::size_t position : layout.columns()) {
       const TableColumn* like = twins[columns_.size()];
       columns_.push_back({position, guesses.kind_of(layout, position, like), like});
+      (columns_.back().kind == Kind::text ? text_columns_ : other_columns_).push_back(columns_.size() - 1);
     }
   }
 
@@ -69,6 +70,8 @@ class Pass {
     }
     if (finds_more_text()) return std::nullopt;
     decimal_.require_no_doubt(layout_);
+    if (first_blank_line_ > 0)
+      notes.push_back(fmt::format("line {}: read blank lines such as this as missing values", first_blank_line_));
     if (has_totals) notes.push_back(fmt::format("line {}: left out this row of totals", last->line));
 
     Table table{{}, values_.slice(0, 0, static_cast<std::int64_t>(rows_)), layout_.has_row_index()};
@@ -107,22 +110,25 @@ class Pass {
   void add(const Row& row, std::size_t gaps_above) {
     layout_.check(row);
     if (gaps_above > 0) {
+      if (layout_.width() == 1 && first_blank_line_ == 0) first_blank_line_ = row.line - 1;
       const Row gap{.line = row.line - 1, .cells = std::vector<std::string_view>(layout_.width())};
       for (; gaps_above > 0; --gaps_above) add(gap, 0);
     }
     if (rows_ == most_rows_) fail("it changed while it was read");
     double* next = first_ + rows_++ * columns_.size();
-    for (ColumnReader& column : columns_) *next++ = value_at(row, column);
+    // Labels are looked up last, so that numbers are read while their hash tables come from memory.
+    for (const std::size_t i : text_columns_) columns_[i].labels.expect(row.cells[columns_[i].position]);
+    for (const std::size_t i : other_columns_) next[i] = value_at(row, columns_[i]);
+    for (const std::size_t i : text_columns_) next[i] = columns_[i].labels.id_of(row.cells[columns_[i].position]);
   }
 
   double value_at(const Row& row, ColumnReader& column) {
     const std::string_view cell = row.cells[column.position];
-    if (column.kind == Kind::text) return column.labels.id_of(cell);
     const bool is_marked = !options_.missing_marks.empty() && std::ranges::count(options_.missing_marks, cell) > 0;
     if (!is_marked && !cell.empty()) {
-      const std::optional<double> value =
-          column.kind == Kind::number ? decimal_.number_at(row, column.position) : seconds_at(row, column);
-      if (value) return *value;
+      if (double number = 0; column.kind == Kind::number && decimal_.read(row, column.position, number)) return number;
+      if (column.kind != Kind::number)
+        if (const std::optional<double> seconds = seconds_at(row, column)) return *seconds;
     }
     if (!is_marked && !(column.kind == Kind::number ? is_missing(cell) : is_missing_moment(cell)))
       return misfit(row, column);
@@ -228,6 +234,8 @@ class Pass {
   Tensor values_;
   double* first_;
   std::vector<ColumnReader> columns_;
+  std::vector<std::size_t> text_columns_, other_columns_;  // Places in `columns_`.
+  std::size_t first_blank_line_ = 0;                       // That was read as a missing value.
 };
 
 }  // namespace

@@ -17,6 +17,13 @@ if(TARGET finetune)
 endif()
 tenon_add_example(action_rnn action_rnn "${learned}" --epochs 3)
 tenon_add_example(logistic logistic "hours\n.*${learned}" ${CMAKE_CURRENT_SOURCE_DIR}/generated_exams.csv)
+string(CONCAT guests "label is Survived.*left out GuestId.*left out Name.*encoded Deck one-hot.*"
+       "filled 9 missing values of Age.*encoded Joined as seconds.*Deck = upper.*${learned}")
+tenon_add_example(logistic_text logistic "${guests}" ${CMAKE_CURRENT_SOURCE_DIR}/generated_guests.csv)
+tenon_add_example(logistic_headerless logistic "label is column 1.*class oak.*${learned}"
+                  ${CMAKE_CURRENT_SOURCE_DIR}/generated_trees.data)
+tenon_add_output_test(examples.logistic_advice ON_FAILURE "the option --missing-marks" NEVER "`"
+                      COMMAND $<TARGET_FILE:logistic> --no-header ${CMAKE_CURRENT_SOURCE_DIR}/generated_exams.csv)
 tenon_add_example(lstm lstm "${below_three}" --epochs 1 --text ${PROJECT_SOURCE_DIR}/optim)
 tenon_add_example(transformer transformer "${below_three}" --epochs 1 --text ${PROJECT_SOURCE_DIR}/optim)
 tenon_add_example(pinn pinn "relative error 0\\.00" --steps 300)

@@ -39,8 +39,12 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   reads(bytes, [](io::Reader& reader) { static_cast<void>(io::read_idx(reader)); });
   reads(bytes, [](io::Reader& reader) { io::read_npz(reader); });
   reads(bytes, [](io::Reader& reader) { io::read_archive(reader); });
-  reads(bytes, [](io::Reader& reader) { io::read_table(reader, {}, false); });
-  reads(bytes,
-        [](io::Reader& reader) { io::read_table(reader, {.delimiter = ' ', .header = true, .missing = 0}, true); });
+  const auto reads_table = [&](const TableOptions& options, bool is_named_tsv) {
+    std::vector<std::string> notes;
+    reads(bytes, [&](io::Reader& reader) { io::read_table(reader, options, is_named_tsv, notes); });
+  };
+  reads_table({}, false);
+  reads_table({.delimiter = ' ', .header = true, .missing = 0}, true);
+  reads_table({.missing = -1, .encode = true}, false);
   return 0;
 }

@@ -112,6 +112,9 @@ TEST_F(TextTables, HaveAHeaderOnlyOnGoodEvidence) {
     EXPECT_EQ(read(text, {.header = false}).values.shape()[0], 3);
   }
   EXPECT_ERROR(FileError, "\"unknown\" is not a number", read("name,x\nAda,unknown\nBo,2.5\nCy,3.5\n"));
+  EXPECT_ERROR(FileError, "may be a header or a row", read("A,X,Low\n" + words));
+  for (const char* text : {"about 1.5\n2\n3\n", "１２\n2\n3\n", "$1\n2\n3\n"})
+    EXPECT_ERROR(FileError, "line 1, column 1", read(text));
   EXPECT_ERROR(FileError, "the option `delimiter`", read("weight\n12 kg\n15 kg\n"));
   EXPECT_ERROR(FileError, "line 2, column 2: the quotes are not closed", read("n,say\n1,\"hi\n2,ho\n3,\"ha\" he\n"));
 }
@@ -173,8 +176,8 @@ TEST_F(TextTables, JoinSpellingsOfOneLabel) {
 
 // The seconds are from Python's datetime.fromisoformat(...).timestamp(), in UTC.
 TEST_F(TextTables, GiveDatesAsSeconds) {
-  EXPECT_EQ(column("2024-02-29|2024-02-29T10:30|2024-02-29 10:30:05.25|1969-12-31 23:59:59|NaT"),
-            (Numbers{1709164800, 1709202600, 1709202605.25, -1, -1}));
+  EXPECT_EQ(column("2024-02-29|2024-02-29T10:30|2024-02-29 10:30:05.25|1969-12-31 23:59:58|NaT"),
+            (Numbers{1709164800, 1709202600, 1709202605.25, -2, -1}));
   EXPECT_EQ(column("2024-02-29T10:30Z|2024-02-29T16:00+05:30|2024-02-29 05:30:00 -0500|2024-02-29 10:30 UTC"),
             Numbers(4, 1709202600));
   for (const char* cells : {"2024/01/31|2024/2/1", "31.01.2024|01.02.2024", "31/01/2024|01/02/2024",
@@ -221,6 +224,22 @@ TEST_F(TextTables, LeaveOutARowOfTotalsAndSaySo) {
   EXPECT_EQ(numbers("name,x\nAda,1.5\nBo,\nCy,2\nTotal,3.5\n"), (Numbers{0, 1.5, 1, -1, 2, 2}));
   EXPECT_THAT(notes, HasSubstr("line 5: left out this row of totals"));
   EXPECT_EQ(numbers("name,x\nAda,1\nBo,2\nTotal,3\nTotal,7\n"), (Numbers{0, 1, 1, 2, 2, 3, 2, 7}));
+}
+
+TEST_F(TextTables, SayWhenABlankLineIsAMissingValue) {
+  EXPECT_EQ(numbers("x\n1\n\n2\n"), (Numbers{1, -1, 2}));
+  EXPECT_THAT(notes, HasSubstr("line 3: read blank lines such as this as missing values"));
+}
+
+TEST_F(TextTables, KeepManyLabelsApart) {
+  constexpr int count = 40000;
+  std::string text = "id,n\n";
+  for (int i = 0; i < 2 * count; ++i)
+    text += "u" + std::to_string(count + i * 7 % count) + "," + std::to_string(i * 7 % count) + "\n";
+  const Table table = read(text);
+  EXPECT_EQ(table.values.slice(1, 0, 1).to_vector<double>(), table.values.slice(1, 1, 2).to_vector<double>());
+  EXPECT_EQ(table.columns[0].labels.size(), count);
+  EXPECT_EQ(table.columns[0].labels.back(), "u79999");
 }
 
 // The layout comes from the first 64 KiB, and the text is read in blocks of that size.
