@@ -3,6 +3,7 @@
 
 #include <tenon/tenon.hpp>
 
+#include <cmath>
 #include <iostream>
 
 using namespace tenon;
