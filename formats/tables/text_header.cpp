@@ -14,6 +14,7 @@
 #include "formats/errors.hpp"
 #include "formats/tables/dates.hpp"
 #include "formats/tables/labels.hpp"
+#include "formats/tables/mixed_cells.hpp"
 #include "formats/tables/row_index.hpp"
 
 namespace tenon::io {
@@ -164,7 +165,7 @@ Parts without_units(Parts parts, const TableOptions& options) {
     const bool is_above_values = below.is_mostly(is_value);
     const bool looks_the_part = cell == "-" || cell.starts_with('(') || cell.starts_with('[');
     if (is_value(cell) || is_marked(cell, options) || below.counts.contains(cell) || stands_for_value(cell) ||
-        !(looks_the_part || (is_above_values && is_text(cell))))
+        !(looks_the_part || (is_above_values && is_text(cell) && !is_dressed_number(cell))))
       return parts;
     has_unit = has_unit || is_above_values;
   }

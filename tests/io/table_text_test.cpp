@@ -115,6 +115,7 @@ TEST_F(TextTables, HaveAHeaderOnlyOnGoodEvidence) {
   EXPECT_ERROR(FileError, "may be a header or a row", read("A,X,Low\n" + words));
   for (const char* text : {"about 1.5\n2\n3\n", "１２\n2\n3\n", "$1\n2\n3\n"})
     EXPECT_ERROR(FileError, "line 1, column 1", read(text));
+  EXPECT_ERROR(FileError, "line 2, column 1", read("x\nabout 1.5\n2\n3\n"));
   EXPECT_ERROR(FileError, "the option `delimiter`", read("weight\n12 kg\n15 kg\n"));
   EXPECT_ERROR(FileError, "line 2, column 2: the quotes are not closed", read("n,say\n1,\"hi\n2,ho\n3,\"ha\" he\n"));
 }
