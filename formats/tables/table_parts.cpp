@@ -3,20 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "formats/tables/mixed_cells.hpp"
 #include "formats/tables/row_index.hpp"
+#include "formats/tables/text_header.hpp"
 
 namespace tenon::io {
 namespace {
-
-bool has_number(const Row& row) { return std::ranges::any_of(row.cells, is_number); }
-
-std::size_t usual_width(Rows rows) {
-  std::map<std::size_t, std::size_t> counts;
-  for (const Row& row : rows) ++counts[std::max<std::size_t>(row.width(), 1)];
-  // Of equals the widest, since titles are narrow.
-  return std::ranges::max_element(counts, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); })
-      ->first;
-}
 
 // Two cells above may only be a title with a comma in it, and words in a comment may be any sentence. Then the units
 // must look the part.
@@ -102,6 +94,8 @@ Parts likely_parts(Rows rows, char delimiter) {
   };
   const auto is_header = [&](const Row& row) {
     const bool spans_table = row.filled() > 1 ? row.filled() + 1 >= width : row.width() == width;
+    // In a single column, nothing else shows that such a first cell is a value.
+    if (width == 1 && is_dressed_number(row.cells[0])) return false;
     return spans_table && !has_number(row) && std::ranges::any_of(row.cells, is_text);
   };
   const auto header_above = [&](Rows::iterator data) {
@@ -114,7 +108,10 @@ Parts likely_parts(Rows rows, char delimiter) {
   const auto first_data = std::ranges::find_if(rows, is_data);
   if (first_data == rows.end()) return {{}, rows.data(), rows.subspan(1)};
   auto header = header_above(first_data);
-  const auto is_title = [](const Row& row) { return !has_number(row) && row.filled() == 1 && is_text(row.cells[0]); };
+  const auto is_title = [&](const Row& row) {
+    return !has_number(row) && row.filled() == 1 && is_text(row.cells[0]) &&
+           !(width == 1 && is_dressed_number(row.cells[0]));
+  };
   const auto after_titles = std::ranges::find_if_not(rows, is_title);
   if (header == rows.rend() && heads_row_index(*after_titles, {after_titles + 1, rows.end()}))
     return {{rows.begin(), after_titles}, &*after_titles, {after_titles + 1, rows.end()}};
@@ -130,6 +127,14 @@ Parts likely_parts(Rows rows, char delimiter) {
 
 }  // namespace
 
+std::size_t usual_width(Rows rows) {
+  std::map<std::size_t, std::size_t> counts;
+  for (const Row& row : rows) ++counts[std::max<std::size_t>(row.width(), 1)];
+  // Of equals the widest, since titles are narrow.
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); })
+      ->first;
+}
+
 Parts parts_of(std::vector<Row>& rows, const TableOptions& options, char delimiter) {
   remove_comments(rows, options, delimiter);
   if (rows.empty()) return {};
@@ -137,8 +142,11 @@ Parts parts_of(std::vector<Row>& rows, const TableOptions& options, char delimit
   if (options.header == false) return {.data = rows};
   if (leaves_out_row_index(rows[0], below, delimiter)) rows[0].cells.insert(rows[0].cells.begin(), "");
   if (options.header) return {.header = rows.data(), .data = below};
-  if (const std::optional<Parts> named = parts_around(rows, options.columns, delimiter)) return *named;
-  return likely_parts(rows, delimiter);
+  const bool has_text = may_have_text(options);
+  if (has_text && has_column_of_text(rows)) return parts_with_text(rows, options, delimiter);
+  const std::optional<Parts> named = parts_around(rows, options.columns, delimiter);
+  const Parts parts = named ? *named : likely_parts(rows, delimiter);
+  return has_text ? without_units(parts, options) : parts;
 }
 
 }  // namespace tenon::io
