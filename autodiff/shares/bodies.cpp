@@ -112,7 +112,9 @@ Vars bodies_on_share(const NodePtr& node, Scope& scope) {
   Vars operands;
   for (const Var& operand : node->operands)
     operands.push_back(is_local ? scope.entering(operand) : scope.share_of(operand));
-  return outputs_of(make_node(made.op, with_inserted(operands, made.borrowed, around.last_operands), Typing::strong));
+  operands = with_inserted(operands, made.borrowed, around.last_operands);
+  if (made.exchanges && made.op->is<Loop>()) return with_totals_after(*made.op->as<Loop>(), operands, scope);
+  return outputs_of(make_node(made.op, operands, Typing::strong));
 }
 
 }  // namespace tenon::shares

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "autodiff/shares/scope.hpp"
+#include "ops/primitives/loop.hpp"
 
 namespace tenon::shares {
 
@@ -39,5 +40,10 @@ Var region_on_share(const NodePtr& node, Scope& scope);
 // ---- bodies.cpp ----
 
 Vars bodies_on_share(const NodePtr& node, Scope& scope);
+
+// ---- loop_totals.cpp ----
+
+// The outputs of a loop whose body has been rewritten, with fewer collectives in it.
+Vars with_totals_after(const Loop& op, const Vars& operands, Scope& scope);
 
 }  // namespace tenon::shares

@@ -2,34 +2,11 @@
 
 #include "autodiff/shares/rules.hpp"
 #include "graph/dim_terms.hpp"
-#include "ops/composites/composite.hpp"
 #include "ops/distributed/collectives.hpp"
 #include "ops/primitives/views.hpp"
-#include "optim/rules/rules.hpp"
 
 namespace tenon::shares {
 namespace {
-
-// No stabilising rule can see through a collective. So those that would have to, as for log(sum(exp(x))) along the
-// batch, are applied first.
-Vars stabilised_along(const Batch& batch, const Vars& values) {
-  const auto lens = [](const Var& value) { return made_by<StopGradient>(value) != nullptr ? Var() : value; };
-  const auto combines_examples = [&](const NodePtr& node) {
-    return std::ranges::any_of(node->op->reduced_axes(),
-                               [&](int axis) { return batch.is_in(node->operands[0].dim(axis)); });
-  };
-  return SortedGraph(values).rebuilt([&](const NodePtr& node, Vars operands) {
-    Vars plain = remake_if_changed(node, std::move(operands));
-    const Site site(node->origin);
-    const auto is_old = [newest = latest_id()](const Var& value) { return id_of(value) <= newest; };
-    for (const Rewrite& rule : stabilising_rules()) {
-      const Var stable = !rule.root.empty() && rule.root == root_name(plain[0]) ? rule.apply(plain[0], lens) : Var();
-      if (is_set(stable) && std::ranges::any_of(topological_order({stable}, is_old), combines_examples))
-        return Vars{stable};
-    }
-    return plain;
-  });
-}
 
 // Collectives work on floats and i64.
 Var in_wide_integers(const Var& part, FunctionRef<Var(const Var&)> exchange) {
@@ -158,20 +135,4 @@ Var Scope::number(const Dim& extent) {
   return all_terms;
 }
 
-Vars prepared(const Batch& batch, const Vars& values) { return stabilised_along(batch, without_composites(values)); }
-
 }  // namespace tenon::shares
-
-namespace tenon {
-
-Vars distributed::over_shares(const Vars& values, const Dim& batch, const Group& group, Location where) {
-  const Site site("over_shares", where);
-  const shares::Batch shared_out(batch);
-  if (!std::ranges::all_of(values, is_set)) fail_empty_var();
-  if (group.size() == 1) return values;
-  Vars results = shares::Scope(shared_out, group).rewritten(shares::prepared(shared_out, values));
-  for (std::size_t i = 0; i < values.size(); ++i) Access::name(results[i]) = Access::name(values[i]);
-  return results;
-}
-
-}  // namespace tenon

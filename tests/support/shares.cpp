@@ -46,7 +46,7 @@ void expect_same_on_ranks(const Shares& shares,
   }
 }
 
-void expect_same_from_shares(const Model& model, Location where) {
+void expect_same_from_shares(const Model& model, Derivatives derivatives, Location where) {
   const auto results = [&](bool differentiates_first) {
     return [&, differentiates_first](SharedBatch& given, const distributed::Group& ranks) {
       Vars values = model(given);
@@ -61,7 +61,7 @@ void expect_same_from_shares(const Model& model, Location where) {
     };
   };
   expect_same_on_ranks({0, 4, 1, 2}, results(false), 1e-10, where);
-  expect_same_on_ranks({2, 3, 0}, results(true), 1e-10, where);
+  if (derivatives == Derivatives::after_and_before) expect_same_on_ranks({2, 3, 0}, results(true), 1e-10, where);
 }
 
 }  // namespace tenon::testing

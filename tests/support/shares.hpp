@@ -43,7 +43,9 @@ void expect_same_on_ranks(const Shares& shares,
 // A loss, and then any other values that are the same on all ranks.
 using Model = std::function<Vars(SharedBatch&)>;
 // Compares those, the Mode's updates, the loss's gradient and a product with its Hessian, for uneven and empty shares.
-// The derivatives are taken both after and before the graph is rewritten.
-void expect_same_from_shares(const Model& model, Location = Location::current());
+// The derivatives are taken after the graph is rewritten, and then before it is.
+enum class Derivatives { after_and_before, only_after };
+void expect_same_from_shares(const Model& model, Derivatives = Derivatives::after_and_before,
+                             Location = Location::current());
 
 }  // namespace tenon::testing

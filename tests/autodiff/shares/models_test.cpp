@@ -74,6 +74,30 @@ TEST(SharedModels, GradientPenaltyThroughBatchNorm) {
   });
 }
 
+Vars loss_at_each_step(SharedBatch& given) {
+  const Var w = given.weight({3, 3});
+  const auto step = [&](const Vars& carry, const Vars&) {
+    const Var h = tanh(matmul(carry[0], w));
+    return Step{{h, carry[1] + mean(square(h))}, {-mean(h, 0)}};
+  };
+  const Step run = scan(step, {given.examples({3}), sum(w)}, {}, {.length = 30});
+  return {run.carry[1] + sum(sin(run.outputs[0]))};
+}
+
+TEST(SharedModels, LossThatALoopAddsUp) {
+  expect_same_from_shares(loss_at_each_step);
+  for (const bool differentiates_first : {false, true}) {
+    const std::int64_t exchanges = on_ranks(2, [&](const distributed::Group& ranks) {
+      SharedBatch given(4, 2 * std::int64_t{ranks.rank()}, 2);
+      const auto shared_out = [&](const Vars& values) { return distributed::over_shares(values, given.batch, ranks); };
+      const Vars loss = loss_at_each_step(given), weights = given.store.parameters();
+      compile(given.inputs, differentiates_first ? shared_out(grad(loss[0], weights))
+                                                 : grad(shared_out(loss)[0], weights))(given.arguments);
+    });
+    EXPECT_LE(exchanges, 4);
+  }
+}
+
 TEST(SharedModels, AStepSumsEachGradientOnce) {
   const auto exchanges = [](const Model& model) {
     return on_ranks(2, [&](const distributed::Group& ranks) {

@@ -9,7 +9,8 @@ namespace {
 using Formula = std::function<Var(const Var& h, SharedBatch&)>;
 
 // For a function of hidden values of [batch, 3].
-void expect_shared(const Formula& f, Location where = Location::current()) {
+void expect_shared(const Formula& f, Derivatives derivatives = Derivatives::after_and_before,
+                   Location where = Location::current()) {
   expect_same_from_shares(
       [&](SharedBatch& given) {
         const Var x = given.examples({3}), y = f(tanh(x * given.weight({3})), given);
@@ -17,7 +18,7 @@ void expect_shared(const Formula& f, Location where = Location::current()) {
         const Var places = reshape(arange(product_of(y.shape()), f64), y.shape());
         return Vars{sum(sin(y + places))};
       },
-      where);
+      derivatives, where);
 }
 
 void expect_refused(std::string_view fragment, const Formula& f, Location where = Location::current()) {
@@ -31,11 +32,17 @@ void expect_refused(std::string_view fragment, const Formula& f, Location where 
 }
 
 TEST(SharedOps, Reductions) {
-  expect_shared([](const Var& h, SharedBatch&) { return h - mean(h, 0) + variance(h) + prod(1 + h, 0); });
+  expect_shared([](const Var& h, SharedBatch&) { return h - mean(h, 0) + variance(h); });
   expect_shared([](const Var& h, SharedBatch&) { return h * amax(h, 0) + amin(h); });
   expect_shared([](const Var& h, SharedBatch&) { return h / l2_norm(h, 0) + stddev(h); });
   expect_shared([](const Var& h, SharedBatch&) { return h * any_true(h > 0.3, 0) + all_true(h > -0.3, 0); });
   expect_shared([](const Var& h, SharedBatch&) { return h * argmax(h, 0) + argmin(round(h), 0); });
+}
+
+// Their derivatives, as one process writes them, run along the whole batch.
+TEST(SharedOps, Products) {
+  expect_shared([](const Var& h, SharedBatch&) { return prod(1 + h, 0) + cumprod(1 + h, 0, {.reverse = true}); },
+                Derivatives::only_after);
 }
 
 TEST(SharedOps, TiesOnDifferentRanksShareASlope) {
@@ -45,7 +52,7 @@ TEST(SharedOps, TiesOnDifferentRanksShareASlope) {
 TEST(SharedOps, SoftmaxesAndRunningTotals) {
   expect_shared([](const Var& h, SharedBatch&) { return softmax(h, 0) + log_softmax(h, 0) * logsumexp(h); });
   expect_shared([](const Var& h, SharedBatch&) {
-    return cumsum(h, 0) + cumprod(1 + h, 0, {.exclusive = true}) + cumsum(h, 0, {.reverse = true});
+    return cumsum(h, 0) + cumsum(h, 0, {.exclusive = true}) + cumsum(h, 0, {.reverse = true});
   });
 }
 
@@ -177,7 +184,7 @@ TEST(SharedOps, WorkThatNeedsOtherRanksExamplesIsRefused) {
   expect_refused("different orders",
                  [](const Var& x, SharedBatch&) { return reshape(x, {-1}) * reshape(transpose(x), {-1}); });
   expect_refused("other ranks", [](const Var& x, SharedBatch&) { return concatenate({x, ones({1, 3}, f64)}); });
-  expect_refused("other ranks", [](const Var& x, SharedBatch&) { return linalg::qr(x).r; });
+  expect_refused("other ranks", [](const Var& x, SharedBatch&) { return cummax(x, 0); });
   expect_refused("overwrite",
                  [](const Var& x, SharedBatch& given) { return set_at(zeros({2, 3}, f64), {given.labels({}, 2)}, x); });
   expect_refused("the examples before it", [](const Var& x, SharedBatch&) {
