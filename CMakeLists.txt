@@ -12,6 +12,8 @@ set(TENON_CUDA AUTO CACHE STRING "Build the CUDA plug-in: ON, OFF, or AUTO for w
 set_property(CACHE TENON_CUDA PROPERTY STRINGS AUTO ON OFF)
 set(TENON_ONNX AUTO CACHE STRING "Build tenon::onnx: ON, OFF, or AUTO for where Protocol Buffers and ONNX are found")
 set_property(CACHE TENON_ONNX PROPERTY STRINGS AUTO ON OFF)
+set(TENON_MPI AUTO CACHE STRING "Build tenon::mpi: ON, OFF, or AUTO for where MPI is found")
+set_property(CACHE TENON_MPI PROPERTY STRINGS AUTO ON OFF)
 set(TENON_GRAPH_CODE_FLAGS -O1 CACHE STRING "What a Release build adds to the flags of all code but the kernels")
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -64,6 +66,9 @@ tenon_add_library(tenon)
 add_library(tenon::tenon ALIAS tenon)
 if(TENON_ONNX)
   add_subdirectory(formats/onnx/protobuf)
+endif()
+if(TENON_MPI)
+  add_subdirectory(ops/distributed/mpi)
 endif()
 
 if(TENON_INSTALL)

@@ -7,7 +7,7 @@ set(tenon_dependencies OpenMP::OpenMP_CXX hwy::hwy fmt::fmt spdlog::spdlog ZLIB:
 include(cmake/layers.cmake)
 list(TRANSFORM tenon_layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
-list(FILTER sources EXCLUDE REGEX "/backends/cuda/plugin/|/formats/onnx/protobuf/")
+list(FILTER sources EXCLUDE REGEX "/backends/cuda/plugin/|/formats/onnx/protobuf/|/ops/distributed/mpi/")
 if(tenon_makes_machine_code)
   list(FILTER sources EXCLUDE REGEX "/backends/cpu/jit/unavailable.cpp")
   list(APPEND tenon_dependencies asmjit::asmjit)
@@ -33,7 +33,7 @@ set_source_files_properties(backends/cpu/interpreter/vector_loops.cpp backends/c
                             COMPILE_OPTIONS "-ffp-contract=off;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 # Outside the code that works on elements, more optimisation costs build time and gains little: see docs/installing.md.
 set(element_sources ${sources})
-list(FILTER element_sources INCLUDE REGEX "/(backends/cpu/|learning/curvature/|core/strided_copy)")
+list(FILTER element_sources INCLUDE REGEX "/(backends/cpu/|learning/curvature/|core/strided_copy|ops/distributed/exchange)")
 list(FILTER element_sources EXCLUDE REGEX "/backends/cpu/jit/")
 list(REMOVE_ITEM sources ${element_sources})
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:${TENON_GRAPH_CODE_FLAGS}>")

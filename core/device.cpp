@@ -4,6 +4,7 @@
 #include <tenon/device.hpp>
 #include <tenon/error.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
@@ -23,7 +24,7 @@ namespace tenon {
 namespace {
 
 constexpr int max_threads = 1024;
-std::atomic<int> chosen_threads = 0;
+std::atomic<int> chosen_threads = 0, fewer_threads = max_threads;
 
 // Beside the program or library that Tenon is linked into, or else wherever the dynamic linker looks. Linking Tenon
 // with CMake adds the plug-in's folder to those places.
@@ -112,7 +113,11 @@ void set_num_threads(int count) {
 int thread_count() {
   static const int default_threads = omp_get_max_threads();
   const int chosen = chosen_threads;
-  return chosen > 0 ? chosen : default_threads;
+  return chosen > 0 ? chosen : std::min(default_threads, fewer_threads.load());
+}
+
+void set_default_threads(int count) {
+  if (std::getenv("OMP_NUM_THREADS") == nullptr) fewer_threads = count;
 }
 
 }  // namespace tenon

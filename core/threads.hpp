@@ -4,5 +4,7 @@ namespace tenon {
 
 // How many threads a call may use now.
 int thread_count();
+// In place of OpenMP's default, which is every core. OMP_NUM_THREADS and `set_num_threads` still come first.
+void set_default_threads(int count);
 
 }  // namespace tenon

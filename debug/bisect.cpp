@@ -8,6 +8,7 @@
 #include "debug/stages.hpp"
 #include "graph/evaluator.hpp"
 #include "graph/text.hpp"
+#include "ops/distributed/buckets.hpp"
 #include "runtime/compiled.hpp"
 #include "runtime/node_kernels.hpp"
 
@@ -146,6 +147,7 @@ std::optional<Firing> find_culprit(const Trial& trial, const Pipeline& pipeline,
 
 std::optional<Firing> bisect(const Function& function, const Tensors& arguments) {
   const TrapsOff traps_off;
+  const Rehearsal alone(Rehearsal::Mode::alone);
   const Compiled& compiled = compiled_of(function);
   return find_culprit({compiled.bound_for(arguments), compiled.with_state(arguments), compiled.result_names(),
                        compiled.subject_for(arguments)},

@@ -247,6 +247,7 @@ class Reducer {
 
 std::optional<Reproducer> reduce(const Function& function, const Tensors& arguments) {
   const TrapsOff traps_off;
+  compiled_of(function).require_no_group("a reproducer");
   const std::optional<Firing> culprit = bisect(function, arguments);
   if (!culprit) return std::nullopt;
   Compiled& compiled = compiled_of(function);

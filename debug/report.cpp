@@ -5,6 +5,7 @@
 #include "formats/graphs/diff.hpp"
 #include "formats/writer.hpp"
 #include "ops/build.hpp"
+#include "ops/distributed/buckets.hpp"
 #include "runtime/compiled.hpp"
 
 namespace tenon {
@@ -155,6 +156,7 @@ std::string safe_in_script(std::string_view json) {
 
 void save_report(const std::filesystem::path& path, const Function& function, const Tensors& arguments) {
   const TrapsOff traps_off;
+  const Rehearsal alone(Rehearsal::Mode::alone);
   Sources sources;
   Json data = {{"kernels", Json::array()}, {"memory", nullptr}, {"failure", ""}};
   data["passes"] = json_of(trace_passes(function, arguments), sources);

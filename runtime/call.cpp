@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "core/threads.hpp"
+#include "ops/distributed/buckets.hpp"
 #include "runtime/compiled.hpp"
 #include "runtime/finite.hpp"
 
@@ -99,9 +100,22 @@ std::shared_ptr<const Plan> Compiled::begin(std::span<const Tensor> arguments, F
   return plan_for(frame.arguments);
 }
 
-void Compiled::finish(const Plan& plan, Frame& frame) {
+// The other ranks may be waiting for this one, or have gone on without it.
+void Compiled::finish(const Plan& plan, Frame& frame) try {
+  check_and_execute(plan, frame);
+} catch (const std::exception& error) {
+  for (const auto& communicator : communicators_) communicator->abandon(error.what());
+  throw;
+}
+
+void Compiled::check_and_execute(const Plan& plan, Frame& frame) {
   const Device device = backend_.device();
-  if (plan.unfused) check_finite(*plan.unfused, with_state(frame.arguments), backend_);
+  std::optional<Rehearsal> rehearsal;
+  if (plan.unfused) {
+    if (uses_a_group()) rehearsal.emplace(Rehearsal::Mode::recording);
+    check_finite(*plan.unfused, with_state(frame.arguments), backend_);
+    if (rehearsal) rehearsal->mode = Rehearsal::Mode::replaying;
+  }
   const int threads = thread_count();
   reserve(frame.workspace, plan.program.bytes_for(threads), Device::cpu());
   if (backend_.is_gpu()) reserve(frame.device_workspace, plan.program.device_workspace_bytes, device);

@@ -71,24 +71,41 @@ Compiled::Compiled(const Vars& inputs, const Vars& outputs, const CompileOptions
   Body body{inputs, {}};
   std::vector<std::size_t> updated;
   Vars results = outputs;
-  for (const Var& variable : state_) {
+  const auto add_variable = [&](const Var& variable, bool is_updated) {
     Variable& storage = variable_of(variable);
-    if (storage.generator && !is_set(next[variable])) next[variable] = variable + arange(2);
-    if (is_set(next[variable])) {
+    if (is_updated) {
       updated.push_back(body.parameters.size());
-      results.push_back(next[variable]);
     } else {
       kept_forms_.add({&storage.value, &storage.version});
     }
-    claims_.push_back({&storage, is_set(next[variable]) ? FairMutex::Use::write : FairMutex::Use::read});
+    claims_.push_back({&storage, is_updated ? FairMutex::Use::write : FairMutex::Use::read});
     claims_to_move_.push_back({&storage, FairMutex::Use::write});
     body.parameters.push_back(placeholder(type_of(variable), variable.name()));
+  };
+  for (const Var& variable : state_) {
+    if (variable_of(variable).generator && !is_set(next[variable])) next[variable] = variable + arange(2);
+    if (is_set(next[variable])) results.push_back(next[variable]);
+    add_variable(variable, is_set(next[variable]));
   }
-  body.results = unfused(with_defaults_widened(results), state_, part_of(body.parameters, inputs.size()));
+  results = with_defaults_widened(results);
+  communicators_ = communicators_in(results);
+  if (uses_a_group()) {
+    results = with_chained_exchanges(results, transforms);
+    add_variable(state_.emplace_back(shared(Tensor::zeros({}, i64), "exchanges", {nullptr, 0})), true);
+  }
+  body.results = unfused(results, state_, part_of(body.parameters, inputs.size()));
   claims_ = VariableLock::in_locking_order(std::move(claims_));
   claims_to_move_ = VariableLock::in_locking_order(std::move(claims_to_move_));
   plans_ =
       std::make_unique<Plans>(inputs, std::move(body), std::move(updated), pipeline_, backend_, options_.check_finite);
+}
+
+void Compiled::require_no_group(std::string_view holder) const {
+  if (uses_a_group())
+    fail<GraphError>(
+        "{} cannot hold a group of ranks, but the function uses one through all_reduce, broadcast or over_shares; "
+        "compile one without them",
+        holder);
 }
 
 Tensors Compiled::with_state(std::span<const Tensor> arguments) const {

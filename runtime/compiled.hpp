@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "graph/leaves.hpp"
+#include "optim/exchanges/chain.hpp"
 #include "runtime/memory/destinations.hpp"
 #include "runtime/memory/journal.hpp"
 #include "runtime/memory/kept_forms.hpp"
@@ -25,7 +26,11 @@ class detail::Compiled {
   std::shared_ptr<const Plan> plan_for(std::span<const Tensor> arguments) const { return plans_->plan_for(arguments); }
 
   const Graph& graph() const { return graph_; }
+  // If the graph uses a group of ranks, the last of these is the function's own: it takes the last token.
   const Vars& state() const { return state_; }
+  bool uses_a_group() const { return !communicators_.empty(); }
+  // A GraphError if it does. `holder` is what cannot hold one.
+  void require_no_group(std::string_view holder) const;
 
   // ---- For debugging ----
 
@@ -60,12 +65,14 @@ class detail::Compiled {
   std::shared_ptr<const Plan> begin(std::span<const Tensor> arguments, Frame& frame) const;
   // Runs the plan into the frame's results.
   void finish(const Plan& plan, Frame& frame);
+  void check_and_execute(const Plan& plan, Frame& frame);
   // The state must be locked, and on the function's device.
   void execute(const Plan& plan, Frame& frame, int threads);
 
   Graph graph_;
   CompileOptions options_;  // But for the updates.
   Vars state_;
+  Communicators communicators_;
   VariableLock::Claims claims_, claims_to_move_;  // Moving the state to another device writes all of it.
   const Backend& backend_;
   Stopwatch stopwatch_;

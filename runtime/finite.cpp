@@ -7,6 +7,7 @@
 #include "core/array.hpp"
 #include "graph/evaluator.hpp"
 #include "graph/leaves.hpp"
+#include "ops/distributed/buckets.hpp"
 #include "ops/primitives/elementwise.hpp"
 #include "runtime/node_kernels.hpp"
 
@@ -59,6 +60,11 @@ class Checker final : public Evaluator {
       marks_[node] = exists(incoming[0]) ? viewed(node, incoming[0]) : Tensor();
     } else if (node.operands.empty()) {
       marks_[node] = marks_of_leaf(node.origin, results[0], "a constant", true);
+    } else if (node.op->is<FinishExchange>()) {
+      Tensors marks;
+      for (const Tensor& result : results)
+        marks.push_back(marks_of_leaf(node.origin, result, "the ranks' result", false));
+      marks_.set(node, marks);
     } else if (NodeKernels::has_own_kernel(node)) {
       for (const Tensor& result : results) check_whole(node, operands, result);
     }

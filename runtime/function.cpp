@@ -72,7 +72,11 @@ Tensors Function::call(std::initializer_list<Argument> arguments) const {
   return (*this)(tensors);
 }
 
-Vars Function::state() const { return compiled_of(*this).state(); }
+Vars Function::state() const {
+  Vars state = compiled_of(*this).state();
+  if (compiled_of(*this).uses_a_group()) state.pop_back();
+  return state;
+}
 
 std::string Function::text(const Tensors& arguments) const {
   const TrapsOff traps_off;

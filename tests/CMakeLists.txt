@@ -101,8 +101,8 @@ endforeach()
 foreach(way installed packed fetched)
   tenon_add_test(package.${way} ${CMAKE_COMMAND} -DWAY=${way} -DTENON_BUILD=${PROJECT_BINARY_DIR} -DCONFIG=$<CONFIG>
                  -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package/${way} -DGENERATOR=${CMAKE_GENERATOR}
-                 -DHAS_ONNX=$<TARGET_EXISTS:tenon_onnx> -DCOMPILER=${CMAKE_CXX_COMPILER}
-                 -P ${CMAKE_CURRENT_SOURCE_DIR}/package/use.cmake)
+                 -DHAS_ONNX=$<TARGET_EXISTS:tenon_onnx> -DHAS_MPI=$<TARGET_EXISTS:tenon_mpi>
+                 -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/use.cmake)
 endforeach()
 # Both write the build's install manifest.
 set_tests_properties(package.installed package.packed PROPERTIES RESOURCE_LOCK install)
@@ -115,8 +115,8 @@ if(TENON_CLANG AND TENON_PYTHON)
   set(check_declarations ${TENON_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/package/declarations.py --clang ${TENON_CLANG}
                          --nm ${CMAKE_NM} --library $<TARGET_FILE:tenon_shared>)
   file(GLOB_RECURSE public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/tenon/*.hpp)
-  # The first two are all templates, and need Eigen. The third has a library of its own, and the last includes it.
-  list(FILTER public_headers EXCLUDE REGEX "/(eigen|eigen_sparse|onnx|tenon).hpp$")
+  # The first two are all templates, and need Eigen. The next two have libraries of their own, and the last includes one.
+  list(FILTER public_headers EXCLUDE REGEX "/(eigen|eigen_sparse|mpi|onnx|tenon).hpp$")
   tenon_add_test(package.declarations ${check_declarations} --include ${PROJECT_SOURCE_DIR}/include ${public_headers})
 else()
   tenon_add_missing_test(package.declarations "Clang and Python 3")
@@ -125,6 +125,10 @@ if(TARGET tenon_onnx)
   # Only so that the linters see it. The packages' tests build and run it.
   add_library(uses_onnx OBJECT EXCLUDE_FROM_ALL package/onnx.cpp)
   target_link_libraries(uses_onnx PRIVATE tenon::onnx)
+endif()
+if(TARGET tenon_mpi)
+  add_library(uses_mpi OBJECT EXCLUDE_FROM_ALL package/mpi.cpp)
+  target_link_libraries(uses_mpi PRIVATE tenon::mpi)
 endif()
 # The outside project's program again, on the shared library.
 add_executable(uses_shared package/main.cpp)
@@ -139,6 +143,7 @@ add_subdirectory(docs)
 add_subdirectory(conformance)
 add_subdirectory(onnx)
 add_subdirectory(fuzz)
+add_subdirectory(distributed)
 
 tenon_add_test_program(cuda_tests cuda/on_gpu.cpp)
 target_link_libraries(cuda_tests PRIVATE test_support)

@@ -7,7 +7,7 @@ set(layers ${tenon_layers})
 
 set(headers_of_core detail device dtype eigen error tensor)
 set(headers_of_graph dim text update var)
-set(headers_of_ops control distributed distributions linalg nn ops primitive random)
+set(headers_of_ops control distributed distributions linalg mpi nn ops primitive random)
 set(headers_of_optim options patterns)
 set(headers_of_autodiff autodiff eigen_sparse functional solvers sparsity taylor)
 set(headers_of_runtime function rewrite)

@@ -6,6 +6,7 @@
 #include "core/array.hpp"
 #include "core/never_destroyed.hpp"
 #include "graph/traverse.hpp"
+#include "ops/distributed/buckets.hpp"
 #include "ops/primitives/along_axis.hpp"
 #include "ops/primitives/branch.hpp"
 #include "ops/primitives/check_steps.hpp"
@@ -94,6 +95,25 @@ Kernel check_solver_kernel(const CheckSolver& op, const KernelRequest& request) 
     }
     std::fill_n(launch.operand<std::int64_t>(1), count, 0);
   }};
+}
+
+Kernel exchange_kernel(ExchangeCode code, const Origin& origin) {
+  return {[code = std::move(code), origin](const Launch& launch) {
+    const Site site(origin);
+    code(launch.operands);
+  }};
+}
+
+Kernel start_exchange_kernel(const StartExchange& op, const KernelRequest& request) {
+  std::vector<Extents> shapes;
+  for (std::size_t i = 1; i < request.node.operands.size(); ++i) shapes.push_back(request.shape(i));
+  return exchange_kernel(code_for(op, request.node.operands[1].dtype(), shapes), request.node.origin);
+}
+
+Kernel finish_exchange_kernel(const FinishExchange& op, const KernelRequest& request) {
+  std::vector<Extents> shapes;
+  for (std::size_t i = 1; i < request.node.types.size(); ++i) shapes.push_back(request.result_shape(i));
+  return exchange_kernel(code_for(op, shapes), request.node.origin);
 }
 
 // A question about one operand of a node, or about one output.
@@ -199,6 +219,8 @@ std::vector<Entry> tuned_kernels() {
                   [](const Op& op, std::size_t i) { return std::cmp_greater(i, op.as<Loop>()->carries); }),
       entry<CheckSteps>(check_steps_kernel),
       entry<CheckSolver>(check_solver_kernel),
+      entry<StartExchange>(start_exchange_kernel),
+      entry<FinishExchange>(finish_exchange_kernel),
       entry<Branch>([](const PlannedNode& p, Execution execution) { return branch_maker(p, backend(execution)); }, all),
       {[](const Op&) { return true; }, [](const PlannedNode& p, Execution) { return for_each_size(p, host_kernel); }},
   };

@@ -44,6 +44,7 @@ Tensors arguments_for(const Vars& inputs, const SaveCOptions& options) {
 
 void save_c(const std::filesystem::path& path, const Function& function, const SaveCOptions& options) {
   const Site site("save_c", {nullptr, 0});
+  compiled_of(function).require_no_group("plain C");
   if (io::extension_of(path) != ".c") io::fail("{}: the name of a C file must end in .c", path.string());
   const std::filesystem::path header = std::filesystem::path(path).replace_extension(".h");
   const c99::Files files =

@@ -9,6 +9,7 @@
 #include "graph/names.hpp"
 #include "graph/text.hpp"
 #include "ops/catalog.hpp"
+#include "ops/distributed/buckets.hpp"
 #include "ops/primitives/custom/user_op.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/tracing.hpp"
@@ -171,6 +172,8 @@ class Parser {
     const bool is_users = text_.peek() == '"';
     const Scanner at_op = text_;
     Statement statement{std::move(names), text_.name("an op"), is_users, at_op, at_op};
+    if (!is_users && names_a_collective(statement.op))
+      at_op.fail(statement.op + " needs a group of ranks, which text cannot hold");
     if (!is_users && !prototype_of(statement.op)) at_op.fail("there is no op called " + statement.op);
     text_.expect('(');
     const bool takes_number = statement.op == "full" && !is_users;

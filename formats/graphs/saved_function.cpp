@@ -4,6 +4,7 @@
 #include "formats/formats.hpp"
 #include "formats/graphs/parser.hpp"
 #include "graph/text.hpp"
+#include "runtime/compiled.hpp"
 
 namespace tenon {
 namespace {
@@ -14,6 +15,7 @@ constexpr const char* graph_key = "tenon.graph";
 
 void save(const std::filesystem::path& path, const Function& function) {
   io::require_name_for_safetensors(path);
+  compiled_of(function).require_no_group("a saved function");
   const Listing listing = listing_of(graph_of(function), {.state = true});
   Archive archive{{}, {{graph_key, listing.text()}}};
   for (const Tensor& tensor : listing.data) archive.tensors[fmt::format("@{}", archive.tensors.size())] = tensor;

@@ -5,10 +5,11 @@
 
 #include <string_view>
 
-#pragma GCC visibility push(default)
 namespace tenon::detail {
 class Communicator;
 }
+
+#pragma GCC visibility push(default)
 namespace tenon::distributed {
 
 /// A handle on some processes, each of which is a rank. All must build the same `all_reduce`s and `broadcast`s, and

@@ -18,11 +18,6 @@ Var collective(Pattern pattern, const Var& x, const Group& group, int root = 0) 
   return group.size() == 1 ? x : emit(Collective{pattern, new_lineage(group), root}, {hardened(x)});
 }
 
-void require_group(const Lineage& lineage, const Form& form) {
-  form.operands(1);
-  form.require(lineage.communicator != nullptr, "a group of ranks, which text cannot hold");
-}
-
 }  // namespace
 
 void require_rank(int root, const Group& group) {
@@ -44,8 +39,6 @@ Fields Collective::fields() {
 std::uint64_t Collective::signature() const {
   return signature_of({static_cast<int>(pattern), lineage.number, lineage.transposes, root});
 }
-
-void Collective::check(const Form& form) const { require_group(lineage, form); }
 
 void Collective::reference(const Tensors& x, const Tensor& y) const {
   lineage.communicator->exchange({.signature = signature_of(y.shape(), signature()), .root = root, .pattern = pattern},
@@ -71,8 +64,6 @@ Var Collective::transpose(const Transposing& given) const {
 }
 
 void Replicated::reference(const Tensors& x, const Tensor& y) { copy_elements(y, x[0]); }
-
-void Replicated::check(const Form& form) const { require_group(lineage, form); }
 
 Var Replicated::transpose(const Transposing& given) const {
   return emit(Collective{Pattern::sum, lineage.transposed(), 0, true}, given.cotangents);

@@ -39,7 +39,6 @@ struct Collective {
   Var jvp(const Jvp& given) const;
   Var transpose(const Transposing& given) const;
   Var batch(const Batching& given) const { return emit(*this, given.x); }
-  void check(const Form& form) const;
 
   // A hash of all that, the same on every rank.
   std::uint64_t signature() const;
@@ -59,7 +58,6 @@ struct Replicated {
   Var transpose(const Transposing& given) const;
   Var batch(const Batching& given) const { return emit(*this, given.x); }
   static Var mask_of_result(const Masking& given) { return given.masks[0]; }
-  void check(const Form& form) const;
 };
 
 // An IndexError unless the group has such a rank.

@@ -20,6 +20,8 @@ constexpr auto longest_polling = 300us, nap = 50us;
 // After a failure, how long the others have to end by themselves.
 constexpr auto grace = 5s;
 
+std::atomic<bool> any_was_made = false;
+
 std::string description_of(const distributed::Terms& terms) {
   using enum distributed::Pattern;
   if (terms.count == 0 && terms.signature == 0 && terms.pattern == max) return "a barrier";
@@ -33,13 +35,14 @@ std::string disagreement(int rank, const distributed::Terms& ours, const distrib
   return fmt::format(
       "the ranks disagree: rank {} is at {}, but rank {} is at {}{}. All must build the same all_reduce and broadcast "
       "ops in the same order, on values of the same types, and each function must use the same ones on every rank",
-      rank, here, theirs.from, there, here == there ? " from another op, shape or function" : "");
+      rank, here, theirs.from, there, here == there ? " of another op, shape or step of a loop" : "");
 }
 
 }  // namespace
 
 Communicator::Communicator(std::unique_ptr<Transport> transport)
     : transport_(std::move(transport)), rank_(transport_->rank()), size_(transport_->size()) {
+  any_was_made = true;
   if (transport_->allows_threads()) background_ = std::thread([this] { serve(); });
 }
 
@@ -51,6 +54,8 @@ Communicator::~Communicator() {
   has_work_.notify_one();
   if (background_.joinable()) background_.join();
 }
+
+bool Communicator::has_ever_existed() { return any_was_made; }
 
 // ---- Exchanges ----
 
@@ -179,18 +184,21 @@ void Communicator::note_ending(std::int64_t phase, std::string reason) {
 
 // A rank that has only heard of a failure passes it on: the others may not have heard yet when they see this one end.
 void Communicator::give_up(std::string reason) {
-  if (std::exchange(has_given_up_, true) || has_left_) return;
+  if (std::exchange(has_given_up_, true)) return;
   if (ending_ && is_broken()) reason = failure_.value_or(ending_->reason);
   if (!failure_) failure_ = reason;
   note_ending(phase_, reason);
   post_to_all(*transport_, {.kind = Heading::Kind::abandoned, .from = rank_, .phase = phase_},
-              std::as_bytes(std::span(reason)));
+              std::as_bytes(std::span(reason)), unsent_endings_);
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): if the others cannot be told, ending the process tells them.
 void Communicator::abandon(std::string_view message) noexcept {
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
+  if (has_left_) return;
   give_up(fmt::format("rank {} failed: {}", rank_, message));
+  const Clock::time_point end = Clock::now() + grace;
+  wait(lock, [&] { return unsent_endings_ == 0 || Clock::now() > end; });
 }
 
 std::optional<std::string> Communicator::leave() {
@@ -198,11 +206,11 @@ std::optional<std::string> Communicator::leave() {
   if (std::exchange(has_left_, true)) return std::nullopt;
   has_work_.notify_one();
   note_ending(phase_, fmt::format("rank {} has left its group", rank_));
-  post_to_all(*transport_, {.kind = Heading::Kind::left, .from = rank_, .phase = phase_}, {});
+  post_to_all(*transport_, {.kind = Heading::Kind::left, .from = rank_, .phase = phase_}, {}, unsent_endings_);
   Clock::time_point last_whole = Clock::now();
   wait(lock, [&] {
     if (!failure_) last_whole = Clock::now();
-    return ranks_gone_ == size_ - 1 || Clock::now() - last_whole > grace;
+    return (ranks_gone_ == size_ - 1 && unsent_endings_ == 0) || Clock::now() - last_whole > grace;
   });
   return ranks_gone_ == size_ - 1 ? std::nullopt : failure_;
 }

@@ -23,6 +23,9 @@ class detail::Communicator {
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
 
+  // If not, no graph need be searched for collectives.
+  static bool has_ever_existed();
+
   int rank() const { return rank_; }
   int size() const { return size_; }
   // Counts the collectives that the program has built, so that each has the same number on every rank.
@@ -72,7 +75,7 @@ class detail::Communicator {
 
   std::mutex mutex_;
   std::int64_t phase_ = 0;
-  int finished_parts_ = 0, next_tag_ = 0, ranks_gone_ = 0;
+  int finished_parts_ = 0, next_tag_ = 0, ranks_gone_ = 0, unsent_endings_ = 0;
   std::list<Note> inbox_;               // Notes that came before this rank started their exchange.
   std::optional<Ending> ending_;        // The earliest.
   std::optional<std::string> failure_;  // The first reason for which any rank gave up.

@@ -53,14 +53,15 @@ std::string_view name_of(Pattern pattern) {
   return "sum_to_root";
 }
 
-void post_to_all(Transport& transport, const Heading& heading, std::span<const std::byte> rest) {
+void post_to_all(Transport& transport, const Heading& heading, std::span<const std::byte> rest, int& pending) {
   std::array<std::byte, Transport::longest_note> note;
   rest = rest.first(std::min(rest.size(), note.size() - sizeof heading));
   std::memcpy(note.data(), &heading, sizeof heading);
   std::ranges::copy(rest, note.begin() + sizeof heading);
   // Each starts with its neighbour, so that no rank gets everyone's at once.
   for (int step = 1; step < transport.size(); ++step)
-    transport.post((heading.from + step) % transport.size(), std::span(note).first(sizeof heading + rest.size()));
+    transport.post((heading.from + step) % transport.size(), std::span(note).first(sizeof heading + rest.size()),
+                   pending);
 }
 
 std::unique_ptr<Buffer> BufferPool::take(std::int64_t bytes) {
@@ -111,7 +112,7 @@ std::span<std::byte> Exchange::arrival(int rank) const {
 
 void Exchange::start() {
   const int self = heading_.from;
-  post_to_all(transport_, heading_, is_short() && contributes(self) ? slice(self) : std::span<std::byte>());
+  post_to_all(transport_, heading_, is_short() && contributes(self) ? slice(self) : std::span<std::byte>(), pending_);
   if (is_short() || !contributes(self)) return;
   for (int step = 1; step < transport_.size(); ++step) {
     const int other = (self + step) % transport_.size();

@@ -28,7 +28,8 @@ std::string_view name_of(Pattern pattern);
 // order. This is all that they must agree on about one.
 struct Terms {
   std::uint64_t signature = 0;  // A hash of which ops of which graph these are.
-  std::int64_t count = 0;
+  std::uint64_t shapes = 0;     // A hash too.
+  std::int64_t count = 0, phase_of_call = 0;
   int part = 0, parts = 1;
   int root = 0;
   Pattern pattern = Pattern::sum;
@@ -48,7 +49,7 @@ struct Heading {
   std::int64_t phase = 0;  // How many the sender has finished.
   Terms terms = {};
 };
-void post_to_all(Transport& transport, const Heading& heading, std::span<const std::byte> rest);
+void post_to_all(Transport& transport, const Heading& heading, std::span<const std::byte> rest, int& pending);
 
 // Keeps buffers for the next exchange, since fresh pages cost more than the copying.
 class BufferPool {

@@ -1,4 +1,5 @@
 #include "core/array.hpp"
+#include "core/threads.hpp"
 #include "ops/distributed/collectives.hpp"
 
 namespace tenon::distributed {
@@ -31,6 +32,8 @@ Group group_over(std::unique_ptr<Transport> transport) {
   if (transport->size() > 1) GroupAccess::communicator(group) = std::make_shared<Communicator>(std::move(transport));
   return group;
 }
+
+void use_cores(int count) { set_default_threads(count); }
 
 std::optional<std::string> leave(const Group& group) {
   const auto& communicator = GroupAccess::communicator(group);

@@ -26,13 +26,14 @@ class Transport {
   // Whether a thread of Tenon's may call it while a function runs.
   virtual bool allows_threads() const = 0;
 
+  // Each of `post`, `send` and `receive` raises `pending`, which falls back during polls as the work gets done.
+
   // Notes are short, are copied, and come from each rank in the order in which it posted them.
-  virtual void post(int to, std::span<const std::byte> note) = 0;
+  virtual void post(int to, std::span<const std::byte> note, int& pending) = 0;
   // False if none has come.
   virtual bool next_note(std::vector<std::byte>& note) = 0;
 
-  // Data of any length goes to a receiver that expects that length. `pending` grows now, and falls back during polls.
-  // Until then it and the data must stay where they are.
+  // Data of any length goes to a receiver that expects that length. It must stay where it is while it is pending.
   virtual void send(int to, int tag, std::span<const std::byte> data, int& pending) = 0;
   virtual void receive(int from, int tag, std::span<std::byte> data, int& pending) = 0;
   // Moves data along. True if some has arrived or left.
@@ -40,6 +41,9 @@ class Transport {
 };
 
 Group group_over(std::unique_ptr<Transport> transport);
+
+// Makes this the number of threads, unless the user has chosen one.
+void use_cores(int count);
 
 // Tells the others that this rank will exchange no more, and waits until they have said the same. Nothing, if they
 // have. If the group was abandoned and they take too long, the reason.

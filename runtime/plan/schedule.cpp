@@ -1,5 +1,6 @@
 #include "runtime/plan/schedule.hpp"
 
+#include "ops/distributed/buckets.hpp"
 #include "runtime/memory/in_place.hpp"
 
 namespace tenon {
@@ -71,10 +72,26 @@ void hoist_host_work(Layout& layout, Nodes& order) {
   std::ranges::stable_partition(order, [&](const NodePtr& node) { return !waits[*node]; });
 }
 
+// Each exchange starts after only the work that it needs. After the last, whatever needs no wait goes before the waits.
+Nodes overlapping_exchanges(Nodes order, const Vars& results) {
+  Vars starts;
+  for (const NodePtr& node : order)
+    if (node->op->is<StartExchange>()) starts.push_back(output_of(node));
+  if (starts.empty()) return order;
+  order = topological_order(joined(starts, results));
+  const std::ranges::subrange rest(std::ranges::find(order, node_of(starts.back())), order.end());
+  ValueMap<bool> waits;
+  for (const NodePtr& node : rest)
+    waits[*node] = node->op->is<FinishExchange>() ||
+                   std::ranges::any_of(node->operands, [&](const Var& x) { return waits[*node_of(x)]; });
+  std::ranges::stable_partition(rest, [&](const NodePtr& node) { return !waits[*node]; });
+  return order;
+}
+
 }  // namespace
 
 Schedule schedule_of(Layout& layout, const Vars& updates, const Backend& backend) {
-  Schedule schedule{topological_order(layout.body.results), {}};
+  Schedule schedule{overlapping_exchanges(topological_order(layout.body.results), layout.body.results), {}};
   Nodes& order = schedule.order;
   std::erase_if(order, [](const NodePtr& node) { return !is_computed(*node); });
   if (layout.has_writes) order = ReadsFirst(layout, order).reordered();

@@ -7,6 +7,7 @@
 #include "support/composed_ops.hpp"
 #include "support/noise.hpp"
 #include "support/plans.hpp"
+#include "support/ranks.hpp"
 
 namespace tenon::testing {
 namespace {
@@ -289,6 +290,19 @@ TEST(Calls, TensorsAndStateMoveBetweenDevices) {
   five_times(on_cpu);
   other.join();
   expect_close(w.value(), compile({}, {11 * constant(there.transpose())}, {.device = Device::cpu()})()[0], 1e-5);
+}
+
+// Rank 1 stays on the CPU.
+TEST(Calls, ExchangesGoThroughTheHost) {
+  on_ranks(2, [](const distributed::Group& group) {
+    const Var w = shared(Tensor::zeros({2000})), x = fed(Tensor::full({2000}, group.rank() + 1));
+    const auto step = [&](const Vars& carry, const Vars&) { return Step{{all_reduce(carry[0] + 1, group)}}; };
+    const Planned planned(
+        scan(step, {mean(x)}, {}, {.length = 2}).carry,
+        {.updates = {{w, w + all_reduce(x * x, group)}}, .device = group.rank() == 0 ? Device::cuda() : Device::cpu()});
+    for (int call = 0; call < 3; ++call) EXPECT_EQ(planned.run()[0].item<float>(), 12);
+    expect_close(w.value(), Tensor::full({2000}, 15), 0);
+  });
 }
 
 TEST(Calls, TheDebuggerWorksThere) {

@@ -4,6 +4,9 @@ file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOUR
 if(NOT TARGET tenon_onnx)
   list(FILTER pages EXCLUDE REGEX "/onnx.md$")
 endif()
+if(NOT TARGET tenon_mpi)
+  list(FILTER pages EXCLUDE REGEX "/distributed.md$")
+endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 
 function(tenon_add_page_program name text)
@@ -50,7 +53,8 @@ endif()
 
 # Nothing calls the fragments. They are linked, so each function that they use must be exported.
 tenon_add_page_program(fragments "#include \"context.hpp\"\n${fragments}int main() {}\n")
-target_link_libraries(docs_fragments PRIVATE $<TARGET_NAME_IF_EXISTS:tenon_onnx_for_tests>)
+target_link_libraries(docs_fragments PRIVATE $<TARGET_NAME_IF_EXISTS:tenon_onnx_for_tests>
+                                             $<TARGET_NAME_IF_EXISTS:tenon_mpi_for_tests>)
 tenon_add_page_program(tutorial "#include <tenon/tenon.hpp>\n#include <iostream>\nusing namespace tenon;\n\
 int main() {\n${tutorial}}\n")
 tenon_add_output_test(docs.tutorial ON_SUCCESS "${printed_by_tutorial}" COMMAND $<TARGET_FILE:docs_tutorial>)

@@ -1,6 +1,7 @@
 // The names that the manual's fragments use without making them.
 #pragma once
 
+#include <tenon/mpi.hpp>
 #include <tenon/tenon.hpp>
 
 #include <iostream>
@@ -15,5 +16,6 @@ inline Tensors gradient;
 inline Updates updates;
 inline Rule leaky, early;
 inline Function step;
+inline distributed::Group world;
 inline std::function<Var(const Var&, const nn::Mode&)> model;
 // NOLINTEND(bugprone-throwing-static-initialization)

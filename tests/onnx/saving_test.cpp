@@ -7,6 +7,7 @@
 #include "ops/catalog.hpp"
 #include "support/check.hpp"
 #include "support/folder.hpp"
+#include "support/ranks.hpp"
 #include "support/sized_models.hpp"
 
 namespace tenon::testing {
@@ -133,6 +134,9 @@ TEST_F(SavingOnnx, RefusesWhatItCannotSayAndKeepsTheOldFile) {
                                [](const Vars&, const Var&, const Vars& dx) { return dx[0]; }});
   const Vars in_branch = cond(sum(rows) > 0, [&] { return Vars{mine({rows})}; }, [&] { return Vars{rows}; });
   EXPECT_ERROR(GraphError, "the primitive \"add\" cannot be saved", save_onnx(path(), compile({rows}, in_branch)));
+  on_ranks(2, [&](const distributed::Group& group) {
+    EXPECT_ERROR(GraphError, "ONNX cannot hold a group", save_onnx(path(), compile({rows}, {all_reduce(rows, group)})));
+  });
   EXPECT_EQ(contents_of(path()), "old");
   EXPECT_EQ(file_count(), 1);
 }

@@ -32,3 +32,8 @@ if(USES_ONNX)
   add_executable(uses_onnx onnx.cpp)
   target_link_libraries(uses_onnx PRIVATE tenon::onnx)
 endif()
+
+if(USES_MPI)
+  add_executable(uses_mpi mpi.cpp)
+  target_link_libraries(uses_mpi PRIVATE tenon::mpi)
+endif()

@@ -4,8 +4,8 @@ cmake_minimum_required(VERSION 3.21)
 
 file(GLOB headers ${ROOT}/include/tenon/*.hpp)
 list(FILTER headers EXCLUDE REGEX "/detail.hpp$")
-# What tenon::onnx calls.
-list(APPEND headers ${ROOT}/formats/onnx/bridge.hpp)
+# What tenon::onnx and tenon::mpi call.
+list(APPEND headers ${ROOT}/formats/onnx/bridge.hpp ${ROOT}/ops/distributed/transport.hpp)
 set(declarations "")
 foreach(header IN LISTS headers)
   file(READ ${header} text)

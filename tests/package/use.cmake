@@ -1,6 +1,6 @@
 # Builds and runs the project in this folder on a Tenon that is `installed`, or `packed` and unpacked elsewhere. One that
 # is `fetched` as a subproject is only configured, since building it again takes minutes.
-# Takes WAY, TENON_BUILD, CONFIG, HAS_ONNX, SCRATCH, GENERATOR and COMPILER.
+# Takes WAY, TENON_BUILD, CONFIG, HAS_ONNX, HAS_MPI, SCRATCH, GENERATOR and COMPILER.
 cmake_minimum_required(VERSION 3.21)
 
 function(run)
@@ -9,7 +9,7 @@ endfunction()
 
 file(REMOVE_RECURSE ${SCRATCH})
 set(configure ${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR} -B ${SCRATCH}/build -G ${GENERATOR}
-              -DCMAKE_CXX_COMPILER=${COMPILER} -DUSES_ONNX=${HAS_ONNX})
+              -DCMAKE_CXX_COMPILER=${COMPILER} -DUSES_ONNX=${HAS_ONNX} -DUSES_MPI=${HAS_MPI})
 if(WAY STREQUAL fetched)
   run(${configure} -DTENON_GIT=unused -DFETCHCONTENT_SOURCE_DIR_TENON=${CMAKE_CURRENT_LIST_DIR}/../..)
 else()
@@ -30,12 +30,15 @@ else()
   run(${configure} -DCMAKE_PREFIX_PATH=${prefix})
   run(${CMAKE_COMMAND} --build ${SCRATCH}/build)
   run(${SCRATCH}/build/uses_tenon)
-  file(STRINGS ${SCRATCH}/build/uses_tenon onnx_libraries REGEX "libprotobuf|libonnx")
-  if(onnx_libraries)
-    message(FATAL_ERROR "A program without ONNX links ${onnx_libraries}")
+  file(STRINGS ${SCRATCH}/build/uses_tenon optional_libraries REGEX "libprotobuf|libonnx|libmpi")
+  if(optional_libraries)
+    message(FATAL_ERROR "A program without ONNX or MPI links ${optional_libraries}")
   endif()
   if(HAS_ONNX)
     run(${SCRATCH}/build/uses_onnx ${SCRATCH}/model.onnx)
+  endif()
+  if(HAS_MPI)
+    run(${CMAKE_CURRENT_LIST_DIR}/../../tools/local-ranks 0 ${SCRATCH}/build/uses_mpi)
   endif()
 endif()
 file(REMOVE_RECURSE ${SCRATCH})

@@ -40,7 +40,7 @@ class ThreadTransport final : public distributed::Transport {
   int size() const override { return static_cast<int>(network_->mailboxes.size()); }
   bool allows_threads() const override { return true; }
 
-  void post(int to, std::span<const std::byte> note) override {
+  void post(int to, std::span<const std::byte> note, int&) override {
     const std::scoped_lock lock(network_->mutex);
     network_->of(to).notes.emplace_back(note.begin(), note.end());
     ++network_->of(to).notes_ever;

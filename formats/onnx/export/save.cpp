@@ -102,6 +102,7 @@ void save(const std::filesystem::path& path, const Function& function, const Cod
           std::int64_t most_bytes_inside) {
   const Site site("save_onnx", Location{});
   const Compiled& compiled = compiled_of(function);
+  compiled.require_no_group("ONNX");
   require_no_updates(compiled);
   const Graph graph = graph_of(function);
   const Vars &state = compiled.state(), weights = placeholders_for(state);
