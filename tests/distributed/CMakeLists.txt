@@ -23,8 +23,8 @@ tenon_add_ranks_test(own_mpi 3 ON_SUCCESS "all right")
 tenon_add_output_test(mpi.loopback ON_SUCCESS "all right" COMMAND ${CMAKE_COMMAND} -E env OMPI_MCA_btl=self,tcp
                       ${PROJECT_SOURCE_DIR}/tools/local-ranks 3 $<TARGET_FILE:real_ranks> values)
 
-tenon_add_ranks_test(failed_call 3 ON_FAILURE "rank 0 caught: [^\n]*rank 1 failed: [^\n]*out of range")
-tenon_add_ranks_test(abandoned 3 ON_FAILURE "rank 2 caught: [^\n]*rank 1 failed: no such file")
+tenon_add_ranks_test(failed_call 3 ON_FAILURE "rank 0 caught: all_reduce: rank 1 failed: index: index 1000000")
+tenon_add_ranks_test(abandoned 3 ON_FAILURE "rank 2 caught: all_reduce: rank 1 failed: no such file")
 tenon_add_ranks_test(abandoned_asleep 2 ON_FAILURE "rank 1 failed: no such file")
 tenon_add_ranks_test(caught 3 ON_FAILURE "rank 1 caught: no such file")
 tenon_add_ranks_test(exits 3 ON_FAILURE "rank 1 ended while rank 0 still needed it")
