@@ -6,5 +6,7 @@ namespace tenon {
 int thread_count();
 // From now on this thread's calls use no others. For background work, whose teams would fight those of the foreground.
 void keep_to_this_thread();
+// In place of OpenMP's default, which is every core. OMP_NUM_THREADS and `set_num_threads` still come first.
+void set_default_threads(int count);
 
 }  // namespace tenon
