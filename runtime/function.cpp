@@ -1,6 +1,7 @@
 // The public handle on a compiled graph.
 #include <ostream>
 
+#include "autodiff/shares/over_shares.hpp"
 #include "core/threads.hpp"
 #include "graph/text.hpp"
 #include "graph/traverse.hpp"
@@ -23,7 +24,12 @@ Function function_of(const Vars& inputs, const Vars& outputs, const CompileOptio
 Function compile(const Vars& inputs, const Vars& outputs, CompileOptions options, Location where) {
   const Site site("compile", where);
   options.updates = CollectedUpdates::completed(std::move(options.updates), inputs, outputs);
-  return function_of(inputs, outputs, options);
+  Vars values = outputs;
+  for (const Update& update : options.updates) values.push_back(update.value);
+  values = over_shares_of(inputs, values, std::exchange(options.ranks, {}));
+  for (std::size_t i = 0; i < options.updates.size(); ++i) options.updates[i].value = values[outputs.size() + i];
+  values.resize(outputs.size());
+  return function_of(inputs, values, options);
 }
 
 // Not through `compile`: layers evaluate their first values, and that must not pass for compiling a Mode's updates.

@@ -1,4 +1,6 @@
 // Second-order tools that need not form a matrix. A vector is a list of tensors, shaped like a list of parameters.
+//
+// With `CompileOptions::ranks`, each rank passes its share of the examples, and all get the results for all of them.
 #pragma once
 
 #include <tenon/function.hpp>

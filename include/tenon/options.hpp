@@ -1,6 +1,7 @@
 // What `compile` can be asked to do.
 #pragma once
 
+#include <tenon/distributed.hpp>
 #include <tenon/update.hpp>
 
 #include <functional>
@@ -44,6 +45,9 @@ struct CompileOptions {
   /// Lets the CPU run kernels as machine code, made when they are planned. Without it they are interpreted, as they are
   /// with TENON_MACHINE_CODE=off in the environment, or where the processor or the system does not allow it.
   bool machine_code = true;
+  /// The processes that share each batch. Each passes its own rows of the inputs whose first extent is a name, and gets
+  /// the whole batch's results and updates, as from `distributed::over_shares`.
+  distributed::Group ranks = {};
 };
 
 }  // namespace tenon

@@ -4,6 +4,7 @@
 #include "autodiff/transforms.hpp"
 #include "graph/traverse.hpp"
 #include "learning/curvature/flat.hpp"
+#include "learning/curvature/ranks.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/primitives/loop.hpp"
 #include "ops/separate.hpp"
@@ -93,15 +94,17 @@ Matrix::Matrix(const Vars& inputs, const Vars& parameters, const std::function<V
   }
   const Vars whole = call_back(product, vector);
   if (types_of(whole) != types_of(vector)) fail<ShapeError>("the product must have the parameters' types");
-  const Vars apart = with_linear_loops(whole, vector), kept = values_to_keep(apart, vector);
+  const Vars apart = over_shares_of(inputs, with_linear_loops(whole, vector), options.ranks);
+  const Vars kept = values_to_keep(apart, vector);
   Vars stand_ins, carriers;
   for (const Var& value : kept) stand_ins.push_back(placeholder(type_of(value)));
   // Empty tensors, which bring the named extents along.
   for (const Var& input : inputs) carriers.push_back(zeros(joined(input.shape(), {0}), u8));
   Vars carried;
   for (const Var& carrier : carriers) carried.push_back(placeholder(type_of(carrier)));
-  prepare_ = compile(inputs, joined(carriers, kept), options);
-  apply_ = compile(joined(joined(carried, stand_ins), vector), substitute(apart, kept, stand_ins), options);
+  prepare_ = compile(inputs, joined(carriers, kept), without_ranks(options));
+  apply_ =
+      compile(joined(joined(carried, stand_ins), vector), substitute(apart, kept, stand_ins), without_ranks(options));
 }
 
 Operator Matrix::at(const Tensors& arguments) const {
@@ -110,13 +113,20 @@ Operator Matrix::at(const Tensors& arguments) const {
 }
 
 Matrix hessian(const Vars& inputs, Operand cost, const Vars& parameters, const CompileOptions& options) {
-  return {inputs, parameters, [&](const Vars& vector) { return hvp(cost, parameters, vector); }, options, cost.where()};
+  const auto product = [&](const Vars& vector) {
+    const Vars own = over_shares_of(inputs, joined(Vars{*cost}, parameters), options.ranks);
+    return hvp({own[0], cost.where()}, part_of(own, 1), vector);
+  };
+  return {inputs, parameters, product, without_ranks(options), cost.where()};
 }
 
 Matrix gauss_newton(const Vars& inputs, Operand cost, const Var& outputs, const Vars& parameters,
                     const CompileOptions& options) {
-  return {inputs, parameters, [&](const Vars& vector) { return gauss_newton_vp(cost, outputs, parameters, vector); },
-          options, cost.where()};
+  const auto product = [&](const Vars& vector) {
+    const Vars own = over_shares_of(inputs, joined(Vars{*cost, outputs}, parameters), options.ranks);
+    return gauss_newton_vp({own[0], cost.where()}, own[1], part_of(own, 2), vector);
+  };
+  return {inputs, parameters, product, without_ranks(options), cost.where()};
 }
 
 Matrix fisher(const Vars& inputs, Operand outputs, Likelihood likelihood, const Vars& parameters,

@@ -7,6 +7,7 @@
 
 #include "graph/value_map.hpp"
 #include "learning/curvature/flat.hpp"
+#include "learning/curvature/ranks.hpp"
 #include "ops/build.hpp"
 
 namespace tenon::curvature {
@@ -191,7 +192,8 @@ Problem::Problem(const Vars& inputs, Operand cost, const Vars& parameters, const
   for (const Var& parameter : parameters)
     if (made_by<Shared>(parameter) == nullptr || std::exchange(listed[parameter], true))
       fail<GraphError>("{} is not a shared variable, or is listed twice", describe(parameter));
-  function_ = compile(inputs, joined(Vars{*cost}, grad(cost, parameters)), options);
+  const Var whole = over_shares_of(inputs, {*cost}, options.ranks)[0];
+  function_ = compile(inputs, joined(Vars{whole}, grad(whole, parameters)), without_ranks(options));
 }
 
 Minimum lbfgs(const Problem& problem, const Tensors& arguments, const LbfgsOptions& options) {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "graph/traverse.hpp"
+#include "learning/curvature/ranks.hpp"
 #include "ops/build.hpp"
 
 namespace tenon::curvature {
@@ -58,7 +59,9 @@ Means Means::blended(const Means& others, double weight) const {
 
 BlockDiagonal::BlockDiagonal(const Vars& inputs, const Dim& examples, const Vars& means, std::vector<Block> blocks,
                              const Vars& parameters, const CompileOptions& options)
-    : blocks_(std::move(blocks)), measure_(compile(inputs, joined(means, {*Operand(examples)}), options)) {
+    : blocks_(std::move(blocks)),
+      mean_types_(types_of(means)),
+      measure_(compile(inputs, joined(means, {*Operand(examples)}), options)) {
   Vars vector, bases, values, value_stand_ins;
   for (const Var& parameter : parameters) {
     vector.push_back(placeholder(type_of(parameter), "vector"));
@@ -79,8 +82,8 @@ BlockDiagonal::BlockDiagonal(const Vars& inputs, const Dim& examples, const Vars
   }
   placeholders_ = joined(placeholders_, value_stand_ins);
   const Vars stand_ins = placeholders_for(means);
-  decompose_ = compile(stand_ins, substitute(joined(bases, values), means, stand_ins), options);
-  apply_ = compile(joined(placeholders_, vector), grad(form, vector), options);
+  decompose_ = compile(stand_ins, substitute(joined(bases, values), means, stand_ins), without_ranks(options));
+  apply_ = compile(joined(placeholders_, vector), grad(form, vector), without_ranks(options));
 }
 
 Means BlockDiagonal::means_at(const Tensors& arguments) const {
@@ -94,6 +97,20 @@ Means BlockDiagonal::means_at(const Tensors& arguments) const {
       fail<NumericError>("the curvature holds a NaN or an infinity; compile with check_finite to find its source");
   }
   return {examples, std::move(results)};
+}
+
+Means BlockDiagonal::pooled(const Means& own, const distributed::Group& ranks) const {
+  if (ranks.size() == 1) return own;
+  const Var count = placeholder({f64, {}}), all = all_reduce(count, ranks);
+  Vars inputs{count}, results{all};
+  Tensors arguments{Tensor::full({}, own.examples, f64)};
+  for (std::size_t i = 0; i < mean_types_.size(); ++i) {
+    inputs.push_back(placeholder(mean_types_[i]));
+    results.push_back(all_reduce(inputs.back() * count, ranks) / all);
+    arguments.push_back(own.examples > 0 ? own.tensors[i] : Tensor::zeros(extents_of(mean_types_[i].shape), f64));
+  }
+  const Tensors found = compile(inputs, results, {.device = Device::cpu()})(arguments);
+  return {found[0].item<double>(), part_of(found, 1)};
 }
 
 Spectrum BlockDiagonal::spectrum_of(const Means& means) const {

@@ -58,6 +58,8 @@ class BlockDiagonal {
   Spectrum spectrum_of(const Means& means) const;
   // Frees the workspaces of those two, which cannot be called afterwards.
   void stop_measuring() { measure_ = decompose_ = Function(); }
+  // The means over all the ranks' examples. A rank that has none needs no tensors.
+  Means pooled(const Means& own, const distributed::Group& ranks) const;
 
   // The arguments for `placeholders`, with each eigenvalue passed through `change`.
   Tensors arguments_for(const Spectrum& spectrum, FunctionRef<double(double)> change) const;
@@ -69,6 +71,7 @@ class BlockDiagonal {
 
  private:
   std::vector<Block> blocks_;
+  Types mean_types_;
   Vars placeholders_;
   Tensors like_;
   Function measure_, decompose_, apply_;

@@ -7,6 +7,7 @@
 #include "learning/curvature/blocks/block_diagonal.hpp"
 #include "learning/curvature/blocks/examples.hpp"
 #include "learning/curvature/blocks/passes.hpp"
+#include "learning/curvature/ranks.hpp"
 #include "ops/build.hpp"
 
 namespace tenon::curvature {
@@ -162,8 +163,11 @@ Laplace::Laplace(const Vars& inputs, Operand outputs, Likelihood likelihood, con
   require_positive("the prior precision", options.prior_precision);
   require_positive("the noise", options.noise);
   if (options.noise != 1 && likelihood != Likelihood::gaussian) fail<Error>("only a Gaussian likelihood has noise");
-  const Examples examples(inputs, *outputs, parameters, options.examples_interact, compile_options);
-  State state{examples, fisher_of(inputs, *outputs, likelihood, parameters, examples, options, compile_options),
+  if (options.examples_interact && compile_options.ranks.size() > 1)
+    fail<Error>("each rank measures its own examples, so with several ranks they cannot interact");
+  const CompileOptions alone = without_ranks(compile_options);
+  const Examples examples(inputs, *outputs, parameters, options.examples_interact, alone);
+  State state{examples, fisher_of(inputs, *outputs, likelihood, parameters, examples, options, alone),
               outputs->dtype()};
 
   const EachOutput each(examples, Likelihood::gaussian);
@@ -171,20 +175,20 @@ Laplace::Laplace(const Vars& inputs, Operand outputs, Likelihood likelihood, con
   for (const Block& block : state.fisher.blocks()) variance.add(block, each);
   const Var by_pass = each.passes.stacked(examples.for_each({as_dtype(variance.total, state.dtype)})[0]);
   state.predict = compile(joined(inputs, state.fisher.placeholders()),
-                          {*outputs, reshaped(transpose(by_pass), outputs->shape())}, compile_options);
+                          {*outputs, reshaped(transpose(by_pass), outputs->shape())}, alone);
   state.part_size =
       std::clamp<std::int64_t>(most_gradient_elements / (variance.gradient_elements + 1), 1, most_examples);
 
   Means means;
-  const Tensors* any_batch = nullptr;
   for (const Tensors& batch : batches)
     for (const Examples::Part& part :
          examples.parts_of(batch, options.structure == Structure::kronecker ? most_examples : state.part_size)) {
       const Means more = state.fisher.means_at(part.arguments);
-      means = any_batch == nullptr ? more : means.blended(more, more.examples / (means.examples + more.examples));
-      any_batch = &batch;
+      means = means.examples == 0 ? more : means.blended(more, more.examples / (means.examples + more.examples));
     }
-  if (any_batch == nullptr) fail<ShapeError>("the batches have no examples");
+  means = state.fisher.pooled(means, compile_options.ranks);
+  if (means.examples == 0) fail<ShapeError>("the batches have no examples");
+  if (batches.empty()) fail<ShapeError>("each rank needs a batch, if only an empty one");
   state.spectrum = state.fisher.spectrum_of(means);
   state.fisher.stop_measuring();
   for (const Tensor& values : state.spectrum.values)
@@ -192,7 +196,7 @@ Laplace::Laplace(const Vars& inputs, Operand outputs, Likelihood likelihood, con
 
   Var squares;
   for (const Var& parameter : parameters) squares = sum_of(squares, sum(square(as_dtype(parameter, f64))));
-  state.squared_norm = compile(inputs, {squares}, compile_options)(*any_batch)[0].item<double>();
+  state.squared_norm = compile(inputs, {squares}, alone)(batches[0])[0].item<double>();
   variances_ = state.variances_under(prior_precision_);
   state_ = std::make_shared<const State>(std::move(state));
 }
