@@ -47,7 +47,8 @@ void save_for_peft(const std::filesystem::path& folder, const nn::LoRA& lora, co
       {"peft_type", "LORA"}, {"task_type", "CAUSAL_LM"},    {"target_modules", {"c_attn"}},   {"fan_in_fan_out", true},
       {"r", options.rank},   {"lora_alpha", options.alpha}, {"lora_dropout", options.dropout}};
   const std::filesystem::path path = folder / "adapter_config.json";
-  if (!(std::ofstream(path) << config.dump(2) << std::endl)) throw FileError(path.string() + ": it cannot be written");
+  if (!(std::ofstream(path) << config.dump(2) << '\n' << std::flush))
+    throw FileError(path.string() + ": it cannot be written");
 }
 
 }  // namespace
