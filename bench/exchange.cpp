@@ -52,7 +52,7 @@ void time_step(const Group& world) {
   const Var x = input("x", f32, {rows, width});
   Vars weights, given;
   Var h = x;
-  for (int layer = 0; layer < layers; ++layer) {
+  for (std::uint64_t layer = 0; layer < layers; ++layer) {
     h = tanh(matmul(h, weights.emplace_back(shared(eval(0.03 * Rng(layer).normal({width, width}))))));
     given.push_back(input("slope", f32, {width, width}));
   }
@@ -66,7 +66,7 @@ void time_step(const Group& world) {
   const Function overlapped = compile({x}, {}, descent(slopes, world)), backward = compile({x}, slopes);
   const Function update = compile(given, {}, descent(given, world)), alone = compile({x}, {}, descent(slopes, {}));
 
-  const Tensors batch{eval(Rng(world.rank()).normal({rows, width}))};
+  const Tensors batch{eval(Rng(layers).normal({rows, width}))};
   Tensors gradient, none;
   const double with_overlap = time_of(world, 2, [&] { overlapped.run(batch, none); });
   const double without = time_of(world, 2, [&] {
