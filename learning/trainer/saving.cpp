@@ -56,7 +56,7 @@ void Trainer::Run::save(const std::filesystem::path& path) const {
     return variable_of(variable).is_weight || learnt.contains(&variable_of(variable));
   };
   const auto is_left_out = [this](const Var& variable) {
-    return !options.save_frozen && variable_of(variable).is_frozen;
+    return !options.save_frozen && variable_of(variable).is_frozen && !learnt.contains(&variable_of(variable));
   };
   write_checkpoint(path, state(), {ledger.saved(), settings()}, may_be_weight, is_left_out);
 }

@@ -11,6 +11,11 @@ set(below_three "validation loss [012]\\.")
 # One epoch passes 80% on Fashion-MNIST, and on the generated problem where that is not installed.
 tenon_add_example(mlp mlp "\n${learned}" --epochs 1)
 tenon_add_example(mlp_generated mlp "\n${learned}" --epochs 2 --generated)
+if(TARGET data_parallel)
+  # The last batch has 112 examples, which three ranks cannot share evenly.
+  tenon_add_test(examples.data_parallel ${CMAKE_CURRENT_SOURCE_DIR}/same_as_mlp $<TARGET_FILE:mlp>
+                 ${PROJECT_SOURCE_DIR}/tools/local-ranks 3 $<TARGET_FILE:data_parallel>)
+endif()
 tenon_add_example(cnn cnn "${learned}" --generated --epochs 1)
 if(TARGET finetune)
   tenon_add_example(finetune finetune "${learned}" --generated --epochs 6)
