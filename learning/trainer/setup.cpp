@@ -43,6 +43,7 @@ void require_sensible(const TrainerOptions& options) {
     fail<Error>("give either `validation` or `validation_set`, and not both");
   if (options.early_stopping && !options.validation_set && options.validation.empty())
     fail<Error>("early stopping needs `validation` or `validation_set`");
+  if (options.compile.ranks.size() > 1) fail<Error>("give a Trainer its ranks as `ranks`, and not in `compile`");
   SignalWatch::require_catchable(options.stop_signals);
 }
 
