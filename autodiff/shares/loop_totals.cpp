@@ -20,8 +20,10 @@ Var own_part_of(const Var& value, Scope& scope, int depth = 8) {
   const bool scales = is_function(op, Fn::multiply) || is_function(op, Fn::divide);
   const bool moves = op.is<Reshape, Transpose, Broadcast>() || is_function(op, Fn::negative);
   if (depth == 0 || !is_float(value.dtype()) || !(adds || scales || moves)) return {};
-  if (!is_set(x[0] = own_part_of(x[0], scope, depth - 1))) return {};
-  if (adds && !is_set(x[1] = own_part_of(x[1], scope, depth - 1))) return {};
+  for (Var& term : std::span(x).first(adds ? 2 : 1)) {
+    term = own_part_of(term, scope, depth - 1);
+    if (!is_set(term)) return {};
+  }
   if (scales) x[1] = scope.marked(x[1]);
   return same_op(value, x);
 }

@@ -94,7 +94,7 @@ Var scattered_to_replicated(const Node& node, Scope& scope) {
   };
   if (*meeting == Combine::sum)
     return combined(base.dtype() == boolean ? Combine::max : Combine::sum, base, total(values));
-  const Var peak = scope.extreme(*meeting, output_of(remake_node(node, joined(Vars{base, values}, positions))));
+  Var peak = scope.extreme(*meeting, output_of(remake_node(node, joined(Vars{base, values}, positions))));
   if (!scope.moves(node.operands[0]) && !scope.moves(node.operands[1])) return peak;
   const auto at_places = [&](const Var& like_base) { return emit(Gather{}, joined(Vars{like_base}, positions)); };
   return with_slope_of_ties(peak, [&](Term term, const Var& like_peak) {

@@ -24,7 +24,7 @@ class Share {
   Var reduce(Combine combine) const {
     if (combine == Combine::sum) return total(x_);
     if (combine == Combine::prod) return reduced(combine, from_each_rank(combine), {layout_.axis});
-    const Var highest = peak(combine, x_);
+    Var highest = peak(combine, x_);
     if (!moves_) return highest;
     return with_slope_of_ties(highest, [&](Term term, const Var& like_peak) {
       return total(where(gate(x_ == highest), term(x_, like_peak), 0));

@@ -125,6 +125,12 @@ TEST(SharedOps, ALoopOverTheExamples) {
     };
     return scan(each, {}, {h}).outputs[0];
   });
+  // The loop that differentiates this one has a carry, for the weight's gradient.
+  const auto with_a_weight = [](const Var& h, SharedBatch& given) {
+    const Var w = given.weight({3});
+    return scan([&](const Vars&, const Vars& row) { return Step{{}, {sin(row[0] * w)}}; }, {}, {h}).outputs[0];
+  };
+  expect_shared(with_a_weight, Derivatives::only_after);
 }
 
 TEST(SharedOps, Branches) {
