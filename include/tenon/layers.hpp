@@ -199,7 +199,7 @@ struct GroupNormOptions {
 };
 /// `group_norm` on [batch, channels, ...], with a scale and a shift for each channel.
 struct GroupNorm {
-  GroupNorm(const Store&, std::int64_t groups, std::int64_t channels, GroupNormOptions = {},
+  GroupNorm(const Store&, std::int64_t group_count, std::int64_t channels, GroupNormOptions = {},
             Location = Location::current());
   Var operator()(Operand) const;
 

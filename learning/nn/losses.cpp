@@ -61,8 +61,7 @@ Var is_label(const Var& labels, const Var& logits) {
 Var class_shares(const Var& probabilities, const CrossEntropyLoss& options) {
   const int axis = class_axis(probabilities);
   const double spread = options.label_smoothing;
-  const Var shares =
-      spread == 0 ? probabilities : probabilities * (1 - spread) + spread / Operand(probabilities.dim(axis));
+  Var shares = spread == 0 ? probabilities : probabilities * (1 - spread) + spread / Operand(probabilities.dim(axis));
   if (!options.weight) return shares;
   const Shape along_classes = with_item(Shape(shares.shape().size(), 1), axis, shares.dim(axis));
   return weighted(shares, reshaped(*options.weight, along_classes), "weight");
