@@ -114,7 +114,7 @@ std::string composed(std::string_view text) {
   std::string result = mapped(text, UTF8PROC_STABLE | UTF8PROC_COMPOSE);
   for (const std::string_view space : {"\u00A0", "\u202F"})
     for (std::size_t at = result.find(space); at != std::string::npos; at = result.find(space, at))
-      result.replace(at, space.size(), " ");
+      result.erase(at, space.size() - 1)[at] = ' ';
   return result;
 }
 
