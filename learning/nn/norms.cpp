@@ -2,6 +2,7 @@
 #include "ops/norms.hpp"
 
 #include "learning/nn/parts.hpp"
+#include "ops/composites/normalisation.hpp"
 
 namespace tenon::nn {
 namespace {
