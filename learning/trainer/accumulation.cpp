@@ -1,95 +1,81 @@
 // A step of many batches. One function adds each batch's gradients to running totals, and another applies the rule.
+//
+// The loss is a sum of terms, each a total over a count (see pooling.hpp). If it has one term, the gradients of its
+// totals are added up, and scaled at the end. Several terms each need their own scale before their gradients are mixed,
+// so a third function first goes over the step's batches for the counts alone.
 #include <tenon/autodiff.hpp>
 
 #include "graph/traverse.hpp"
+#include "learning/trainer/pooling.hpp"
 #include "learning/trainer/step.hpp"
 #include "learning/trainer/traced_rule.hpp"
 #include "ops/distributed/collectives.hpp"
-#include "ops/primitives/along_axis.hpp"
-#include "ops/primitives/elementwise.hpp"
 
 namespace tenon::train {
 namespace {
 
-// A mean as two numbers, each of which adds up over batches.
-struct Ratio {
-  Var total, count;
-};
-
-Var under_casts_and_views(Var value) {
-  while (made_by<Cast>(value) != nullptr || node_of(value)->op->traits().view) value = operands_of(value)[0];
-  return value;
-}
-
-bool is_sum(const Var& value) {
-  const auto* reduction = made_by<Reduce>(under_casts_and_views(value));
-  return reduction != nullptr && reduction->combine == Combine::sum;
-}
-
-// A result is a mean over examples, unless it divides by a count of its own, such as that of the labels that are not
-// ignored.
-Ratio as_ratio(const Var& result, const Vars& inputs, const Vars& weights) {
-  if (const Var quotient = under_casts_and_views(result); is_function(*node_of(quotient)->op, Fn::divide)) {
-    const Var total = operands_of(quotient)[0], count = operands_of(quotient)[1];
-    if (is_sum(total) && is_sum(count) && dependents({count}, inputs)[count] && !dependents({count}, weights)[count])
-      return {reshaped(total, {}), reshaped(count, {})};
-  }
-  const Var mean = as_float(result), examples = cast(inputs[0].dim(0), mean.dtype());
-  return {mean * examples, examples};
-}
-
-// With a total and a count in place of each result.
-Forward in_ratios(const Forward& forward, const Vars& weights) {
-  Vars results;
-  for (const Var& result : forward.results) {
-    const auto [total, count] = as_ratio(result, forward.inputs, weights);
-    results.insert(results.end(), {total, count});
-  }
-  return {forward.inputs, results, forward.updates};
-}
-
 class ManyBatches final : public Step {
  public:
-  ManyBatches(const Forward& forward, const Var& clock, Learn learn, const TrainerOptions& options);
+  ManyBatches(const Forward& forward, const TracedRule& rule, const Var& clock, const TrainerOptions& options);
 
   std::vector<double> take(std::int64_t step, std::int64_t parts, Fetch fetch) const override;
   Vars state() const override { return state_; }
   Function function() const override { return adding_; }
-  Tensors arguments(std::int64_t, const Tensors& batch) const override { return with_flag(batch, true); }
-
- private:
-  static Tensors with_flag(const Tensors& batch, bool is_first) {
-    return joined(batch, {Tensor::scalar<bool>(is_first)});
+  Tensors arguments(std::int64_t, const Tensors& batch) const override {
+    return arguments_for(batch, true, std::vector<double>(pooling_.terms_in_loss(), 1));
   }
 
-  Function adding_;    // Gives the total and the count of each result.
-  Function applying_;  // Takes the step's number, its loss and that loss's count.
+ private:
+  static Tensors arguments_for(const Tensors& batch, bool is_first, const std::vector<double>& scales) {
+    return joined(batch, {Tensor::scalar<bool>(is_first), Tensor::from(scales, {std::ssize(scales)})});
+  }
+  // A term in which nothing counts has no gradient, as in one batch.
+  double scale_of(std::size_t term, double count) const {
+    const double divisor = pooling_.divisor(term, count);
+    return divisor == 0 ? 0 : 1 / divisor;
+  }
+
+  Pooling pooling_;
+  std::optional<Function> counting_;  // Gives the count of each of the loss's terms, if it has several.
+  Function adding_;                   // Takes a scale for each of those terms, and gives all the summands.
+  Function applying_;                 // Takes the step's number, its loss and a scale for the gradients.
   Vars state_;
   Vars changed_by_batches_;
 };
 
-ManyBatches::ManyBatches(const Forward& forward, const Var& clock, Learn learn, const TrainerOptions& options) {
-  const TracedRule rule(forward, learn);
-  const Forward whole = over_shares(in_ratios(forward, rule.weights()), options.ranks);
+ManyBatches::ManyBatches(const Forward& forward, const TracedRule& rule, const Var& clock,
+                         const TrainerOptions& options)
+    : pooling_(forward.results, forward.inputs, rule.weights()) {
+  const Forward whole = over_shares({forward.inputs, pooling_.summands(), forward.updates}, options.ranks);
   const Var is_first = placeholder({boolean, {}}, "is_first");
-  const Var loss = placeholder({f64, {}}, "loss"), count = placeholder({f64, {}}, "count");
+  const Var scales = placeholder({f64, {pooling_.terms_in_loss()}}, "scales");
+  const Var loss = placeholder({f64, {}}, "loss"), scale = placeholder({f64, {}}, "scale");
 
+  Var scaled_loss;
+  Vars counts;
+  for (std::size_t term = 0; term < pooling_.terms_in_loss(); ++term) {
+    scaled_loss = sum_of(scaled_loss, scales[static_cast<std::int64_t>(term)] * whole.results[2 * term]);
+    counts.push_back(whole.results[2 * term + 1]);
+  }
   CompileOptions compiling = options.compile;
+  compiling.updates.clear();
+  if (counts.size() > 1) counting_ = compile(whole.inputs, counts, compiling);
+
   compiling.updates = whole.updates;
   ValueMap<bool> is_total;
   Vars mean_gradients;
-  for (const Var& gradient : grad(whole.results[0], rule.weights(), Disconnected::zero)) {
+  for (const Var& gradient : grad(scaled_loss, rule.weights(), Disconnected::zero)) {
     const Var total = shared(Tensor::zeros(extents_of(gradient.shape()), gradient.dtype()), "gradient.total");
     is_total[total] = true;
     // The ranks need add theirs up only once a step.
     const auto* exchange = made_by<Collective>(gradient);
     const bool is_own = exchange != nullptr && exchange->is_total;
     compiling.updates.push_back({total, where(is_first, 0, total) + (is_own ? operands_of(gradient)[0] : gradient)});
-    mean_gradients.push_back((is_own ? total_over(total, options.ranks) : total) / cast(count, total.dtype()));
+    mean_gradients.push_back((is_own ? total_over(total, options.ranks) : total) * cast(scale, total.dtype()));
   }
-  adding_ = compile(joined(whole.inputs, {is_first}), whole.results, compiling);
+  adding_ = compile(joined(whole.inputs, {is_first, scales}), whole.results, compiling);
   compiling.updates = combine({rule.applied_to(loss, mean_gradients), options.compile.updates});
-  applying_ = compile({clock, loss, count}, {}, compiling);
+  applying_ = compile({clock, loss, scale}, {}, compiling);
 
   state_ = joined(adding_.state(), applying_.state());
   std::erase_if(state_, [&](const Var& variable) { return is_total[variable]; });
@@ -101,15 +87,23 @@ ManyBatches::ManyBatches(const Forward& forward, const Var& clock, Learn learn, 
 std::vector<double> ManyBatches::take(std::int64_t step, std::int64_t parts, Fetch fetch) const {
   const Tensors before = snapshot_of(changed_by_batches_);
   try {
-    std::vector<double> sums, means;
-    for (std::int64_t part = 0; part < parts; ++part) {
-      const std::vector<double> numbers = numbers_in(adding_(with_flag(fetch(part), part == 0)));
-      sums.resize(numbers.size());
-      for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += numbers[i];
+    std::vector<Tensors> counted;
+    std::vector<double> scales{1};
+    if (counting_) {
+      std::vector<double> counts;
+      for (std::int64_t part = 0; part < parts; ++part) add_to(counts, (*counting_)(counted.emplace_back(fetch(part))));
+      set_together(changed_by_batches_, before);  // A count may be of random draws, which must now come again.
+      scales.clear();
+      for (const double count : counts) scales.push_back(scale_of(scales.size(), count));
     }
-    for (std::size_t i = 0; i < sums.size(); i += 2) means.push_back(sums[i] / sums[i + 1]);
-    applying_(step, means[0], sums[1]);
-    return means;
+    std::vector<double> sums;
+    for (std::int64_t part = 0; part < parts; ++part) {
+      const Tensors batch = counting_ ? std::move(counted[static_cast<std::size_t>(part)]) : fetch(part);
+      add_to(sums, adding_(arguments_for(batch, part == 0, scales)));
+    }
+    std::vector<double> results = pooling_.results(sums);
+    applying_(step, results[0], counting_ ? 1.0 : scale_of(0, sums[1]));
+    return results;
   } catch (...) {
     set_together(changed_by_batches_, before);
     throw;
@@ -120,7 +114,7 @@ std::vector<double> ManyBatches::take(std::int64_t step, std::int64_t parts, Fet
 
 std::unique_ptr<Step> step_of_many_batches(const Forward& forward, const Var& clock, Learn learn,
                                            const TrainerOptions& options) {
-  return std::make_unique<ManyBatches>(forward, clock, learn, options);
+  return std::make_unique<ManyBatches>(forward, TracedRule(forward, learn), clock, options);
 }
 
 }  // namespace tenon::train

@@ -8,6 +8,7 @@
 
 #include "graph/variable.hpp"
 #include "learning/trainer/early_stopping.hpp"
+#include "learning/trainer/pooling.hpp"
 #include "learning/trainer/run_log.hpp"
 #include "learning/trainer/step.hpp"
 
@@ -23,7 +24,8 @@ struct Trainer::Run {
   std::int64_t steps_per_epoch;
 
   std::unique_ptr<Step> step;
-  Function evaluation;
+  std::unique_ptr<const Pooling> pooling;
+  Function evaluation;              // Gives the summands of that.
   Function evaluation_of_averages;  // The same function, if there are none.
   Function validation;              // That again, but with each batch shared among the ranks.
 

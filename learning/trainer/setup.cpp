@@ -119,8 +119,10 @@ Trainer::Run::Run(const Objective& objective, const UpdateRule& rule, Batches tr
 
   CompileOptions without_updates = options.compile;
   without_updates.updates.clear();
-  validation = evaluation_of_averages = evaluation = compile(inputs, evaluated, without_updates);
-  const Vars measured = averages.empty() ? evaluated : reading_shadows(evaluated, weights, averages);
+  pooling = std::make_unique<const Pooling>(evaluated, inputs, weights);
+  const Vars& summands = pooling->summands();
+  validation = evaluation_of_averages = evaluation = compile(inputs, summands, without_updates);
+  const Vars measured = averages.empty() ? summands : reading_shadows(summands, weights, averages);
   if (!averages.empty()) validation = evaluation_of_averages = compile(inputs, measured, without_updates);
   if (options.ranks.size() > 1 && validation_batches) {
     const Forward whole = over_shares({inputs, measured, {}}, options.ranks);

@@ -11,7 +11,9 @@ class OneBatch final : public Step {
   explicit OneBatch(Function training) : training_(std::move(training)) {}
 
   std::vector<double> take(std::int64_t step, std::int64_t, Fetch fetch) const override {
-    return numbers_in(training_(arguments(step, fetch(0))));
+    std::vector<double> numbers;
+    for (const Tensor& result : training_(arguments(step, fetch(0)))) numbers.push_back(result.item<double>());
+    return numbers;
   }
   Vars state() const override { return training_.state(); }
   Function function() const override { return training_; }
@@ -51,12 +53,6 @@ Vars variables_in(const Vars& values) {
   for (const NodePtr& node : topological_order(values))
     if (node->op->is<Shared>()) variables.push_back(output_of(node));
   return variables;
-}
-
-std::vector<double> numbers_in(const Tensors& results) {
-  std::vector<double> numbers;
-  for (const Tensor& result : results) numbers.push_back(result.item<double>());
-  return numbers;
 }
 
 }  // namespace tenon::train

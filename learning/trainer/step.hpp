@@ -46,6 +46,5 @@ std::unique_ptr<Step> step_of_many_batches(const Forward& forward, const Var& cl
 Forward over_shares(const Forward& forward, const distributed::Group& ranks);
 // The shared variables that the values are made from.
 Vars variables_in(const Vars& values);
-std::vector<double> numbers_in(const Tensors& results);
 
 }  // namespace tenon::train

@@ -69,8 +69,10 @@ Metrics Trainer::Run::take_step() {
   });
   // Every rank has the same loss, so all of them throw, and can go on together from a checkpoint.
   if (!std::isfinite(values[0]))
-    fail<NumericError>("Trainer: the loss of step {} is {}; try a lower learning rate, or check_finite to find the op",
-                       ledger.steps(), values[0]);
+    fail<NumericError>(
+        "Trainer: the loss of step {} is {}; try a lower learning rate, or check_finite to find the op{}",
+        ledger.steps(), values[0],
+        pooling->loss_has_own_count() ? ". It is also NaN if all of a step's labels are ignored" : "");
   return ledger.named(values);
 }
 
@@ -114,10 +116,9 @@ Metrics Trainer::Run::evaluate(const Batches& examples) {
 }
 
 Metrics Trainer::Run::means_over(const Batches& examples, const Function& function) {
-  Tally tally(ledger.names().size());
-  for (std::int64_t batch = 0; batch < examples.per_epoch(); ++batch)
-    tally.add(numbers_in(function(fetch(examples, batch))), examples.size_at(batch));
-  return ledger.named(tally.means());
+  std::vector<double> sums;
+  for (std::int64_t batch = 0; batch < examples.per_epoch(); ++batch) add_to(sums, function(fetch(examples, batch)));
+  return ledger.named(pooling->results(sums));
 }
 
 }  // namespace tenon::train
