@@ -76,17 +76,17 @@ class Analysis {
 
   std::optional<Quotient> as_quotient(const Var& value) {
     if (!is_function(op_of(value), Fn::divide)) return std::nullopt;
-    const Var total = operands_of(value)[0], divisor = operands_of(value)[1];
+    const Var &total = operands_of(value)[0], &divisor = operands_of(value)[1];
     if (is_learnt_[divisor] || !std::ranges::all_of(addends_of(total), is_sum_over_batch, &Addend::value))
       return std::nullopt;
     // The divisor must be made of one sum and of constants.
     Var count;
     bool has_more = false;
     topological_order({divisor}, [&](const Var& part) {
-      if (!is_sum_over_batch(part)) return has_more = has_more || starts_to_vary(part) || op_of(part).is<Shared>();
-      has_more = has_more || (is_set(count) && !are_equivalent(count, part));
-      count = part;
-      return true;
+      const bool is_sum = is_sum_over_batch(part);
+      if (is_sum && !is_set(count)) count = part;
+      if (is_sum ? !are_equivalent(count, part) : starts_to_vary(part) || op_of(part).is<Shared>()) has_more = true;
+      return is_sum || has_more;
     });
     if (has_more || !is_set(count)) return std::nullopt;
     return Quotient{total, count, divisor};
