@@ -1,8 +1,9 @@
 // Which examples a data set has, and how they are drawn.
+#include "learning/datasets/sampling.hpp"
+
 #include <cmath>
 #include <numeric>
 
-#include "learning/datasets/order.hpp"
 #include "ops/build.hpp"
 
 namespace tenon::datasets {
@@ -23,8 +24,8 @@ Request through(const Indices& indices, Request request) {
   return request;
 }
 
-void require_one_each(const Contents& data, std::int64_t count, std::string_view what) {
-  if (count != data.size) fail<ShapeError>("there are {} {} for {} examples", count, what, data.size);
+void require_one_each(std::int64_t examples, std::int64_t count, std::string_view what) {
+  if (count != examples) fail<ShapeError>("there are {} {} for {} examples", count, what, examples);
 }
 
 void require_random_access(const Contents& data) {
@@ -37,8 +38,8 @@ void require_some_weight(const std::vector<double>& weights) {
 }
 
 // The members of each class, in the order given.
-std::vector<Indices> classes_of(const Contents& data, const Tensor& labels, const Indices& order) {
-  require_one_each(data, labels.size(), "labels");
+std::vector<Indices> classes_of(const Tensor& labels, const Indices& order) {
+  require_one_each(std::ssize(order), labels.size(), "labels");
   const std::vector<double> values = labels.to_vector<double>();
   std::map<double, Indices> members;
   for (const std::int64_t index : order) {
@@ -107,20 +108,18 @@ Dataset subset(const Dataset& dataset, std::vector<std::int64_t> indices) {
   return dataset_of(subset_of(contents_of(dataset), std::move(indices)));
 }
 
-Split split(const Dataset& dataset, const SplitOptions& options) {
-  const Site site("split", Location{});
-  const Contents& data = contents_of(dataset);
+Partition partition_of(std::int64_t examples, const SplitOptions& options) {
   if (!(options.validation > 0 && options.validation < 1))
     fail<Error>("the share for validation must be between 0 and 1, but is {}", options.validation);
-  if (data.size < 2) fail<ShapeError>("{} examples are too few to split", data.size);
+  if (examples < 2) fail<ShapeError>("{} examples are too few to split", examples);
   const std::int64_t total =
-      std::clamp<std::int64_t>(std::llround(options.validation * static_cast<double>(data.size)), 1, data.size - 1);
+      std::clamp<std::int64_t>(std::llround(options.validation * static_cast<double>(examples)), 1, examples - 1);
 
   std::mt19937_64 bits = random_bits(options.seed, std::numeric_limits<std::uint64_t>::max());  // No epoch's.
-  const Indices order = permutation(data.size, bits);
+  const Indices order = permutation(examples, bits);
   const std::vector<Indices> classes =
-      options.stratify ? classes_of(data, *options.stratify, order) : std::vector<Indices>{order};
-  const Indices counts = apportioned(classes, data.size, total);
+      options.stratify ? classes_of(*options.stratify, order) : std::vector<Indices>{order};
+  const Indices counts = apportioned(classes, examples, total);
   Indices training, validation;
   for (std::size_t i = 0; i < classes.size(); ++i) {
     validation.insert(validation.end(), classes[i].begin(), classes[i].begin() + counts[i]);
@@ -129,7 +128,13 @@ Split split(const Dataset& dataset, const SplitOptions& options) {
   if (validation.empty()) fail<ShapeError>("no two examples have the same label, so no class can be split");
   std::ranges::sort(training);
   std::ranges::sort(validation);
+  return {std::move(training), std::move(validation)};
+}
 
+Split split(const Dataset& dataset, const SplitOptions& options) {
+  const Site site("split", Location{});
+  const Contents& data = contents_of(dataset);
+  auto [training, validation] = partition_of(data.size, options);
   Contents unweighted = data;
   unweighted.weights.clear();
   unweighted.draws.reset();
@@ -141,7 +146,7 @@ Dataset weighted(const Dataset& dataset, std::vector<double> weights, const Samp
   const Site site("weighted", Location{});
   Contents data = contents_of(dataset);
   require_random_access(data);
-  require_one_each(data, std::ssize(weights), "weights");
+  require_one_each(data.size, std::ssize(weights), "weights");
   for (std::size_t i = 0; i < weights.size(); ++i)
     if (!std::isfinite(weights[i]) || weights[i] < 0)
       fail<NumericError>("weight {} is {}, but must be finite and not negative", i, weights[i]);
@@ -158,7 +163,7 @@ Dataset balanced(const Dataset& dataset, const Tensor& labels, const SamplingOpt
   Indices all(static_cast<std::size_t>(dataset.size()));
   std::iota(all.begin(), all.end(), 0);
   std::vector<double> weights(all.size());
-  for (const Indices& members : classes_of(contents_of(dataset), labels, all))
+  for (const Indices& members : classes_of(labels, all))
     for (const std::int64_t index : members)
       weights[static_cast<std::size_t>(index)] = 1 / static_cast<double>(members.size());
   return weighted(dataset, std::move(weights), options);
@@ -168,7 +173,7 @@ Dataset by_length(const Dataset& dataset, std::vector<std::int64_t> lengths) {
   const Site site("by_length", Location{});
   Contents data = contents_of(dataset);
   require_random_access(data);
-  require_one_each(data, std::ssize(lengths), "lengths");
+  require_one_each(data.size, std::ssize(lengths), "lengths");
   data.lengths = std::move(lengths);
   return dataset_of(std::move(data));
 }

@@ -1,15 +1,14 @@
 // Images as data sets.
 #include <tenon/vision.hpp>
 
-#include <algorithm>
 #include <exception>
 #include <set>
 
 #include "core/array.hpp"
 #include "core/float_mode.hpp"
 #include "formats/errors.hpp"
-#include "learning/datasets/contents.hpp"
-#include "learning/vision/chance.hpp"
+#include "graph/node.hpp"
+#include "learning/datasets/sampling.hpp"
 #include "learning/vision/checks.hpp"
 #include "learning/vision/listing.hpp"
 
@@ -37,31 +36,25 @@ Tensor prepared(const fs::path& file, const ImageOptions& options, const Transfo
   }
 }
 
-// Whether each image goes to validation. Rounding is carried from class to class, so the total is right too.
-std::vector<bool> held_out(const Listing& listing, double share, std::uint64_t seed) {
-  std::vector<std::vector<std::pair<std::uint64_t, std::size_t>>> lots(listing.classes.size());
-  Chance chance(seed);
-  for (std::size_t i = 0; i < listing.labels.size(); ++i)
-    lots[static_cast<std::size_t>(listing.labels[i])].emplace_back(chance.bits(), i);
+datasets::Request with_other_seeds(datasets::Request request) {
+  for (std::uint64_t& seed : request.seeds) seed = datasets::seed_for(seed, 0);
+  if (request.whole) request.whole = std::make_shared<const datasets::Request>(with_other_seeds(*request.whole));
+  return request;
+}
 
-  std::vector<bool> is_held_out(listing.labels.size());
-  double owed = 0;
-  for (auto& members : lots) {
-    std::ranges::sort(members);
-    owed += share * static_cast<double>(members.size());
-    for (std::size_t i = 1; i < members.size() && owed >= 0.5; ++i) {
-      is_held_out[members[i].second] = true;
-      --owed;
-    }
-    owed = std::min(owed, 1.0);  // What tiny classes could not give is not all taken from the next.
-  }
-  return is_held_out;
+// With the seeds of a transform over it, a data set's own random flip would be undone by a second one every time.
+datasets::Dataset with_other_seeds(const datasets::Dataset& dataset) {
+  datasets::Contents contents = datasets::contents_of(dataset);
+  contents.open = [open = contents.open](const datasets::Reading& reading) -> datasets::Loader {
+    return [load = open(reading)](const datasets::Request& request) { return load(with_other_seeds(request)); };
+  };
+  return datasets::dataset_of(std::move(contents));
 }
 
 }  // namespace
 
 datasets::Dataset transformed(const datasets::Dataset& dataset, const Transform& transform) {
-  return datasets::map(dataset, [transform](Tensors batch, const datasets::Request& request) {
+  return datasets::map(with_other_seeds(dataset), [transform](Tensors batch, const datasets::Request& request) {
     const Tensor images = batch[0];
     const Extents& shape = images.shape();
     if (shape.size() != 4)
@@ -104,23 +97,18 @@ const std::vector<std::int64_t>& ImageFolder::labels() const { return contents()
 const std::map<fs::path, std::string>& ImageFolder::skipped() const { return contents().listing.skipped; }
 
 std::pair<ImageFolder, ImageFolder> ImageFolder::split(double validation_share, std::uint64_t seed) const {
-  const TrapsOff traps_off;
-  if (!(validation_share > 0 && validation_share < 1))
-    fail<Error>("ImageFolder::split: the share is {}, but must be between 0 and 1", validation_share);
-  const std::vector<bool> is_held_out = held_out(contents().listing, validation_share, seed);
-  if (std::ranges::count(is_held_out, true) == 0)
-    fail<ShapeError>("ImageFolder::split: a share of {} leaves none of {} images in {} classes for validation",
-                     validation_share, size(), classes().size());
-  const auto part = [&](bool is_validation) {
+  const Site site("ImageFolder::split", Location{});
+  const auto [training, validation] = datasets::partition_of(
+      size(), {.validation = validation_share, .seed = seed, .stratify = Tensor::from(labels(), {size()})});
+  const auto part = [&](const datasets::Indices& indices) {
     Listing listing{classes(), {}, {}, skipped()};
-    for (std::size_t i = 0; i < is_held_out.size(); ++i) {
-      if (is_held_out[i] != is_validation) continue;
-      listing.files.push_back(files()[i]);
-      listing.labels.push_back(labels()[i]);
+    for (const std::int64_t index : indices) {
+      listing.files.push_back(files()[static_cast<std::size_t>(index)]);
+      listing.labels.push_back(labels()[static_cast<std::size_t>(index)]);
     }
     return ImageFolder(std::make_shared<const Contents>(Contents{std::move(listing), contents().options}));
   };
-  return {part(false), part(true)};
+  return {part(training), part(validation)};
 }
 
 datasets::Dataset ImageFolder::dataset(const Transform& transform) const {

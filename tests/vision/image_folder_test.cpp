@@ -118,7 +118,7 @@ TEST_F(ImageFolders, ASplitTakesItsShareOfEachClass) {
   EXPECT_EQ(folder.split(0.2, 1).second.files(), validation.files());
   EXPECT_NE(folder.split(0.2, 2).second.files(), validation.files());
   EXPECT_EQ(folder.split(0.99).first.labels(), (Labels{0, 1, 2}));
-  EXPECT_ERROR(ShapeError, "leaves none", folder.split(0.001));
+  EXPECT_EQ(folder.split(0.001).second.labels(), Labels{0});
   EXPECT_ERROR(Error, "between 0 and 1", folder.split(20));
 }
 
@@ -160,6 +160,14 @@ TEST_F(ImageFolders, ChanceComesFromEachExamplesSeed) {
     expect_image(batch[1], Tensor::zeros({2}, i64));
   }
   EXPECT_NE(augment(image, 5).to_vector<int>(), augment(image, 6).to_vector<int>());
+}
+
+TEST(Transformed, DrawsApartFromTheDataSetUnderIt) {
+  const datasets::Dataset plain = datasets::from_tensors({Tensor::from<std::uint8_t>({0, 1}, {1, 1, 1, 2})});
+  const datasets::Dataset twice = transformed(transformed(plain, random_horizontal_flip()), random_horizontal_flip());
+  int flipped = 0;
+  for (std::uint64_t seed = 0; seed < 400; ++seed) flipped += twice.batch({{0}, {seed}})[0].to_vector<int>()[0];
+  EXPECT_NEAR(flipped, 200, 40);
 }
 
 }  // namespace
