@@ -128,6 +128,22 @@ TEST(AttentionCache, HoldsADecodersMemoryWhichIsThenGivenOnlyOnce) {
   }
 }
 
+// Only the second layer is adapted, so the rebuilt graph has one attention as it was and one that is new.
+TEST(AttentionCache, HoldsTheKeysOfAGraphThatLoRAHasRebuilt) {
+  const nn::Store store(1, f64);
+  const nn::MultiheadAttention first(store[0], 4, 2), second(store[1], 4, 2);
+  const nn::LoRA lora(store, {"1.in_proj_weight"}, {.rank = 2});
+  for (const Var& factor : lora.adapters().parameters()) factor.set_value(noise(factor.value().shape(), 3, 1, f64));
+  const Model model = [&](const Var& x, const std::optional<nn::AttentionCache>& cache) {
+    const nn::Mode mode = nn::Mode::evaluation();
+    const auto part = [&](int layer) { return cache ? std::optional((*cache)[layer]) : std::nullopt; };
+    return lora(second(first(x, mode, {.causal = true, .cache = part(0)}), mode, {.causal = true, .cache = part(1)}),
+                mode);
+  };
+  const Tensor x = noise({2, 6, 4}, 1, 1, f64);
+  Decoder(model, 6, x).expect_in_pieces(x, value_of(model(fed(x), {})), {3, 1, 2}, 1e-12);
+}
+
 // A NaN in any page that a step visits would reach its result.
 TEST(AttentionCache, VisitsOnlyFilledPagesAndWritesInPlace) {
   const Tensor x = noise({2, 3, 16}, 1), token = x.slice(1, 0, 1).clone();

@@ -1,4 +1,4 @@
-// The state of an AttentionCache, and the record of the graphs that write to it.
+// The state of an AttentionCache, and finding what a graph writes to it.
 #include "learning/nn/attention/cache.hpp"
 
 #include <set>
@@ -6,24 +6,42 @@
 #include "graph/traverse.hpp"
 #include "learning/nn/attention/pages.hpp"
 #include "learning/nn/parts.hpp"
+#include "ops/custom_rules.hpp"
+#include "ops/primitives/custom/custom_rop.hpp"
 #include "ops/primitives/indexing.hpp"
 #include "ops/tracing.hpp"
 
 namespace tenon::nn {
+namespace {
+
+// What one attention adds to its part of a cache. The graph itself holds this, so that one which has been rebuilt, as
+// by LoRA or `replace`, writes its own keys and not those of the original.
+struct Write {
+  Var key_pages, value_pages, positions, keys, values;
+
+  // An identity with these as further operands. The optimiser drops it.
+  Var noted_on(const Var& result) const {
+    const auto first = [](const Vars& x) { return x[0]; };
+    const auto first_tangent = [](const Vars&, const Var&, const Vars& dx) { return dx[0]; };
+    return with_rop(first, first_tangent, {result, key_pages, value_pages, positions, keys, values});
+  }
+
+  // A rule of the user's may look the same, but for the pages.
+  static std::optional<Write> noted_by(const Node& node) {
+    const auto* rule = node.op->as<CustomRop>();
+    if (rule == nullptr || rule->inputs != 6) return std::nullopt;
+    const Vars x = rule->inputs_among(to_vars(node.operands));
+    return Write{x[1], x[2], x[3], x[4], x[5]};
+  }
+};
+
+}  // namespace
 
 struct AttentionCache::Contents {
-  // One use of a part by attention. It belongs to any graph that holds the result.
-  struct Use {
-    std::string part;
-    Var result;
-    Dim count;  // Of new positions.
-    Updates writes;
-  };
-
   std::int64_t capacity;
   Var length;
   std::map<std::string, Var> pages = {};
-  std::vector<Use> uses = {};
+  ValueMap<std::string> part_of_keys = {};        // By their pages. Empty for any other value.
   std::set<std::string> parts_in_functions = {};  // Those that the first call of `updates` found.
 
   // The variable of this name, which is made at its first use.
@@ -74,21 +92,24 @@ void AttentionCache::reset() const {
 Updates AttentionCache::updates(const Vars& outputs, Location where) const {
   const Site site("AttentionCache::updates", where, outputs);
   Contents& all = contents();
-  ValueMap<bool> is_needed;
-  for (const NodePtr& node : topological_order(outputs)) is_needed.fill(outputs_of(node), true);
-
+  const Paging paging(all.capacity);
   Updates updates;
   std::set<std::string> parts;
   std::optional<Dim> count;
-  for (const Contents::Use& use : all.uses) {
-    if (!is_needed[use.result]) continue;
-    if (!parts.insert(use.part).second)
-      fail<GraphError>("{} is used twice; give each attention a part of its own, such as cache[layer]", use.part);
-    if (count && *count != use.count)
-      fail<ShapeError>("the parts share one length, but one gains {} positions and {} gains {}", str(*count), use.part,
-                       str(use.count));
-    count = use.count;
-    updates.insert(updates.end(), use.writes.begin(), use.writes.end());
+  for (const NodePtr& node : topological_order(outputs)) {
+    const std::optional<Write> write = Write::noted_by(*node);
+    if (!write) continue;
+    const std::string part = all.part_of_keys[write->key_pages];
+    if (part.empty()) continue;
+    if (!parts.insert(part).second)
+      fail<GraphError>("{} is used twice; give each attention a part of its own, such as cache[layer]", part);
+    const Dim gained = write->positions.dim(0);
+    if (count && *count != gained)
+      fail<ShapeError>("the parts share one length, but one gains {} positions and {} gains {}", str(*count), part,
+                       str(gained));
+    count = gained;
+    updates.push_back({write->key_pages, paging.written(write->key_pages, write->positions, write->keys)});
+    updates.push_back({write->value_pages, paging.written(write->value_pages, write->positions, write->values)});
   }
   if (!count) fail<GraphError>("these outputs come from no attention that was given this cache");
   if (all.parts_in_functions.empty()) all.parts_in_functions = parts;
@@ -110,11 +131,9 @@ Var CacheAccess::attended(const AttentionCache& part, const Var& query, const Va
   const Dim count = key.dim(-2);
   const Var positions = emit(CheckIndex{all.capacity, false, ", the next position of a cache that is full,"},
                              {all.length + arange(count)});
-  const Var result = paging.attended(query, stored, new_keys, new_values, positions, masks);
-  const Update keys{stored.keys, paging.written(stored.keys, positions, new_keys)};
-  const Update values{stored.values, paging.written(stored.values, positions, new_values)};
-  all.uses.push_back({part.name_, result, count, {keys, values}});
-  return result;
+  all.part_of_keys[stored.keys] = part.name_;
+  const Write write{stored.keys, stored.values, positions, new_keys, new_values};
+  return write.noted_on(paging.attended(query, stored, new_keys, new_values, positions, masks));
 }
 
 }  // namespace tenon::nn
