@@ -1,35 +1,22 @@
 #include "formats/tensors/tensor_source.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "core/lazy_copy.hpp"
 #include "formats/errors.hpp"
 #include "formats/formats.hpp"
+#include "formats/tensors/stored.hpp"
 
 namespace tenon {
 
-// It holds the file that was opened, so one that is saved over it meanwhile does not show.
 struct TensorSource::File {
-  File(std::filesystem::path name, int open) : path(std::move(name)), descriptor(fcntl(open, F_DUPFD_CLOEXEC, 0)) {
-    if (descriptor < 0) io::fail_with_errno();
-  }
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File() { close(descriptor); }
+  File(std::filesystem::path name, int descriptor) : path(std::move(name)), bytes(descriptor) {}
 
   Tensor read(const std::string& name, std::int64_t first, const Extents& shape) const {
     const io::SafetensorsEntry& entry = entries.at(name);
     std::int64_t position = elements_start + entry.begin + first * entry.type.bytes;
     const auto from_file = [&](std::span<char> into) {
-      std::size_t filled = 0;
-      while (filled < into.size()) {
-        const ssize_t got = pread(descriptor, &into[filled], into.size() - filled, position);
-        if (got < 0) io::fail_with_errno();
-        if (got == 0) break;
-        filled += static_cast<std::size_t>(got), position += got;
-      }
-      return filled;
+      bytes.read(position, into);
+      position += std::ssize(into);
+      return into.size();
     };
     io::Reader reader(from_file, count_of(shape) * entry.type.bytes);
     Tensor tensor;
@@ -39,7 +26,7 @@ struct TensorSource::File {
   }
 
   std::filesystem::path path;
-  int descriptor;
+  io::OpenFile bytes;
   std::int64_t elements_start = 0;
   std::map<std::string, io::SafetensorsEntry> entries;
 };
