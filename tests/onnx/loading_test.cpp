@@ -33,6 +33,17 @@ TEST_F(Loading, HalvesAreWorkedInF32AndOnlyOutputsAreRounded) {
   EXPECT_EQ(run({graph.inputs, {grad(sum(graph.outputs[0]), graph.inputs[0])}}, {x}), (Numbers{2, 2, 2}));
 }
 
+TEST_F(Loading, ActivationsHaveTheirSlopesFarFromZero) {
+  const Tensor x = Tensor::from<float>({-1e30F, 1e30F}, {2});
+  const auto slopes_of = [&](const Operation& activation) {
+    const Graph graph = load(model_of({port("x", {2})}, {}, {activation}));
+    return run({graph.inputs, {grad(sum(graph.outputs[0]), graph.inputs[0])}}, {x});
+  };
+  EXPECT_EQ(slopes_of({"Gelu", {"x"}, {"y"}, {{"approximate", "tanh"}}}), (Numbers{0, 1}));
+  EXPECT_EQ(slopes_of({"Elu", {"x"}, {"y"}}), (Numbers{0, 1}));
+  EXPECT_EQ(slopes_of({"LeakyRelu", {"x"}, {"y"}}), (Numbers{0.01F, 1}));
+}
+
 // To [floor(n * 0.5), 2 * m / 2, -1].
 TEST_F(Loading, ArithmeticOnShapesFoldsIntoExtents) {
   const Graph graph =

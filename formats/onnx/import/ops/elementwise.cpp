@@ -1,6 +1,5 @@
 // Arithmetic, logic and activations.
 #include <cmath>
-#include <numbers>
 
 #include "formats/onnx/import/ops/formulas.hpp"
 #include "formats/onnx/import/translations.hpp"
@@ -106,10 +105,7 @@ Var parametric_relu(const Call& call) {
 }
 
 Var gelu_of(const Call& call) {
-  const Var& x = call[0];
-  if (call.text("approximate", "none") == "none") return gelu(x);
-  // (1 + tanh(u)) / 2 is sigmoid(2 u), which keeps its digits in the negative tail.
-  return times_sigmoid(x, std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * (x * square(x))));
+  return call.text("approximate", "none") == "none" ? gelu(call[0]) : nn::gelu_tanh(call[0]);
 }
 
 Var swish(const Call& call) {
@@ -118,7 +114,8 @@ Var swish(const Call& call) {
 }
 
 Var selu(const Call& call) {
-  return call.real("gamma", 1.05070102214813232421875F) * elu(call[0], call.real("alpha", 1.67326319217681884765625F));
+  return call.real("gamma", 1.05070102214813232421875F) *
+         nn::elu(call[0], call.real("alpha", 1.67326319217681884765625F));
 }
 
 Var celu(const Call& call) {
@@ -202,10 +199,10 @@ Translations elementwise_ops() {
       {"Atanh", unary<atanh>},
 
       {"Relu", unary<relu>},
-      {"LeakyRelu", [](const Call& call) { return leaky_relu(call[0], call.real("alpha", 0.01F)); }, "alpha"},
+      {"LeakyRelu", [](const Call& call) { return nn::leaky_relu(call[0], call.real("alpha", 0.01F)); }, "alpha"},
       {"PRelu", parametric_relu},
       {"ThresholdedRelu", [](const Call& call) { return thresholded_relu(call[0], call.real("alpha", 1)); }, "alpha"},
-      {"Elu", [](const Call& call) { return elu(call[0], call.real("alpha", 1)); }, "alpha"},
+      {"Elu", [](const Call& call) { return nn::elu(call[0], call.real("alpha", 1)); }, "alpha"},
       {"Selu", selu, "alpha gamma"},
       {"Celu", celu, "alpha"},
       {"Gelu", gelu_of, "approximate=none|tanh"},

@@ -1,13 +1,13 @@
 // Formulas that several of ONNX's ops share.
 #pragma once
 
+#include <tenon/nn.hpp>
+
 #include "ops/build.hpp"
 
 namespace tenon::onnx {
 
-inline Var leaky_relu(const Var& x, double slope) { return where(x > 0, x, slope * x); }
 inline Var thresholded_relu(const Var& x, double threshold) { return where(x > threshold, x, 0); }
-inline Var elu(const Var& x, double alpha) { return where(x > 0, x, alpha * expm1(x)); }
 inline Var hard_sigmoid(const Var& x, double slope, double offset) { return clip(slope * x + offset, 0, 1); }
 inline Var softsign(const Var& x) { return x / (1 + abs(x)); }
 

@@ -28,9 +28,9 @@ struct Activation {
     if (name == "Relu") return relu(x);
     if (name == "Softsign") return softsign(x);
     if (name == "Softplus") return softplus(x);
-    if (name == "LeakyRelu") return leaky_relu(x, alpha);
+    if (name == "LeakyRelu") return nn::leaky_relu(x, alpha);
     if (name == "ThresholdedRelu") return thresholded_relu(x, alpha);
-    if (name == "Elu") return elu(x, alpha);
+    if (name == "Elu") return nn::elu(x, alpha);
     return hard_sigmoid(x, alpha, beta);
   }
 };
