@@ -19,6 +19,15 @@ Var mixed(const Var& x, int axis, const Var& matrix) {
   return contracted({x, labels}, {matrix, {x.rank(), axis}}, with_item(labels, axis, x.rank()));
 }
 
+// The same on each group of an image's channels, with matrices of [groups, new channels, old channels].
+Var mixed_in_groups(const Var& image, const Var& matrices) {
+  const Dim groups = matrices.dim(0);
+  if (groups == 1) return mixed(image, 1, reshaped(matrices, part_of(matrices.shape(), 1)));
+  const Var grouped = reshaped(image, {image.dim(0), groups, matrices.dim(2), image.dim(2), image.dim(3)});
+  const Var product = contracted({grouped, {0, 1, 2, 3, 4}}, {matrices, {1, 5, 2}}, {0, 1, 5, 3, 4});
+  return reshaped(product, with_item(image.shape(), 1, groups * matrices.dim(1)));
+}
+
 // The change in a view of the changed value, if that is of low rank too.
 std::optional<LowRank> seen_through(const Op& view, LowRank change) {
   auto& [down, up, axis, name] = change;
@@ -104,9 +113,10 @@ class Adapting {
       if (first && !second) return product_term({x[1], product->right}, *first, product->left, product->result);
       if (second && !first) return product_term({x[0], product->left}, *second, product->right, product->result);
     }
-    if (const auto* convolve = op.as<Convolve>(); convolve != nullptr && second && !first && second->axis == 0 &&
-                                                  convolve->result == ConvResult::response && convolve->groups == 1)
-      return mixed(emit(*convolve, {thin_out_(x[0]), second->down}), 1, second->up);
+    if (const auto* convolve = op.as<Convolve>()) {
+      if (convolve->result == ConvResult::response && second && !first) return filter_term(*convolve, x[0], *second);
+      if (convolve->result == ConvResult::image && first && !second) return filter_term(*convolve, x[1], *first);
+    }
     if (op.is<Gather>() && first) {
       if (first->axis != 0) return mixed(emit(Gather{}, {first->down, x[1]}), x[1].rank() + first->axis - 1, first->up);
       return tensordot(emit(Gather{}, {first->up, x[1]}), first->down, 1);
@@ -122,6 +132,21 @@ class Adapting {
       return mixed(contracted({x, input.labels}, {change.down, labels}, result), position_in(result, label), change.up);
     const Var thin = mixed(x, position_in(input.labels, label), matrix_transpose(change.up));
     return contracted({thin, input.labels}, {change.down, labels}, result);
+  }
+
+  // Of a convolution or its transpose. Every group has all of `down` as its filters, and its own rows of `up`.
+  Var filter_term(const Convolve& convolve, const Var& input, const LowRank& change) const {
+    if (change.axis != 0) return {};
+    const Dim groups = convolve.groups, rank = change.up.dim(1);
+    const Shape& of_one = change.down.shape();
+    const Var filters = groups == 1 ? change.down
+                                    : reshaped(broadcast_to(change.down, joined(Shape{groups}, of_one)),
+                                               with_item(of_one, 0, groups * rank));
+    const Var ups = reshaped(change.up, {groups, floor_quotient(change.up.dim(0), groups), rank});
+    const Var x = thin_out_(input);
+    return convolve.result == ConvResult::response
+               ? mixed_in_groups(emit(convolve, {x, filters}), ups)
+               : emit(convolve, {filters, mixed_in_groups(x, matrix_transpose(ups))});
   }
 
   // The results of a body whose parameters stand for these operands. They are no longer closed.

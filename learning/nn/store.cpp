@@ -97,6 +97,7 @@ Var Store::add(const std::string& name, const Var& initial, bool trained) const 
     require_type(entry.variable, type_of(value), fmt::format("the variable that \"{}\" is tied to", full_name));
     entry.awaits_layer = false;
     entry.trained = trained;
+    if (trained) variable_of(entry.variable).is_weight = true;  // It may have come from `shared`.
     return entry.variable;
   }
   // A buffer's first value says whether it is meant to hold a NaN, so it cannot wait.

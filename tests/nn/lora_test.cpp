@@ -76,6 +76,22 @@ TEST(LoRA, AdaptsConvolutionsAndProductsWrittenByHand) {
   expect_adapts(by_hand + transpose(w)[integers({2, 0})], store, {"plane", "line", "w"});
 }
 
+TEST(LoRA, AdaptsGroupedTransposedAndVolumeConvolutions) {
+  const nn::Store store(1, f64);
+  const nn::Conv2d depthwise(store[0], 2, 6, 2, {.groups = 2});
+  const nn::ConvTranspose2d grouped(store[1], 6, 6, 2, {.stride = 2, .groups = 3}), plain(store[2], 6, 2, 2);
+  const nn::Conv3d volume(store[3], 2, 4, 2, {.groups = 2});
+  const nn::ConvTranspose1d line(store[4], 4, 2, 2, {.groups = 2});
+  const Var image = plain(grouped(depthwise(fed(value_of(noisy({2, 2, 3, 3}, 1)), {"batch", 2, "height", 3}))));
+  expect_adapts(line(sum(volume(stack({image, sin(image), cos(image)}, 2)), {2, 3})), store, {"weight"});
+}
+
+TEST(LoRA, AdaptsAPlainVariableThatALayerIsTiedTo) {
+  const nn::Store store(1, f64);
+  const nn::Linear layer(store["fc"].tie("weight", shared(value_of(noisy({2, 3}, 1)))), 3, 2);
+  expect_adapts(layer(noisy({4, 3}, 2)), store, {"fc"});
+}
+
 TEST(LoRA, ReachesIntoLoopsAndBranches) {
   const nn::Store store(1, f64);
   const nn::GRU gru(store["gru"], 3, 3);
