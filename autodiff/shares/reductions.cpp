@@ -46,13 +46,15 @@ class Share {
     return form == SoftmaxForm::softmax ? exps / scope_.marked(whole) : shifted - scope_.marked(log(whole));
   }
 
-  // The elements are scaled so that no square overflows. The slope at zero is zero, as a Norm's is.
+  // The elements are scaled so that no square overflows. At zero the mean of the ranks' own norms stands in, so that
+  // derivatives see a Norm's kink there.
   Var norm(bool averages) const {
     const Var largest = peak(Combine::max, abs(x_)), unit = where(largest > 0, finite_or(largest, 1), 1);
-    Var squares = total(square(x_ / unit));
-    if (averages) squares = squares / scope_.number(product_of(picked(x_.shape(), axes_)));
-    const Var is_zero = gate(squares == 0);
-    return where(is_zero, 0, sqrt(where(is_zero, 1, squares))) * unit;
+    const Var squares = total(square(x_ / unit)), is_zero = gate(squares == 0);
+    const Var at_zero = moves_ ? scope_.total(emit(Norm{axes_, false}, {x_})) / scope_.group.size() : squares;
+    const Var length = where(is_zero, at_zero, sqrt(where(is_zero, 1, squares)));
+    if (!averages) return length * unit;
+    return length / sqrt(as_dtype(scope_.number(product_of(picked(x_.shape(), axes_))), x_.dtype())) * unit;
   }
 
   // A rank's own running total, joined to the total of the ranks that come before it.

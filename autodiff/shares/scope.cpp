@@ -3,6 +3,7 @@
 #include "autodiff/shares/rules.hpp"
 #include "graph/dim_terms.hpp"
 #include "ops/distributed/collectives.hpp"
+#include "ops/primitives/indexing.hpp"
 #include "ops/primitives/views.hpp"
 
 namespace tenon::shares {
@@ -118,6 +119,16 @@ Var Scope::examples_before() {
   return examples_before_;
 }
 
+Var Scope::agreed(const Dim& extent) {
+  if (borrowed_ != nullptr) return (*borrowed_)(borrowed_->outer.agreed(extent));
+  Var& checked = agreed_[str(extent)];
+  if (is_set(checked)) return checked;
+  const Var all = from_each_rank(full(extent, {i64, {1}}), 0), shortest = amin(all);
+  const CheckIndex check{
+      1, false, fmt::format(", by which the ranks differ in \"{}\" (pad each share as the whole batch),", str(extent))};
+  return checked = shortest + emit(check, {amax(all) - shortest});
+}
+
 Var Scope::number(const Dim& extent) {
   if (!batch.is_in(extent)) return full(extent, {i64, {}});
   if (extent == batch.extent()) return all_examples();
@@ -125,7 +136,7 @@ Var Scope::number(const Dim& extent) {
   for (const DimTerm& term : terms_in(extent)) {
     Var product = number(term.coefficient);
     for (const DimFactor& factor : term.factors) {
-      const Var inner = number(factor.operand);
+      const Var inner = batch.is_in(factor.operand) ? number(factor.operand) : agreed(factor.operand);
       product = product * (factor.kind == DimFactor::Kind::name       ? inner
                            : factor.kind == DimFactor::Kind::quotient ? floor_divide(inner, number(factor.divisor))
                                                                       : maximum(inner, 0));

@@ -74,11 +74,14 @@ class Scope {
 
  private:
   Var all_examples();
+  // An extent without the batch, as a number. It is an IndexError if that differs between ranks.
+  Var agreed(const Dim& extent);
   void count_examples();
 
   Borrowed* borrowed_ = nullptr;
   bool is_local_ = false, exchanges_ = false;
   Var all_examples_, examples_before_;
+  std::map<std::string, Var> agreed_;
   ValueMap<Var> shares_, marks_, outer_value_;
   ValueMap<bool> moves_, is_result_;
 };

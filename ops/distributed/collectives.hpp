@@ -39,6 +39,11 @@ struct Collective {
   Var jvp(const Jvp& given) const;
   Var transpose(const Transposing& given) const;
   Var batch(const Batching& given) const { return emit(*this, given.x); }
+  // The sum of the shares' norms is 0 only where the whole's norm is, and has its kink once for each rank.
+  KinkRole kink_role(const Node& node) const {
+    const Node& share = *node_of(node.operands[0]);
+    return is_total && share.op->kink_role(share) == KinkRole::kink ? KinkRole::moves : KinkRole::none;
+  }
 
   // A hash of all that, the same on every rank.
   std::uint64_t signature() const;

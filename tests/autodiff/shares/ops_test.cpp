@@ -39,6 +39,15 @@ TEST(SharedOps, Reductions) {
   expect_shared([](const Var& h, SharedBatch&) { return h * argmax(h, 0) + argmin(round(h), 0); });
 }
 
+// The elements are zero on every rank, or on all but one, and still move with the weight.
+TEST(SharedOps, SmoothFormulasOfANormAtZero) {
+  for (const double first_example : {0.0, 1.0})
+    expect_shared([=](const Var& h, SharedBatch& given) {
+      const Var x = h - stop_gradient(h) + first_example * expand_dims(arange(given.batch) == 0, 1);
+      return square(l2_norm(x, 0)) + cos(stddev(x));
+    });
+}
+
 // Their derivatives, as one process writes them, run along the whole batch.
 TEST(SharedOps, Products) {
   expect_shared([](const Var& h, SharedBatch&) { return prod(1 + h, 0) + cumprod(1 + h, 0, {.reverse = true}); },
@@ -210,6 +219,13 @@ TEST(SharedOps, PositionsOnAnotherRankAreAnError) {
   EXPECT_ERROR(IndexError, "this rank's share",
                run([](const Var& x, SharedBatch& given) { return x[-1 - arange(given.batch)]; }));
   EXPECT_ERROR(IndexError, "outside the whole batch", run([](const Var& x, SharedBatch&) { return x[4]; }));
+}
+
+TEST(SharedOps, AMeanRefusesSharesThatArePaddedToDifferentLengths) {
+  EXPECT_ERROR(Error, "the ranks differ in \"length\"", on_ranks(2, [](const distributed::Group& ranks) {
+                 const Var x = input("x", f32, {"batch", "length"});
+                 compile({x}, {mean(x)}, {.ranks = ranks})(Tensor::zeros({2, 3 + ranks.rank()}));
+               }));
 }
 
 TEST(SharedOps, TheGraphMustBeForOneProcessAndANamedBatch) {
