@@ -24,8 +24,19 @@ void or_end_all(const distributed::Group& ranks, FunctionRef<void()> work) {
   }
 }
 
+void read_on_leader(const distributed::Group& ranks, FunctionRef<void()> read) {
+  try {
+    if (ranks.rank() == 0) read();
+  } catch (const std::exception& error) {
+    text_of_leader(ranks, fmt::format("rank 0 failed: {}", error.what()));
+    throw;
+  }
+  if (const std::string failure = text_of_leader(ranks, ""); !failure.empty()) throw FileError(failure);
+}
+
 Vote::Vote(const distributed::Group& ranks) {
   if (ranks.size() == 1) return;
+  const Site site("Trainer", Location{});
   const Var yes = input("yes", i32, {});
   counting_ = compile({yes}, {distributed::all_reduce(yes, ranks)}, {.device = Device::cpu()});
 }

@@ -11,6 +11,9 @@ namespace tenon::train {
 // Runs `work`. If that throws, the other ranks are told why, and so do not wait for this one.
 void or_end_all(const distributed::Group& ranks, FunctionRef<void()> work);
 
+// Runs `read` on rank 0 alone. If that throws, the others throw a FileError with its message, and all can go on.
+void read_on_leader(const distributed::Group& ranks, FunctionRef<void()> read);
+
 // Tells every rank whether any has said yes.
 class Vote {
  public:

@@ -62,10 +62,8 @@ void Trainer::Run::save(const std::filesystem::path& path) const {
 }
 
 void Trainer::Run::load(const std::filesystem::path& path) {
-  or_end_all(options.ranks, [&] {
-    if (is_leader()) load_here(path);
-    follow_leader();
-  });
+  read_on_leader(options.ranks, [&] { load_here(path); });
+  or_end_all(options.ranks, [&] { follow_leader(); });
   if (early_stopping) early_stopping->replay(ledger.history().validation);
   log.reset();
 }
@@ -93,6 +91,9 @@ void Trainer::Run::follow_leader() {
   if (ranks.size() > 1) {
     std::map<std::string, std::string> own = settings();
     own["epochs"] = std::to_string(options.epochs);
+    if (validation_batches) own["validation examples"] = validation_batches->settings().at("examples");
+    if (options.average) own["average"] = fmt::format("{}", *options.average);
+    if (options.early_stopping) own["patience"] = std::to_string(options.early_stopping->patience);
     require_same_settings(ranks, own);
     for (const Var& variable : oldest_first(state())) {
       const Tensor value = ranks.broadcast(variable.value());

@@ -63,6 +63,27 @@ TEST_F(TrainerOnRanks, StopsTogetherAndResumesOnAnotherNumber) {
   });
 }
 
+TEST_F(TrainerOnRanks, GoesOnAfterACheckpointThatCannotBeLoaded) {
+  const Classifier alone, other(true);
+  const train::History expected = alone.trainer({}).fit();
+  other.trainer({}).save(at("other.safetensors"));
+  on_ranks(3, [&](const distributed::Group& ranks) {
+    const Classifier model;
+    train::Trainer trainer = model.trainer({.ranks = ranks});
+    EXPECT_ERROR(FileError, "missing.safetensors", trainer.load(at("missing.safetensors")));
+    EXPECT_ERROR(FileError, "norm.running_mean", trainer.load(at("other.safetensors")));
+    EXPECT_THAT(trainer.fit().losses, is_close_to(expected.losses));
+  });
+}
+
+TEST_F(TrainerOnRanks, NeedsTheSameValidationData) {
+  on_ranks(2, [](const distributed::Group& ranks) {
+    const Classifier model;
+    EXPECT_ERROR(Error, "validation examples 10",
+                 model.trainer({.validation = Classifier::examples(9 + ranks.rank()), .ranks = ranks}).fit());
+  });
+}
+
 TEST_F(TrainerOnRanks, AnErrorOnOneReachesAll) {
   on_ranks(3, [&](const distributed::Group& ranks) {
     const Classifier model;
