@@ -87,7 +87,8 @@ inline const Column* likely_label(const std::vector<Column>& columns) {
     const bool has_header = !column->name.empty(), is_binary = column->levels.size() == 2;
     const auto is_twin = [&](const Column* other) { return other != column && other->labels == column->labels; };
     const auto* name = std::ranges::find(usual_names, column->lower_name());
-    int points = name == usual_names.end() ? 0 : 20 + 2 * static_cast<int>(name - usual_names.begin());
+    const bool is_coordinate = column->lower_name() == "y" && std::ranges::count(columns, "x", &Column::lower_name) > 0;
+    int points = name == usual_names.end() || is_coordinate ? 0 : 20 + 2 * static_cast<int>(name - usual_names.begin());
     if (column == useful.back()) points += (has_header ? 12 : 4) + (is_binary ? 2 : 0);
     if (column == useful.front()) points += 3;
     if (is_binary) points += column->is_text() || has_header || column == useful.back() ? 2 : 0;
@@ -114,7 +115,8 @@ struct Features {
     const auto missing = static_cast<long>(column.missing());
     if (!column.is_text()) {
       if (std::isinf(column.levels.front()) || std::isinf(column.levels.back()))
-        throw tenon::Error(title + " holds an infinity");
+        throw tenon::Error(
+            title + " holds an infinity; give it as --missing-marks, or leave the column out with --drop-columns");
       if (column.kind != Column::Kind::number) std::printf("encoded %s as seconds\n", title.c_str());
       if (missing > 0) std::printf("filled %ld missing values of %s\n", missing, title.c_str());
       names.push_back(title);

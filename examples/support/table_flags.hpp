@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <sstream>
 
 #include "options.hpp"
@@ -17,11 +18,21 @@ inline std::vector<std::string> items_of(const std::string& list) {
   return items;
 }
 
-// A number of four digits is more likely a year, and so a name.
+// A year is more likely a name than a position.
 inline tenon::NameOrPosition column_called(const std::string& item) {
-  if (item.empty() || item.size() > 3 || item[0] == '0' || item.find_first_not_of("0123456789") != std::string::npos)
+  if (item.empty() || item.size() > 6 || item[0] == '0' || item.find_first_not_of("0123456789") != std::string::npos)
     return item;
-  return std::stoi(item) - 1;
+  const int number = std::stoi(item);
+  if (number >= 1800 && number <= 2200) return item;
+  return number - 1;
+}
+
+inline char character_called(const std::string& name) {
+  const std::map<std::string, char> characters{{"tab", '\t'},  {"\\t", '\t'},      {"space", ' '},
+                                               {"comma", ','}, {"semicolon", ';'}, {"point", '.'}};
+  if (name.size() == 1) return name[0];
+  if (characters.contains(name)) return characters.at(name);
+  throw tenon::Error('"' + name + "\" is not one character, nor tab, space, comma, semicolon or point");
 }
 
 struct TableFlags {
@@ -29,7 +40,7 @@ struct TableFlags {
   bool header = false, no_header = false, day_first = false, month_first = false;
 
   std::vector<Option> options() {
-    return {{"--delimiter", &delimiter, "One character, or tab or space"},
+    return {{"--delimiter", &delimiter, "One character, or tab, space, comma or semicolon"},
             {"--decimal", &decimal, "The decimal mark, if the file leaves it in doubt"},
             {"--header", &header, "The first line has names, whatever it looks like"},
             {"--no-header", &no_header, "The first line is data", "--header"},
@@ -45,9 +56,8 @@ struct TableFlags {
   tenon::Table load(const std::filesystem::path& path) const {
     tenon::TableOptions chosen{
         .missing = NAN, .drop_row_index = true, .encode = true, .missing_marks = items_of(missing_marks)};
-    if (!delimiter.empty())
-      chosen.delimiter = delimiter == "tab" || delimiter == "\\t" ? '\t' : delimiter == "space" ? ' ' : delimiter[0];
-    if (!decimal.empty()) chosen.decimal = decimal[0];
+    if (!delimiter.empty()) chosen.delimiter = character_called(delimiter);
+    if (!decimal.empty()) chosen.decimal = character_called(decimal);
     if (header || no_header) chosen.header = header;
     if (day_first || month_first) chosen.day_first = day_first;
     for (const std::string& item : items_of(columns)) {

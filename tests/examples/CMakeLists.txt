@@ -30,6 +30,8 @@ tenon_add_example(logistic_headerless logistic "label is column 1.*class oak.*${
                   ${CMAKE_CURRENT_SOURCE_DIR}/generated_trees.data)
 tenon_add_output_test(examples.logistic_advice ON_FAILURE "the option --missing-marks" NEVER "`"
                       COMMAND $<TARGET_FILE:logistic> --no-header ${CMAKE_CURRENT_SOURCE_DIR}/generated_exams.csv)
+tenon_add_example(logistic_named_characters logistic "${learned}" --delimiter comma --decimal point
+                  ${CMAKE_CURRENT_SOURCE_DIR}/generated_exams.csv)
 tenon_add_example(lstm lstm "${below_three}" --epochs 1 --text ${PROJECT_SOURCE_DIR}/optim)
 tenon_add_example(transformer transformer "${below_three}" --epochs 1 --text ${PROJECT_SOURCE_DIR}/optim)
 if(TARGET lora)
