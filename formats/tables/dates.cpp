@@ -93,9 +93,10 @@ std::optional<double> take_time(std::string_view& text) {
       for (; !text.empty() && is_digit(text[0]); text.remove_prefix(1))
         if (scale < 1e15) std::tie(fraction, scale) = std::pair(10 * fraction + (text[0] - '0'), 10 * scale);
   }
-  if (const bool is_after_noon = !text.empty() && take(text, " PM"); is_after_noon || take(text, " AM")) {
+  if (const std::string_view half = text.substr(0, 3); is_word(half, " am") || is_word(half, " pm")) {
     if (hours.value > 12) return std::nullopt;
-    hours.value = hours.value % 12 + (is_after_noon ? 12 : 0);
+    hours.value = hours.value % 12 + (is_word(half, " pm") ? 12 : 0);
+    text.remove_prefix(half.size());
   }
   // A minute may have a leap second, and a day ends at 24:00.
   const double total = 3600 * hours.value + 60 * minutes.value + seconds.value + fraction / scale;

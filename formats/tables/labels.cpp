@@ -7,6 +7,8 @@
 #include <bit>
 #include <cstdlib>
 #include <memory>
+#include <numeric>
+#include <span>
 
 #include "formats/errors.hpp"
 #include "formats/reader.hpp"
@@ -15,8 +17,37 @@ namespace tenon::io {
 namespace {
 
 constexpr std::size_t slots_in_cache = 1U << 15U;
+constexpr std::size_t short_run = 48;  // Comparisons sort so few items faster.
 
 Labels::Id hash_of(std::string_view text) { return static_cast<Labels::Id>(std::hash<std::string_view>()(text)); }
+
+struct Keyed {
+  std::uint64_t key;
+  Labels::Id id;
+};
+
+// The first eight bytes, as a number that sorts as they do.
+std::uint64_t key_of(std::string_view text) {
+  std::uint64_t key = 0;
+  for (std::size_t i = 0; i < sizeof key; ++i)
+    key = key << 8U | (i < text.size() ? static_cast<unsigned char>(text[i]) : 0U);
+  return key;
+}
+
+// A radix sort, from the byte at `shift` down.
+void sort_by_key(std::span<Keyed> items, std::span<Keyed> spare, unsigned shift = 56) {
+  if (items.size() <= short_run) return static_cast<void>(std::ranges::sort(items, {}, &Keyed::key));
+  const auto byte_of = [&](const Keyed& item) { return item.key >> shift & 0xFFU; };
+  std::array<std::uint32_t, 256> places{};  // Where the next item with each byte goes.
+  for (const Keyed& item : items) ++places[byte_of(item)];
+  std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
+  for (const Keyed& item : items) spare[places[byte_of(item)]++] = item;
+  std::ranges::copy(spare.first(items.size()), items.begin());
+  for (std::uint32_t start = 0; const std::uint32_t end : places) {
+    if (shift > 0 && end - start > 1) sort_by_key(items.subspan(start, end - start), spare, shift - 8);
+    start = end;
+  }
+}
 
 std::string mapped(std::string_view text, unsigned options) {
   utf8proc_uint8_t* bytes = nullptr;
@@ -81,28 +112,34 @@ std::vector<std::string> Labels::texts_of(const std::vector<Id>& ids) const {
   return texts;
 }
 
-// Comparing texts misses the cache, so each id carries the first bytes after those that all the texts share.
+// Comparing texts misses the cache, so each id carries eight bytes of its text as a key: the first after those that all
+// the texts share. Each long run of equal keys is then sorted in the same way, by later bytes.
 void Labels::sort(std::vector<Id>& ids) {
   slots_ = std::vector<Id>();
   if (ids.empty()) return;
-  std::string_view shared = (*this)[ids[0]];
-  for (const Id id : ids) shared = {shared.begin(), std::ranges::mismatch(shared, (*this)[id]).in1};
-  struct Keyed {
-    std::uint64_t key;
-    Id id;
-  };
-  std::vector<Keyed> keyed;
-  keyed.reserve(ids.size());
-  for (const Id id : ids) {
-    const std::string_view rest = (*this)[id].substr(shared.size());
-    std::uint64_t key = 0;
-    for (std::size_t i = 0; i < sizeof key; ++i)
-      key = key << 8U | (i < rest.size() ? static_cast<unsigned char>(rest[i]) : 0U);
-    keyed.push_back({key, id});
+  std::vector<Keyed> keyed(ids.size()), spare(ids.size());
+  std::ranges::transform(ids, keyed.begin(), [](Id id) { return Keyed{0, id}; });
+  const auto text_of = [&](const Keyed& item) { return (*this)[item.id]; };
+  for (std::vector<std::span<Keyed>> runs{keyed}; !runs.empty();) {
+    const std::span<Keyed> run = runs.back();
+    runs.pop_back();
+    std::string_view shared = text_of(run[0]);
+    for (const Keyed& item : run)
+      if (!text_of(item).starts_with(shared))
+        shared = {shared.begin(), std::ranges::mismatch(shared, text_of(item)).in1};
+    for (Keyed& item : run) item.key = key_of(text_of(item).substr(shared.size()));
+    sort_by_key(run, spare);
+    for (auto first = run.begin(); first != run.end();) {
+      const std::span tied(first,
+                           std::find_if(first, run.end(), [&](const Keyed& item) { return item.key != first->key; }));
+      // A whole run ties only if its texts go on with zero bytes.
+      if (tied.size() > short_run && tied.size() < run.size())
+        runs.push_back(tied);
+      else if (tied.size() > 1)
+        std::ranges::sort(tied, {}, text_of);
+      first = tied.end();
+    }
   }
-  std::sort(keyed.begin(), keyed.end(), [&](const Keyed& a, const Keyed& b) {
-    return a.key != b.key ? a.key < b.key : (*this)[a.id] < (*this)[b.id];
-  });
   std::ranges::transform(keyed, ids.begin(), &Keyed::id);
 }
 

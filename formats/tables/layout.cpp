@@ -11,6 +11,9 @@ namespace tenon::io {
 
 Layout::Layout(const Parts& parts, const TableOptions& options, char delimiter)
     : parts_(parts), options_(options), delimiter_(delimiter), width_(first_row().width()) {
+  // Files that were joined end to end have one, whose names would pass for labels.
+  refuses_second_header_ =
+      parts.header != nullptr && !options.header && may_have_text(options) && has_only_names(*parts.header);
   // A sheet may have empty columns anywhere.
   for (std::size_t column = 0; column < first_row().cells.size(); ++column)
     if (first_row().cells[column].empty()) blank_columns_.push_back(column);
@@ -51,15 +54,22 @@ bool Layout::is_gap(const Row& row) const {
 }
 
 void Layout::check(const Row& row) {
+  if (refuses_second_header_ && row.cells == parts_.header->cells)
+    fail(
+        "line {}: it repeats the header; remove it, or if it is data, give the option `header` to say whether line {} "
+        "is a header",
+        row.line, parts_.header->line);
   const auto is_filled = [&](std::size_t column) { return column < row.cells.size() && !row.cells[column].empty(); };
   if (!blank_columns_.empty() && std::erase_if(blank_columns_, is_filled) > 0) {
     width_ = std::max(width_, std::min(row.width(), first_row().cells.size()));
     is_out_of_date_ = true;
   }
   if (row.cells.size() == width_ || (row.cells.size() > width_ && row.width() <= width_)) return;
-  fail("line {}, column {}: this row has {} cells, but line {} has {}", row.line,
+  const bool has_run_of_tabs = delimiter_ == '\t' && row.filled() == first_row().filled();
+  fail("line {}, column {}: this row has {} cells, but line {} has {}{}", row.line,
        std::min(row.cells.size(), width_) + 1, row.cells.size() < width_ ? row.cells.size() : row.width(),
-       first_row().line, width_);
+       first_row().line, width_,
+       has_run_of_tabs ? "; if several tabs count as one, give the option `delimiter` as a space" : "");
 }
 
 std::size_t Layout::position_of(const NameOrPosition& column) const {

@@ -31,8 +31,8 @@ class Layout {
   bool accepts(Row& row) const;
   // Whether an empty row stands for missing values, provided that data follows.
   bool is_gap(const Row& row) const;
-  // Refuses a ragged row. If the row fills a column that seemed blank, the layout is out of date until
-  // `choose_columns`.
+  // Refuses a ragged row or a second header. If the row fills a column that seemed blank, the layout is out of date
+  // until `choose_columns`.
   void check(const Row& row);
   bool is_out_of_date() const { return is_out_of_date_; }
   void choose_columns();
@@ -57,7 +57,7 @@ class Layout {
   std::size_t width_ = 0;
   std::vector<std::string> names_;
   std::vector<std::size_t> blank_columns_, index_columns_, columns_;
-  bool is_out_of_date_ = false;
+  bool is_out_of_date_ = false, refuses_second_header_ = false;
 };
 
 // What to do about a column that is neither numbers nor clearly text.

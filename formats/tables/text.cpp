@@ -1,9 +1,11 @@
 #include "formats/tables/text.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "formats/encoding.hpp"
@@ -44,15 +46,40 @@ std::size_t line_ends_in(std::string_view text) {
 Text::Text(Reader& reader) {
   const std::string_view start = reader.peek(4);
   const bool may_be_wide = start.starts_with("\xFF\xFE") || start.find("\xFE\xFF") != none;
+  const std::size_t mark_bytes = start.starts_with("\xEF\xBB\xBF") ? 3 : 0;
   if (reader.descriptor() && !may_be_wide) {
     descriptor_ = reader.descriptor();
-    start_ = start.starts_with("\xEF\xBB\xBF") ? 3 : 0;
     end_ = static_cast<std::size_t>(reader.remaining().value_or(0));
-  } else {
+  } else if (may_be_wide || reader.peek(block_bytes).size() < block_bytes || !copy_to_file(reader)) {
     held_ = as_utf8(reader.read_rest("its lines"));
     end_ = held_.size();
   }
+  if (descriptor_) start_ = mark_bytes;
   survey();
+}
+
+// False if no file can be made. The copy has no name, so it is gone once it is closed.
+bool Text::copy_to_file(Reader& reader) {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
+  std::string name = (folder / "tenon-XXXXXX").string();
+  const int descriptor = error ? -1 : mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) return false;
+  unlink(name.c_str());
+  copy_.reset(fdopen(descriptor, "wb"));
+  if (!copy_) {
+    close(descriptor);
+    return false;
+  }
+  for (std::string_view chunk = reader.peek_some(); !chunk.empty(); chunk = reader.peek_some()) {
+    if (std::fwrite(chunk.data(), 1, chunk.size(), copy_.get()) < chunk.size() || std::fflush(copy_.get()) != 0)
+      fail("cannot copy it to a temporary file in {} (TMPDIR chooses the folder): {}", folder.string(),
+           std::generic_category().message(errno));
+    end_ += chunk.size();
+    reader.skip(chunk.size());
+  }
+  descriptor_ = descriptor;
+  return true;
 }
 
 void Text::survey() {

@@ -1,13 +1,17 @@
 // A file's text as UTF-8, which can be read several times without being held in memory.
 #pragma once
 
+#include <cstdio>
+#include <memory>
+
 #include "formats/reader.hpp"
 
 namespace tenon::io {
 
 class Text {
  public:
-  // Takes the rest of the reader, which must outlive it. A pipe, a gzipped file and UTF-16 or UTF-32 are held whole.
+  // Takes the rest of the reader, which must outlive it. A pipe or a gzipped file is copied to a temporary file, unless
+  // it is short or none can be made. Then it is held whole, as UTF-16 and UTF-32 are.
   explicit Text(Reader& reader);
 
   // Appends up to `count` stored bytes from `offset` on, and moves the offset past them.
@@ -22,8 +26,10 @@ class Text {
 
  private:
   void append_stored(std::string& to, std::size_t offset, std::size_t count) const;
+  bool copy_to_file(Reader& reader);
   void survey();
 
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> copy_{nullptr, std::fclose};
   std::optional<int> descriptor_;
   std::string held_;  // If there is no descriptor.
   std::size_t start_ = 0, end_ = 0, most_lines_ = 1;

@@ -122,6 +122,16 @@ double evidence_for(const Row& row, Rows below, const TableOptions& options) {
   return sum > -strong && heads_row_index(row, below) ? std::max(sum, enough) : sum;
 }
 
+// Files that were joined end to end repeat their header, whose names then recur, but only in those few rows.
+double evidence_despite_copies(const Row& row, Rows below, const TableOptions& options) {
+  std::vector<Row> others(below.begin(), below.end());
+  const std::size_t copies = std::erase_if(others, [&](const Row& other) { return other.cells == row.cells; });
+  const bool may_be_joined =
+      copies > 0 && 2 * copies < others.size() && below[0].cells != row.cells && has_only_names(row);
+  const double without_copies = may_be_joined ? evidence_for(row, others, options) : 0;
+  return without_copies >= enough ? without_copies : evidence_for(row, below, options);
+}
+
 // It holds all the names that the options ask for, or most of those of the table that it is like.
 bool has_given_names(const Row& row, const TableOptions& options) {
   const auto has = [&](const std::string& name) {
@@ -154,6 +164,8 @@ bool has_column_of_text(Rows rows) {
   return false;
 }
 
+bool has_only_names(const Row& row) { return std::ranges::count_if(row.cells, is_text) > 1 && !has_number(row); }
+
 Parts without_units(Parts parts, const TableOptions& options) {
   if (parts.header == nullptr || parts.data.size() < 2) return parts;
   const Row& row = parts.data[0];
@@ -178,7 +190,9 @@ Parts parts_with_text(Rows rows, const TableOptions& options, char delimiter) {
   if (named != rows.end()) return with_header(rows, named, options);
 
   if (rows.size() == 1 && !has_number(rows[0]) && options.like.empty()) return {};
-  const auto evidence_at = [&](Rows::iterator row) { return evidence_for(*row, {row + 1, rows.end()}, options); };
+  const auto evidence_at = [&](Rows::iterator row) {
+    return evidence_despite_copies(*row, {row + 1, rows.end()}, options);
+  };
   const std::size_t width = usual_width(rows);
   const auto spans_table = [&](const Row& row) {
     return row.cells.size() >= width && (2 * row.filled() > width || (row.cells[0].empty() && row.width() >= width));

@@ -8,6 +8,8 @@ namespace tenon::io {
 // Whether the options allow for text in columns that they do not name.
 bool may_have_text(const TableOptions& options);
 bool has_column_of_text(Rows rows);
+// Several words, and no number.
+bool has_only_names(const Row& row);
 
 // Refuses a first row that could as well be a header as not.
 Parts parts_with_text(Rows rows, const TableOptions& options, char delimiter);

@@ -38,6 +38,25 @@ struct HeldRow {
   Row view() const { return {.line = line, .cells = {cells.begin(), cells.end()}}; }
 };
 
+// Of the values that are neither 0 nor missing.
+struct Sum {
+  double value = 0, largest = 0;
+  std::size_t terms = 0;
+};
+
+// `fills` of the values are `fill`, which stands for a missing one.
+Sum sum_of(Strided values, std::optional<double> fill, std::size_t fills) {
+  Sum sum;
+  for (std::size_t row = 0; row < values.size; ++row) {
+    const double value = values[row];
+    if (fills > 0 && value == fill)
+      --fills;
+    else if (value != 0 && !std::isnan(value))
+      sum = {sum.value + value, std::max(sum.largest, std::abs(value)), sum.terms + 1};
+  }
+  return sum;
+}
+
 class Pass {
  public:
   Pass(const Text& text, Layout& layout, Guesses& guesses)
@@ -62,7 +81,7 @@ class Pass {
   std::optional<Table> read(std::vector<std::string>& notes) {
     const std::optional<HeldRow> last = add_rows();
     const bool has_totals = last && holds_totals(last->view());
-    if (last && !has_totals && !decimal_.has_misread()) add(last->view(), last->gaps_above);
+    if (last && !has_totals && !decimal_.has_misread()) keep(*last);
     if (decimal_.has_misread()) guesses_.decimal = decimal_.mark();
     if (decimal_.has_misread() || layout_.is_out_of_date()) {
       layout_.choose_columns();
@@ -73,6 +92,9 @@ class Pass {
     if (first_blank_line_ > 0)
       notes.push_back(fmt::format("line {}: read blank lines such as this as missing values", first_blank_line_));
     if (has_totals) notes.push_back(fmt::format("line {}: left out this row of totals", last->line));
+    if (first_kept_total_line_ > 0)
+      notes.push_back(fmt::format("line {}: read this row as data; remove it, and any like it, if it holds totals",
+                                  first_kept_total_line_));
 
     Table table{{}, values_.slice(0, 0, static_cast<std::int64_t>(rows_)), layout_.has_row_index()};
     for (std::size_t i = 0; i < columns_.size(); ++i) {
@@ -95,7 +117,7 @@ class Pass {
       if (is_empty(row, has_one_cell)) {
         gaps += layout_.is_gap(row) ? 1U : 0U;
       } else if (layout_.accepts(row)) {
-        if (held) add(held->view(), held->gaps_above);
+        if (held) keep(*held);
         held.reset();
         if (may_hold_totals(row))
           held = HeldRow{row.line, {row.cells.begin(), row.cells.end()}, gaps};
@@ -105,6 +127,11 @@ class Pass {
       }
     }
     return held;
+  }
+
+  void keep(const HeldRow& row) {
+    if (first_kept_total_line_ == 0 && has_number(row.view())) first_kept_total_line_ = row.line;
+    add(row.view(), row.gaps_above);
   }
 
   void add(const Row& row, std::size_t gaps_above) {
@@ -180,21 +207,25 @@ class Pass {
     return found;
   }
 
-  // Some number in it must be the sum of those above, but for rounding.
+  // "Total" is also a firm and a category, and a flag or a small count often equals the sum above it by chance. So most
+  // of the row's numbers must be sums, but for rounding, or else one sum must lie far beyond the values that make it.
   bool holds_totals(const Row& row) const {
-    for (std::size_t i = 0; i < columns_.size() && rows_ > 1; ++i) {
+    if (first_kept_total_line_ > 0) return false;
+    int sums = 0, others = 0;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
       const std::size_t position = columns_[i].position;
       if (columns_[i].kind != Kind::number || position >= row.cells.size()) continue;
       const double total = number_in(row.cells[position], decimal_.mark()).value_or(0);
-      const Strided values = column_at(i);
-      double sum = 0;
-      for (std::size_t above = 0; above < rows_; ++above)
-        if (!std::isnan(values[above])) sum += values[above];
-      if (std::isfinite(options_.missing.value_or(NAN)))
-        sum -= options_.missing.value_or(0) * static_cast<double>(columns_[i].missing);
-      if (std::abs(total - sum) < 1e-3 * std::abs(total)) return true;
+      if (total == 0 || !std::isfinite(total)) continue;
+      const Sum sum = sum_of(column_at(i), options_.missing, columns_[i].missing);
+      if (std::abs(total - sum.value) <= 2e-3 * std::abs(total)) {
+        if (sum.terms > 1 && std::abs(total) > 2 * sum.largest) return true;
+        sums += sum.terms > 1 ? 1 : 0;
+      } else {
+        ++others;
+      }
     }
-    return false;
+    return sums > others;
   }
 
   TableColumn finish(std::size_t i, std::vector<std::string>& notes) {
@@ -236,6 +267,7 @@ class Pass {
   std::vector<ColumnReader> columns_;
   std::vector<std::size_t> text_columns_, other_columns_;  // Places in `columns_`.
   std::size_t first_blank_line_ = 0;                       // That was read as a missing value.
+  std::size_t first_kept_total_line_ = 0;  // That starts with a word such as "Total", and was read as data.
 };
 
 }  // namespace

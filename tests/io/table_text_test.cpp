@@ -185,6 +185,7 @@ TEST_F(TextTables, GiveDatesAsSeconds) {
                             "1/31/2024|2/1/2024", "31 Jan 2024|1-Feb-2024", "January 31, 2024|Feb 1 2024 12:00 AM"})
     EXPECT_EQ(column(cells), (Numbers{1706659200, 1706745600})) << cells;
   EXPECT_EQ(column("00:01|23:59:59"), (Numbers{60, 86399}));
+  EXPECT_EQ(column("12:01 am|1:30 pm|1:30 PM"), (Numbers{60, 48600, 48600}));
   EXPECT_EQ(read_column("00:01").columns[0].kind, Kind::time);
 
   EXPECT_ERROR(FileError, "line 3, column 2 (\"x\"): \"01/02/2024\" may have the day or the month first",
@@ -225,6 +226,33 @@ TEST_F(TextTables, LeaveOutARowOfTotalsAndSaySo) {
   EXPECT_EQ(numbers("name,x\nAda,1.5\nBo,\nCy,2\nTotal,3.5\n"), (Numbers{0, 1.5, 1, -1, 2, 2}));
   EXPECT_THAT(notes, HasSubstr("line 5: left out this row of totals"));
   EXPECT_EQ(numbers("name,x\nAda,1\nBo,2\nTotal,3\nTotal,7\n"), (Numbers{0, 1, 1, 2, 2, 3, 2, 7}));
+  EXPECT_EQ(numbers("name,x,mean,rate\nA,30,2,5\nB,35,4,7\nC,40,3,9\nTotal,105,3,7\n").size(), 12);
+}
+
+TEST_F(TextTables, KeepARowCalledTotalThatMayBeDataAndSaySo) {
+  for (const auto& [text, line] : std::vector<std::pair<std::string, std::string>>{
+           {"firm,sales,french\nA,380,0\nB,240,0\nC,90,1\nTotal,260,1\n", "5"},
+           {"firm,sales,sites\nA,380,0\nB,240,1\nC,90,1\nTotal,260,2\n", "5"},
+           {"sex,n,flag\nmale,0,1\ntotal,2,1\nmale,1,1\ntotal,3,3\n", "3"},
+           {"name,x,y\nA,1,2\nB,2,3\nTotal,3,5\nSource: us,,\n", "4"}}) {
+    SCOPED_TRACE(text);
+    EXPECT_EQ(read(text).values.shape(), (Extents{4, 3}));
+    EXPECT_THAT(notes, HasSubstr("line " + line + ": read this row as data"));
+  }
+}
+
+TEST_F(TextTables, RefuseASecondHeader) {
+  for (const std::string& part :
+       {"tree,x\n" + repeated("oak,1\nelm,2\n", 9), "tree,x\n" + repeated("oak,a\nelm,b\n", 9)})
+    EXPECT_ERROR(FileError, "line 20: it repeats the header", read(part + part));
+  EXPECT_EQ(numbers("a,b\nb,a\na,b\n", {.header = true}), (Numbers{1, 0, 0, 1}));
+  EXPECT_EQ(read("oak,a\n" + repeated("elm,a\noak,b\n", 9) + "oak,a\n").values.shape()[0], 20);
+}
+
+TEST_F(TextTables, AdviseOnRunsOfTabs) {
+  const std::string text = "1.5\t2\t3\n4.5\t\t5\t6\n";
+  EXPECT_ERROR(FileError, "give the option `delimiter` as a space", read(text));
+  EXPECT_EQ(numbers(text, {.delimiter = ' '}), (Numbers{1.5, 2, 3, 4.5, 5, 6}));
 }
 
 TEST_F(TextTables, SayWhenABlankLineIsAMissingValue) {
@@ -241,6 +269,19 @@ TEST_F(TextTables, KeepManyLabelsApart) {
   EXPECT_EQ(table.values.slice(1, 0, 1).to_vector<double>(), table.values.slice(1, 1, 2).to_vector<double>());
   EXPECT_EQ(table.columns[0].labels.size(), count);
   EXPECT_EQ(table.columns[0].labels.back(), "u79999");
+}
+
+TEST_F(TextTables, SortLabelsThatShareLongBeginnings) {
+  Names labels;
+  for (int i = 0; i < 3000; ++i)
+    labels.push_back((i % 2 == 0 ? "customer_" : "caf\u00E9 owner ") + repeated("subgroup ", i % 3) +
+                     std::to_string(i * 7 % 3000));
+  for (std::size_t zeros = 0; zeros < 60; ++zeros) labels.push_back("z" + std::string(60 - zeros, '\0'));
+  std::string cells = "a";
+  for (const std::string& label : labels) cells += "|" + label;
+  labels.emplace_back("a");
+  std::ranges::sort(labels);
+  EXPECT_EQ(read_column(cells, {.text_columns = {"x"}}).columns[0].labels, labels);
 }
 
 // The layout comes from the first 64 KiB, and the text is read in blocks of that size.
@@ -267,6 +308,13 @@ TEST_F(TextTables, NeedNoMemoryForTheWholeText) {
   const std::string text = "a,b\n" + repeated("1.0000000000000000000000000000000000000000000000000,oak\n", 20000);
   set_memory_limit(400'000);
   EXPECT_EQ(read(text).values.shape(), (Extents{20000, 2}));
+}
+
+TEST_F(TextTables, NeedNoMemoryForGzippedText) {
+  const Tensor values = Tensor::from(Numbers(40000, -1e-100 / 3), {20000, 2});
+  save(at("t.csv.gz"), values);
+  set_memory_limit(700'000);  // The text has a million bytes.
+  EXPECT_EQ(load(at("t.csv.gz")).to_vector<double>(), values.to_vector<double>());
 }
 
 }  // namespace
