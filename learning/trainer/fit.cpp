@@ -15,9 +15,12 @@ History Trainer::fit(const std::function<bool(const History&)>& keep_going) {
   try {
     run().is_fetching = false;
     run().fit(keep_going);
-  } catch (...) {
-    // A file that cannot be read has spoilt nothing, so the work up to it is worth keeping.
+  } catch (const NumericError&) {
     if (run().is_fetching) run().try_to_save_progress();
+    throw;
+  } catch (...) {
+    // A file that cannot be read has spoilt nothing, so the work up to it is worth keeping. It may be another rank's.
+    if (run().is_fetching || (run().options.ranks.size() > 1 && run().ledger.steps() > 0)) run().try_to_save_progress();
     throw;
   }
   if (run().is_finished()) run().leave_final_weights();
@@ -27,7 +30,7 @@ History Trainer::fit(const std::function<bool(const History&)>& keep_going) {
 void Trainer::Run::fit(const std::function<bool(const History&)>& keep_going) {
   const SignalWatch signals(options.stop_signals);
   const Vote any_rank(options.ranks);
-  if (!options.checkpoint.empty() && ledger.steps() == 0) resume();
+  if (ledger.steps() == 0 && any_rank(is_leader() && !options.checkpoint.empty())) resume();
   if (is_validation_due()) {
     end_epoch();
     save_progress();

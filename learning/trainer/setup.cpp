@@ -3,6 +3,7 @@
 
 #include "graph/traverse.hpp"
 #include "learning/train/batches.hpp"
+#include "learning/trainer/agreement.hpp"
 #include "learning/trainer/run.hpp"
 #include "learning/trainer/shadows.hpp"
 #include "learning/trainer/signal_watch.hpp"
@@ -69,15 +70,21 @@ BatchOptions batch_options(const TrainerOptions& options) {
 Trainer::Trainer(const Objective& objective, const UpdateRule& rule, const Tensors& data, TrainerOptions options,
                  Location where) {
   const Site site("Trainer", where);
-  const Batches batches(data, batch_options(options));
-  run_ = std::make_shared<Run>(objective, rule, batches, std::move(options));
+  const distributed::Group ranks = options.ranks;
+  or_end_all(ranks, [&] {
+    const Batches batches(data, batch_options(options));
+    run_ = std::make_shared<Run>(objective, rule, batches, std::move(options));
+  });
 }
 
 Trainer::Trainer(const Objective& objective, const UpdateRule& rule, const datasets::Dataset& data,
                  TrainerOptions options, Location where) {
   const Site site("Trainer", where);
-  const Batches batches(data, batch_options(options));
-  run_ = std::make_shared<Run>(objective, rule, batches, std::move(options));
+  const distributed::Group ranks = options.ranks;
+  or_end_all(ranks, [&] {
+    const Batches batches(data, batch_options(options));
+    run_ = std::make_shared<Run>(objective, rule, batches, std::move(options));
+  });
 }
 
 Trainer::Run::Run(const Objective& objective, const UpdateRule& rule, Batches training_batches, TrainerOptions given)

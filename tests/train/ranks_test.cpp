@@ -98,5 +98,45 @@ TEST_F(TrainerOnRanks, AnErrorOnOneReachesAll) {
   });
 }
 
+TEST_F(TrainerOnRanks, AnErrorInBuildingReachesAll) {
+  on_ranks(2, [](const distributed::Group& ranks) {
+    const Classifier model;
+    const auto objective = [&](const Vars& batch, const nn::Mode& mode) {
+      if (ranks.rank() == 1) throw Error("no vocabulary");
+      return model.objective()(batch, mode);
+    };
+    EXPECT_ERROR(Error, "no vocabulary",
+                 train::Trainer(objective, model.rule(), Classifier::examples(), {.ranks = ranks}).fit());
+  });
+}
+
+TEST_F(TrainerOnRanks, KeepsItsStepsWhenAnotherRanksLoaderThrows) {
+  const datasets::Dataset whole = datasets::from_tensors(Classifier::examples());
+  const datasets::Dataset data(whole.size(), [&](const datasets::Request& request) {
+    if (request.indices.back() == 23) throw FileError("cat.png is damaged");
+    return whole.batch(request);
+  });
+  train::TrainerOptions options{.batch_size = 8, .shuffle = false, .checkpoint = at("run.safetensors")};
+  on_ranks(2, [&](const distributed::Group& ranks) {
+    train::TrainerOptions own = options;
+    own.ranks = ranks;
+    const Classifier model;
+    EXPECT_ERROR(Error, "cat.png", model.trainer(own, data).fit());
+  });
+  const Classifier model;
+  train::Trainer trainer = model.trainer(options, data);
+  trainer.load(options.checkpoint);
+  EXPECT_EQ(trainer.history().losses.size(), 2U);
+}
+
+TEST_F(TrainerOnRanks, OnlyRankZeroNeedsACheckpoint) {
+  on_ranks(2, [&](const distributed::Group& ranks) {
+    const Classifier model;
+    train::TrainerOptions options = options_for(ranks);
+    if (ranks.rank() == 0) options.checkpoint = at("run.safetensors");
+    EXPECT_EQ(model.trainer(options).fit().training.size(), 3U);
+  });
+}
+
 }  // namespace
 }  // namespace tenon::testing
