@@ -20,8 +20,9 @@ Var Kinks::visit(const Node& node, const Var& result, const Vars& tangents) {
   const Op& op = *node.op;
   const KinkRole role = op.kink_role(node);
   if (role == KinkRole::kink) {
+    const Var term = op.traits().elementwise ? Var() : visit_norm(node, result);
     add_kink(node, result, tangents[0]);
-    return {};
+    return is_set(term) ? emit(Vanishing{true}, {term}) : term;
   }
   if (!has_any_) return {};
   if (role == KinkRole::moves) visit_movement(node, result);
@@ -48,6 +49,16 @@ void Kinks::add_kink(const Node& node, const Var& result, const Var& dx) {
   x_dx = node.op->total_of(x_dx);
   near_[result].push_back({result, x_dx, zeros_of(type_of(result)), full(1.0, type_of(result))});
   has_any_ = true;
+}
+
+// Away from its own kink a norm y is smooth, and an element a that is zero adds a * a / 2y to it.
+Var Kinks::visit_norm(const Node& node, const Var& result) {
+  const Var& x = node.operands[0];
+  Var terms;
+  for (const Near& inner : near_[x])
+    terms = sum_of(terms, where((inner.y == 0) & (inner.slope != 0) & (x == 0),
+                                square(inner.slope) * as_dtype(inner.x_dx, x.dtype()), 0));
+  return is_set(terms) ? where(result == 0, 0, node.op->total_of(terms) / where(result == 0, 1, result)) : terms;
 }
 
 // Moves each part of the record as the op moves a tangent. A concatenation joins its operands' nth kinks.

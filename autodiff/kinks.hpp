@@ -35,6 +35,7 @@ class Kinks {
   bool move_together(const Var& a, const Var& b);
   void add_kink(const Node& node, const Var& result, const Var& dx);
   Var visit_elementwise(const Node& node, const Var& result);
+  Var visit_norm(const Node& node, const Var& result);
   Var visit_contraction(const Node& node);
   void visit_movement(const Node& node, const Var& result);
 

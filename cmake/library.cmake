@@ -35,7 +35,7 @@ set_source_files_properties(backends/cpu/interpreter/vector_loops.cpp backends/c
 # Outside the code that works on elements, more optimisation costs build time and gains little: see docs/installing.md.
 set(element_sources ${sources})
 string(JOIN | element_paths backends/cpu/ learning/curvature/ core/strided_copy ops/distributed/exchange
-       "learning/vision/(pixels|resampling)" "formats/tables/(cells|dates|decimal_mark|labels|splitter|text|values)\\.cpp")
+       "learning/vision/(pixels|resampling)" "formats/tables/([a-z]+/)?(cells|dates|decimal_mark|labels|splitter|text|values)\\.cpp")
 list(FILTER element_sources INCLUDE REGEX "/(${element_paths})")
 list(FILTER element_sources EXCLUDE REGEX "/backends/cpu/jit/")
 list(REMOVE_ITEM sources ${element_sources})

@@ -6,21 +6,19 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <deque>
 #include <exception>
 #include <map>
 #include <new>
-#include <system_error>
 
 #include "formats/errors.hpp"
+#include "formats/temporary_copy.hpp"
 
 namespace tenon::io {
 namespace {
 
 using namespace std::string_view_literals;
 using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
-using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 constexpr std::string_view member_mark = "PK\3\4";
 constexpr std::string_view empty_zip = "PK\5\6\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"sv;
@@ -67,29 +65,6 @@ Archive open_descriptor(int descriptor) {
   fail_with(&error);
 }
 
-std::string temporary_folder() {
-  const char* const named = std::getenv("TMPDIR");
-  return named != nullptr && *named != '\0' ? named : "/tmp";
-}
-
-// It has no name, so it is gone once it is closed or the process ends. Null, with errno set, if it cannot be made.
-File temporary_file(const std::string& folder) {
-  std::string name = folder + "/tenon-XXXXXX";
-  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
-  if (descriptor < 0) return {nullptr, std::fclose};
-  unlink(name.c_str());
-  File file(fdopen(descriptor, "w+b"), std::fclose);
-  if (file) return file;
-  close(descriptor);
-  throw std::bad_alloc();
-}
-
-// With the cause that errno gives.
-std::string cannot_copy_to(const std::string& folder) {
-  const std::string cause = std::generic_category().message(errno);
-  return fmt::format("cannot copy it to a temporary file in {} (TMPDIR chooses the folder): {}", folder, cause);
-}
-
 struct SizedArchive {
   Archive archive;
   std::uint64_t bytes;
@@ -97,26 +72,17 @@ struct SizedArchive {
 
 // libzip must seek, so it reads a stream from a copy. That is a temporary file, or `in_memory` if none can be made.
 SizedArchive open_copy(Reader& stream, std::string& in_memory) {
-  const std::string folder = temporary_folder();
-  const File copy = temporary_file(folder);
-  if (!copy) {
-    const std::string refusal = cannot_copy_to(folder);
+  const TemporaryCopy copy(stream);
+  if (!copy.file) {
     try {
       in_memory = stream.read_rest("its zip records");
     } catch (const LimitError& error) {
-      fail<LimitError>("{}; and {}", refusal, error.what());
+      fail<LimitError>("{}; and {}", copy.refusal, error.what());
     }
     return {open_source(zip_source_buffer_create(in_memory.data(), in_memory.size(), 0, nullptr), ZIP_RDONLY),
             in_memory.size()};
   }
-  std::uint64_t bytes = 0;
-  for (std::string_view chunk = stream.peek_some(); !chunk.empty(); chunk = stream.peek_some()) {
-    if (std::fwrite(chunk.data(), 1, chunk.size(), copy.get()) < chunk.size()) fail("{}", cannot_copy_to(folder));
-    bytes += chunk.size();
-    stream.skip(chunk.size());
-  }
-  if (std::fflush(copy.get()) != 0) fail("{}", cannot_copy_to(folder));
-  return {open_descriptor(fileno(copy.get())), bytes};
+  return {open_descriptor(fileno(copy.file.get())), copy.bytes};
 }
 
 SizedArchive open_whole(Reader& file, std::string& in_memory) {

@@ -6,10 +6,10 @@
 #include "core/array.hpp"
 #include "formats/errors.hpp"
 #include "formats/formats.hpp"
-#include "formats/tables/dates.hpp"
-#include "formats/tables/delimiters.hpp"
-#include "formats/tables/splitter.hpp"
-#include "formats/tables/text_header.hpp"
+#include "formats/tables/cells/dates.hpp"
+#include "formats/tables/layout/text_header.hpp"
+#include "formats/tables/splitting/delimiters.hpp"
+#include "formats/tables/splitting/splitter.hpp"
 #include "formats/tables/values.hpp"
 
 namespace tenon::io {

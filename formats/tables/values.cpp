@@ -8,11 +8,11 @@
 
 #include "core/array.hpp"
 #include "formats/errors.hpp"
-#include "formats/tables/dates.hpp"
-#include "formats/tables/decimal_mark.hpp"
-#include "formats/tables/guesses.hpp"
-#include "formats/tables/splitter.hpp"
-#include "formats/tables/text_column.hpp"
+#include "formats/tables/cells/dates.hpp"
+#include "formats/tables/cells/decimal_mark.hpp"
+#include "formats/tables/cells/text_column.hpp"
+#include "formats/tables/layout/guesses.hpp"
+#include "formats/tables/splitting/splitter.hpp"
 
 namespace tenon::io {
 namespace {

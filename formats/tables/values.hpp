@@ -1,8 +1,8 @@
 // Reads the data of a table straight into its tensor.
 #pragma once
 
-#include "formats/tables/layout.hpp"
-#include "formats/tables/text.hpp"
+#include "formats/tables/layout/layout.hpp"
+#include "formats/tables/splitting/text.hpp"
 
 namespace tenon::io {
 

@@ -130,6 +130,7 @@ struct SamplingOptions {
 Dataset weighted(const Dataset&, std::vector<double> weights, const SamplingOptions& = {});
 /// The same, with weights that make every class as likely.
 Dataset balanced(const Dataset&, const Tensor& labels, const SamplingOptions& = {});
+Dataset balanced(const Dataset&, const std::vector<std::int64_t>& labels, const SamplingOptions& = {});
 
 /// When batches are shuffled, each holds examples whose lengths are alike. For a data set that does its own padding.
 Dataset by_length(const Dataset&, std::vector<std::int64_t> lengths);

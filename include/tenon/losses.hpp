@@ -29,6 +29,14 @@ struct CrossEntropyLoss {
   Var operator()(Operand logits, Operand target) const;
 };
 
+/// `accuracy` among the labels that are not ignored. It is NaN if all are.
+struct Accuracy {
+  ByName _ = {};
+  std::int64_t ignore_index = -100;
+
+  Var operator()(Operand logits, Operand labels) const;
+};
+
 // In the rest, the target has the shape of the first operand, or is a scalar.
 
 /// `binary_cross_entropy_with_logits` with options. The weights are broadcast to the logits.

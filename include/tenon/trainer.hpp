@@ -11,12 +11,13 @@
 #pragma GCC visibility push(default)
 namespace tenon::train {
 
-/// Builds the loss of a batch, and then any metrics, which need names. Each is a scalar, and a mean over the batch.
+/// Builds the loss of a batch, and then any metrics, which need names. Each is a scalar, and a mean: over the
+/// batch, or over a count of its own, such as that of the labels that are not ignored.
 using Objective = std::function<Vars(const Vars& batch, const nn::Mode&)>;
 /// Builds one step's updates.
 using UpdateRule = std::function<Updates(const Var& loss, const Clock&)>;
 
-/// Means over examples, by name. The loss is "loss".
+/// Such means, by name. The loss is "loss".
 using Metrics = std::map<std::string, double>;
 
 /// What a run has measured so far.

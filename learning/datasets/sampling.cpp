@@ -169,6 +169,10 @@ Dataset balanced(const Dataset& dataset, const Tensor& labels, const SamplingOpt
   return weighted(dataset, std::move(weights), options);
 }
 
+Dataset balanced(const Dataset& dataset, const Indices& labels, const SamplingOptions& options) {
+  return balanced(dataset, Tensor::from(labels, {std::ssize(labels)}), options);
+}
+
 Dataset by_length(const Dataset& dataset, std::vector<std::int64_t> lengths) {
   const Site site("by_length", Location{});
   Contents data = contents_of(dataset);

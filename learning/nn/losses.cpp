@@ -57,6 +57,14 @@ Var is_label(const Var& labels, const Var& logits) {
   return expand_dims(labels, axis) == positions_along(logits.shape(), axis);
 }
 
+Var is_predicted(const Var& logits, const Var& labels) {
+  const int axis = class_axis(logits);
+  const Var chosen = argmax(logits, axis);
+  if (labels.shape() != chosen.shape())
+    fail<ShapeError>("the labels must have the shape {}, but have {}", str(chosen.shape()), str(labels.shape()));
+  return chosen == checked_positions(labels, logits.dim(axis), false);
+}
+
 // The target, smoothed, and then weighted by class.
 Var class_shares(const Var& probabilities, const CrossEntropyLoss& options) {
   const int axis = class_axis(probabilities);
@@ -125,11 +133,14 @@ Var CrossEntropyLoss::operator()(Operand logits, Operand target) const {
 
 Var accuracy(Operand logits, Operand labels) {
   const Site site("accuracy", {{"logits", logits}, {"labels", labels}});
-  const int axis = class_axis(*logits);
-  const Var chosen = argmax(logits, axis);
-  if (labels->shape() != chosen.shape())
-    fail<ShapeError>("the labels must have the shape {}, but have {}", str(chosen.shape()), str(labels->shape()));
-  return mean(chosen == checked_positions(*labels, logits->dim(axis), false)).named("accuracy");
+  return mean(is_predicted(*logits, *labels)).named("accuracy");
+}
+
+Var Accuracy::operator()(Operand logits, Operand labels) const {
+  const Site site("Accuracy", {{"logits", logits}, {"labels", labels}});
+  const Var counts = (is_integer(labels->dtype()) ? as_dtype(*labels, i64) : *labels) != ignore_index;
+  const Var is_right = counts & is_predicted(*logits, where(counts, labels, 0).named(labels->name()));
+  return (sum(is_right) / sum(counts)).named("accuracy");
 }
 
 // ---- Element by element ----

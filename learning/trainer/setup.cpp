@@ -48,6 +48,14 @@ void require_sensible(const TrainerOptions& options) {
   SignalWatch::require_catchable(options.stop_signals);
 }
 
+// For a rule that trains nothing. After a LoRA has frozen a store, its `parameters` are none.
+void require_nothing_frozen(const Var& loss) {
+  for (const Var& variable : variables_in({loss}))
+    if (variable_of(variable).is_frozen)
+      fail<GraphError>("the rule trains no weight, and {} is frozen; with LoRA, train `adapters().parameters()`",
+                       describe(variable));
+}
+
 // The values with a shadow in place of each weight.
 Vars reading_shadows(const Vars& values, const Vars& weights, const Vars& shadows) {
   std::unordered_map<const Variable*, Var> shadow_of;
@@ -117,6 +125,7 @@ Trainer::Run::Run(const Objective& objective, const UpdateRule& rule, Batches tr
     std::set<const Variable*> unseen = learnt;
     for (const Var& variable : variables_in(joined(trained, evaluated)))
       if (unseen.erase(&variable_of(variable)) > 0) weights.push_back(variable);
+    if (learning.empty() || weights.empty()) require_nothing_frozen(trained[0]);
     if (!options.average) return learning;
     averages = shadows_of(weights, "average");
     return combine({learning, averaging(averages, weights, combine({learning, beside}), clock.step, *options.average)});

@@ -24,7 +24,7 @@ TEST(Sampling, DrawsFollowTheWeights) {
     EXPECT_NE(drawn, epoch_of(batches, 0));
     EXPECT_EQ(drawn, epoch_of(Batches(data, {.size = 500, .seed = 2, .workers = 0}), 1));
   }
-  const Dataset even = datasets::balanced(numbered(5), tensor_with({7, 7, -1, 7, 7}), {.draws = 4000});
+  const Dataset even = datasets::balanced(numbered(5), {7, 7, -1, 7, 7}, {.draws = 4000});
   EXPECT_NEAR(count_in(all_of(even), 2), 2000, 130);
   EXPECT_NE(Batches(datasets::weighted(numbered(2), {1, 2})).settings(),
             Batches(datasets::weighted(numbered(2), {2, 1})).settings());

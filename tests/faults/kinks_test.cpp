@@ -13,6 +13,12 @@ TEST(Derivatives, ASquaredNormHasCurvatureAtZero) {
   near(at(vec({5, 5}), [](auto x) { return hessian(square(stddev(x)), x); }), {0.5, -0.5, -0.5, 0.5});
 }
 
+TEST(Derivatives, SoHasANormOfMagnitudesOfWhichOnlySomeAreZero) {
+  near(at(vec({2, 0}), [](auto x) { return hessian(l2_norm(abs(x)), x); }), {0, 0, 0, 0.5});
+  near(at(vec({2, 0}), [](auto x) { return hessian(square(l2_norm(3 * abs(x))), x); }), {18, 0, 0, 18});
+  near(at(vec({0, 0}), [](auto x) { return hessian(square(l2_norm(abs(x))), x); }), {2, 0, 0, 2});
+}
+
 TEST(Derivatives, SoHasEveryFormulaThatIsSmoothThere) {
   struct Case {
     Formula of_distance;

@@ -9,6 +9,14 @@ namespace {
 
 using nn::CrossEntropyLoss, nn::Reduction;
 
+TEST(Losses, AccuracyPassesOverIgnoredLabels) {
+  const Var logits = constant(Tensor::from<float>({1, 0, 1, 0, 1, 0, 0, 1}, {4, 2}));
+  const auto labels = [](int ignored) { return constant(Tensor::from<int>({0, ignored, 1, 1}, {4})); };
+  EXPECT_NEAR(eval(nn::Accuracy{}(logits, labels(-100))).item<double>(), 2.0 / 3, 1e-6);
+  EXPECT_NEAR(eval(nn::Accuracy{.ignore_index = 1}(logits, labels(1))).item<double>(), 1, 1e-6);
+  EXPECT_ERROR(IndexError, "-1", eval(nn::Accuracy{}(logits, labels(-1))));
+}
+
 TEST(Losses, MatchPyTorchUnderEachReduction) {
   const Var rows = fed(layer_fixtures().at("rows"), {"batch", 4}), weight = fed_fixture("weight");
   const Var labels = fed(layer_fixtures().at("labels"), {"batch"});

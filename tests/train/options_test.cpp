@@ -107,6 +107,9 @@ TEST_F(TrainerOptions, ThoseThatMakeNoSenseAreNamed) {
   EXPECT_ERROR(Error, "gives only loss, accuracy",
                model.trainer({.validation = data, .early_stopping = {{.metric = "f1"}}}));
   EXPECT_ERROR(Error, "not a signal that a program can catch", model.trainer({.stop_signals = {SIGKILL}}));
+  const Classifier frozen;
+  frozen.store.freeze();
+  EXPECT_ERROR(GraphError, "the rule trains no weight", frozen.trainer({}));
   model.trainer({.accumulate = 2}).save(at("run.safetensors"));
   EXPECT_ERROR(FileError, "accumulate was 2, but is not set", model.trainer({}).load(at("run.safetensors")));
 }

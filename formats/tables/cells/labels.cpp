@@ -1,4 +1,4 @@
-#include "formats/tables/labels.hpp"
+#include "formats/tables/cells/labels.hpp"
 
 #include <utf8proc.h>
 

@@ -1,4 +1,4 @@
-#include "formats/tables/cells.hpp"
+#include "formats/tables/cells/cells.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 // Which lines and columns of a table are read, as its first rows show, and how to say what is wrong with a cell.
 #pragma once
 
-#include "formats/tables/table_parts.hpp"
+#include "formats/tables/layout/table_parts.hpp"
 
 namespace tenon::io {
 

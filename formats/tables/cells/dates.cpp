@@ -1,11 +1,11 @@
-#include "formats/tables/dates.hpp"
+#include "formats/tables/cells/dates.hpp"
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <tuple>
 
-#include "formats/tables/cells.hpp"
+#include "formats/tables/cells/cells.hpp"
 
 namespace tenon::io {
 namespace {

@@ -1,11 +1,11 @@
-#include "formats/tables/layout.hpp"
+#include "formats/tables/layout/layout.hpp"
 
 #include <algorithm>
 
 #include "formats/errors.hpp"
-#include "formats/tables/dates.hpp"
-#include "formats/tables/row_index.hpp"
-#include "formats/tables/text_header.hpp"
+#include "formats/tables/cells/dates.hpp"
+#include "formats/tables/layout/row_index.hpp"
+#include "formats/tables/layout/text_header.hpp"
 
 namespace tenon::io {
 

@@ -1,10 +1,7 @@
 // A file's text as UTF-8, which can be read several times without being held in memory.
 #pragma once
 
-#include <cstdio>
-#include <memory>
-
-#include "formats/reader.hpp"
+#include "formats/temporary_copy.hpp"
 
 namespace tenon::io {
 
@@ -29,7 +26,7 @@ class Text {
   bool copy_to_file(Reader& reader);
   void survey();
 
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> copy_{nullptr, std::fclose};
+  std::optional<TemporaryCopy> copy_;
   std::optional<int> descriptor_;
   std::string held_;  // If there is no descriptor.
   std::size_t start_ = 0, end_ = 0, most_lines_ = 1;

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "formats/tables/cells.hpp"
-#include "formats/tables/text.hpp"
+#include "formats/tables/cells/cells.hpp"
+#include "formats/tables/splitting/text.hpp"
 
 namespace tenon::io {
 

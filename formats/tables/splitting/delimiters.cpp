@@ -1,4 +1,4 @@
-#include "formats/tables/delimiters.hpp"
+#include "formats/tables/splitting/delimiters.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "formats/errors.hpp"
-#include "formats/tables/splitter.hpp"
+#include "formats/tables/splitting/splitter.hpp"
 
 namespace tenon::io {
 namespace {

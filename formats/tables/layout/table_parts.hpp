@@ -3,7 +3,7 @@
 
 #include <tenon/io.hpp>
 
-#include "formats/tables/cells.hpp"
+#include "formats/tables/cells/cells.hpp"
 
 namespace tenon::io {
 

@@ -1,11 +1,9 @@
-#include "formats/tables/text.hpp"
+#include "formats/tables/splitting/text.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 
 #include "formats/encoding.hpp"
@@ -60,25 +58,10 @@ Text::Text(Reader& reader) {
 
 // False if no file can be made. The copy has no name, so it is gone once it is closed.
 bool Text::copy_to_file(Reader& reader) {
-  std::error_code error;
-  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
-  std::string name = (folder / "tenon-XXXXXX").string();
-  const int descriptor = error ? -1 : mkostemp(name.data(), O_CLOEXEC);
-  if (descriptor < 0) return false;
-  unlink(name.c_str());
-  copy_.reset(fdopen(descriptor, "wb"));
-  if (!copy_) {
-    close(descriptor);
-    return false;
-  }
-  for (std::string_view chunk = reader.peek_some(); !chunk.empty(); chunk = reader.peek_some()) {
-    if (std::fwrite(chunk.data(), 1, chunk.size(), copy_.get()) < chunk.size() || std::fflush(copy_.get()) != 0)
-      fail("cannot copy it to a temporary file in {} (TMPDIR chooses the folder): {}", folder.string(),
-           std::generic_category().message(errno));
-    end_ += chunk.size();
-    reader.skip(chunk.size());
-  }
-  descriptor_ = descriptor;
+  const TemporaryCopy& copy = copy_.emplace(reader);
+  if (!copy.file) return false;
+  descriptor_ = fileno(copy.file.get());
+  end_ = copy.bytes;
   return true;
 }
 

@@ -1,12 +1,12 @@
-#include "formats/tables/mixed_cells.hpp"
+#include "formats/tables/cells/mixed_cells.hpp"
 
 #include <algorithm>
 #include <array>
 #include <set>
 
-#include "formats/tables/cells.hpp"
-#include "formats/tables/dates.hpp"
-#include "formats/tables/labels.hpp"
+#include "formats/tables/cells/cells.hpp"
+#include "formats/tables/cells/dates.hpp"
+#include "formats/tables/cells/labels.hpp"
 
 namespace tenon::io {
 namespace {

@@ -1,11 +1,11 @@
-#include "formats/tables/table_parts.hpp"
+#include "formats/tables/layout/table_parts.hpp"
 
 #include <algorithm>
 #include <map>
 
-#include "formats/tables/mixed_cells.hpp"
-#include "formats/tables/row_index.hpp"
-#include "formats/tables/text_header.hpp"
+#include "formats/tables/cells/mixed_cells.hpp"
+#include "formats/tables/layout/row_index.hpp"
+#include "formats/tables/layout/text_header.hpp"
 
 namespace tenon::io {
 namespace {

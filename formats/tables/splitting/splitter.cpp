@@ -1,4 +1,4 @@
-#include "formats/tables/splitter.hpp"
+#include "formats/tables/splitting/splitter.hpp"
 
 #include <algorithm>
 

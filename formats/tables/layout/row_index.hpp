@@ -5,7 +5,7 @@
 //     0,1.5,2      "1",1.5,2      "1" 1.5 2
 #pragma once
 
-#include "formats/tables/cells.hpp"
+#include "formats/tables/cells/cells.hpp"
 
 namespace tenon::io {
 

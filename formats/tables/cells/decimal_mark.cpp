@@ -1,4 +1,4 @@
-#include "formats/tables/decimal_mark.hpp"
+#include "formats/tables/cells/decimal_mark.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Works out what stands between the cells of a table.
 #pragma once
 
-#include "formats/tables/cells.hpp"
+#include "formats/tables/cells/cells.hpp"
 
 namespace tenon::io {
 

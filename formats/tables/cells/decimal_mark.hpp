@@ -2,7 +2,7 @@
 // whole file, and until then the mark is taken to be a point.
 #pragma once
 
-#include "formats/tables/layout.hpp"
+#include "formats/tables/layout/layout.hpp"
 
 namespace tenon::io {
 

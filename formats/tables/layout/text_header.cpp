@@ -5,17 +5,17 @@
 //     0.35    M    red
 //
 // The evidence is summed, roughly as the log of the odds that the row is a header.
-#include "formats/tables/text_header.hpp"
+#include "formats/tables/layout/text_header.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "formats/errors.hpp"
-#include "formats/tables/dates.hpp"
-#include "formats/tables/labels.hpp"
-#include "formats/tables/mixed_cells.hpp"
-#include "formats/tables/row_index.hpp"
+#include "formats/tables/cells/dates.hpp"
+#include "formats/tables/cells/labels.hpp"
+#include "formats/tables/cells/mixed_cells.hpp"
+#include "formats/tables/layout/row_index.hpp"
 
 namespace tenon::io {
 namespace {

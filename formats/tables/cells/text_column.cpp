@@ -1,4 +1,4 @@
-#include "formats/tables/text_column.hpp"
+#include "formats/tables/cells/text_column.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 #include <map>
 
 #include "formats/errors.hpp"
-#include "formats/tables/dates.hpp"
-#include "formats/tables/mixed_cells.hpp"
+#include "formats/tables/cells/dates.hpp"
+#include "formats/tables/cells/mixed_cells.hpp"
 
 namespace tenon::io {
 namespace {

@@ -1,8 +1,8 @@
 // Turns the cells of a column of text into codes, or into dates, once all of them are known.
 #pragma once
 
-#include "formats/tables/labels.hpp"
-#include "formats/tables/layout.hpp"
+#include "formats/tables/cells/labels.hpp"
+#include "formats/tables/layout/layout.hpp"
 
 namespace tenon::io {
 

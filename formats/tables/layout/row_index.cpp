@@ -1,4 +1,4 @@
-#include "formats/tables/row_index.hpp"
+#include "formats/tables/layout/row_index.hpp"
 
 #include <algorithm>
 

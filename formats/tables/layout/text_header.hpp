@@ -1,7 +1,7 @@
 // Finds the header of a table that has columns of text, where a row of words may as well be data.
 #pragma once
 
-#include "formats/tables/table_parts.hpp"
+#include "formats/tables/layout/table_parts.hpp"
 
 namespace tenon::io {
 

@@ -1,11 +1,11 @@
-#include "formats/tables/guesses.hpp"
+#include "formats/tables/layout/guesses.hpp"
 
 #include <algorithm>
 #include <map>
 
 #include "formats/errors.hpp"
-#include "formats/tables/dates.hpp"
-#include "formats/tables/labels.hpp"
+#include "formats/tables/cells/dates.hpp"
+#include "formats/tables/cells/labels.hpp"
 
 namespace tenon::io {
 

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "formats/tables/layout.hpp"
+#include "formats/tables/layout/layout.hpp"
 
 namespace tenon::io {
 
