@@ -37,7 +37,7 @@ void Trainer::Run::fit(const std::function<bool(const History&)>& keep_going) {
   }
 
   const bool shows = !options.quiet && is_leader();
-  Progress progress(ledger.names(), options.epochs, steps_per_epoch, ledger.steps());
+  Progress progress(ledger.names(), options.epochs, steps_per_epoch, ledger.steps(), options.ranks.size() > 1);
   while (!is_finished()) {
     if (any_rank(is_stop_requested.exchange(false) || signals.has_noticed())) {
       save_progress();

@@ -18,10 +18,12 @@ constexpr std::int64_t bar_width = 12;
 constexpr std::size_t widest_line = 80, longest_name = 60;
 constexpr const char *indent = "    ", *gap = "  ";
 
-std::size_t terminal_columns() {
+// mpirun gives its ranks a terminal of no size, even if its own output goes to a file.
+std::size_t terminal_columns(bool is_one_of_several) {
   winsize size{};
   if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return 0;
-  return size.ws_col > 0 ? size.ws_col : 80;
+  if (size.ws_col > 0) return size.ws_col;
+  return is_one_of_several ? 0 : widest_line;
 }
 
 // 0:07, 12:30 or 3:05:00.
@@ -40,13 +42,13 @@ std::string fit_to_print(std::string name) {
 }  // namespace
 
 Progress::Progress(std::vector<std::string> names, std::int64_t epochs, std::int64_t steps_per_epoch,
-                   std::int64_t first_step)
+                   std::int64_t first_step, bool is_one_of_several)
     : names_(std::move(names)),
       epochs_(epochs),
       steps_per_epoch_(steps_per_epoch),
       first_step_(first_step),
       step_(first_step),
-      columns_(terminal_columns()) {}
+      columns_(terminal_columns(is_one_of_several)) {}
 
 Progress::~Progress() {
   try {

@@ -10,7 +10,8 @@ namespace tenon::train {
 class Progress {
  public:
   // `names` are the metrics', in the order to show them.
-  Progress(std::vector<std::string> names, std::int64_t epochs, std::int64_t steps_per_epoch, std::int64_t first_step);
+  Progress(std::vector<std::string> names, std::int64_t epochs, std::int64_t steps_per_epoch, std::int64_t first_step,
+           bool is_one_of_several);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   // Clears the bar, so that an error starts on a clean line.

@@ -14,7 +14,8 @@
 
 namespace tenon::train {
 
-struct Trainer::Run {
+// A nested class would otherwise be exported with its owner.
+struct [[gnu::visibility("hidden")]] Trainer::Run {
   Run(const Objective& objective, const UpdateRule& rule, Batches training_batches, TrainerOptions given);
 
   TrainerOptions options;

@@ -50,6 +50,7 @@ Vars targets(const Var& x, const Var& y) {
           cast(x, x.dtype()),
           sum(column, 1, keepdims),
           where(ones(x.shape(), boolean), x, y),
+          where(x > y, x, x),
           (x > y) | false,
           exp(rows),
           tanh(reshape(x, {-1})),

@@ -9,8 +9,8 @@ namespace tenon::nn {
 
 struct CacheAccess {
   // Attention to the keys in this part of the cache, and to the given ones after them. `updates` then stores those.
-  static Var attended(const AttentionCache& part, const Var& query, const Var& key, const Var& value,
-                      const AttentionMasks& masks);
+  [[gnu::visibility("hidden")]] static Var attended(const AttentionCache& part, const Var& query, const Var& key,
+                                                    const Var& value, const AttentionMasks& masks);
 };
 
 }  // namespace tenon::nn
