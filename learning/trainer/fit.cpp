@@ -27,7 +27,7 @@ History Trainer::fit(const std::function<bool(const History&)>& keep_going) {
   return history();
 }
 
-void Trainer::Run::fit(const std::function<bool(const History&)>& keep_going) {
+void TrainingRun::fit(const std::function<bool(const History&)>& keep_going) {
   const SignalWatch signals(options.stop_signals);
   const Vote any_rank(options.ranks);
   if (ledger.steps() == 0 && any_rank(is_leader() && !options.checkpoint.empty())) resume();
@@ -65,7 +65,7 @@ void Trainer::Run::fit(const std::function<bool(const History&)>& keep_going) {
   }
 }
 
-void Trainer::Run::resume() {
+void TrainingRun::resume() {
   std::error_code unreadable;
   if (Vote(options.ranks)(is_leader() && exists(options.checkpoint, unreadable))) {
     load(options.checkpoint);
@@ -78,18 +78,18 @@ void Trainer::Run::resume() {
          fmt::format("after {} of {} steps", ledger.steps(), total_steps())});
 }
 
-void Trainer::Run::say(const std::vector<std::string>& parts) const {
+void TrainingRun::say(const std::vector<std::string>& parts) const {
   if (!options.quiet && is_leader()) Progress::say(parts);
 }
 
-void Trainer::Run::save_progress() {
+void TrainingRun::save_progress() {
   or_end_all(options.ranks, [&] {
     if (log) log->flush();
     if (!options.checkpoint.empty()) save(options.checkpoint);
   });
 }
 
-void Trainer::Run::try_to_save_progress() {
+void TrainingRun::try_to_save_progress() {
   try {
     save_progress();
   } catch (const Error& error) {
@@ -97,7 +97,7 @@ void Trainer::Run::try_to_save_progress() {
   }
 }
 
-void Trainer::Run::leave_final_weights() const {
+void TrainingRun::leave_final_weights() const {
   if (const auto best_epoch = early_stopping ? early_stopping->best_epoch() : std::nullopt) {
     copy_values(weights, best);
     copy_values(averages, best);

@@ -14,9 +14,8 @@
 
 namespace tenon::train {
 
-// A nested class would otherwise be exported with its owner.
-struct [[gnu::visibility("hidden")]] Trainer::Run {
-  Run(const Objective& objective, const UpdateRule& rule, Batches training_batches, TrainerOptions given);
+struct TrainingRun {
+  TrainingRun(const Objective& objective, const UpdateRule& rule, Batches training_batches, TrainerOptions given);
 
   TrainerOptions options;
   Batches batches;
@@ -88,5 +87,13 @@ struct [[gnu::visibility("hidden")]] Trainer::Run {
   // Gives every rank the leader's variables and history.
   void follow_leader();
 };
+
+// The members are in a base, since those of a nested class are exported with its owner's.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wattributes"  // GCC warns that the base is less visible.
+struct Trainer::Run : TrainingRun {
+  using TrainingRun::TrainingRun;
+};
+#pragma GCC diagnostic pop
 
 }  // namespace tenon::train

@@ -37,10 +37,10 @@ void Trainer::save(const std::filesystem::path& path) const {
 
 void Trainer::load(const std::filesystem::path& path) { run().load(path); }
 
-Vars Trainer::Run::state() const { return joined(joined(step->state(), evaluation.state()), best); }
+Vars TrainingRun::state() const { return joined(joined(step->state(), evaluation.state()), best); }
 
 // What gives a checkpoint's position and history their meaning. Options that are not in use are left out.
-std::map<std::string, std::string> Trainer::Run::settings() const {
+std::map<std::string, std::string> TrainingRun::settings() const {
   std::map<std::string, std::string> all = batches.settings();
   std::string& metrics = all["metrics"];
   for (const std::string& name : ledger.names()) metrics += (metrics.empty() ? "" : ", ") + name;
@@ -49,7 +49,7 @@ std::map<std::string, std::string> Trainer::Run::settings() const {
   return all;
 }
 
-void Trainer::Run::save(const std::filesystem::path& path) const {
+void TrainingRun::save(const std::filesystem::path& path) const {
   if (!is_leader()) return;
   // The others are the user's own records and masks, which may hold anything.
   const auto may_be_weight = [this](const Var& variable) {
@@ -61,14 +61,14 @@ void Trainer::Run::save(const std::filesystem::path& path) const {
   write_checkpoint(path, state(), {ledger.saved(), settings()}, may_be_weight, is_left_out);
 }
 
-void Trainer::Run::load(const std::filesystem::path& path) {
+void TrainingRun::load(const std::filesystem::path& path) {
   read_on_leader(options.ranks, [&] { load_here(path); });
   or_end_all(options.ranks, [&] { follow_leader(); });
   if (early_stopping) early_stopping->replay(ledger.history().validation);
   log.reset();
 }
 
-void Trainer::Run::load_here(const std::filesystem::path& path) {
+void TrainingRun::load_here(const std::filesystem::path& path) {
   OpenCheckpoint checkpoint(path, state());
   Archive& archive = checkpoint.extras;
   const std::string faults = changes_between(archive.metadata, settings());
@@ -86,7 +86,7 @@ void Trainer::Run::load_here(const std::filesystem::path& path) {
   ledger = std::move(restored);
 }
 
-void Trainer::Run::follow_leader() {
+void TrainingRun::follow_leader() {
   const distributed::Group& ranks = options.ranks;
   if (ranks.size() > 1) {
     std::map<std::string, std::string> own = settings();

@@ -95,7 +95,8 @@ Trainer::Trainer(const Objective& objective, const UpdateRule& rule, const datas
   });
 }
 
-Trainer::Run::Run(const Objective& objective, const UpdateRule& rule, Batches training_batches, TrainerOptions given)
+TrainingRun::TrainingRun(const Objective& objective, const UpdateRule& rule, Batches training_batches,
+                         TrainerOptions given)
     : options(std::move(given)),
       batches(std::move(training_batches)),
       inputs(batches.inputs()),
@@ -146,14 +147,14 @@ Trainer::Run::Run(const Objective& objective, const UpdateRule& rule, Batches tr
   }
 }
 
-BatchOptions Trainer::Run::in_order(const distributed::Group& ranks) const {
+BatchOptions TrainingRun::in_order(const distributed::Group& ranks) const {
   BatchOptions batching = batch_options(options);
   batching.shuffle = false;
   batching.ranks = ranks;
   return batching;
 }
 
-void Trainer::Run::require_like_inputs(const Vars& given, std::string_view what) const {
+void TrainingRun::require_like_inputs(const Vars& given, std::string_view what) const {
   if (given.size() != inputs.size())
     fail<ShapeError>("{} has {} tensors, but the training data has {}", what, given.size(), inputs.size());
   for (std::size_t i = 0; i < given.size(); ++i) {

@@ -37,26 +37,26 @@ Metrics Trainer::step() {
   return metrics;
 }
 
-Trainer::Run::Span Trainer::Run::next_batches() const {
+TrainingRun::Span TrainingRun::next_batches() const {
   const std::int64_t epoch = ledger.steps() / steps_per_epoch;
   const std::int64_t within = ledger.steps() % steps_per_epoch * options.accumulate;
   return {epoch * batches.per_epoch() + within, std::min(options.accumulate, batches.per_epoch() - within)};
 }
 
-std::int64_t Trainer::Run::examples_in(Span span) const {
+std::int64_t TrainingRun::examples_in(Span span) const {
   std::int64_t examples = 0;
   for (std::int64_t part = 0; part < span.count; ++part) examples += batches.size_at(span.first + part);
   return examples;
 }
 
-Tensors Trainer::Run::fetch(const Batches& examples, std::int64_t number) {
+Tensors TrainingRun::fetch(const Batches& examples, std::int64_t number) {
   is_fetching = true;
   Tensors batch = examples.at(number);
   is_fetching = false;
   return batch;
 }
 
-Metrics Trainer::Run::take_step() {
+Metrics TrainingRun::take_step() {
   std::vector<double> values;
   or_end_all(options.ranks, [&] {
     if (!ranks_are_alike) follow_leader();
@@ -77,12 +77,12 @@ Metrics Trainer::Run::take_step() {
 }
 
 // As it is when the validation data could not be loaded at the first try.
-bool Trainer::Run::is_validation_due() const {
+bool TrainingRun::is_validation_due() const {
   return validation_batches && ledger.epochs() > 0 && ledger.is_between_epochs() &&
          ledger.history().validation.back().empty();
 }
 
-void Trainer::Run::end_epoch() {
+void TrainingRun::end_epoch() {
   or_end_all(options.ranks, [&] {
     open_log();
     if (validation_batches) ledger.add_validation(means_over(*validation_batches, validation));
@@ -92,7 +92,7 @@ void Trainer::Run::end_epoch() {
   });
 }
 
-void Trainer::Run::open_log() {
+void TrainingRun::open_log() {
   if (log || options.log.empty() || !is_leader()) return;
   const std::int64_t ended_epochs = ledger.epochs() - (is_validation_due() ? 1 : 0);
   log.emplace(options.log, ledger.names(), validation_batches.has_value(), ledger.steps(), ended_epochs);
@@ -109,13 +109,13 @@ Metrics Trainer::evaluate_on(const datasets::Dataset& data) const {
   return run().evaluate(Batches(data, run().in_order()));
 }
 
-Metrics Trainer::Run::evaluate(const Batches& examples) {
+Metrics TrainingRun::evaluate(const Batches& examples) {
   const TrapsOff traps_off;
   require_like_inputs(examples.inputs(), "the data to evaluate");
   return means_over(examples, ledger.steps() > 0 ? evaluation_of_averages : evaluation);
 }
 
-Metrics Trainer::Run::means_over(const Batches& examples, const Function& function) {
+Metrics TrainingRun::means_over(const Batches& examples, const Function& function) {
   std::vector<double> sums;
   for (std::int64_t batch = 0; batch < examples.per_epoch(); ++batch) add_to(sums, function(fetch(examples, batch)));
   return ledger.named(pooling->results(sums));
