@@ -143,11 +143,19 @@ TEST(Datasets, DestructionDoesNotWaitForTheRestOfABatch) {
   EXPECT_LT(latest, 2 * batch_size - 1);
 }
 
+// A fork's child lacks its parent's threads, so LeakSanitizer would take what they hold for leaks.
+bool is_forked = false;
+
+[[noreturn]] void exit_child(int status) {
+  is_forked = true;
+  std::exit(status);
+}
+
 TEST(Datasets, AForksChildLoadsForItselfAndExits) {
   const Batches batches(numbered(9), {.size = 2});
   const Ids expected = epoch_of(batches, 0);
-  EXPECT_EXIT(std::exit(epoch_of(batches, 0) == expected ? 7 : 1), ::testing::ExitedWithCode(7), "");
-  EXPECT_EXIT(std::exit(epoch_of(Batches(numbered(9), {.size = 2}), 0) == expected ? 7 : 1),
+  EXPECT_EXIT(exit_child(epoch_of(batches, 0) == expected ? 7 : 1), ::testing::ExitedWithCode(7), "");
+  EXPECT_EXIT(exit_child(epoch_of(Batches(numbered(9), {.size = 2}), 0) == expected ? 7 : 1),
               ::testing::ExitedWithCode(7), "");
 }
 
@@ -214,3 +222,7 @@ TEST(Datasets, AMapMayBeACompiledFunction) {
 
 }  // namespace
 }  // namespace tenon::testing
+
+#ifdef __SANITIZE_ADDRESS__
+extern "C" int __lsan_is_turned_off() { return tenon::testing::is_forked ? 1 : 0; }
+#endif
