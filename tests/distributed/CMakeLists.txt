@@ -27,7 +27,8 @@ tenon_add_ranks_test(failed_call 3 ON_FAILURE "rank 0 caught: all_reduce: rank 1
 tenon_add_ranks_test(abandoned 3 ON_FAILURE "rank 2 caught: all_reduce: rank 1 failed: no such file")
 tenon_add_ranks_test(abandoned_asleep 2 ON_FAILURE "rank 1 failed: no such file")
 tenon_add_ranks_test(caught 3 ON_FAILURE "rank 1 caught: no such file")
-tenon_add_ranks_test(exits 3 ON_FAILURE "rank 1 ended while rank 0 still needed it")
+# Either of the others may notice first, and tells the other.
+tenon_add_ranks_test(exits 3 ON_FAILURE "rank 0 caught: all_reduce: rank 1 ended while rank [02] still needed it")
 tenon_add_ranks_test(other_size 3 ON_FAILURE "the ranks disagree")
 tenon_add_ranks_test(all_alike 4 ON_FAILURE "rank 3 caught: the loss is NaN" NEVER "rank . failed|MPI_ABORT")
 # mpirun gives the status of a process that aborted.
